@@ -1,0 +1,121 @@
+"""Check and time the kernels on a real GPU, and write one JSON record.
+
+    python -m bench.gpu_check [--only PART]... [-o FILE.json]
+
+It runs from a plain checkout, with no install or network. Each part has its own process and time limit, so a failure, a
+crash or a hang costs that part alone.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from datetime import date
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[1]
+LIMITS = {
+    "device": 20,
+    "tests": 170,
+    "exact": 50,
+    "sanitizer": 70,
+    "throughput": 160,
+}  # seconds: under 8 minutes in all
+
+
+def check_device(emulated: bool) -> dict[str, Any]:
+    from gpuhmm.backends.cuda.device import find_device
+
+    cupy, name = find_device()
+    return {"passed": True, "name": name, "cupy": cupy.__version__, "driver": cupy.cuda.runtime.driverGetVersion()}
+
+
+def check_tests(emulated: bool) -> dict[str, Any]:
+    chosen = ["-k", "doctor"] if emulated else ["-n", str(min(12, os.cpu_count() or 1))] if find_spec("xdist") else []
+    settings = {"GPUHMM_TEST_GPU": "" if emulated else "1", "NUMBA_NUM_THREADS": "1"}
+    return _outcome([sys.executable, "-m", "pytest", "-q", "-m", "cuda", "--tb=short", *chosen], settings)
+
+
+def check_exact(emulated: bool) -> dict[str, Any]:
+    from bench import exact
+
+    length = {"chains": 2, "warmup": 0, "draws": 2} if emulated else {}
+    found = {name: exact.distances(case, "cuda", **length) for name, case in exact.CASES.items()}
+    passed = all(distance <= exact.TOLERANCE for case in found.values() for distance in case.values())
+    return {"passed": passed, "tolerance": exact.TOLERANCE, "total_variation": found}
+
+
+def check_sanitizer(emulated: bool) -> dict[str, Any]:
+    if emulated or not shutil.which("compute-sanitizer"):
+        return {"passed": None, "skipped": "it needs compute-sanitizer and a GPU"}
+    program = ["--error-exitcode", "1", sys.executable, "-m", "tests.every_kernel", "--gpu"]
+    found = {tool: _outcome(["compute-sanitizer", "--tool", tool, *program], {}) for tool in ("memcheck", "racecheck")}
+    return {"passed": all(outcome["passed"] for outcome in found.values()), **found}
+
+
+def check_throughput(emulated: bool) -> dict[str, Any]:
+    from bench import throughput
+
+    size = {"lanes": 2, "length": 8, "sweeps": 1} if emulated else {"lanes": 16_384, "length": 1000, "sweeps": 600}
+    rows = list(throughput.rows("cuda", **size, with_jax=not emulated and bool(find_spec("jax"))))
+    return {"passed": True, **size, "rows": len(rows) if emulated else rows}  # emulated times mean nothing
+
+
+def _outcome(command: list[str], settings: dict[str, str]) -> dict[str, Any]:
+    done = subprocess.run(
+        command, env=os.environ | settings, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    lines = done.stdout.strip().splitlines()
+    return {"passed": done.returncode == 0, "output": lines[-80:] if done.returncode else lines[-1:]}
+
+
+def run_part(part: str, emulated: bool) -> dict[str, Any]:
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "bench.gpu_check", "--part", part, *(["--emulate"] if emulated else [])]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, cwd=ROOT, stdout=pipe, stderr=pipe, text=True, start_new_session=True) as process:
+        try:
+            output, errors = process.communicate(timeout=LIMITS[part])
+            failure = {"passed": False, "error": errors.strip().splitlines()[-20:]}
+            result = failure if process.returncode else json.loads(output.splitlines()[-1])
+        except subprocess.TimeoutExpired:
+            result = {"passed": False, "error": [f"stopped after {LIMITS[part]} seconds"]}
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    return result | {"seconds": round(time.perf_counter() - began, 1)}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", action="append", choices=LIMITS, help="run this part; may be repeated")
+    parser.add_argument("-o", "--output", type=Path, default=Path("gpu_check.json"))
+    parser.add_argument("--emulate", action="store_true", help="a token run under the emulator, to test this script")
+    parser.add_argument("--part", help=argparse.SUPPRESS)
+    options = parser.parse_args(arguments)
+    if options.part:
+        if options.emulate:
+            from tests import emulator
+
+            sys.modules["cupy"] = emulator
+        print(json.dumps(globals()[f"check_{options.part}"](options.emulate)))
+        return 0
+    parts: dict[str, Any] = {}
+    for part in LIMITS:
+        if part == "device" or part in (options.only or LIMITS):
+            parts[part] = run_part(part, options.emulate)
+            verdict = {True: "passed", False: "FAILED", None: "skipped"}[parts[part]["passed"]]
+            print(f"{part:12}{verdict} in {parts[part]['seconds']} s", flush=True)
+            record = {"date": date.today().isoformat(), "emulated": options.emulate, "parts": parts}
+            options.output.write_text(json.dumps(record, indent=1) + "\n")
+    return int(any(result["passed"] is False for result in parts.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,27 @@
+"""Batch inference for Bayesian hidden Markov models whose number of states is unknown."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpuhmm.errors import InputError
+
+if TYPE_CHECKING:
+    from gpuhmm.api import fit, load
+    from gpuhmm.emissions import Categorical, Gaussian, Poisson
+    from gpuhmm.models import FiniteHMM, TelescopingHMM
+    from gpuhmm.results.fit import Fit
+
+__version__ = "0.1.0"
+__all__ = ["Categorical", "FiniteHMM", "Fit", "Gaussian", "InputError", "Poisson", "TelescopingHMM", "fit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that the command line starts without Numba or pandas."""
+    for module in ("api", "models", "emissions") if name in __all__ else ():
+        if found := getattr(import_module(f"gpuhmm.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'gpuhmm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from gpuhmm.cli import main
+
+main()

@@ -1,0 +1,77 @@
+"""How Numba functions are compiled and cached."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+from gpuhmm.progress import say
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: every fused multiply-add is written out, so that each route through the code gives the same bits.
+OPTIONS = {"error_model": "numpy"}
+
+
+def jitted(function: Function) -> Function:
+    """A function for compiled code to call."""
+    return cast(Function, register_jitable(_nrt=False, **OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A `jitted` function that is small or hot."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **OPTIONS)(function))
+
+
+def compiled(function: Function, **options: Any) -> Function:
+    """A function for Python to call."""
+    with _own_cache():
+        return cast(Function, numba.njit(cache=True, nogil=True, **OPTIONS, **options)(function))
+
+
+def compile_callback(function: Callable[..., None], signature: Any) -> Any:
+    """A function for compiled code to call through its address."""
+    with _own_cache(), event.install_listener("numba:compile", _Announcer()):
+        return numba.cfunc(signature, cache=True, **OPTIONS)(function)
+
+
+@cache
+def cache_folder() -> Path:
+    """Named by a hash of the sources, since Numba's own check misses edits to functions in other files."""
+    package = Path(__file__).parents[2]
+    digest = hashlib.blake2b(digest_size=8)
+    for pattern in ("backends/layout.py", "backends/cpu/*.py", "emissions/*.py"):
+        for path in sorted(package.glob(pattern)):
+            digest.update(path.read_bytes())
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("GPUHMM_CACHE") or home / "gpuhmm") / digest.hexdigest()
+
+
+@contextmanager
+def _own_cache() -> Iterator[None]:
+    """Numba reads this setting as a function is decorated, so other libraries' functions keep their folder."""
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_folder())
+    try:
+        yield
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, event: event.Event) -> None:
+        if not _Announcer.announced:
+            _Announcer.announced = True
+            say("Compiling for this CPU; later runs reuse the result.")
+
+    def on_end(self, event: event.Event) -> None:
+        pass

@@ -1,0 +1,82 @@
+"""Elementary functions, for vectors and for logs of probabilities."""
+
+import math
+
+from gpuhmm.backends.cpu.compiler import inlined, jitted
+from gpuhmm.backends.cpu.pointers import Pointer
+from gpuhmm.backends.cpu.vectors import Vector, floats, fma, from_bits, to_bits, where
+
+LN2 = math.log(2)
+LOG2E = 1 / LN2
+LEAST_POWER = -110  # of two: the smallest factor that the scaled filter multiplies by
+_ROUNDER = 1.5 * 2**23  # adding this rounds a float32 to a whole number, held in the low bits
+_EXP2_SERIES = tuple(LN2**power / math.factorial(power) for power in range(6, -1, -1))
+_LOG2_SERIES = tuple(2 * LOG2E / power for power in range(9, 0, -2))
+_ROOT_HALF_BITS = 0x3F3504F3
+
+
+@inlined
+def maximum(candidate: Vector, best: Vector) -> Vector:
+    """A NaN candidate loses, as in CUDA's fmaxf."""
+    return where(candidate > best, candidate, best)
+
+
+@inlined
+def minimum(candidate: Vector, best: Vector) -> Vector:
+    return where(candidate < best, candidate, best)
+
+
+@inlined
+def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+    result = floats(coefficients[0])
+    for index in range(1, len(coefficients)):
+        result = fma(result, x, coefficients[index])
+    return result
+
+
+@inlined
+def exp2(x: Vector) -> Vector:
+    """For x <= 0, and held at 2^LEAST_POWER, which keeps subnormals, slow on many CPUs, out of the filter."""
+    x = maximum(x, floats(LEAST_POWER))
+    rounded = x + _ROUNDER
+    return from_bits(to_bits(_polynomial(x - (rounded - _ROUNDER), _EXP2_SERIES)) + (to_bits(rounded) << 23))
+
+
+@inlined
+def log2(x: Vector) -> Vector:
+    """For normal, positive x."""
+    power = (to_bits(x) - _ROOT_HALF_BITS) >> 23
+    mantissa = from_bits(to_bits(x) - (power << 23))
+    ratio = (mantissa - 1) / (mantissa + 1)
+    return fma(ratio, _polynomial(ratio * ratio, _LOG2_SERIES), floats(power))
+
+
+@jitted
+def log_add(left: float, right: float) -> float:
+    high, low = max(left, right), min(left, right)
+    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
+
+
+@jitted
+def log_sum(terms: Pointer, count: int) -> float:
+    best, total = -math.inf, 0.0
+    for index in range(count):
+        best = max(best, terms[index])
+    for index in range(count):
+        total += math.exp(terms[index] - best)
+    return best if best == -math.inf else best + math.log(total)
+
+
+@jitted
+def log_rising(x: float, count: int) -> float:
+    """log x(x + 1)...(x + count − 1)."""
+    if count <= 8 and x < 1e30:
+        product = x if count else 1.0
+        for step in range(1, count):
+            product *= x + step
+        return math.log(product)
+    if x < 1e4:
+        return math.lgamma(x + count) - math.lgamma(x)
+    # Stirling's series, arranged so that the large terms cancel before they are rounded.
+    end = x + count
+    return (x - 0.5) * math.log1p(count / x) + count * (math.log(end) - 1) + (1 / end - 1 / x) / 12

@@ -1,0 +1,42 @@
+"""What the two scaled float32 filters share. `docs/method.md` explains why their floor leaves the draw exact."""
+
+import math
+
+from gpuhmm.backends.cpu.compiler import inlined, jitted
+from gpuhmm.backends.cpu.elementary import LN2, exp2
+from gpuhmm.backends.cpu.pointers import Record, State
+from gpuhmm.backends.cpu.random import PHANTOM, stream_of, uniform
+from gpuhmm.backends.cpu.vectors import Vector, fma, from_bits, to_bits, where
+
+TOP_POWER = 80  # each step rescales the largest message to about 2^80, far above the floor of 1
+NEAR_FLOOR = 2.0**24  # from here up, the floor is lost in rounding
+
+
+@inlined
+def next_message(predicted: Vector, relative_density: Vector, power: Vector) -> Vector:
+    return fma(predicted, exp2(relative_density) * from_bits((power + 127) << 23), 1)
+
+
+@inlined
+def rescaling_power(top: Vector) -> Vector:
+    """Powers of two rescale without rounding."""
+    return TOP_POWER + 127 - (to_bits(top) >> 23)
+
+
+@inlined
+def carry(state: State, total: Vector, message: Vector, probability: Vector, level: Vector) -> Vector:
+    """Add one predecessor's share to a prediction. Under slices, all that counts is whether the move is open."""
+    return where(probability > level, total + message, total) if state.sliced else fma(message, probability, total)
+
+
+@jitted
+def is_phantom(state: State, chain: Record, position: int, message: float) -> bool:
+    """Whether a drawn state owed its place to the floor, which makes up 1 of its message."""
+    return uniform(stream_of(state, chain, PHANTOM), position, 0) * message < 1
+
+
+@jitted
+def finish_lane(lane: Record, log2_scale: float, last_total: float, weakest: float) -> None:
+    lane.log_likelihood = LN2 * log2_scale + math.log(last_total)
+    if weakest < NEAR_FLOOR or not math.isfinite(lane.log_likelihood):
+        lane.redo = 1

@@ -1,0 +1,129 @@
+"""Forward filtering and backward sampling for one lane, with its states across the vectors.
+
+This serves many states, and lanes too few to fill a tile. It gives the same bits as `tile.py`.
+"""
+
+import math
+
+import numpy as np
+
+from gpuhmm.backends.cpu import family
+from gpuhmm.backends.cpu.compiler import inlined, jitted
+from gpuhmm.backends.cpu.elementary import maximum
+from gpuhmm.backends.cpu.messages import (
+    NEAR_FLOOR,
+    TOP_POWER,
+    carry,
+    finish_lane,
+    is_phantom,
+    next_message,
+    rescaling_power,
+)
+from gpuhmm.backends.cpu.pointers import Pointer, Record, State, as_floats, as_vectors
+from gpuhmm.backends.cpu.random import PATH, stream_of, unit_floats, words
+from gpuhmm.backends.cpu.vectors import WIDTH, element, floats, integers, largest, where
+from gpuhmm.backends.layout import Specialisation
+
+
+def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
+    """Enough for the other operations that take one lane or chain at a time, too."""
+    padded = family.vectors_for(capacity) * WIDTH
+    return padded * (padded + emission.coefficient_count + 80) + steps * capacity
+
+
+@jitted
+def sample_single(state: State, lane: Record, scratch: Pointer) -> None:
+    chain = state.chains[lane.chain]
+    padded = family.vectors_for(chain.k) * WIDTH
+    work = family.pack_states(state, chain, scratch)
+    matrix = work + padded
+    messages = matrix + (padded + 1) * padded
+    log2_scale, weakest = _filter(state, lane, scratch, work, matrix, messages)
+    finish_lane(lane, log2_scale, _sample_back(state, lane, work, matrix, messages), weakest)
+
+
+@inlined
+def _filter(
+    state: State, lane: Record, packed: Pointer, densities: Pointer, matrix: Pointer, messages: Pointer
+) -> tuple[float, float]:
+    chain = state.chains[lane.chain]
+    states, groups = chain.k, family.vectors_for(chain.k)
+    predicted, moves = as_vectors(matrix), as_vectors(matrix) + groups
+    slices = state.slices + (chain.path + lane.start)
+    values = state.values + (chain.values + lane.start) * state.feature_count
+    for row in range(states + 1):
+        for k in range(groups * WIDTH):
+            matrix[row * groups * WIDTH + k] = state.rows[chain.cells + row * chain.room + k] if k < states else 0
+    if state.sliced:
+        for group in range(groups):
+            predicted[group] = where(predicted[group] > slices[0], 1, 0)
+    log2_scale, power, weakest = 0.0, integers(TOP_POWER), np.float32(math.inf)
+    for step in range(lane.length):
+        shift = family.fill_densities(state, packed, groups, values + step * state.feature_count, densities)
+        current, top = messages + step * states, floats(1)
+        for group in range(groups):  # the next step's messages overwrite the padding
+            message = next_message(predicted[group], as_vectors(densities)[group] - shift, power)
+            as_vectors(current)[group] = message
+            top = maximum(message, top)
+        top = largest(top)
+        log2_scale += element(shift - floats(power), 0)
+        weakest, power = min(weakest, element(top, 0)), rescaling_power(top)
+        level = floats(slices[step + 1] if state.sliced else 0)
+        for group in range(groups):
+            total = floats(0)
+            for j in range(states):
+                total = carry(state, total, floats(current[j]), moves[j * groups + group], level)
+            predicted[group] = total
+    return log2_scale, weakest  # type: ignore[return-value]
+
+
+@inlined
+def _sample_back(state: State, lane: Record, sums: Pointer, columns: Pointer, messages: Pointer) -> float:
+    chain = state.chains[lane.chain]
+    states, groups = chain.k, family.vectors_for(chain.k)
+    path, slices = state.paths + (chain.path + lane.start), state.slices + (chain.path + lane.start)
+    for k in range(states + 1):  # the extra column, of ones, follows the last step
+        for j in range(groups * WIDTH):
+            inside = j < states and k < states
+            columns[k * groups * WIDTH + j] = (
+                state.rows[chain.cells + (j + 1) * chain.room + k] if inside else j < states
+            )
+    stream = stream_of(state, chain, PATH)
+    following, last_total = states + 0, 0.0
+    for block in range((lane.length - 1) // 4, -1, -1):
+        random = words(stream, lane.start // 4 + block, 0, 0)
+        for step in range(min(4 * block + 3, lane.length - 1), 4 * block - 1, -1):
+            current, column = messages + step * states, as_vectors(columns) + following * groups
+            for group in range(groups):
+                level = floats(slices[step + 1] if state.sliced else 0)
+                as_vectors(sums)[group] = carry(state, floats(0), as_vectors(current)[group], column[group], level)
+            total = cumulate(as_floats(sums), states)
+            last_total = total if following == states else last_total
+            following = pick(sums, states, element(unit_floats(integers(random[step % 4])), 0) * total)
+            path[step] = following
+            if current[following] < NEAR_FLOOR and is_phantom(state, chain, lane.start + step, current[following]):
+                lane.redo = 1
+    return last_total
+
+
+@inlined
+def cumulate(weights: Pointer, states: int) -> float:
+    """Turn weights, padded with zeros, into running sums: within fours and then across them."""
+    total = np.float32(0)
+    for j in range(0, states, 4):
+        out = weights + j
+        first = out[0]
+        second = first + out[1]
+        third = second + out[2]
+        fourth = third + out[3]
+        out[0], out[1], out[2], out[3] = total + first, total + second, total + third, total + fourth
+        total += fourth
+    return total  # type: ignore[return-value]  # a float32
+
+
+@inlined
+def pick(sums: Pointer, states: int, target: float) -> int:
+    picked = 0
+    for j in range(states - 1):
+        picked += sums[j] <= target
+    return picked

@@ -1,0 +1,170 @@
+"""A Numba type for 16 numbers that are operated on together.
+
+LLVM maps it to the widest registers that the CPU has. Leaving that to the loop vectoriser gives narrower code, and
+none at all when it can't rule out aliasing. A scalar beside a vector is cast to the vector's element and broadcast.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 16
+Vector = Any  # for annotations
+
+
+class VectorType(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"vector[{element}]")
+
+
+FLOATS, DOUBLES, INTEGERS, MASK = map(VectorType, (types.float32, types.float64, types.int32, types.boolean))
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: VectorType) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.element).get_value_type(), WIDTH))
+
+
+def broadcast(context: Any, builder: Any, value: Any, source: Any, target: VectorType) -> Any:
+    if isinstance(source, VectorType):
+        return value
+    empty = ir.Constant(context.get_value_type(target), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, source, target.element), cgutils.int32_t(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), None))
+
+
+def _common(*kinds: Any) -> VectorType | None:
+    vectors = {kind for kind in kinds if isinstance(kind, VectorType)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _define_operator(symbol: Any, on_floats: Any, on_integers: Any, result: VectorType | None = None) -> None:
+    @type_callable(symbol)
+    def infer(context: Any) -> Callable[..., Any]:
+        return lambda left, right: (common := _common(left, right)) and (result or common)
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        common: Any = _common(*signature.args)
+        operands = [broadcast(context, builder, *pair, common) for pair in zip(arguments, signature.args, strict=True)]
+        return (on_floats if isinstance(common.element, types.Float) else on_integers)(builder, *operands)
+
+    for pair in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+        lower_builtin(symbol, *pair)(lower)
+
+
+def _define_comparison(symbol: Any, sign: str) -> None:
+    _define_operator(
+        symbol,
+        lambda builder, left, right: builder.fcmp_ordered(sign, left, right),
+        lambda builder, left, right: builder.icmp_signed(sign, left, right),
+        MASK,
+    )
+
+
+for _name, _on_floats, _on_integers in (
+    ("add", ir.IRBuilder.fadd, ir.IRBuilder.add),
+    ("sub", ir.IRBuilder.fsub, ir.IRBuilder.sub),
+    ("mul", ir.IRBuilder.fmul, ir.IRBuilder.mul),
+    ("truediv", ir.IRBuilder.fdiv, None),
+    ("and", None, ir.IRBuilder.and_),
+    ("lshift", None, ir.IRBuilder.shl),
+    ("rshift", None, ir.IRBuilder.ashr),
+):
+    for _prefix in ("", "i"):
+        _define_operator(getattr(operator, f"__{_prefix}{_name}__"), _on_floats, _on_integers)
+for _name, _sign in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "==")):
+    _define_comparison(getattr(operator, _name), _sign)
+
+
+def _conversion(target: VectorType, instruction: dict[VectorType, str]) -> Any:
+    @intrinsic
+    def convert(typing: Any, source: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            if source in instruction:
+                return getattr(builder, instruction[source])(arguments[0], context.get_value_type(target))
+            return broadcast(context, builder, arguments[0], source, target)
+
+        return target(source), lower
+
+    return convert
+
+
+floats = _conversion(FLOATS, {INTEGERS: "sitofp"})
+doubles = _conversion(DOUBLES, {FLOATS: "fpext"})
+integers = _conversion(INTEGERS, {FLOATS: "fptosi", MASK: "zext"})
+to_bits = _conversion(INTEGERS, {FLOATS: "bitcast"})
+from_bits = _conversion(FLOATS, {INTEGERS: "bitcast"})
+
+
+@intrinsic
+def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    common = _common(chosen, otherwise) or FLOATS
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments[1:], signature.args[1:], strict=True)
+        return builder.select(arguments[0], *(broadcast(context, builder, *pair, common) for pair in pairs))
+
+    return common(condition, chosen, otherwise), lower
+
+
+@intrinsic
+def fma(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left · right + addend, rounded once where the CPU can."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = [broadcast(context, builder, *pair, FLOATS) for pair in zip(arguments, signature.args, strict=True)]
+        kind = ir.FunctionType(operands[0].type, [operands[0].type] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32")
+        return builder.call(function, operands)
+
+    return FLOATS(left, right, addend), lower
+
+
+@intrinsic
+def element(typing: Any, vector: Any, index: Any) -> Any:
+    return vector.element(vector, types.int32), lambda context, builder, _, pair: builder.extract_element(*pair)
+
+
+@intrinsic
+def with_element(typing: Any, vector: Any, index: Any, value: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.insert_element(arguments[0], arguments[2], arguments[1])
+
+    return vector(vector, types.int32, vector.element), lower
+
+
+@intrinsic
+def any_of(typing: Any, mask: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(mask), lower
+
+
+@intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    """The largest element, in every element. There must be no NaN."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        for distance in (1 << bit for bit in range(WIDTH.bit_length() - 1)):
+            partners = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), [i ^ distance for i in range(WIDTH)])
+            other = builder.shuffle_vector(value, value, partners)
+            value = builder.select(builder.fcmp_ordered(">", other, value), other, value)
+        return value
+
+    return FLOATS(FLOATS), lower
+
+
+@intrinsic
+def ramp(typing: Any) -> Any:
+    """0, 1, ..., WIDTH − 1."""
+    return INTEGERS(), lambda context, *_: ir.Constant(context.get_value_type(INTEGERS), list(range(WIDTH)))

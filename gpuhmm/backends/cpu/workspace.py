@@ -1,0 +1,102 @@
+"""The CPU's arrays, and its way to run an operation."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numba
+import numpy as np
+
+from gpuhmm.backends.cpu import single, tile
+from gpuhmm.backends.cpu.compiler import compile_callback, compiled
+from gpuhmm.backends.cpu.launch import run_in_threads, run_serially
+from gpuhmm.backends.cpu.pointers import PointerType, StateType
+from gpuhmm.backends.cpu.vectors import WIDTH
+from gpuhmm.backends.layout import Specialisation
+from gpuhmm.backends.ops import PER_FAMILY, PER_LANE, Block, Op, Workspace
+
+ALIGNMENT = 64
+TILE_STATES = 24  # above this a tile's transition matrices overflow the first-level cache
+TILE_MESSAGES = 1 << 22  # vectors: 256 MB a thread
+THREAD_WORK = 20_000  # lane-steps below which waking a thread costs more than it saves
+BAKED_SIZE = 4  # sizes up to this are compiled in; larger ones share one compilation
+
+
+class CpuWorkspace(Workspace):
+    capacities: tuple[int, ...] = (4, 8, 12, 16, 20, 24, 32, 64, 128, 256, 512, 1024)
+
+    def __init__(self, family: Specialisation, sliced: bool, threads: int | None = None) -> None:
+        super().__init__(family, sliced)
+        self._most_threads = threads or numba.get_num_threads()
+        self._threads, self._tiles = 1, 0
+        self._scratch = self._share = 0
+        self._state_address = self.state.ctypes.data
+        self._functions: dict[Op, int] = {}
+
+    def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:
+        offsets = np.empty(len(lengths) + 1, np.int64)
+        self._tiles = share = 0
+        for capacity, start, stop in blocks:
+            most_steps = TILE_MESSAGES // capacity if self.family.tiled and capacity <= TILE_STATES else 0
+            self._tiles, tiled_steps = _cut_tiles(lengths, start, stop, most_steps, offsets, self._tiles)
+            share = max(share, single.scratch_floats(self.family, capacity, int(lengths[start])))
+            share = max(share, tile.scratch_floats(self.family, capacity, tiled_steps) if tiled_steps else 0)
+        offsets[self._tiles] = len(lengths)
+        self.write("offsets", offsets[: self._tiles + 1])
+        work = int(lengths.sum()) + 200 * self.chain_count
+        self._threads = max(1, min(self._most_threads, work // THREAD_WORK, len(lengths)))
+        share += -share % WIDTH
+        self.reserve("scratch", share * self._threads)
+        self._scratch, self._share = int(self.state["scratch"][0]), 4 * share
+
+    def run(self, op: Op) -> None:
+        if op not in self._functions:
+            self._functions[op] = _compile(op, *((self.family, self.sliced) if op in PER_FAMILY else ())).address
+        items = self._tiles if op is Op.SAMPLE_PATHS else self.lane_count if op in PER_LANE else self.chain_count
+        if self._threads > 1:
+            run_in_threads(self._functions[op], self._state_address, items, self._scratch, self._share, self._threads)
+        else:
+            run_serially(self._functions[op], self._state_address, items, self._scratch)
+
+    def wait(self) -> None:
+        pass
+
+    def _allocate(self, size: int) -> np.ndarray:
+        memory = np.zeros(size + ALIGNMENT, np.uint8)
+        return memory[-memory.ctypes.data % ALIGNMENT :][:size]
+
+    def _address(self, buffer: np.ndarray) -> int:
+        return buffer.ctypes.data
+
+    def _upload(self, buffer: np.ndarray, values: np.ndarray) -> None:
+        buffer[:] = values
+
+    def _download(self, buffer: np.ndarray) -> np.ndarray:
+        return buffer.copy()
+
+
+@compiled
+def _cut_tiles(
+    lengths: np.ndarray, start: int, stop: int, most_steps: int, offsets: np.ndarray, tiles: int
+) -> tuple[int, int]:
+    """Cut a block into tiles, leaving alone each lane that would have a tile mostly to itself."""
+    longest_tile = 0
+    while start < stop:
+        end = min(start + WIDTH, stop)
+        worthwhile = lengths[start] <= most_steps and lengths[start:end].sum() >= 3 * lengths[start]
+        longest_tile = max(longest_tile, lengths[start] if worthwhile else 0)
+        offsets[tiles] = start
+        tiles, start = tiles + 1, end if worthwhile else start + 1
+    return tiles, longest_tile
+
+
+@cache
+def _compile(op: Op, family: Specialisation | None = None, sliced: bool = False) -> Any:
+    name, state = op.name.lower(), StateType()
+    if family:
+        constants = {field: size for field, size in family.sizes.items() if size <= BAKED_SIZE}
+        if op is Op.SAMPLE_PATHS:
+            name, constants["sliced"] = name if family.tiled else "sample_single_paths", int(sliced)
+        state = StateType(family.module, tuple(constants.items()))
+    function = getattr(import_module(f"{__package__}.{op.value}"), name)
+    return compile_callback(function, numba.void(state, numba.int64, PointerType(numba.float32)))

@@ -1,0 +1,1 @@
+"""Launches the kernels of `kernels/` through CuPy."""

@@ -1,0 +1,108 @@
+"""The GPU's arrays, and the shape of each launch."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpuhmm.backends.cuda.device import Device
+from gpuhmm.backends.cuda.source import OPTIONS, source
+from gpuhmm.backends.layout import Specialisation
+from gpuhmm.backends.ops import PER_FAMILY, PER_LANE, Block, Op, Workspace
+
+WARP = 32
+THREADS = 128  # a thread block, as in kernels/team.cuh
+GROUP_STATES = 32  # up to here a group of threads takes a lane, and above it a thread block does
+
+# Threads for each chain or lane.
+TEAMS = {
+    Op.MOVE_CHAINS: 32,
+    Op.GATHER_STATISTICS: 128,
+    Op.DRAW_EMISSIONS: 8,
+    Op.DRAW_ROWS: 32,
+    Op.REDO_PATHS: 32,
+    Op.TALLY: 128,
+    Op.RECORD: 8,
+    Op.COMPACT: 32,
+    Op.UPDATE_CONCENTRATIONS: 8,
+    Op.DRAW_K: 8,
+}
+
+
+def kernel_source(op: Op, family: Specialisation, sliced: bool, capacity: int = 0) -> str:
+    if op is not Op.SAMPLE_PATHS:
+        return source(op.value, family if op in PER_FAMILY else None, TEAM=TEAMS[op])
+    if capacity > GROUP_STATES:
+        return source("paths_wide", family, SLICED=sliced)
+    return source("paths", family, SLICED=sliced, CAPACITY=capacity)
+
+
+class CudaWorkspace(Workspace):
+    capacities: tuple[int, ...] = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
+
+    def __init__(self, device: Device, family: Specialisation, sliced: bool) -> None:
+        super().__init__(family, sliced)
+        self._cupy = device.cupy
+        self._blocks: list[Block] = []
+        self._kernels: dict[tuple[Op, int], Any] = {}
+        # The default stream waits for these and they for it, so blocks overlap each other and nothing else.
+        self._streams = {capacity: self._cupy.cuda.Stream() for capacity in self.capacities}
+
+    def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:
+        """The lanes of a warp interleave their messages, so each gets as much space as the longest of them."""
+        self._blocks = blocks
+        sizes = np.empty(len(lengths), np.int64)
+        for capacity, start, stop in blocks:
+            together = max(1, 4 * WARP // capacity) if capacity <= GROUP_STATES else 1
+            longest = (lengths[start:stop:together].astype(np.int64) + 3) // 4 * 4
+            sizes[start:stop] = np.repeat(longest * capacity, together)[: stop - start]
+            sizes[stop - 1] *= 1 + (start - stop) % together  # the last warp's spare threads write too
+        ends = np.cumsum(sizes)
+        self.write("offsets", ends - sizes)
+        self.reserve("scratch", int(ends[-1]) if len(ends) else 0)
+
+    def run(self, op: Op) -> None:
+        if op is Op.SAMPLE_PATHS:
+            for block in reversed(self._blocks):  # the slowest first
+                self._sample_block(block)
+        else:
+            items = self.lane_count if op in PER_LANE else self.chain_count
+            grid = -(-items * TEAMS[op] // THREADS)
+            self._kernel(op)((grid,), (THREADS,), (self.state, np.int32(items)), stream=self._cupy.cuda.Stream.null)
+
+    def wait(self) -> None:
+        self._cupy.cuda.runtime.deviceSynchronize()
+
+    def _sample_block(self, block: Block) -> None:
+        capacity, start, stop = block
+        if capacity <= GROUP_STATES:
+            grid, threads = -(-(stop - start) * capacity // (4 * WARP)), WARP
+        else:
+            grid, threads = stop - start, min(capacity, 256)
+        kernel = self._kernel(Op.SAMPLE_PATHS, min(capacity, 2 * GROUP_STATES))
+        kernel((grid,), (threads,), (self.state, np.int32(start), np.int32(stop)), stream=self._streams[capacity])
+
+    def _kernel(self, op: Op, capacity: int = 0) -> Any:
+        if (op, capacity) not in self._kernels:
+            code = kernel_source(op, self.family, self.sliced, capacity)
+            self._kernels[op, capacity] = _compile(
+                self._cupy, self._cupy.cuda.runtime.getDevice(), code, op.name.lower()
+            )
+        return self._kernels[op, capacity]
+
+    def _allocate(self, size: int) -> Any:
+        return self._cupy.empty(size, np.uint8)
+
+    def _address(self, buffer: Any) -> int:
+        return int(buffer.data.ptr)
+
+    def _upload(self, buffer: Any, values: np.ndarray) -> None:
+        buffer.set(values)
+
+    def _download(self, buffer: Any) -> np.ndarray:
+        return buffer.get()
+
+
+@cache
+def _compile(cupy: Any, device: int, code: str, name: str) -> Any:
+    return cupy.RawModule(code=code, options=OPTIONS).get_function(name)

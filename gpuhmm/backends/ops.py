@@ -1,0 +1,125 @@
+"""The operations that sweeps are made of, and what a backend must offer to run them.
+
+Each operation is a pair of twins with one name: a Numba function in `cpu/` and a kernel in `kernels/`. Both take the
+state of `layout.py` and work on one chain, or one lane, at a time.
+"""
+
+from abc import ABC, abstractmethod
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuhmm.backends.layout import ARRAYS, STATE, Specialisation
+
+
+class Op(Enum):
+    """The value is the file that holds the operation, under its own name in lower case."""
+
+    MOVE_CHAINS = "move"
+    GATHER_STATISTICS = "statistics"
+    DRAW_EMISSIONS = "emissions"
+    DRAW_ROWS = "rows"
+    SAMPLE_PATHS = "paths"
+    REDO_PATHS = "redo"
+    TALLY = "tally"
+    RECORD = "record"
+    COMPACT = "compact"
+    UPDATE_CONCENTRATIONS = "concentrations"
+    DRAW_K = "k"
+    ALLOCATE_POINTS = "allocate"
+    DRAW_SLICES = "slices"
+    COUNT_STATES = "count_states"
+    MAKE_STATES = "make_states"
+    SCORE_PATHS = "score"
+    UPDATE_HIERARCHY = "hierarchy"
+
+
+PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
+PER_FAMILY = PER_LANE | {Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS}  # compiled once for each specialisation
+
+
+class Block(NamedTuple):
+    """The lanes `order[start:stop]`, whose chains all fit in `capacity` states."""
+
+    capacity: int
+    start: int
+    stop: int
+
+
+class Workspace(ABC):
+    """One run's arrays on a backend, and the means to run operations on them."""
+
+    capacities: tuple[int, ...]  # the block sizes that this backend is fast at
+
+    def __init__(self, family: Specialisation, sliced: bool) -> None:
+        self.family = family
+        self.sliced = sliced
+        self.state = np.zeros(1, STATE)
+        self.chain_count = 0  # running
+        self.lane_count = 0
+        self._buffers: dict[str, Any] = {}
+        self._lengths = dict.fromkeys(ARRAYS, 0)
+        self.set(**family.sizes)
+
+    def set(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            self.state[name] = value
+
+    def reserve(self, name: str, length: int, keep: bool = False) -> None:
+        """Make an array at least this long. One that has to grow gets headroom, as it is likely to grow again."""
+        held = self._lengths[name]
+        if length <= held and name in self._buffers:
+            return
+        old = self._buffers.pop(name, None)
+        if not keep:
+            old = None  # free it before allocating its successor
+        length += length // 4 if held else 0
+        new = self._allocate(length * ARRAYS[name].itemsize)
+        if old is not None:
+            new[: old.size] = old
+        self._buffers[name], self._lengths[name] = new, length
+        self.state[name] = self._address(new)
+
+    def write(self, name: str, values: np.ndarray) -> None:
+        flat = np.ascontiguousarray(values, ARRAYS[name]).reshape(-1)
+        self.reserve(name, flat.size)
+        self._upload(self._buffers[name][: flat.nbytes], flat.view(np.uint8))
+
+    def read(self, name: str, length: int | None = None) -> np.ndarray:
+        return self.fetch(name, self._bytes(name, 0, self._lengths[name] if length is None else length))
+
+    def hold(self, name: str, start: int, stop: int) -> Any:
+        """Copy part of an array without leaving the device, to `fetch` later."""
+        return self._bytes(name, start, stop).copy()
+
+    def fetch(self, name: str, held: Any) -> np.ndarray:
+        return self._download(held).view(ARRAYS[name])
+
+    def _bytes(self, name: str, start: int, stop: int) -> Any:
+        size = ARRAYS[name].itemsize
+        return self._buffers[name][start * size : stop * size]
+
+    @abstractmethod
+    def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:
+        """Size the scratch for these blocks. `lengths` are those of the lanes in `order`."""
+
+    @abstractmethod
+    def run(self, op: Op) -> None: ...
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Return once every operation has finished."""
+
+    @abstractmethod
+    def _allocate(self, size: int) -> Any:
+        """That many bytes, as an array that can be sliced and copied."""
+
+    @abstractmethod
+    def _address(self, buffer: Any) -> int: ...
+
+    @abstractmethod
+    def _upload(self, buffer: Any, values: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _download(self, buffer: Any) -> np.ndarray: ...

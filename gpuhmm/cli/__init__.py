@@ -1,0 +1,35 @@
+"""The command line: parse, call the API, print. Commands import the rest as they run, so that --help is quick."""
+
+import sys
+
+import click
+
+from gpuhmm import __version__
+from gpuhmm.cli.doctor import doctor
+from gpuhmm.cli.fit import fit
+from gpuhmm.cli.simulate import simulate
+from gpuhmm.cli.summary import summary
+from gpuhmm.errors import InputError
+
+
+@click.group(commands=[simulate, fit, summary, doctor], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="gpuhmm")
+def commands() -> None:
+    """Fit Bayesian hidden Markov models whose number of states is unknown, to many series at once."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        sys.exit(commands.main(arguments, "gpuhmm", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        message, code = error.format_message(), 2
+    except click.ClickException as error:
+        message, code = f"Error: {error.format_message()}", error.exit_code
+    except InputError as error:
+        message, code = f"Error: {error}", 2
+    except (OSError, MemoryError) as error:
+        message, code = f"Error: {str(error) or 'out of memory'}", 1
+    except click.Abort:
+        message, code = "Interrupted.", 130
+    click.echo(message, err=True)
+    sys.exit(code)

@@ -1,0 +1,34 @@
+import platform
+from importlib import import_module
+
+import click
+
+from gpuhmm import __version__
+
+LIBRARIES = ("numpy", "numba", "scipy", "pandas", "h5py")
+
+
+@click.command()
+def doctor() -> int:
+    """Show versions and the GPU, and test the GPU against the CPU."""
+    import numba
+
+    from gpuhmm.backends.cpu.compiler import cache_folder
+    from gpuhmm.backends.cuda.device import NoDeviceError, find_device
+    from gpuhmm.self_test import LEAST_AGREEMENT, backend_agreement
+
+    click.echo(f"gpuhmm {__version__} on Python {platform.python_version()}, {platform.system()} {platform.machine()}")
+    click.echo(", ".join(f"{name} {import_module(name).__version__}" for name in LIBRARIES))
+    click.echo(f"CPU: {numba.config.NUMBA_NUM_THREADS} threads; compiled code is kept in {cache_folder().parent}")
+    try:
+        device = find_device()
+    except NoDeviceError as reason:
+        click.echo(f"GPU: none, because {reason}")
+        return 0
+    click.echo(f"GPU: {device.name}, with CuPy {device.cupy.__version__}")
+    agreement = backend_agreement()
+    passed = agreement >= LEAST_AGREEMENT
+    click.echo(
+        f"Self-test {'passed' if passed else 'FAILED'}: {agreement:.1%} of chains agree between CUDA and the CPU"
+    )
+    return 0 if passed else 1

@@ -1,0 +1,60 @@
+"""Models and run settings, from and to the tables of a config file."""
+
+import dataclasses
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gpuhmm import fields
+from gpuhmm.emissions import FAMILIES
+from gpuhmm.engine.run import Settings
+from gpuhmm.errors import InputError
+from gpuhmm.models import MODELS, Model
+
+Config = dict[str, dict[str, Any]]
+Built = TypeVar("Built")
+TABLES = ("model", "emission", "run")
+
+
+def read(path: Path) -> Config:
+    try:
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"can't read {path}: {error}") from None
+    for name, table in config.items():
+        if name not in TABLES or not isinstance(table, dict):
+            raise InputError(f"{path}: {name!r} is out of place; keys go in the tables [model], [emission] and [run]")
+    return config
+
+
+def build(config: Config) -> tuple[Model, Settings]:
+    model, emission, run = (dict(config.get(name, {})) for name in TABLES)
+    kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
+    family = fields.choice("family", emission.pop("family", "gaussian"), FAMILIES)
+    built = _construct(FAMILIES[family], emission, f"the {family} family")
+    return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
+
+
+def describe(model: Model, settings: Settings) -> Config:
+    """The config that builds these."""
+    return {
+        "model": {"kind": model.kind} | _given(model),
+        "emission": {"family": model.emission.name} | _given(model.emission),
+        "run": _given(settings),
+    }
+
+
+def _keys(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if field.name != "emission"]
+
+
+def _given(instance: Any) -> dict[str, Any]:
+    return {key: value for key in _keys(instance) if (value := getattr(instance, key)) is not None}
+
+
+def _construct(kind: type[Built], table: Mapping[str, Any], owner: str, *arguments: Any) -> Built:
+    for key in table:
+        if key not in _keys(kind):
+            raise InputError(f"{owner} has no key {key!r}; its keys are {', '.join(_keys(kind))}")
+    return kind(*arguments, **table)

@@ -1,0 +1,1 @@
+"""Tables and arrays in, one checked ragged dataset out."""

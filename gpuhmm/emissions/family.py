@@ -1,0 +1,89 @@
+"""What the engine asks of an emission family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gpuhmm import fields
+from gpuhmm.backends.layout import Specialisation
+from gpuhmm.data.dataset import Dataset, Series
+from gpuhmm.errors import InputError
+
+PerColumn = float | list[float] | None  # None is scaled to each series' data
+
+
+class SeriesError(Exception):
+    """One series can't be fitted. The others go on."""
+
+
+class Variable(NamedTuple):
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """One series in the form that the operations take."""
+
+    features: np.ndarray  # [step, feature]
+    positions: np.ndarray  # [step, any]: where each step lies, for clustering the first path
+    prior: np.ndarray  # [column, prior field]
+    shared: np.ndarray  # [column]: the first value of what the states share
+    parameters: np.ndarray  # [parameter]: a state's first values
+    log_offset: float  # what the log-likelihood adds to the sum of the operations' densities
+    resolved: dict[str, Variable]  # the priors in the data's units, and all that `decode` needs
+
+
+class Family(ABC):
+    name: ClassVar[str]
+    symbolic: ClassVar[bool] = False
+
+    @abstractmethod
+    def specialise(self, dataset: Dataset) -> Specialisation:
+        """The sizes that the operations are compiled for. Refuses data that the family can't take."""
+
+    @abstractmethod
+    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
+        """`ordered` says whether neighbouring steps are related, as they are not in a mixture."""
+
+    @abstractmethod
+    def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
+        """States' parameters in the data's units. Both arguments have a row for each state."""
+
+
+def require_one_column(family: Family, dataset: Dataset) -> None:
+    if len(dataset.columns) > 1:
+        raise InputError(f"the {family.name} family takes one value column, not {len(dataset.columns)}")
+
+
+def check_per_column(name: str, value: Any, least: float = fields.LEAST_POSITIVE) -> None:
+    for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
+        fields.number(name, item, least)
+
+
+def per_column(name: str, value: Any, default: Any, columns: int) -> np.ndarray:
+    if isinstance(value, list | tuple) and len(value) != columns:
+        raise InputError(f"{name} has {len(value)} numbers, but the data has {columns} value columns")
+    return np.zeros(columns) + (default if value is None else value)
+
+
+def check_shared(name: str, value: Any) -> None:
+    if isinstance(value, Mapping):
+        fields.number(f"{name}'s shape", fields.form(name, value, {"gamma": ("shape", "rate")})[1][0], 0.05)
+    else:
+        check_per_column(name, value)
+
+
+def shared_prior(name: str, value: Any, default: Any, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A shared scale or rate's first value, and its gamma prior's shape and rate: zeros where it is fixed."""
+    if isinstance(value, Mapping):
+        shape, rate = (np.full(columns, float(part)) for part in value["gamma"])
+        return shape / rate, shape, rate
+    return per_column(name, value, default, columns), np.zeros(columns), np.zeros(columns)
+
+
+def by_column(**values: np.ndarray) -> dict[str, Variable]:
+    return {name: Variable(("column",), value) for name, value in values.items()}

@@ -1,0 +1,119 @@
+"""Gaussian emissions."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuhmm.backends.cpu.compiler import inlined, jitted
+from gpuhmm.backends.cpu.elementary import LOG2E
+from gpuhmm.backends.cpu.pointers import Pointer, State
+from gpuhmm.backends.cpu.random import Stream
+from gpuhmm.backends.cpu.vectors import Vector, floats, fma, where
+from gpuhmm.backends.layout import Specialisation
+from gpuhmm.data.dataset import Dataset, Series
+from gpuhmm.emissions import scaling
+from gpuhmm.emissions.family import Encoded, PerColumn, Variable, by_column, check_per_column
+from gpuhmm.emissions.normal_prior import NORMAL_FIELDS, ROUNDING, NormalFamily, draw_mean, draw_precision
+from gpuhmm.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaussian(NormalFamily):
+    """variance ~ InvGamma(shape, scale), and mu ~ N(mean, variance / mean_weight) or else N(mean, mean_sd²).
+
+    `scale` may be {"gamma": [shape, rate]}, to learn it. `resolution` is the step that the values were rounded to.
+    """
+
+    name = "gaussian"
+    mean_weight: PerColumn = None
+    mean_sd: PerColumn = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_per_column("mean_weight", self.mean_weight)
+        check_per_column("mean_sd", self.mean_sd)
+        if self.mean_weight is not None and self.mean_sd is not None:
+            raise InputError("give mean_weight or mean_sd, not both")
+
+    def specialise(self, dataset: Dataset) -> Specialisation:
+        columns = len(dataset.columns)
+        return Specialisation(
+            __name__, "gaussian", columns, columns, NORMAL_FIELDS, 2 * columns, 3 * columns, 3 * columns
+        )
+
+    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
+        scales = scaling.measure(series.values, ordered)
+        prior = self.normal_prior(scales, self.mean_weight, self.mean_sd)
+        features, offset = (
+            scaling.standardise(series.values, scales),
+            scaling.log_offset(~np.isnan(series.values), scales),
+        )
+        start = np.tile([0.0, 1.0], len(dataset.columns))
+        return Encoded(features, features, prior.table, prior.shared, start, offset, prior.resolved)
+
+    def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
+        mean, precision = parameters[:, 0::2], parameters[:, 1::2]
+        return by_column(
+            mean=resolved["centre"] + resolved["spread"] * mean, sd=resolved["spread"] / np.sqrt(precision)
+        )
+
+
+# For each column a state has the parameters (mean, precision), the coefficients (slope, intercept, peak) and the
+# statistics (count, sum, sum of squares).
+
+
+@inlined
+def log_density(state: State, coefficients: Pointer, observation: Pointer) -> Vector:
+    total = floats(0)
+    for column in range(state.columns):
+        value, own = observation[column], coefficients + 3 * column
+        distance = fma(value, own[0], own[1])
+        density = where(value == value, own[2] - distance * distance, 0)
+        total = total + density if column else density
+    return total
+
+
+@inlined
+def accumulate(
+    state: State,
+    statistics: Pointer,
+    observation: Pointer,
+    parameters: Pointer,
+    prior: Pointer,
+    stream: Stream,
+    position: int,
+) -> None:
+    for column in range(state.columns):
+        value, own = np.float64(observation[column]), statistics + 3 * column
+        if value == value:
+            own[0] += 1
+            own[1] += value
+            own[2] += value * value
+
+
+@jitted
+def draw(
+    state: State,
+    statistics: Pointer,
+    priors: Pointer,
+    shared: Pointer,
+    parameters: Pointer,
+    coefficients: Pointer,
+    stream: Stream,
+    k: int,
+) -> None:
+    for column in range(state.columns):
+        sums, own, prior = statistics + 3 * column, parameters + 2 * column, priors + column * state.prior_count
+        precision = draw_precision(sums[0], sums[0], sums[1], sums[2], own[0], prior, shared[column], stream, k, column)
+        mean = draw_mean(sums[0], sums[1], precision, prior, stream, k, column)
+        own[0], own[1] = mean, precision
+        slope = math.sqrt(0.5 * LOG2E * precision)
+        coefficients[3 * column], coefficients[3 * column + 1] = slope, -slope * mean
+        coefficients[3 * column + 2] = 0.5 * LOG2E * (math.log(precision) - prior[ROUNDING] * precision)
+
+
+@inlined
+def shared_term(state: State, parameters: Pointer, column: int) -> float:
+    return parameters[2 * column + 1]

@@ -1,0 +1,102 @@
+"""The prior on a mean and a variance for each column, which the continuous families share."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuhmm import fields
+from gpuhmm.backends.cpu.compiler import jitted
+from gpuhmm.backends.cpu.emissions import FIRST_OWN, SHAPE
+from gpuhmm.backends.cpu.pointers import Pointer
+from gpuhmm.backends.cpu.random import Stream, log_gamma, normal
+from gpuhmm.emissions.family import (
+    Family,
+    PerColumn,
+    Variable,
+    by_column,
+    check_per_column,
+    check_shared,
+    per_column,
+    shared_prior,
+)
+from gpuhmm.emissions.scaling import Scales
+
+# The mean's prior has a weight or a precision, and the other is 0. ROUNDING is the variance of a rounding error.
+MEAN, MEAN_WEIGHT, MEAN_PRECISION, ROUNDING, NORMAL_FIELDS = range(FIRST_OWN, FIRST_OWN + 5)
+MEAN_REACH = 1.5  # the default prior's standard deviation for a state's mean, in spreads
+
+
+class NormalPrior(NamedTuple):
+    table: np.ndarray  # [column, field], in standard units
+    shared: np.ndarray
+    resolved: dict[str, Variable]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalFamily(Family):
+    mean: PerColumn = None
+    shape: float = 2.0
+    scale: PerColumn | fields.Form = None
+    resolution: PerColumn = None
+
+    def __post_init__(self) -> None:
+        check_per_column("mean", self.mean, -fields.MOST)
+        fields.positive("shape", self.shape)
+        check_shared("scale", self.scale)
+        check_per_column("resolution", self.resolution, 0)
+
+    def normal_prior(self, scales: Scales, mean_weight: PerColumn, mean_sd: PerColumn) -> NormalPrior:
+        """With no `mean_sd` the mean's prior is the conjugate one."""
+        columns, unit = len(scales.centre), scales.spread**2
+        mean = per_column("mean", self.mean, scales.centre, columns)
+        scale, scale_shape, scale_rate = shared_prior("scale", self.scale, scales.noise**2 * self.shape / 2, columns)
+        resolution = per_column("resolution", self.resolution, scales.resolution if self.scale is None else 0, columns)
+        weight = precision = np.zeros(columns)
+        if mean_sd is None:
+            weight = per_column("mean_weight", mean_weight, scales.noise**2 / unit / MEAN_REACH**2, columns)
+            width = by_column(mean_weight=weight)
+        else:
+            width = by_column(mean_sd=per_column("mean_sd", mean_sd, None, columns))
+            precision = unit / width["mean_sd"].values ** 2
+        shape = np.full(columns, float(self.shape))
+        own = (mean - scales.centre) / scales.spread, weight, precision, resolution**2 / 12 / unit
+        learned = (
+            by_column(scale_shape=scale_shape, scale_rate=scale_rate) if scale_shape.any() else by_column(scale=scale)
+        )
+        resolved = by_column(mean=mean, shape=shape, resolution=resolution, centre=scales.centre, spread=scales.spread)
+        table = np.column_stack([shape, scale_shape, scale_rate * unit, *own])
+        return NormalPrior(table, scale / unit, resolved | width | learned)
+
+
+@jitted
+def draw_precision(
+    count: float,
+    weight: float,
+    total: float,
+    squares: float,
+    mean: float,
+    prior: Pointer,
+    scale: float,
+    stream: Stream,
+    k: int,
+    column: int,
+) -> float:
+    """Given weighted sums of the values and their squares: with the mean integrated out, or else given it."""
+    if prior[MEAN_WEIGHT] > 0:
+        mean = total / weight if weight > 0 else 0.0
+        squares += prior[MEAN_WEIGHT] * weight / (prior[MEAN_WEIGHT] + weight) * (mean - prior[MEAN]) ** 2
+    residual = max(squares - mean * (2 * total - weight * mean), 0.0) if weight > 0 else 0.0  # below 0 only by rounding
+    rate = scale + 0.5 * (residual + count * prior[ROUNDING])
+    return math.exp(log_gamma(prior[SHAPE] + 0.5 * count, stream, k, 2 * column)) / rate
+
+
+@jitted
+def draw_mean(
+    weight: float, total: float, precision: float, prior: Pointer, stream: Stream, k: int, column: int
+) -> float:
+    prior_precision = prior[MEAN_PRECISION] + prior[MEAN_WEIGHT] * precision
+    certainty = prior_precision + weight * precision
+    centre = (prior_precision * prior[MEAN] + total * precision) / certainty
+    return centre + normal(stream, k, 2 * column + 1) / math.sqrt(certainty)

@@ -1,0 +1,74 @@
+"""Robust measures of a continuous series, which set its units and its default priors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuhmm.emissions.family import SeriesError
+
+NORMAL_SPAN = 3.29  # between a standard normal's 5% and 95% points
+NORMAL_STEP = 0.954  # the median distance between two standard normal draws
+FARTHEST = 1e15  # spreads from the centre; squares of more would overflow float32
+
+
+class Scales(NamedTuple):
+    """Each is [column]."""
+
+    centre: np.ndarray
+    spread: np.ndarray  # of the whole series
+    noise: np.ndarray  # a guess at the spread within a state
+    resolution: np.ndarray  # the step that values were rounded to, or 0
+
+
+def measure(values: np.ndarray, ordered: bool) -> Scales:
+    return Scales(*np.array([_measure_column(column[~np.isnan(column)], ordered) for column in values.T]).T)
+
+
+def standardise(values: np.ndarray, scales: Scales) -> np.ndarray:
+    standard = (values - scales.centre) / scales.spread
+    if np.nanmax(np.abs(standard)) > FARTHEST:
+        raise SeriesError(f"a value is over {FARTHEST:g} times the series' spread from its median")
+    return standard
+
+
+def log_offset(observed: np.ndarray, scales: Scales) -> float:
+    """The Jacobian of standardising, and the normal density's constant, for a mask of observed cells."""
+    return -float(observed.sum(axis=0) @ np.log(scales.spread * np.sqrt(2 * np.pi)))
+
+
+def _measure_column(values: np.ndarray, ordered: bool) -> tuple[float, float, float, float]:
+    if not len(values):
+        return 0.0, 1.0, 0.5, 0.0
+    ranked = np.sort(values)
+    margin = round(0.05 * (len(ranked) - 1))
+    centre = ranked[len(ranked) // 2]
+    resolution = _resolution(ranked)
+    distances = np.sort(np.abs(values[values != centre] - centre))
+    fallback = distances[len(distances) // 2] if len(distances) else abs(centre) or 1.0
+    spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or fallback
+    if not 1e-150 < spread < 1e150:
+        raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")
+    noise = spread / 3
+    jumps = np.abs(np.diff(values))
+    if ordered and jumps.any():
+        # Rapid switching makes the jumps overstate the noise, hence the cap.
+        noise = np.clip(np.median(jumps[jumps > 0]) / NORMAL_STEP, spread / 1000, spread / 2)
+    return centre, spread, noise, resolution
+
+
+def _resolution(ranked: np.ndarray) -> float:
+    """The usual gap between neighbouring values that both repeat, if nearly all values are on that grid."""
+    firsts = np.flatnonzero(np.diff(ranked, prepend=-np.inf))
+    if len(firsts) == len(ranked):
+        return 0.0
+    distinct, counts = ranked[firsts], np.diff(firsts, append=len(ranked))
+    gaps, ties = np.diff(distinct), np.minimum(counts[1:], counts[:-1]) - 1
+    if not ties.any():
+        return 0.0
+    order = np.argsort(gaps)
+    usual = gaps[order][np.searchsorted(np.cumsum(ties[order]), ties.sum() / 2)]
+    for step in (usual, gaps.min()):
+        multiples = (distinct - distinct[np.argmax(counts)]) / step
+        if counts[np.abs(multiples - np.rint(multiples)) < 0.01].sum() >= 0.9 * len(ranked):
+            return float(step)
+    return 0.0

@@ -1,0 +1,55 @@
+"""Checks for the values that a config file or a caller gives."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+from gpuhmm.errors import InputError
+
+Form = Mapping[str, float | Sequence[float]]  # such as {"gamma": [2, 1]}
+LEAST_POSITIVE, MOST = 1e-100, 1e100
+
+
+def number(name: str, value: Any, least: float = -MOST, most: float = MOST) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    if not least <= float(value) <= most:
+        limit = (
+            f"at most {most:g}"
+            if float(value) > most
+            else "positive"
+            if least == LEAST_POSITIVE
+            else f"at least {least:g}"
+        )
+        raise InputError(f"{name} must be {limit}, not {value}")
+    return float(value)
+
+
+def positive(name: str, value: Any, most: float = MOST) -> float:
+    return number(name, value, LEAST_POSITIVE, most)
+
+
+def whole(name: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise InputError(f"{name} must be one of {', '.join(options)}, not {value!r}")
+    return value
+
+
+def form(name: str, value: Any, forms: Mapping[str, tuple[str, ...]]) -> tuple[str, list[float]]:
+    """The one key of a table such as {"gamma": [2, 1]}, and its positive numbers."""
+    if isinstance(value, Mapping) and len(value) == 1:
+        [(key, given)] = value.items()
+        given = given if isinstance(given, list | tuple) else [given]
+        if len(forms.get(key, ())) == len(given) > 0:
+            return key, [positive(f"{name}'s {part}", item) for part, item in zip(forms[key], given, strict=True)]
+    usages = (
+        f"{{ {key} = {parts[0] if len(parts) == 1 else '[' + ', '.join(parts) + ']'} }}" for key, parts in forms.items()
+    )
+    raise InputError(f"{name} takes {' or '.join(usages)}, not {value!r}")

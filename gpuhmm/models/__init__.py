@@ -1,0 +1,7 @@
+"""Models: a file each, with its prior and its sweep."""
+
+from gpuhmm.models.finite import FiniteHMM
+from gpuhmm.models.model import Model
+from gpuhmm.models.telescoping import TelescopingHMM
+
+MODELS: dict[str, type[Model]] = {model.kind: model for model in (TelescopingHMM, FiniteHMM)}

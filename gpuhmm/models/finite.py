@@ -1,0 +1,50 @@
+"""The HMM with a fixed number of states."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpuhmm import fields
+from gpuhmm.backends.layout import MAX_STATES
+from gpuhmm.backends.ops import Op
+from gpuhmm.errors import InputError
+from gpuhmm.models.model import Model, Sampler
+from gpuhmm.models.priors import Concentration, concentration
+
+
+@dataclass(frozen=True)
+class FiniteHMM(Model):
+    """The telescoping HMM with K fixed at `states`. Many states and a small alpha make it the sparse HMM."""
+
+    kind = "finite"
+    _: KW_ONLY
+    states: int = 0
+    alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
+    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.1]})
+    initial: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.states == 0:
+            raise InputError("the finite model needs its number of states: set `states`")
+        fields.whole("states", self.states, 1, MAX_STATES)
+        fields.positive("initial", self.initial, 1e12)
+
+    def concentrations(self) -> dict[str, Concentration]:
+        return {
+            "alpha": concentration("alpha", self.alpha),
+            "stickiness": concentration("stickiness", self.stickiness, 0),
+        }
+
+    def settings(self) -> dict[str, Any]:
+        return {"initial": self.initial}
+
+    def starting_states(self, chains: np.ndarray) -> np.ndarray:
+        return np.full(len(chains), self.states)
+
+    def sweep(self, sampler: Sampler) -> None:
+        sampler.run(Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
+        sampler.run(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY)
+        sampler.record()
+        sampler.run(Op.COMPACT, Op.UPDATE_CONCENTRATIONS)

@@ -1,0 +1,62 @@
+"""What the engine asks of a model, and what it offers in return."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from gpuhmm.backends.ops import Op
+from gpuhmm.emissions import Family, Gaussian
+from gpuhmm.errors import InputError
+from gpuhmm.models.priors import Concentration
+
+STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble
+
+
+class Sampler(Protocol):
+    @property
+    def recording(self) -> bool:
+        """Whether this sweep's draw is kept."""
+
+    def run(self, *ops: Op) -> None:
+        """Run operations on every chain."""
+
+    def regroup(self) -> None:
+        """Read each chain's new K, and give it room and a block that fit."""
+
+    def record(self) -> None:
+        """Keep the draw, if `recording`. The path must have been tallied, and not yet compacted."""
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    kind: ClassVar[str]
+    sliced: ClassVar[bool] = False
+    ordered: ClassVar[bool] = True
+
+    emission: Family = field(default_factory=Gaussian)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.emission, Family):
+            raise InputError(
+                f"a model's first argument is its emission family, such as Gaussian(), not {self.emission!r}"
+            )
+        self.concentrations()
+
+    @abstractmethod
+    def concentrations(self) -> dict[str, Concentration]:
+        """Those of alpha, stickiness and gamma that the model has."""
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """The other fields of the operations' state that the model sets."""
+
+    def tables(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def starting_states(self, chains: np.ndarray) -> np.ndarray:
+        return np.array(STARTING_STATES)[chains % len(STARTING_STATES)]
+
+    @abstractmethod
+    def sweep(self, sampler: Sampler) -> None: ...

@@ -1,0 +1,44 @@
+"""The telescoping HMM."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from gpuhmm import fields
+from gpuhmm.backends.ops import Op
+from gpuhmm.models.model import Sampler
+from gpuhmm.models.priors import Concentration, concentration
+from gpuhmm.models.unknown_k import UnknownK
+
+
+@dataclass(frozen=True)
+class TelescopingHMM(UnknownK):
+    """An HMM with a prior on its number of states, K.
+
+    Row j of the transition matrix is Dirichlet(g + stickiness·[k = j]), where g is alpha (static weights) or alpha / K
+    (dynamic). The first state's distribution is Dirichlet(initial).
+    """
+
+    kind = "telescoping"
+    _: KW_ONLY
+    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.1]})
+    initial: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fields.positive("initial", self.initial, 1e12)
+
+    def concentrations(self) -> dict[str, Concentration]:
+        return {
+            "alpha": concentration("alpha", self.alpha),
+            "stickiness": concentration("stickiness", self.stickiness, 0),
+        }
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"initial": self.initial}
+
+    def sweep(self, sampler: Sampler) -> None:
+        sampler.run(Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
+        sampler.run(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY)
+        sampler.record()
+        sampler.run(Op.COMPACT, Op.UPDATE_CONCENTRATIONS, Op.DRAW_K)
+        sampler.regroup()

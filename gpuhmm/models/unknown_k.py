@@ -1,0 +1,36 @@
+"""The prior that the telescoping models share: K is random, and the weights are static or dynamic."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpuhmm import fields
+from gpuhmm.models.model import Model
+from gpuhmm.models.priors import k_tables, log_k_prior
+
+
+@dataclass(frozen=True)
+class UnknownK(Model):
+    _: KW_ONLY
+    weights: str = "static"
+    k_prior: fields.Form = field(default_factory=lambda: {"bnb": [1, 4, 3]})
+    k_max: int = 100
+    alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fields.choice("weights", self.weights, ("static", "dynamic"))
+        self.log_k_prior()
+
+    def log_k_prior(self) -> np.ndarray:
+        return log_k_prior(self.k_prior, self.k_max)
+
+    def settings(self) -> dict[str, Any]:
+        return {"dynamic": self.weights == "dynamic", "k_max": len(self.log_k_prior())}
+
+    def tables(self) -> dict[str, np.ndarray]:
+        return k_tables(self.log_k_prior())
+
+    def starting_states(self, chains: np.ndarray) -> np.ndarray:
+        return np.minimum(super().starting_states(chains), len(self.log_k_prior()))

@@ -1,0 +1,1 @@
+"""The results of a fit, in memory and on disk."""

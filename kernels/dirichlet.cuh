@@ -1,0 +1,29 @@
+// The parts of a Dirichlet row.
+#pragma once
+#include "elementary.cuh"
+#include "state.cuh"
+
+// The prior's count for one cell of the start row (0) or a transition row.
+__device__ inline double prior_count(const State& state, const Chain& chain, int row, int k) {
+    const double base = state.infinite                 ? chain.alpha * exp(state.margins[chain.states + k].log_weight)
+                        : row == 0 && !state.mixture ? state.initial
+                        : state.dynamic              ? chain.alpha / chain.k
+                                                     : chain.alpha;
+    return row == k + 1 ? base + chain.stickiness : base;
+}
+
+// What this drops is far below the filter's floor, and `log_rows` keeps it for `redo_paths`.
+__device__ inline double probability(double log_probability) {
+    return log_probability > LEAST_POWER * LN2 ? exp(log_probability) : 0;
+}
+
+// Scales a row of log gamma draws, with its remainder, to sum to `log_mass`, and returns the remainder.
+__device__ inline double normalise(const State& state, Index first, int size, double log_rest, double log_mass) {
+    double *logs = state.log_rows + first, best = log_rest;
+    for (int k = 0; k < size; ++k) best = fmax(best, logs[k]);
+    double total = exp(log_rest - best);
+    for (int k = 0; k < size; ++k) total += probability(logs[k] - best);
+    const double log_total = log(total) - log_mass;
+    for (int k = 0; k < size; ++k) state.rows[first + k] = probability(logs[k] = (logs[k] - best) - log_total);
+    return (log_rest - best) - log_total;
+}

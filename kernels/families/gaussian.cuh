@@ -1,0 +1,40 @@
+// Gaussian emissions with independent columns. gpuhmm/emissions/gaussian.py gives the layouts.
+#pragma once
+#include "families/normal_prior.cuh"
+
+__device__ inline float log_density(const float* coefficients, const float* observation) {
+    float total = 0;
+    for (int column = 0; column < COLUMNS; ++column) {
+        const float value = observation[column], *own = coefficients + 3 * column;
+        const float distance = fmaf(value, own[0], own[1]);
+        const float density = value == value ? own[2] - distance * distance : 0;
+        total = column ? total + density : density;
+    }
+    return total;
+}
+
+__device__ inline void accumulate(double* statistics, Share share, const float* observation, const double*,
+                                  const double*, Stream, int) {
+    for (int column = share.rank; column < COLUMNS; column += share.size) {
+        const double value = observation[column];
+        double* own = statistics + 3 * column;
+        if (value == value) own[0] += 1, own[1] += value, own[2] += value * value;
+    }
+}
+
+__device__ inline void draw(double* statistics, const double* priors, const double* shared, double* parameters,
+                            float* coefficients, Stream stream, int k) {
+    for (int column = 0; column < COLUMNS; ++column) {
+        const double *sums = statistics + 3 * column, *prior = priors + column * PRIOR_COUNT;
+        double* own = parameters + 2 * column;
+        const double precision =
+            draw_precision(sums[0], sums[0], sums[1], sums[2], own[0], prior, shared[column], stream, k, column);
+        const double mean = draw_mean(sums[0], sums[1], precision, prior, stream, k, column);
+        own[0] = mean, own[1] = precision;
+        const double slope = sqrt(0.5 * LOG2E * precision);
+        coefficients[3 * column] = slope, coefficients[3 * column + 1] = -slope * mean;
+        coefficients[3 * column + 2] = 0.5 * LOG2E * (log(precision) - prior[ROUNDING] * precision);
+    }
+}
+
+__device__ inline double shared_term(const double* parameters, int column) { return parameters[2 * column + 1]; }

@@ -1,0 +1,13 @@
+// Step 1, up to 32 states: draw the paths of the lanes order[start:stop], a warp to a thread block.
+//
+// Filter and backward pass share a launch, so the messages that are written last are read first, from the L2 cache.
+#include "filter.cuh"
+#include "backward.cuh"
+
+extern "C" __global__ void __launch_bounds__(WARP) sample_paths(const State state, int start, int stop) {
+    __shared__ SharedMatrix matrix;
+    const Group group(state, start, stop);
+    const Scaling scaling = filter(state, group, matrix);
+    const float last_total = sample_back(state, group, matrix);
+    if (group.real && group.rank == 0) scaling.finish(group.lane, last_total);
+}

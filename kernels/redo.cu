@@ -1,0 +1,60 @@
+// Draws again, in logs and with no floor, the paths that the scaled filter gave up on. Most teams leave at once.
+#include "family.cuh"
+#include "team.cuh"
+
+__device__ double log_move(const State& state, const Chain& chain, int row, int k, int position) {
+    const Index cell = chain.cells + row * chain.room + k;
+    if (state.infinite) return state.rows[cell] > state.slices[chain.path + position] ? 0 : -infinity();
+    return state.log_rows[cell];
+}
+
+template <class Term>
+__device__ int pick(Term term, int count, double level) {
+    const double total = log_sum(term, count);
+    int picked = 0;
+    for (int index = 0; index < count; ++index) {
+        const double share = exp(term(index) - total);
+        if (share > 0 && level >= 0) picked = index;
+        level -= share;
+    }
+    return picked;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) redo_paths(const State state, int items) {
+    __shared__ double teams_current[THREADS / TEAM][MAX_STATES];
+    const Team team;
+    if (team.item >= items) return;
+    Lane& lane = state.lanes[state.order[team.item]];
+    if (!lane.redo) return;
+    const Chain& chain = state.chains[lane.chain];
+    const int states = chain.k;
+    double *current = teams_current[threadIdx.x / TEAM], log_likelihood = 0;
+    float* messages = state.scratch + state.offsets[team.item];
+    for (int step = 0; step < lane.length; ++step) {
+        const int position = lane.start + step;
+        const float* observation = state.values + (chain.values + position) * FEATURE_COUNT;
+        float* stored = messages + Index(step) * states;
+        for (int k = team.rank; k < states; k += TEAM) {
+            const auto from = [&](int j) { return stored[j - states] + log_move(state, chain, j + 1, k, position); };
+            const double arriving = step ? log_sum(from, states) : log_move(state, chain, 0, k, position);
+            const float density = log_density(state.coefficients + (chain.states + k) * COEFFICIENT_COUNT, observation);
+            current[k] = density > -infinity() ? arriving + LN2 * density : -infinity();
+        }
+        team.sync();
+        const double total = log_sum([&](int k) { return current[k]; }, states);
+        log_likelihood += total;
+        for (int k = team.rank; k < states; k += TEAM) stored[k] = current[k] - total;
+        team.sync();
+    }
+    if (team.rank) return;
+    lane.redo = 0, lane.log_likelihood = log_likelihood;
+    for (int step = lane.length - 1, following = -1; step >= 0; --step) {
+        const int position = lane.start + step;
+        const auto term = [&](int j) {
+            const double leaving = following >= 0 ? log_move(state, chain, j + 1, following, position + 1) : 0;
+            return messages[Index(step) * states + j] + leaving;
+        };
+        following = pick(term, states, uniform(Stream(state, chain, Purpose::REDO), position, 0));
+        state.paths[chain.path + position] = following;
+    }
+}

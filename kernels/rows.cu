@@ -1,0 +1,25 @@
+// Draws the start row and the transition rows from their Dirichlet conditionals, in logs.
+#include "dirichlet.cuh"
+#include "random.cuh"
+#include "team.cuh"
+
+extern "C" __global__ void __launch_bounds__(THREADS) draw_rows(const State state, int items) {
+    const Team team;
+    if (team.item >= items) return;
+    const Chain& chain = state.chains[state.running[team.item]];
+    const Stream stream(state, chain, Purpose::ROWS);
+    const int size = state.infinite ? chain.k_plus : chain.k, rows = state.mixture ? 1 : size + 1;
+    for (int cell = team.rank; cell < rows * size; cell += TEAM) {
+        const int row = cell / size, k = cell % size;
+        const Index at = chain.cells + row * chain.room + k;
+        const int count = row <= chain.k_plus && k < chain.k_plus ? state.counts[at] : 0;
+        state.log_rows[at] = log_gamma(prior_count(state, chain, row, k) + count, stream, row, k);
+    }
+    team.sync();
+    for (int row = team.rank; row < rows; row += TEAM) {
+        double log_rest = -infinity();
+        if (state.infinite)
+            log_rest = log_gamma(chain.alpha * exp(state.margins[chain.states + size].log_tail), stream, row, MAX_STATES);
+        state.margins[chain.states + row].log_rest = normalise(state, chain.cells + row * chain.room, size, log_rest, 0);
+    }
+}

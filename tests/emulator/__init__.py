@@ -1,0 +1,131 @@
+"""A stand-in for the part of CuPy that gpuhmm uses, which runs the real kernels on the CPU."""
+
+import ctypes
+import hashlib
+import os
+import subprocess
+import weakref
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from gpuhmm.backends.cpu.compiler import cache_folder
+
+__version__ = "emulated"
+HEADER = Path(__file__).with_name("cuda.h")
+FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
+FLAGS += ["-U_FORTIFY_SOURCE", "-fcf-protection=none"]  # both would object to jumps between stacks
+if os.environ.get("GPUHMM_TEST_SANITIZE"):
+    FLAGS += ["-g1", "-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all"]
+
+counts = Counter()  # of "launches" and "downloads"
+_allocations = weakref.WeakValueDictionary()
+
+
+class LaunchError(RuntimeError):
+    pass
+
+
+class ndarray:
+    """Like CuPy's, it refuses to mix with host arrays."""
+
+    def __init__(self, memory):
+        self._memory = memory
+        self.size = memory.size
+        self.data = SimpleNamespace(ptr=memory.ctypes.data)
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed")
+
+    def __getitem__(self, index):
+        return ndarray(self._memory[index])
+
+    def __setitem__(self, index, other):
+        if not isinstance(other, ndarray):
+            raise TypeError("a host array can't be assigned to a device array")
+        self._memory[index] = other._memory
+
+    def copy(self):
+        return ndarray(self._memory.copy())
+
+    def set(self, host):
+        if (host.shape, host.dtype) != (self._memory.shape, self._memory.dtype):
+            raise ValueError("the host array's shape or type differs")
+        self._memory[...] = host
+
+    def get(self):
+        counts["downloads"] += 1
+        return self._memory.copy()
+
+
+def empty(size, dtype):
+    """All bits are set, which reads as NaN or −1."""
+    array = ndarray(np.full(size * np.dtype(dtype).itemsize, 0xFF, np.uint8).view(dtype))
+    _allocations[array.data.ptr] = array
+    return array
+
+
+class _Argument(ctypes.Structure):
+    _fields_ = [("data", ctypes.c_void_p), ("kind", ctypes.c_int), ("size", ctypes.c_int)]
+
+
+def _by_value(argument):
+    if isinstance(argument, ndarray):
+        return np.array(argument.data.ptr, np.uint64), "P"
+    value = np.asarray(argument)
+    if value.size != 1:
+        raise LaunchError("a host array was passed to a kernel")
+    for field in value.dtype.names or ():
+        if value.dtype[field] == np.uint64 and value[field].item() and value[field].item() not in _allocations:
+            raise LaunchError(f"{field} doesn't point to device memory")
+    return value, value.dtype.kind
+
+
+class RawModule:
+    def __init__(self, *, code, options=()):
+        self._code = code
+
+    def get_function(self, name):
+        launch = ctypes.CDLL(build(f"{self._code}\nEXPORT_KERNEL({name})\n")).launch
+        launch.restype = ctypes.c_char_p
+
+        def kernel(grid, block, arguments, stream=None):
+            counts["launches"] += 1
+            values = [_by_value(argument) for argument in arguments]
+            packed = [_Argument(value.ctypes.data, ord(kind), value.itemsize) for value, kind in values]
+            if error := launch(*grid, *block, (_Argument * len(packed))(*packed), len(packed)):
+                raise LaunchError(f"{name}: {error.decode()}")
+
+        return kernel
+
+
+def build(code):
+    digest = hashlib.sha256(f"{FLAGS}{HEADER.read_text()}{code}".encode()).hexdigest()[:20]
+    library = cache_folder().parent / "emulator" / f"{digest}.so"
+    if not library.exists():
+        library.parent.mkdir(parents=True, exist_ok=True)
+        partial = library.with_suffix(f".{os.getpid()}")
+        command = ["g++", *FLAGS, "-include", HEADER, "-x", "c++", "-", "-o", partial]
+        environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+        done = subprocess.run(command, input=code, text=True, capture_output=True, env=environment)
+        assert done.returncode == 0, done.stderr
+        partial.replace(library)
+    return str(library)
+
+
+class _Stream:
+    null = None
+
+
+cuda = SimpleNamespace(
+    Stream=_Stream,
+    runtime=SimpleNamespace(
+        driverGetVersion=lambda: 13000,
+        runtimeGetVersion=lambda: 13000,
+        getDevice=lambda: 0,
+        getDeviceProperties=lambda device: {"name": b"emulator"},
+        deviceSynchronize=lambda: None,
+    ),
+)

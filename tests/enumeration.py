@@ -1,0 +1,77 @@
+"""Exact posteriors for a few observations, by summing over every partition of the time points.
+
+A block's marginal likelihood is an average over draws from the prior, which works alike for every family and shares no
+algebra with the samplers. It is good to about 0.002 in total variation.
+"""
+
+import itertools
+
+import numpy as np
+from scipy.special import gammaln
+
+from tests import priors, reference
+
+PRIOR_DRAWS = 400_000
+
+
+def partitions(size):
+    """Each as a path whose states are numbered in order of first visit."""
+    paths = [()]
+    for _ in range(size):
+        paths = [(*path, state) for path in paths for state in range(max(path, default=-1) + 2)]
+    return np.array(paths)
+
+
+def posterior(model, sequences):
+    """p(K+) and p(K), each from 1, and the evidence. `sequences` are arrays of [step, column]."""
+    paths = partitions(sum(map(len, sequences)))
+    joint = (
+        path_priors(model, paths, list(map(len, sequences))) * likelihoods(model.emission, paths, sequences)[:, None]
+    )
+    evidence = joint.sum()
+    return np.bincount(paths.max(axis=1), joint.sum(axis=1)) / evidence, joint.sum(axis=0) / evidence, evidence
+
+
+def likelihoods(family, paths, sequences):
+    random, total = np.random.default_rng(0), 0
+    nodes = priors.nodes(priors.shared_value(family))
+    blocks = (paths[:, None] == np.arange(paths.shape[1])[:, None]) @ (1 << np.arange(paths.shape[1]))
+    for shared, weight in nodes:
+        parameters = priors.draw_parameters(family, np.full(PRIOR_DRAWS // min(len(nodes), 4), shared), random)
+        resolution = getattr(family, "resolution", None) or 0
+        logs = np.concatenate([reference.log_densities(family, values, parameters, resolution) for values in sequences])
+        products = np.ones((1, logs.shape[1]))
+        for density in np.exp(logs):  # row b is the product over the points whose bits b has
+            products = np.concatenate([products, products * density])
+        total = total + weight * products.mean(axis=1)[blocks].prod(axis=1)
+    return total
+
+
+def _rising(x, count):
+    return gammaln(x + count) - gammaln(x)
+
+
+def _counts(paths, lengths):
+    """[path, row, state], with the start row first."""
+    size = paths.shape[1]
+    rows = np.roll(paths, 1, axis=1) + 1
+    rows[:, np.cumsum(lengths) - lengths] = 0
+    counts = np.zeros((len(paths), size + 1, size), int)
+    np.add.at(counts, (np.arange(len(paths))[:, None], rows, paths), 1)
+    return counts
+
+
+def path_priors(model, paths, lengths):
+    """[partition, K]."""
+    counts, k_plus = _counts(paths, lengths), paths.max(axis=1) + 1
+    p_k = priors.k_probabilities(model)
+    total = np.zeros((len(paths), len(p_k)))
+    grid = itertools.product(priors.nodes(model.alpha), priors.nodes(model.stickiness), np.flatnonzero(p_k) + 1)
+    for (alpha, alpha_weight), (stickiness, stickiness_weight), k in grid:
+        weight = alpha / k if getattr(model, "weights", "") == "dynamic" else alpha
+        logs = _rising(model.initial, counts[:, 0]).sum(axis=1) - _rising(k * model.initial, len(lengths))
+        logs += _rising(weight + stickiness * np.eye(paths.shape[1]), counts[:, 1:]).sum(axis=(1, 2))
+        logs -= _rising(k * weight + stickiness, counts[:, 1:].sum(axis=2)).sum(axis=1)
+        labellings = np.exp(gammaln(k + 1) - gammaln(np.maximum(k - k_plus, 0) + 1)) * (k >= k_plus)
+        total[:, k - 1] += alpha_weight * stickiness_weight * p_k[k - 1] * labellings * np.exp(logs)
+    return total

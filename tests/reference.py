@@ -1,0 +1,62 @@
+"""Plain float64 versions of the densities, the filter and the backward pass, from the textbook definitions."""
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp
+
+PATH, REDO = 1, 3  # purposes
+
+
+def philox(key, counter):
+    low, high, words = key & 0xFFFFFFFF, key >> 32 & 0xFFFFFFFF, list(counter)
+    for _ in range(10):
+        top, bottom = words[0] * 0xD2511F53, words[2] * 0xCD9E8D57
+        words = [bottom >> 32 ^ words[1] ^ low, bottom & 0xFFFFFFFF, top >> 32 ^ words[3] ^ high, top & 0xFFFFFFFF]
+        low, high = (low + 0x9E3779B9) & 0xFFFFFFFF, (high + 0xBB67AE85) & 0xFFFFFFFF
+    return words
+
+
+def log_densities(family, values, parameters, resolution):
+    """[step, state], for one sequence's values [step, column]."""
+    y = values[:, None, :]
+    if family.name == "poisson":
+        logs = stats.poisson.logpmf(y, parameters["intensity"][:, None])
+    elif family.name == "categorical":
+        logs = np.log(parameters["probability"].T[np.nan_to_num(values[:, 0], nan=np.nanmax(values)).astype(int)])[
+            ..., None
+        ]
+    else:
+        sd = parameters["sd"]
+        logs = stats.norm.logpdf(y, parameters["mean"], sd) - resolution**2 / (24 * sd**2)
+    return np.where(np.isnan(y), 0, logs).sum(axis=2)
+
+
+def sample_path(log_moves, densities, uniforms):
+    """`log_moves[step]` has the start row first. Returns the log-likelihood, and the path by inverse CDF."""
+    messages = [log_moves[0][0] + densities[0]]
+    for moves, density in zip(log_moves[1:], densities[1:], strict=True):
+        messages.append(logsumexp(messages[-1][:, None] + moves[1:], axis=0) + density)
+    path = []
+    for step in reversed(range(len(messages))):
+        logs = messages[step] + (log_moves[step + 1][1:, path[-1]] if path else 0)
+        path.append(np.searchsorted(np.cumsum(np.exp(logs - logsumexp(logs))), uniforms[step], side="right"))
+    return logsumexp(messages[-1]), np.array(path[::-1])
+
+
+def redraw_lanes(rig, redone):
+    """Each lane's log-likelihood and path under the rig's parameters, from the random numbers of its last draw."""
+    chains, lanes, log_rows, series = rig["chains"], rig["lanes"], rig["log_rows"], rig.dataset.series()
+    for index, lane in enumerate(lanes):
+        chain = chains[lane["chain"]]
+        own, k, key = series[chain["series"]], int(chain["k"]), int(chain["key"])
+        values = own.values[own.starts[index - chain["first_lane"]] :][: lane["length"]]
+        parameters = rig.parameters(chain["states"] + np.arange(k), np.full(k, chain["series"]))
+        resolution = rig.members[chain["series"]].encoded.resolved.get("resolution", (None, 0))[1]
+        densities = log_densities(rig.model.emission, values, parameters, resolution)
+        cells = chain["cells"] + chain["room"] * np.arange(k + 1)[:, None] + np.arange(k)
+        positions, sweep = range(lane["start"], lane["start"] + lane["length"]), rig.scheduler.sweep
+        if redone[index]:
+            words = [philox(key, (position, 0, sweep, REDO << 24))[0] for position in positions]
+        else:
+            words = [philox(key, (position // 4, 0, sweep, PATH << 24))[position % 4] for position in positions]
+        yield sample_path([log_rows[cells]] * len(values), densities, (np.array(words) + 0.5) / 2**32)

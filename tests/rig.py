@@ -1,0 +1,104 @@
+"""Chains on a backend, for tests that look inside a sweep."""
+
+import numpy as np
+
+from gpuhmm import backends
+from gpuhmm.backends.cpu.workspace import CpuWorkspace
+from gpuhmm.backends.cuda.workspace import CudaWorkspace
+from gpuhmm.backends.layout import ARRAYS
+from gpuhmm.backends.ops import Op
+from gpuhmm.data.arrays import from_arrays
+from gpuhmm.engine.batch import Batch, encode
+from gpuhmm.engine.start import start
+
+
+class Rig:
+    def __init__(self, data, model, chains=1, backend="cpu", pooled=False, seed=0):
+        """`backend` is a name, or what opens a workspace."""
+        self.model = model
+        self.dataset = from_arrays(data, model.emission.symbolic)
+        self.dataset = self.dataset.pooled() if pooled else self.dataset
+        self.members, failures = encode(self.dataset, model)
+        assert not failures
+        self.batch = Batch(self.members, chains, seed)
+        opener = backends.choose(backend).open if isinstance(backend, str) else backend
+        self.workspace = opener(model.emission.specialise(self.dataset), model.sliced)
+        self.scheduler = start(self.workspace, self.batch, model)
+        self.workspace.reserve("trace", len(self.batch.chains))
+
+    def sweep(self, count=1, recorder=None):
+        self.scheduler.recorder = recorder
+        for _ in range(count):
+            self.model.sweep(self.scheduler)
+            self.scheduler.advance()
+
+    def __getitem__(self, name):
+        return self.workspace.read(name, {"chains": len(self.batch.chains), "lanes": len(self.batch.lanes)}.get(name))
+
+    def parameters(self, states, owners):
+        """In the data's units, for these places in the per-state arrays and the members that own them."""
+        count = self.workspace.family.parameter_count
+        stored = self["parameters"][states[:, None] * count + np.arange(count)]
+        names = self.members[0].encoded.resolved
+        resolved = {name: np.array([m.encoded.resolved[name].values for m in self.members])[owners] for name in names}
+        return {name: variable.values for name, variable in self.model.emission.decode(stored, resolved).items()}
+
+    def paths(self):
+        chains, paths = self["chains"], self["paths"]
+        return [paths[chains["path"][lane["chain"]] + lane["start"] :][: lane["length"]] for lane in self["lanes"]]
+
+
+class Twins(CpuWorkspace):
+    """Runs each operation on both backends from the CPU's state, and checks that they write the same."""
+
+    capacities = CudaWorkspace.capacities
+    COMPARED = tuple(name for name in ARRAYS if name not in ("scratch", "offsets"))
+
+    def __init__(self, device, family, sliced):
+        self.cuda = CudaWorkspace(device, family, sliced)
+        super().__init__(family, sliced)
+        self.seen, self.capacities_seen = set(), set()
+        self.lanes_drawn = self.lanes_differing = 0
+
+    def arrange(self, blocks, lengths):
+        super().arrange(blocks, lengths)
+        self.cuda.arrange(blocks, lengths)
+        self.blocks = blocks
+
+    def run(self, op):
+        names = [name for name in self.COMPARED if name in self._buffers]
+        for name in names:
+            self.cuda.write(name, self.read(name))
+        self.cuda.set(**{name: self.state[name] for name in self.state.dtype.names if name not in ARRAYS})
+        self.cuda.chain_count, self.cuda.lane_count = self.chain_count, self.lane_count
+        self.cuda.run(op)
+        super().run(op)
+        self.seen.add(op)
+        for name in names:
+            expected = self.read(name)
+            found = self.cuda.read(name, len(expected))
+            if name == "paths" and op in (Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS):
+                self._count_differing_lanes(op, expected, found)
+            else:
+                _assert_same(found, expected, f"{op.name}: {name}")
+
+    def _count_differing_lanes(self, op, expected, found):
+        assert ((found < 0) == (expected < 0)).all()
+        chains, lanes = self.read("chains"), self.read("lanes")
+        starts = chains["path"][lanes["chain"]] + lanes["start"]
+        self.lanes_differing += np.logical_or.reduceat(found != expected, starts).sum()
+        if op is not Op.REDO_PATHS:
+            self.lanes_drawn += len(lanes)
+            self.capacities_seen |= {block.capacity for block in self.blocks}
+
+
+def _assert_same(found, expected, label):
+    for field in expected.dtype.names or ():
+        _assert_same(found[field], expected[field], f"{label}.{field}")
+    if expected.dtype.kind == "f":
+        from_float32 = expected.dtype.itemsize == 4 or "log_likelihood" in label
+        tolerance = 1e-5 if from_float32 else 1e-8
+        np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, err_msg=label)
+        assert "values" in label or not np.isnan(expected).any(), label
+    elif not expected.dtype.names:
+        np.testing.assert_array_equal(found, expected, err_msg=label)

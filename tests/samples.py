@@ -1,0 +1,32 @@
+"""Small data sets for each family."""
+
+import numpy as np
+
+from gpuhmm import Categorical, Gaussian, Poisson
+
+FAMILIES = {
+    "gaussian": Gaussian(),
+    "independent": Gaussian(mean_sd=5.0, scale={"gamma": [2, 2]}, resolution=0.1),
+    "poisson": Poisson(rate={"gamma": [2, 6]}),
+    "categorical": Categorical(),
+}
+
+
+def regimes(random, length, states=3, switching=0.1):
+    return np.cumsum(random.random(length) < switching) % states
+
+
+def ragged(family="gaussian", lengths=(37, 1, 16, 23, 2, 70, 8), seed=0, states=3):
+    """Series with gaps, and lengths on both sides of the kernels' strides."""
+    random, data = np.random.default_rng(seed), {}
+    for index, length in enumerate(lengths):
+        path = regimes(random, length, states)
+        if family == "poisson":
+            values = random.poisson(1 + 8 * path).astype(float)
+        elif family == "categorical":
+            values = (2 * path + random.integers(3, size=length)).astype(float)
+        else:
+            values = 3.0 * path + random.normal(size=length)
+        values[1:][random.random(values[1:].shape) < 0.1] = np.nan
+        data[f"s{index}"] = values
+    return data

@@ -1,0 +1,79 @@
+"""The samplers against enumeration."""
+
+import numpy as np
+import pytest
+
+import gpuhmm
+from bench import exact
+from gpuhmm import Categorical, FiniteHMM, Gaussian, Poisson, TelescopingHMM, config
+from tests import enumeration
+from tests.planted import WithoutFirstStates
+
+NORMAL = Gaussian(mean=0.0, mean_weight=0.3, shape=2.0, scale=0.7)
+POINTS = [[-1.5, -1.2, 0.2, 1.6, -1.4, 1.3]]
+RAGGED = [[-1.5, np.nan, 0.2], [1.6], [-1.4, 1.3]]
+COUNTS = [[0, 5, 1], [7, 6, 0]]
+PLAIN = {"alpha": 0.6, "stickiness": 0.0, "k_prior": {"poisson": 2.0}, "k_max": 15}
+
+CASES = {
+    "static": (TelescopingHMM(NORMAL, **PLAIN), POINTS),
+    "all learned": (
+        TelescopingHMM(
+            Gaussian(mean=0.0, mean_sd=1.5, scale={"gamma": [3, 4]}, resolution=0.8),
+            alpha={"f": [6, 3]},
+            stickiness={"gamma": [2, 1]},
+            k_prior={"negative_binomial": [3, 0.6]},
+            k_max=10,
+            initial=0.4,
+        ),
+        RAGGED,
+    ),
+    "dynamic sticky": (
+        TelescopingHMM(
+            Poisson(shape=1.0, rate={"gamma": [2, 6]}), weights="dynamic", stickiness={"f": [4, 8]}, k_max=12
+        ),
+        COUNTS,
+    ),
+    "tiny alpha": (
+        TelescopingHMM(
+            Categorical(symbols=[0, 1, 2], concentration=0.3), alpha=1e-4, stickiness=0.0, k_prior={"geometric": 0.3}
+        ),
+        [[0, 1, 2, 0, 1, 2]],
+    ),
+    "sparse finite": (FiniteHMM(NORMAL, states=10, alpha={"gamma": [1, 8]}, stickiness=0.5), POINTS),
+}
+
+
+def columns(sequences):
+    return [np.array(sequence, float).reshape(len(sequence), -1) for sequence in sequences]
+
+
+def error(model, sequences, backend):
+    k_plus, k, _ = enumeration.posterior(model, columns(sequences))
+    data = exact.table(sequences)
+    options = {"chains": 256, "warmup": 300, "draws": 1500, "backend": backend, "progress": False}
+    draws = gpuhmm.fit(data, model, value=[str(name) for name in data.columns[1:]], **options).posterior
+    return max(exact.distance(draws["k_plus"], k_plus), exact.distance(draws["k"], k))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_sampler_matches_enumeration(statistical_backend, name):
+    assert error(*CASES[name], statistical_backend) < exact.TOLERANCE
+
+
+def test_leaving_out_the_first_states_is_noticed():
+    assert error(WithoutFirstStates(NORMAL, **PLAIN), POINTS, "cpu") > 5 * exact.TOLERANCE
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_enumerated_prior_sums_to_one(name):
+    prior = enumeration.path_priors(CASES[name][0], enumeration.partitions(5), [2, 3])
+    assert prior.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", ["telescoping-learned-stickiness"])
+def test_the_enumerator_matches_the_stored_cases(name):
+    case = exact.CASES[name]
+    model, _ = config.build({"model": case["model"], "emission": case["emission"]})
+    k_plus, _, _ = enumeration.posterior(model, columns(case["sequences"]))
+    assert 0.5 * np.abs(k_plus - case["k_plus"]).sum() < 0.003

@@ -1,0 +1,120 @@
+"""Paths, likelihoods, counts and statistics on both backends, against float64 references."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+from gpuhmm import FiniteHMM, Gaussian, Poisson
+from gpuhmm.backends.ops import Op
+from tests import reference
+from tests.rig import Rig
+from tests.samples import FAMILIES, ragged
+
+
+def draw_and_compare(rig):
+    """Returns the lanes that were redone."""
+    rig.scheduler.run(Op.SAMPLE_PATHS)
+    redone = rig["lanes"]["redo"] > 0
+    rig.scheduler.run(Op.REDO_PATHS)
+    log_likelihoods, paths = zip(*reference.redraw_lanes(rig, redone), strict=True)
+    chains = rig["chains"]
+    offsets = np.array([member.encoded.log_offset for member in rig.members])[chains["series"]]
+    found = np.add.reduceat(rig["lanes"]["log_likelihood"], chains["first_lane"]) + offsets
+    expected = np.add.reduceat(log_likelihoods, chains["first_lane"])
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(found, expected, rtol=2e-6, atol=1e-4)
+    assert np.mean([np.array_equal(*pair) for pair in zip(rig.paths(), paths, strict=True)]) >= 0.99
+    return redone
+
+
+def prepared(*arguments, **options):
+    rig = Rig(*arguments, **options)
+    rig.scheduler.run(Op.DRAW_ROWS)
+    return rig
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("states", [1, 3, 8, 11, 16, 22, 32, 40])
+def test_paths_and_likelihoods(backend, family, states):
+    rig = prepared(ragged(family), FiniteHMM(FAMILIES[family], states=states), chains=4, backend=backend, pooled=True)
+    assert not draw_and_compare(rig).any()
+
+
+@pytest.mark.parametrize("states", [100, 200, 400, 1024])
+def test_wide_paths_and_likelihoods(backend, states):
+    draw_and_compare(prepared(ragged(lengths=(9, 2)), FiniteHMM(states=states), backend=backend, pooled=True))
+
+
+@pytest.mark.parametrize("outlier", [100, 1e6])
+def test_an_outlier(backend, outlier):
+    values = np.append(outlier, ragged(lengths=[300], states=2)["s0"])
+    draw_and_compare(prepared(values, FiniteHMM(states=4), chains=4, backend=backend))
+
+
+def test_large_counts_keep_their_precision(backend):
+    counts = np.random.default_rng(0).poisson(np.repeat([5e6, 5.005e6], 40))
+    draw_and_compare(prepared(counts, FiniteHMM(Poisson(), states=2), chains=4, backend=backend))
+
+
+def two_islands(values, states, log_crossing, chains, backend):
+    """States at −1 and 1, of unit variance, that are almost never left. Any others can't be reached."""
+    rig = prepared(values, FiniteHMM(Gaussian(scale=1.0), states=states), chains=chains, backend=backend)
+    resolved = rig.members[0].encoded.resolved
+    centre, spread = resolved["centre"].values[0], resolved["spread"].values[0]
+    means = (np.resize([-1.0, 1.0], states) - centre) / spread
+    slope = np.sqrt(0.5 / np.log(2)) * spread
+    room = rig["chains"]["room"][0]
+    log_rows = np.full((room + 1, room), -1e9)
+    log_rows[:3, :2] = [[np.log(0.5)] * 2, [0, log_crossing], [log_crossing, 0]]
+    coefficients, parameters = np.zeros((room + 1, 3)), np.ones((room + 1, 2))
+    coefficients[:states] = np.column_stack(np.broadcast_arrays(slope, -slope * means, np.log2(spread)))
+    parameters[:states] = np.column_stack(np.broadcast_arrays(means, spread**2))
+    arrays = {"log_rows": log_rows, "coefficients": coefficients, "parameters": parameters}
+    for name, one_chain in (arrays | {"rows": np.exp(log_rows) * (log_rows > -76)}).items():
+        rig.workspace.write(name, np.tile(one_chain, (chains, 1)))
+    return rig
+
+
+@pytest.mark.parametrize(("states", "chains"), [(2, 1), (2, 16), (12, 16), (40, 2)])
+def test_a_state_that_float32_loses_slowly_is_recovered(backend, states, chains):
+    """No single step is surprising, but the first state leads by 200 nats before the second wins by 200."""
+    rig = two_islands(np.repeat([-1.0, 1.0], [100, 200]), states, -1000, chains, backend)
+    assert draw_and_compare(rig).all()
+    assert all((path == 1).all() for path in rig.paths())
+
+
+def test_the_floor_leaves_the_draw_exact(statistical_backend):
+    """Crossing is about as unlikely as the floor, so real and phantom crossings compete."""
+    values, log_crossing = np.repeat([-7.0, 7.0], 4), -55.0
+    rig = two_islands(values, 2, log_crossing, 20_000, statistical_backend)
+    rig.scheduler.run(Op.SAMPLE_PATHS)
+    assert 0.1 < rig["lanes"]["redo"].mean() < 0.9
+    rig.scheduler.run(Op.REDO_PATHS)
+    paths = np.array(list(itertools.product([0, 1], repeat=len(values))))
+    logs = stats.norm.logpdf(values, 2 * paths - 1).sum(axis=1) + log_crossing * np.abs(np.diff(paths)).sum(axis=1)
+    expected = np.bincount(paths.sum(axis=1), np.exp(logs - logsumexp(logs)))
+    found = np.bincount(np.sum(rig.paths(), axis=1), minlength=len(expected)) / 20_000
+    assert np.abs(found - expected).max() < 4 * np.sqrt(0.25 / 20_000)
+
+
+@pytest.mark.parametrize("states", [3, 20, 40])
+def test_counts_and_statistics(backend, states):
+    data = ragged()
+    rig = Rig(data, FiniteHMM(states=states, alpha=0.05), backend=backend, pooled=True)
+    rig.sweep(3)
+    rig.scheduler.run(Op.GATHER_STATISTICS)
+    [chain], paths = rig["chains"], rig.paths()
+    path, size = np.concatenate(paths), chain["k_plus"]
+    assert set(path) == set(range(size))
+    counts = np.zeros((size + 1, size), int)
+    for one in paths:
+        np.add.at(counts, (np.append(0, one[:-1] + 1), one), 1)
+    np.testing.assert_array_equal(rig["counts"].reshape(-1, chain["room"])[: size + 1, :size], counts)
+    np.testing.assert_array_equal(rig["margins"]["departures"][: size + 1], counts.sum(axis=1))
+    values = rig.members[0].encoded.features[:, 0].astype(np.float32).astype(float)
+    seen = ~np.isnan(values)
+    sums = np.column_stack([np.bincount(path[seen], values[seen] ** power, size) for power in range(3)])
+    np.testing.assert_allclose(rig["statistics"][: 3 * size].reshape(-1, 3), sums, rtol=1e-12, atol=1e-12)

@@ -1,0 +1,69 @@
+"""A series' draws depend on nothing but its data, name, settings and seed."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import gpuhmm
+from gpuhmm import TelescopingHMM, backends
+from gpuhmm.backends.cpu import workspace
+from tests.conftest import ON_GPU
+from tests.samples import FAMILIES, ragged
+
+WANDERING = {"weights": "dynamic", "k_prior": {"uniform": 40}}  # K crosses most capacities every few sweeps
+
+
+def fit(data, model, backend="cpu", **options):
+    sweeps = 12 if backend == "cuda" and not ON_GPU else 150
+    return gpuhmm.fit(data, model, warmup=0, draws=sweeps, backend=backend, progress=False, **options)
+
+
+def assert_same_draws(alone, among):
+    for index, name in enumerate(alone.series):
+        for quantity, draws in alone.posterior.items():
+            assert np.isfinite(draws).all()
+            np.testing.assert_array_equal(draws[..., index], among.posterior[quantity][..., among.series.index(name)])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_other_series_change_nothing(backend, family):
+    model = TelescopingHMM(FAMILIES[family], **WANDERING)
+    others = 60 if backend == "cpu" or ON_GPU else 3
+    data = ragged(family, lengths=(1, 7, 50, *np.random.default_rng(0).integers(5, 60, others)), states=4)
+    among = fit(data, model, backend)
+    k = among.posterior["k"][..., :3]
+    for capacity in (4, 8, 16, 32):
+        assert {-1, 1} <= set(np.diff((k > capacity).astype(int), axis=1).ravel())
+    for name in ("s0", "s1", "s2"):
+        assert_same_draws(fit({name: data[name]}, model, backend), among)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_the_thread_count_changes_nothing(monkeypatch, pooled):
+    monkeypatch.setattr(workspace, "THREAD_WORK", 1)
+    data, fits = ragged(lengths=range(1, 60, 2)), []
+    for threads in (1, 2, 5):
+        chosen = backends.Backend("cpu", "", partial(workspace.CpuWorkspace, threads=threads))
+        monkeypatch.setattr(backends, "choose", lambda name, chosen=chosen: chosen)
+        fits.append(fit(data, TelescopingHMM(**WANDERING), pooled=pooled))
+    assert_same_draws(fits[0], fits[1])
+    assert_same_draws(fits[0], fits[2])
+
+
+def test_the_capacities_change_nothing(backend, monkeypatch):
+    from gpuhmm.backends.cuda.workspace import CudaWorkspace
+
+    data, model = ragged(), TelescopingHMM(**WANDERING)
+    usual = fit(data, model, backend)
+    for kind in (workspace.CpuWorkspace, CudaWorkspace):
+        monkeypatch.setattr(kind, "capacities", (64, 1024))
+    assert_same_draws(usual, fit(data, model, backend))
+
+
+def test_more_chains_extend_a_run_and_the_seed_and_name_change_it():
+    values, model = ragged()["s0"], TelescopingHMM()
+    first = fit({"a": values}, model).posterior["alpha"]
+    np.testing.assert_array_equal(fit({"a": values}, model, chains=9).posterior["alpha"][:4], first)
+    assert (fit({"a": values}, model, seed=1).posterior["alpha"] != first).mean() > 0.9
+    assert (fit({"b": values}, model).posterior["alpha"] != first).mean() > 0.9

@@ -1,0 +1,51 @@
+"""Each kernel against its Numba twin, an operation at a time."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from gpuhmm import FiniteHMM, TelescopingHMM
+from gpuhmm.backends.ops import Op
+from tests.rig import Rig, Twins
+from tests.samples import FAMILIES, ragged
+
+
+def run_twins(device, data, model, sweeps, **options):
+    rig = Rig(data, model, backend=partial(Twins, device), **options)
+    rig.sweep(sweeps, recorder=lambda: rig.scheduler.run(Op.RECORD))
+    twins = rig.workspace
+    assert twins.lanes_differing <= 0.01 * twins.lanes_drawn
+    return twins
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("weights", ["static", "dynamic"])
+def test_telescoping_sweeps(device, family, weights):
+    model = TelescopingHMM(FAMILIES[family], weights=weights, k_prior={"poisson": 7}, alpha={"f": [6, 3]})
+    twins = run_twins(device, ragged(family), model, sweeps=4, chains=4)
+    assert {Op.MOVE_CHAINS, Op.DRAW_K, Op.RECORD} <= twins.seen
+    assert {4, 8, 16} <= twins.capacities_seen
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "categorical"])
+@pytest.mark.parametrize(("states", "capacity"), [(1, 4), (4, 4), (7, 8), (16, 16), (29, 32), (33, 64)])
+def test_each_capacity(device, family, states, capacity):
+    twins = run_twins(
+        device, ragged(family), FiniteHMM(FAMILIES[family], states=states), sweeps=2, chains=3, pooled=True
+    )
+    assert twins.capacities_seen == {capacity}
+
+
+@pytest.mark.parametrize(("states", "capacity"), [(100, 128), (130, 256), (300, 512), (1024, 1024)])
+def test_wide_capacities(device, states, capacity):
+    twins = run_twins(device, ragged(lengths=(9, 2)), FiniteHMM(states=states), sweeps=1, pooled=True)
+    assert twins.capacities_seen == {capacity}
+
+
+def test_a_whole_sweep_gives_the_cpu_path(device):
+    data = ragged(lengths=np.random.default_rng(0).integers(50, 200, 50))
+    cpu, cuda = (Rig(data, TelescopingHMM(), chains=8, backend=backend) for backend in ("cpu", "cuda"))
+    cpu.sweep()
+    cuda.sweep()
+    assert np.mean([np.array_equal(*pair) for pair in zip(cpu.paths(), cuda.paths(), strict=True)]) >= 0.99
