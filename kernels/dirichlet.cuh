@@ -3,6 +3,8 @@
 #include "elementary.cuh"
 #include "state.cuh"
 
+__device__ inline int cell_number(int row, int k) { return row * 2 * MAX_STATES + k; }
+
 // The prior's count for one cell of the start row (0) or a transition row.
 __device__ inline double prior_count(const State& state, const Chain& chain, int row, int k) {
     const double base = state.infinite                 ? chain.alpha * exp(state.margins[chain.states + k].log_weight)

@@ -21,15 +21,17 @@ __device__ double log_sum(Term term, int count) {
     return best == -infinity() ? best : best + log(total);
 }
 
-// log x(x + 1)...(x + count − 1). Not inlined, as its callers use it in many places.
+__device__ inline double stirling_series(double inverse) {
+    const double square = inverse * inverse;
+    return inverse * fma(fma(fma(fma(square, 1.0 / 1188, -1.0 / 1680), square, 1.0 / 1260), square, -1.0 / 360), square, 1.0 / 12);
+}
+
+// log x(x + 1)...(x + count − 1), by Stirling's series at x + 8, with the large terms cancelled before rounding.
+// It has no branch for a warp to diverge on, as lgamma has. It isn't inlined, as its callers use it in many places.
 inline __device__ __noinline__ double log_rising(double x, int count) {
-    if (count <= 8 && x < 1e30) {
-        double product = count ? x : 1;
-        for (int step = 1; step < count; ++step) product *= x + step;
-        return log(product);
-    }
-    if (x < 1e4) return lgamma(x + count) - lgamma(x);
-    // Stirling's series, arranged so that the large terms cancel before they are rounded.
-    const double end = x + count;
-    return (x - 0.5) * log1p(count / x) + count * (log(end) - 1) + (1 / end - 1 / x) / 12;
+    const double low = x + 8, high = low + count, over_low = 1 / low, over_high = 1 / high;
+    double above = 1, below = 1;
+    for (int step = 0; step < 8; ++step) above *= (x + step) * over_high, below *= (x + count + step) * over_high;
+    const double series = stirling_series(over_high) - stirling_series(over_low);
+    return (low - 0.5) * log1p(count * over_low) + count * (log(high) - 1) + series + log(above / below);
 }

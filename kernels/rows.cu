@@ -13,13 +13,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_rows(const State stat
         const int row = cell / size, k = cell % size;
         const Index at = chain.cells + row * chain.room + k;
         const int count = row <= chain.k_plus && k < chain.k_plus ? state.counts[at] : 0;
-        state.log_rows[at] = log_gamma(prior_count(state, chain, row, k) + count, stream, row, k);
+        state.log_rows[at] = log_gamma(prior_count(state, chain, row, k) + count, stream, cell_number(row, k), 0);
     }
     team.sync();
     for (int row = team.rank; row < rows; row += TEAM) {
         double log_rest = -infinity();
         if (state.infinite)
-            log_rest = log_gamma(chain.alpha * exp(state.margins[chain.states + size].log_tail), stream, row, MAX_STATES);
+            log_rest = log_gamma(chain.alpha * exp(state.margins[chain.states + size].log_tail), stream,
+                                 cell_number(row, MAX_STATES), 0);
         state.margins[chain.states + row].log_rest = normalise(state, chain.cells + row * chain.room, size, log_rest, 0);
     }
 }

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 from gpuhmm import FiniteHMM, TelescopingHMM
-from gpuhmm.backends.cpu import elementary, random, vectors
+from gpuhmm.backends.cpu import elementary, precise, random, vectors
 from gpuhmm.backends.ops import Op
 from gpuhmm.models.priors import log_k_prior
 from tests import enumeration, priors, reference
@@ -33,9 +33,20 @@ def test_elementary_functions():
     for x in np.linspace(-109, 0, 1000, dtype=np.float32).tolist():
         assert exp2(x) == pytest.approx(2**x, rel=3e-7, abs=0)
         assert log2(np.float32(1 - x)) == pytest.approx(np.log2(1 - x), rel=3e-7, abs=1e-7)
+
+
+def test_precise_functions():
+    @numba.njit
+    def evaluate(x, count):
+        x, first = vectors.doubles(x), vectors.element
+        rising = precise.log_rising(x, vectors.doubles(count))
+        return first(precise.exp(0 - x), 0), first(precise.log(x), 0), first(precise.cos_pi(x), 0), first(rising, 0)
+
+    for x in np.linspace(0.001, 0.999, 100):
+        assert evaluate(x, 0)[:3] == pytest.approx((np.exp(-x), np.log(x), np.cos(np.pi * x)), rel=1e-15, abs=1e-15)
     for x in (1e-200, 0.3, 50.0, 9999.0, 1e4, 1e9, 1e200):
         for count in (0, 1, 8, 9, 1000):
-            assert elementary.log_rising(x, count) == pytest.approx(np.log(x + np.arange(count)).sum(), rel=1e-11)
+            assert evaluate(x, count)[3] == pytest.approx(np.log(x + np.arange(count)).sum(), rel=1e-11)
 
 
 @pytest.mark.parametrize("alpha", [1e-12, 0.02, 0.9, 1.0, 7.0, 1e6])

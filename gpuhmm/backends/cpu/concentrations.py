@@ -1,35 +1,34 @@
 """Update α and κ against p(s | K, α, κ)."""
 
-from gpuhmm.backends.cpu.elementary import log_rising
+from gpuhmm.backends.cpu.compiler import jitted
 from gpuhmm.backends.cpu.metropolis import metropolis
-from gpuhmm.backends.cpu.path_prior import log_cells, log_totals, used_cells
 from gpuhmm.backends.cpu.pointers import Pointer, Record, State
 from gpuhmm.backends.cpu.random import ALPHA, STICKINESS, stream_of
 from gpuhmm.backends.cpu.rows import prior_count
+from gpuhmm.backends.cpu.terms import add_cells, add_term, add_totals
 
 
 def update_concentrations(state: State, item: int, scratch: Pointer) -> None:
     chain = state.chains[state.running[item]]
-    evidence = used_cells(state, chain) - (1 if state.mixture else chain.k_plus)  # a row's first cell comes free
-    chain.alpha = _update_alpha(state, chain, chain.alpha, state.alpha_prior, evidence, stream_of(state, chain, ALPHA))
-    stream = stream_of(state, chain, STICKINESS)
-    chain.stickiness = update_stickiness(
-        state, chain, chain.stickiness, state.stickiness_prior, chain.k_plus - 1, stream
-    )
+    if state.alpha_prior.power:
+        slope = 1 / chain.k if state.dynamic else 1.0
+        cells = add_cells(state, chain, scratch, 0, slope)
+        size = add_totals(state, chain, scratch, cells, chain.stickiness, chain.k * slope)
+        evidence = cells - (1 if state.mixture else chain.k_plus)  # a row's first cell comes free
+        stream = stream_of(state, chain, ALPHA)
+        chain.alpha = metropolis(chain.alpha, state.alpha_prior, scratch, size, 0, evidence, stream)
+    update_stickiness(state, chain, scratch)
 
 
-@metropolis
-def _update_alpha(state: State, chain: Record, alpha: float) -> float:
-    weight = alpha / chain.k if state.dynamic else alpha
-    return log_cells(state, chain, weight) - log_totals(state, chain, chain.k * weight + chain.stickiness)
-
-
-@metropolis
-def update_stickiness(state: State, chain: Record, stickiness: float) -> float:
-    total = 0.0
-    for k in range(chain.k_plus):
-        # Any transition row but the state's own gives its prior count without κ.
-        weight = prior_count(state, chain, k + 2, k)
-        total += log_rising(weight + stickiness, state.counts[chain.cells + (k + 1) * chain.room + k])
-    mass = chain.alpha if state.dynamic or state.infinite else chain.k * chain.alpha
-    return total - log_totals(state, chain, mass + stickiness)
+@jitted
+def update_stickiness(state: State, chain: Record, terms: Pointer) -> None:
+    if state.stickiness_prior.power:
+        mass = chain.alpha if state.dynamic or state.infinite else chain.k * chain.alpha
+        size = add_totals(state, chain, terms, 0, mass, 1.0)
+        for k in range(chain.k_plus):
+            weight = prior_count(state, chain, k + 2, k)  # any row but the state's own gives it without κ
+            size = add_term(terms, size, weight, 1.0, state.counts[chain.cells + (k + 1) * chain.room + k], 1)
+        stream = stream_of(state, chain, STICKINESS)
+        chain.stickiness = metropolis(
+            chain.stickiness, state.stickiness_prior, terms, size, 0, chain.k_plus - 1, stream
+        )

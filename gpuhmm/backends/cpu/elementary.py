@@ -27,9 +27,9 @@ def minimum(candidate: Vector, best: Vector) -> Vector:
 
 
 @inlined
-def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
-    result = floats(coefficients[0])
-    for index in range(1, len(coefficients)):
+def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+    result = fma(x, coefficients[0], coefficients[1])
+    for index in range(2, len(coefficients)):
         result = fma(result, x, coefficients[index])
     return result
 
@@ -39,7 +39,7 @@ def exp2(x: Vector) -> Vector:
     """For x <= 0, and held at 2^LEAST_POWER, which keeps subnormals, slow on many CPUs, out of the filter."""
     x = maximum(x, floats(LEAST_POWER))
     rounded = x + _ROUNDER
-    return from_bits(to_bits(_polynomial(x - (rounded - _ROUNDER), _EXP2_SERIES)) + (to_bits(rounded) << 23))
+    return from_bits(to_bits(polynomial(x - (rounded - _ROUNDER), _EXP2_SERIES)) + (to_bits(rounded) << 23))
 
 
 @inlined
@@ -48,7 +48,7 @@ def log2(x: Vector) -> Vector:
     power = (to_bits(x) - _ROOT_HALF_BITS) >> 23
     mantissa = from_bits(to_bits(x) - (power << 23))
     ratio = (mantissa - 1) / (mantissa + 1)
-    return fma(ratio, _polynomial(ratio * ratio, _LOG2_SERIES), floats(power))
+    return fma(ratio, polynomial(ratio * ratio, _LOG2_SERIES), floats(power))
 
 
 @jitted
@@ -65,18 +65,3 @@ def log_sum(terms: Pointer, count: int) -> float:
     for index in range(count):
         total += math.exp(terms[index] - best)
     return best if best == -math.inf else best + math.log(total)
-
-
-@jitted
-def log_rising(x: float, count: int) -> float:
-    """log x(x + 1)...(x + count − 1)."""
-    if count <= 8 and x < 1e30:
-        product = x if count else 1.0
-        for step in range(1, count):
-            product *= x + step
-        return math.log(product)
-    if x < 1e4:
-        return math.lgamma(x + count) - math.lgamma(x)
-    # Stirling's series, arranged so that the large terms cancel before they are rounded.
-    end = x + count
-    return (x - 0.5) * math.log1p(count / x) + count * (math.log(end) - 1) + (1 / end - 1 / x) / 12

@@ -22,7 +22,7 @@ from numba.extending import (
     type_callable,
 )
 
-from gpuhmm.backends.cpu.vectors import FLOATS, INTEGERS, WIDTH, VectorType
+from gpuhmm.backends.cpu.vectors import DOUBLES, FLOATS, INTEGERS, WIDTH, VectorType
 from gpuhmm.backends.layout import ARRAYS, STATE
 
 Pointer = Any  # for annotations
@@ -130,7 +130,7 @@ def _view(element: Any) -> Any:
 
 
 as_floats, as_doubles, as_integers = map(_view, (types.float32, types.float64, types.int32))
-as_vectors, as_integer_vectors = map(_view, (FLOATS, INTEGERS))
+as_vectors, as_double_vectors, as_integer_vectors = map(_view, (FLOATS, DOUBLES, INTEGERS))
 
 
 @intrinsic(prefer_literal=True)

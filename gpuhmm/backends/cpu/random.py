@@ -7,10 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from gpuhmm.backends.cpu import precise
 from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.elementary import minimum
 from gpuhmm.backends.cpu.pointers import Record, State
-from gpuhmm.backends.cpu.vectors import INTEGERS, WIDTH, Vector, broadcast, floats, fma
+from gpuhmm.backends.cpu.vectors import INTEGERS, WIDTH, Vector, any_of, broadcast, doubles, floats, fma, sqrt, where
 
 # Purposes, as in kernels/random.cuh.
 START, PATH, PHANTOM, REDO, ROWS, EMISSION, AUGMENT, SHARED, ALPHA, STICKINESS, GAMMA, K = range(12)
@@ -30,19 +31,22 @@ def philox(typing: Any, key_low: Any, key_high: Any, first: Any, second: Any, th
         narrow, wide = (ir.VectorType(ir.IntType(bits), WIDTH) if vector else ir.IntType(bits) for bits in (32, 64))
 
         def multiply(word: Any, factor: int) -> tuple[Any, Any]:
-            product = builder.mul(builder.zext(word, wide), wide(factor))
-            return builder.trunc(builder.lshr(product, wide(32)), narrow), builder.trunc(product, narrow)
+            product = builder.mul(builder.and_(word, wide(0xFFFFFFFF)), wide(factor))
+            return builder.lshr(product, wide(32)), product
 
-        low, high, *words = (
-            broadcast(context, builder, *pair, INTEGERS) if vector else context.cast(builder, *pair, types.uint32)
-            for pair in zip(arguments, kinds, strict=True)
-        )
+        def widen(value: Any, kind: Any) -> Any:
+            if vector:
+                return builder.zext(broadcast(context, builder, value, kind, INTEGERS), wide)
+            return context.cast(builder, value, kind, types.uint64)
+
+        # Words stay in 64 bits, with junk in the upper half, as narrowing a vector each round costs more than the round.
+        low, high, *words = map(widen, arguments, kinds)
         for _ in range(10):
             top, bottom = multiply(words[0], 0xD2511F53), multiply(words[2], 0xCD9E8D57)
             mixed = builder.xor(bottom[0], builder.xor(words[1], low)), builder.xor(top[0], builder.xor(words[3], high))
             words = [mixed[0], bottom[1], mixed[1], top[1]]
-            low, high = builder.add(low, narrow(0x9E3779B9)), builder.add(high, narrow(0xBB67AE85))
-        return context.make_tuple(builder, result, words)
+            low, high = builder.add(low, wide(0x9E3779B9)), builder.add(high, wide(0xBB67AE85))
+        return context.make_tuple(builder, result, [builder.trunc(word, narrow) for word in words])
 
     return result(*kinds), lower
 
@@ -104,3 +108,22 @@ def log_gamma(shape: float, stream: Stream, first: int, second: int) -> float:
         # The test is negated so that a NaN shape ends the loop.
         if squeezed or not math.log(level) >= 0.5 * x * x + centre * (1 - cube + math.log(cube)):
             return math.log(centre * cube) + (math.log(unit(block[3])) / shape if shape < 1 else 0.0)
+
+
+@jitted
+def log_gammas(shapes: Vector, stream: Stream, first: Vector) -> Vector:
+    """`log_gamma` for a vector of shapes and first indices."""
+    centre = shapes + where(shapes < 1, doubles(2 / 3), -1 / 3)
+    step, waiting = 1 / sqrt(9 * centre), shapes == shapes
+    drawn, boost, attempt = shapes, doubles(0.5), 0
+    while any_of(waiting):
+        block = words(stream, first, 0, attempt)
+        x = sqrt(-2 * precise.log(unit(doubles(block[0])))) * precise.cos_pi(unit(doubles(block[1])))
+        root = 1 + step * x
+        cube = root * root * root
+        log_cube = precise.log(cube)
+        drawn, boost = where(waiting, log_cube, drawn), where(waiting, unit(doubles(block[3])), boost)
+        bound = 0.5 * x * x + centre * (1 - cube + log_cube)
+        waiting &= (root <= 0) | (precise.log(unit(doubles(block[2]))) >= bound)
+        attempt += 1
+    return precise.log(centre) + drawn + where(shapes < 1, precise.log(boost) / shapes, 0)

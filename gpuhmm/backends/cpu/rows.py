@@ -2,27 +2,50 @@
 
 import math
 
+from gpuhmm.backends.cpu import precise
 from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.elementary import LEAST_POWER, LN2
-from gpuhmm.backends.cpu.pointers import Pointer, Record, State
-from gpuhmm.backends.cpu.random import ROWS, log_gamma, stream_of
+from gpuhmm.backends.cpu.pointers import (
+    Pointer,
+    Record,
+    State,
+    as_double_vectors,
+    as_doubles,
+    as_integer_vectors,
+    as_integers,
+)
+from gpuhmm.backends.cpu.random import ROWS, Stream, log_gammas, stream_of
+from gpuhmm.backends.cpu.vectors import WIDTH, doubles
 from gpuhmm.backends.layout import MAX_STATES
+
+LEAST_LOG = LEAST_POWER * LN2  # what `rows` drops is far below the filter's floor, and `log_rows` keeps it
 
 
 def draw_rows(state: State, item: int, scratch: Pointer) -> None:
     chain = state.chains[state.running[item]]
-    stream = stream_of(state, chain, ROWS)
     size = chain.k_plus if state.infinite else chain.k
-    for row in range(1 if state.mixture else size + 1):
-        first = chain.cells + row * chain.room
+    rows, width = 1 if state.mixture else size + 1, size + state.infinite  # the infinite model's rows have a remainder
+    logs, numbers = as_doubles(scratch), as_integers(as_doubles(scratch) + (rows * width + WIDTH))
+    for row in range(rows):
         for k in range(size):
-            count = state.counts[first + k] if row <= chain.k_plus and k < chain.k_plus else 0
-            state.log_rows[first + k] = log_gamma(prior_count(state, chain, row, k) + count, stream, row, k)
-        log_rest = -math.inf
+            count = state.counts[chain.cells + row * chain.room + k] if row <= chain.k_plus and k < chain.k_plus else 0
+            logs[row * width + k], numbers[row * width + k] = (
+                prior_count(state, chain, row, k) + count,
+                cell_number(row, k),
+            )
         if state.infinite:
-            shape = chain.alpha * math.exp(state.margins[chain.states + size].log_tail)
-            log_rest = log_gamma(shape, stream, row, MAX_STATES)
-        state.margins[chain.states + row].log_rest = normalise(state, first, size + 0, log_rest, 0.0)
+            logs[row * width + size] = chain.alpha * math.exp(state.margins[chain.states + size].log_tail)
+            numbers[row * width + size] = cell_number(row, MAX_STATES)
+    shapes_to_log_gammas(logs, numbers, rows * width, stream_of(state, chain, ROWS))
+    for row in range(rows):
+        own = logs + row * width
+        log_total = store_row(state, chain.cells + row * chain.room, own, size + 0, width + 0, 0.0, as_doubles(numbers))
+        state.margins[chain.states + row].log_rest = own[size] - log_total if state.infinite else -math.inf
+
+
+@inlined
+def cell_number(row: int, k: int) -> int:
+    return row * 2 * MAX_STATES + k
 
 
 @inlined
@@ -36,24 +59,31 @@ def prior_count(state: State, chain: Record, row: int, k: int) -> float:
     return base + chain.stickiness if row == k + 1 else base
 
 
-@inlined
-def probability(log_probability: float) -> float:
-    """What this drops is far below the filter's floor, and `log_rows` keeps it for `redo_paths`."""
-    return math.exp(log_probability) if log_probability > LEAST_POWER * LN2 else 0.0
+@jitted
+def shapes_to_log_gammas(values: Pointer, numbers: Pointer, count: int, stream: Stream) -> None:
+    """In place. `values` needs room for a vector after its end."""
+    as_double_vectors(values + count)[0] = doubles(1e6)  # such padding is hardly ever rejected
+    for first in range(0, count, WIDTH):
+        own = as_double_vectors(values + first)
+        own[0] = log_gammas(own[0], stream, as_integer_vectors(numbers + first)[0])
 
 
 @jitted
-def normalise(state: State, first: int, size: int, log_rest: float, log_mass: float) -> float:
-    """Scale a row of log gamma draws, with its remainder, to sum to `log_mass`, and return the remainder."""
-    logs = state.log_rows + first
-    best = log_rest
-    for k in range(size):
+def store_row(state: State, first: int, logs: Pointer, size: int, width: int, log_mass: float, work: Pointer) -> float:
+    """Scale `width` log gamma draws to sum to `log_mass`, and store the first `size`.
+
+    The draws are left relative to the largest. Returns what else to subtract from them.
+    """
+    best, total = -math.inf, 0.0
+    for k in range(width):
         best = max(best, logs[k])
-    total = math.exp(log_rest - best)
+    for k in range(0, width, WIDTH):
+        as_double_vectors(work + k)[0] = precise.exp(as_double_vectors(logs + k)[0] - best)
+    for k in range(width):
+        logs[k] -= best
+        total += work[k]
+    log_total, scale = math.log(total) - log_mass, (math.exp(log_mass) if log_mass else 1.0) / total
     for k in range(size):
-        total += probability(logs[k] - best)
-    log_total = math.log(total) - log_mass
-    for k in range(size):
-        logs[k] = (logs[k] - best) - log_total
-        state.rows[first + k] = probability(logs[k])
-    return (log_rest - best) - log_total
+        state.log_rows[first + k] = logs[k] - log_total
+        state.rows[first + k] = work[k] * scale if logs[k] - log_total > LEAST_LOG else 0.0
+    return log_total

@@ -26,9 +26,9 @@ from gpuhmm.backends.layout import Specialisation
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
-    """Enough for the other operations that take one lane or chain at a time, too."""
+    """Enough for the other operations too, the largest of which lists a term for each cell."""
     padded = family.vectors_for(capacity) * WIDTH
-    return padded * (padded + emission.coefficient_count + 80) + steps * capacity
+    return (padded + 2) * (8 * padded + emission.coefficient_count + 80) + steps * capacity
 
 
 @jitted
@@ -69,11 +69,13 @@ def _filter(
         log2_scale += element(shift - floats(power), 0)
         weakest, power = min(weakest, element(top, 0)), rescaling_power(top)
         level = floats(slices[step + 1] if state.sliced else 0)
-        for group in range(groups):
-            total = floats(0)
+        for group in range(0, groups, 2):  # two sums hide each other's latency
+            other = min(group + 1, groups - 1)
+            first = second = floats(0)
             for j in range(states):
-                total = carry(state, total, floats(current[j]), moves[j * groups + group], level)
-            predicted[group] = total
+                first = carry(state, first, floats(current[j]), moves[j * groups + group], level)
+                second = carry(state, second, floats(current[j]), moves[j * groups + other], level)
+            predicted[group], predicted[other] = first, second
     return log2_scale, weakest  # type: ignore[return-value]
 
 

@@ -17,6 +17,7 @@ from gpuhmm.backends.cpu.messages import (
 )
 from gpuhmm.backends.cpu.pointers import Pointer, State, as_floats, as_integer_vectors, as_integers, as_vectors
 from gpuhmm.backends.cpu.random import PATH, philox, unit_floats
+from gpuhmm.backends.cpu.transposes import ramp, store_shorts, transpose
 from gpuhmm.backends.cpu.vectors import (
     WIDTH,
     Vector,
@@ -49,8 +50,8 @@ class Tile(NamedTuple):
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
-    fixed = capacity * (capacity + emission.coefficient_count + 2) + WINDOW * emission.feature_count
-    return WIDTH * (fixed + (steps + 1) * (capacity + 1))
+    fixed = capacity * (capacity + emission.coefficient_count + 2) + WINDOW * (emission.feature_count + 2)
+    return WIDTH * (fixed + steps * (capacity + 1))
 
 
 @jitted
@@ -80,7 +81,17 @@ def _carve(state: State, members: Pointer, size: int, capacity: int, predicted: 
     window = coefficients + capacity * state.coefficient_count
     levels = window + WINDOW * state.feature_count
     return Tile(
-        members, size, capacity, steps, predicted, moves, work, coefficients, window, levels, levels + steps + 1
+        members,
+        size,
+        capacity,
+        steps,
+        predicted,
+        moves,
+        work,
+        coefficients,
+        window,
+        levels,
+        levels + (steps + 2 * WINDOW),
     )
 
 
@@ -103,25 +114,28 @@ def _load_parameters(state: State, tile: Tile) -> None:
 
 
 @inlined
-def _load_window(state: State, tile: Tile, first: int, steps: int) -> None:
-    """Past its end a lane's observations are missing."""
+def _load_window(state: State, tile: Tile, first: int) -> None:
+    """Past its end a lane's observations are missing, and its slices are the padding's."""
     width = state.feature_count
-    for entry in range(steps * width):
-        tile.window[entry] = floats(math.nan)
-    if state.sliced:
-        for step in range(first, first + steps + 1):
-            tile.levels[step] = floats(0.5)
-    for index in range(tile.size):
-        lane = state.lanes[tile.members[index]]
-        chain = state.chains[lane.chain]
-        held = min(steps, lane.length - first)
+    for index in range(WIDTH):
+        lane = state.lanes[tile.members[index if index < tile.size else 0]]
+        chain, left = state.chains[lane.chain], min(lane.length - first, 2 * WINDOW)
         values = state.values + (chain.values + lane.start + first) * width
-        for entry in range(held * width):
-            as_floats(tile.window + entry)[index] = values[entry]
-        if state.sliced:
-            slices = state.slices + (chain.path + lane.start + first)
-            for step in range(held + 1):
-                as_floats(tile.levels + (first + step))[index] = slices[step]
+        for entry in range(0, WINDOW * width, WIDTH):
+            tile.window[entry + index] = _load_some(values + entry, left * width - entry, math.nan)
+        for step in range(0, WINDOW + WIDTH if state.sliced else 0, WIDTH):
+            slices = state.slices + (chain.path + lane.start + first + step)
+            tile.levels[first + step + index] = _load_some(slices, left - step, 0.5)
+    for entry in range(0, WINDOW * width, WIDTH):
+        transpose(tile.window + entry)
+    for step in range(0, WINDOW + WIDTH if state.sliced else 0, WIDTH):
+        transpose(tile.levels + (first + step))
+
+
+@inlined
+def _load_some(source: Pointer, count: int, filler: float) -> Vector:
+    """This may read up to a vector past the end of an array, which the workspace allows for."""
+    return where(ramp() < count, as_vectors(source)[0], filler) if count > 0 else floats(filler)
 
 
 @inlined
@@ -129,7 +143,7 @@ def _filter(state: State, tile: Tile, lengths: Vector) -> tuple[Vector, Vector]:
     log2_scale, power, weakest = doubles(0), integers(TOP_POWER), floats(math.inf)
     for step in range(tile.steps):
         if step % WINDOW == 0:
-            _load_window(state, tile, step, min(WINDOW, tile.steps - step))
+            _load_window(state, tile, step)
         if state.sliced and step == 0:
             for k in range(tile.capacity):
                 tile.predicted[k] = where(tile.predicted[k] > tile.levels[0], 1, 0)
@@ -239,8 +253,15 @@ def _check_floor(state: State, members: Pointer, size: int, step: int, messages:
 
 @inlined
 def _store_window(state: State, tile: Tile, first: int) -> None:
+    for step in range(0, WINDOW, WIDTH):
+        transpose(tile.window + step)
     for index in range(tile.size):
         lane = state.lanes[tile.members[index]]
-        path = state.paths + (state.chains[lane.chain].path + lane.start + first)
-        for step in range(min(WINDOW, lane.length - first)):
-            path[step] = as_integers(tile.window + step)[index]
+        path, left = state.paths + (state.chains[lane.chain].path + lane.start + first), lane.length - first
+        for step in range(0, min(WINDOW, left), WIDTH):
+            drawn = as_integer_vectors(tile.window) + (step + index)
+            if step + WIDTH <= left:
+                store_shorts(path + step, drawn[0])
+            else:
+                for offset in range(left - step):
+                    path[step + offset] = as_integers(drawn)[offset]

@@ -23,7 +23,8 @@ class VectorType(types.Type):
         super().__init__(f"vector[{element}]")
 
 
-FLOATS, DOUBLES, INTEGERS, MASK = map(VectorType, (types.float32, types.float64, types.int32, types.boolean))
+FLOATS, DOUBLES = VectorType(types.float32), VectorType(types.float64)
+INTEGERS, LONGS, MASK = VectorType(types.int32), VectorType(types.int64), VectorType(types.boolean)
 
 
 @register_model(VectorType)
@@ -74,6 +75,7 @@ for _name, _on_floats, _on_integers in (
     ("mul", ir.IRBuilder.fmul, ir.IRBuilder.mul),
     ("truediv", ir.IRBuilder.fdiv, None),
     ("and", None, ir.IRBuilder.and_),
+    ("or", None, ir.IRBuilder.or_),
     ("lshift", None, ir.IRBuilder.shl),
     ("rshift", None, ir.IRBuilder.ashr),
 ):
@@ -83,12 +85,16 @@ for _name, _sign in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq"
     _define_comparison(getattr(operator, _name), _sign)
 
 
-def _conversion(target: VectorType, instruction: dict[VectorType, str]) -> Any:
+def _conversion(rules: dict[VectorType, tuple[str, VectorType]], of_scalars: VectorType = FLOATS) -> Any:
+    """`rules` gives the instruction and the result for each vector type. A scalar is broadcast."""
+
     @intrinsic
     def convert(typing: Any, source: Any) -> Any:
+        instruction, target = rules.get(source, ("", of_scalars))
+
         def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            if source in instruction:
-                return getattr(builder, instruction[source])(arguments[0], context.get_value_type(target))
+            if instruction:
+                return getattr(builder, instruction)(arguments[0], context.get_value_type(target))
             return broadcast(context, builder, arguments[0], source, target)
 
         return target(source), lower
@@ -96,11 +102,11 @@ def _conversion(target: VectorType, instruction: dict[VectorType, str]) -> Any:
     return convert
 
 
-floats = _conversion(FLOATS, {INTEGERS: "sitofp"})
-doubles = _conversion(DOUBLES, {FLOATS: "fpext"})
-integers = _conversion(INTEGERS, {FLOATS: "fptosi", MASK: "zext"})
-to_bits = _conversion(INTEGERS, {FLOATS: "bitcast"})
-from_bits = _conversion(FLOATS, {INTEGERS: "bitcast"})
+floats = _conversion({INTEGERS: ("sitofp", FLOATS)})
+integers = _conversion({MASK: ("zext", INTEGERS)}, INTEGERS)
+doubles = _conversion({FLOATS: ("fpext", DOUBLES), LONGS: ("sitofp", DOUBLES), INTEGERS: ("uitofp", DOUBLES)}, DOUBLES)
+to_bits = _conversion({FLOATS: ("bitcast", INTEGERS), DOUBLES: ("bitcast", LONGS)})
+from_bits = _conversion({INTEGERS: ("bitcast", FLOATS), LONGS: ("bitcast", DOUBLES)})
 
 
 @intrinsic
@@ -114,17 +120,27 @@ def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
     return common(condition, chosen, otherwise), lower
 
 
+def _llvm_function(name: str, *kinds: Any) -> Any:
+    common = _common(*kinds) or FLOATS
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = [broadcast(context, builder, *pair, common) for pair in zip(arguments, signature.args, strict=True)]
+        kind = ir.FunctionType(operands[0].type, [operands[0].type] * len(operands))
+        symbol = f"llvm.{name}.v{WIDTH}f{common.element.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), operands)
+
+    return common(*kinds), lower
+
+
 @intrinsic
 def fma(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """left · right + addend, rounded once where the CPU can."""
+    return _llvm_function("fmuladd", left, right, addend)
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = [broadcast(context, builder, *pair, FLOATS) for pair in zip(arguments, signature.args, strict=True)]
-        kind = ir.FunctionType(operands[0].type, [operands[0].type] * 3)
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32")
-        return builder.call(function, operands)
 
-    return FLOATS(left, right, addend), lower
+@intrinsic
+def sqrt(typing: Any, vector: Any) -> Any:
+    return _llvm_function("sqrt", vector)
 
 
 @intrinsic
@@ -162,9 +178,3 @@ def largest(typing: Any, vector: Any) -> Any:
         return value
 
     return FLOATS(FLOATS), lower
-
-
-@intrinsic
-def ramp(typing: Any) -> Any:
-    """0, 1, ..., WIDTH − 1."""
-    return INTEGERS(), lambda context, *_: ir.Constant(context.get_value_type(INTEGERS), list(range(WIDTH)))

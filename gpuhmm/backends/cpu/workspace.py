@@ -16,7 +16,7 @@ from gpuhmm.backends.layout import Specialisation
 from gpuhmm.backends.ops import PER_FAMILY, PER_LANE, Block, Op, Workspace
 
 ALIGNMENT = 64
-TILE_STATES = 24  # above this a tile's transition matrices overflow the first-level cache
+TILE_STATES = 32  # above this, loading a tile's transition matrices costs more than its vectors save
 TILE_MESSAGES = 1 << 22  # vectors: 256 MB a thread
 THREAD_WORK = 20_000  # lane-steps below which waking a thread costs more than it saves
 BAKED_SIZE = 4  # sizes up to this are compiled in; larger ones share one compilation
@@ -62,7 +62,7 @@ class CpuWorkspace(Workspace):
         pass
 
     def _allocate(self, size: int) -> np.ndarray:
-        memory = np.zeros(size + ALIGNMENT, np.uint8)
+        memory = np.zeros(size + 2 * ALIGNMENT, np.uint8)  # a vector may be read across the end
         return memory[-memory.ctypes.data % ALIGNMENT :][:size]
 
     def _address(self, buffer: np.ndarray) -> int:

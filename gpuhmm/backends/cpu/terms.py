@@ -1,0 +1,60 @@
+"""Sums of ±log (offset + slope·x)_count, which is how α, κ, γ and K enter the probability of a path.
+
+An update lists its terms once, and then evaluates them a vector at a time.
+"""
+
+from gpuhmm.backends.cpu import precise
+from gpuhmm.backends.cpu.compiler import inlined, jitted
+from gpuhmm.backends.cpu.pointers import Pointer, Record, State, as_double_vectors, as_doubles
+from gpuhmm.backends.cpu.vectors import WIDTH, doubles, element, fma
+
+OFFSET, SLOPE, COUNT, SIGN, FIELDS = range(5)
+
+
+@inlined
+def add_term(terms: Pointer, size: int, offset: float, slope: float, count: int, sign: int) -> int:
+    """Returns the new size."""
+    if count == 0:
+        return size
+    block = as_double_vectors(terms) + size // WIDTH * FIELDS
+    if size % WIDTH == 0:
+        block[OFFSET], block[SLOPE], block[COUNT], block[SIGN] = doubles(1), doubles(0), doubles(0), doubles(0)
+    own = as_doubles(block) + size % WIDTH
+    own[OFFSET * WIDTH], own[SLOPE * WIDTH], own[COUNT * WIDTH], own[SIGN * WIDTH] = offset, slope, count, sign
+    return size + 1
+
+
+@jitted
+def evaluate(terms: Pointer, size: int, x: float) -> float:
+    totals = doubles(0)
+    for first in range(0, size, WIDTH):
+        block = as_double_vectors(terms) + first // WIDTH * FIELDS
+        totals += block[SIGN] * precise.log_rising(fma(block[SLOPE], x, block[OFFSET]), block[COUNT])
+    total = 0.0
+    for index in range(WIDTH):
+        total += element(totals, index)
+    return total
+
+
+@inlined
+def weighted_rows(state: State, chain: Record) -> range:
+    """The rows that α is the concentration of: the transition rows, or a mixture's one row of weights."""
+    return range(0 if state.mixture else 1, 1 if state.mixture else chain.k_plus + 1)
+
+
+@jitted
+def add_cells(state: State, chain: Record, terms: Pointer, size: int, slope: float) -> int:
+    """The numerators, where a cell's concentration is slope·x."""
+    for row in weighted_rows(state, chain):
+        for k in range(chain.k_plus):
+            count = state.counts[chain.cells + row * chain.room + k]
+            size = add_term(terms, size, chain.stickiness if row == k + 1 else 0.0, slope, count, 1)
+    return size
+
+
+@jitted
+def add_totals(state: State, chain: Record, terms: Pointer, size: int, offset: float, slope: float) -> int:
+    """The denominators, where a row's prior mass is offset + slope·x."""
+    for row in weighted_rows(state, chain):
+        size = add_term(terms, size, offset, slope, state.margins[chain.states + row].departures, -1)
+    return size
