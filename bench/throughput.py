@@ -58,7 +58,7 @@ def rows(backend: str, lanes: int, length: int, sweeps: int, with_jax: bool = Tr
         ours = time_sweep(data, gpuhmm.FiniteHMM(states=states), backend, sweeps, chains)
         yield {"model": "finite", **ours, "jax_ns": time_jax(states, lanes, length, backend) if with_jax else None}
     data = persistent_series(4, lanes // chains, length)
-    for model in (gpuhmm.TelescopingHMM(),):
+    for model in (gpuhmm.TelescopingHMM(), gpuhmm.InfiniteHMM()):
         yield {"model": model.kind, **time_sweep(data, model, backend, sweeps, chains), "jax_ns": None}
 
 

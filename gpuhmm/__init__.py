@@ -7,12 +7,26 @@ from gpuhmm.errors import InputError
 
 if TYPE_CHECKING:
     from gpuhmm.api import fit, load
-    from gpuhmm.emissions import Categorical, Gaussian, Poisson
-    from gpuhmm.models import FiniteHMM, TelescopingHMM
+    from gpuhmm.emissions import Autoregressive, Categorical, Gaussian, Poisson, StudentT
+    from gpuhmm.models import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
     from gpuhmm.results.fit import Fit
 
 __version__ = "0.1.0"
-__all__ = ["Categorical", "FiniteHMM", "Fit", "Gaussian", "InputError", "Poisson", "TelescopingHMM", "fit", "load"]
+__all__ = [
+    "Autoregressive",
+    "Categorical",
+    "FiniteHMM",
+    "Fit",
+    "Gaussian",
+    "InfiniteHMM",
+    "InputError",
+    "Mixture",
+    "Poisson",
+    "StudentT",
+    "TelescopingHMM",
+    "fit",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

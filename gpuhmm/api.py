@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gpuhmm import backends, config
-from gpuhmm.data.arrays import from_arrays
+from gpuhmm.data.arrays import from_arrays, read_text
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.tables import Columns, from_frame, read_csv
 from gpuhmm.engine.batch import Batch, encode
@@ -39,6 +40,7 @@ def fit(
     """Sample the posterior of one model for each series.
 
     `data` is an array, a list or dict of arrays, a long DataFrame or the path of a CSV file; NaN is a missing value.
+    With categorical emissions it may be the path of a .txt file, whose characters are the symbols.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
     A series' draws depend only on its data, its name, the settings and `seed`. With `progress=False` the
     result's warnings are not printed either; `Fit.warnings()` has them.
@@ -73,6 +75,8 @@ def load(path: str | PathLike[str]) -> Fit:
 
 def _read(data: Any, columns: Columns, symbolic: bool) -> Dataset:
     if isinstance(data, str | PathLike):
+        if symbolic and Path(data).suffix.lower() == ".txt":
+            return read_text(Path(data))
         return read_csv(data, columns, symbolic)
     if isinstance(data, pd.DataFrame):
         return from_frame(data, columns, symbolic)

@@ -4,7 +4,7 @@
 #include "filter.cuh"
 #include "backward.cuh"
 
-extern "C" __global__ void __launch_bounds__(WARP) sample_paths(const State state, int start, int stop) {
+extern "C" __global__ void __launch_bounds__(WARP, 1) sample_paths(const State state, int start, int stop) {
     __shared__ SharedMatrix matrix;
     const Group group(state, start, stop);
     const Scaling scaling = filter(state, group, matrix);

@@ -75,11 +75,9 @@ struct Wide {
                 work[j] = following < 0 ? stored[j] : carry(0, stored[j], column[j * room], level(step + 1));
             __syncthreads();
             const int position = lane.start + step;
-            const Words random = stream.words(position / 4, 0);
-            const unsigned word = step & 2 ? (step & 1 ? random[3] : random[2]) : (step & 1 ? random[1] : random[0]);
             int passed;
             const float total = cumulate(0, passed);
-            cumulate(unit_float(word) * total, passed);
+            cumulate(unit_float(stream.step_word(position)) * total, passed);
             if (following < 0) last_total = total;
             following = min(passed, states - 1);
             if (threadIdx.x == 0) {

@@ -31,6 +31,12 @@ struct Stream {
         }
         return w;
     }
+
+    // A path's word for one step: four steps share a block.
+    __device__ unsigned step_word(int position) const {
+        const Words block = words(position / 4, 0);
+        return position & 2 ? (position & 1 ? block[3] : block[2]) : (position & 1 ? block[1] : block[0]);
+    }
 };
 
 // Strictly inside (0, 1).

@@ -37,7 +37,9 @@ def likelihoods(family, paths, sequences):
     nodes = priors.nodes(priors.shared_value(family))
     blocks = (paths[:, None] == np.arange(paths.shape[1])[:, None]) @ (1 << np.arange(paths.shape[1]))
     for shared, weight in nodes:
-        parameters = priors.draw_parameters(family, np.full(PRIOR_DRAWS // min(len(nodes), 4), shared), random)
+        parameters = priors.draw_parameters(
+            family, np.full((PRIOR_DRAWS // min(len(nodes), 4), sequences[0].shape[1]), shared), random
+        )
         resolution = getattr(family, "resolution", None) or 0
         logs = np.concatenate([reference.log_densities(family, values, parameters, resolution) for values in sequences])
         products = np.ones((1, logs.shape[1]))
@@ -62,16 +64,45 @@ def _counts(paths, lengths):
 
 
 def path_priors(model, paths, lengths):
-    """[partition, K]."""
+    """[partition, K]; the infinite model has no K, and one column."""
     counts, k_plus = _counts(paths, lengths), paths.max(axis=1) + 1
+    if model.kind == "infinite":
+        return _infinite_priors(model, counts, k_plus)[:, None]
     p_k = priors.k_probabilities(model)
     total = np.zeros((len(paths), len(p_k)))
-    grid = itertools.product(priors.nodes(model.alpha), priors.nodes(model.stickiness), np.flatnonzero(p_k) + 1)
+    grid = itertools.product(
+        priors.nodes(model.alpha), priors.nodes(getattr(model, "stickiness", 0)), np.flatnonzero(p_k) + 1
+    )
     for (alpha, alpha_weight), (stickiness, stickiness_weight), k in grid:
         weight = alpha / k if getattr(model, "weights", "") == "dynamic" else alpha
-        logs = _rising(model.initial, counts[:, 0]).sum(axis=1) - _rising(k * model.initial, len(lengths))
+        initial = getattr(model, "initial", 1)
+        logs = _rising(initial, counts[:, 0]).sum(axis=1) - _rising(k * initial, len(lengths))
         logs += _rising(weight + stickiness * np.eye(paths.shape[1]), counts[:, 1:]).sum(axis=(1, 2))
         logs -= _rising(k * weight + stickiness, counts[:, 1:].sum(axis=2)).sum(axis=1)
+        if model.kind == "mixture":
+            logs = _rising(weight, counts.sum(axis=1)).sum(axis=1) - _rising(k * weight, sum(lengths))
         labellings = np.exp(gammaln(k + 1) - gammaln(np.maximum(k - k_plus, 0) + 1)) * (k >= k_plus)
         total[:, k - 1] += alpha_weight * stickiness_weight * p_k[k - 1] * labellings * np.exp(logs)
+    return total
+
+
+def _infinite_priors(model, counts, k_plus):
+    """A column's rising factorials are a polynomial in α·β[k], and E Π β[k]^m[k] = γ^K+ Π Γ(m[k]) / (γ)_m."""
+    size = counts.shape[2]
+    degrees, total = np.arange(size + 1), np.zeros(len(counts))
+    by_gamma = sum(w * g ** k_plus[:, None] / np.exp(_rising(g, degrees)) for g, w in priors.nodes(model.gamma))
+    for stickiness, stickiness_weight in priors.nodes(model.stickiness):
+        by_degree = np.zeros((len(counts), size + 1))
+        for index, matrix in enumerate(counts):
+            product = np.ones(1)
+            for k in range(k_plus[index]):
+                roots = [-stickiness * (row == k + 1) - i for row in range(size + 1) for i in range(matrix[row, k])]
+                column = np.poly(roots)[::-1]
+                product = np.convolve(product, column * np.exp(gammaln(np.maximum(degrees[: len(column)], 1))))
+            by_degree[index] = product
+        for alpha, alpha_weight in priors.nodes(model.alpha):
+            totals = _rising(alpha + stickiness * (degrees > 0), counts.sum(axis=2)).sum(axis=1)
+            total += (
+                alpha_weight * stickiness_weight * (by_degree * alpha**degrees * by_gamma).sum(axis=1) / np.exp(totals)
+            )
     return total

@@ -11,6 +11,9 @@ from tests.samples import FAMILIES, ragged
 
 def models(family):
     yield gpuhmm.TelescopingHMM(family, weights="dynamic", k_prior={"uniform": 45})
+    if family is FAMILIES["gaussian"]:
+        yield gpuhmm.InfiniteHMM(family, gamma={"gamma": [2, 0.3]})
+        yield gpuhmm.Mixture(family, weights="dynamic", k_prior={"uniform": 45})
 
 
 def main():

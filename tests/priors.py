@@ -41,14 +41,34 @@ def shared_value(family):
 
 
 def draw_parameters(family, shared, random):
-    """One state for each of the shared values."""
-    size = len(shared)
+    """One state for each row of the shared values, [state, column]."""
+    size, columns = shared.shape
     if family.name == "poisson":
-        return {"intensity": random.gamma(family.shape, 1 / shared)}
+        return {"intensity": random.gamma(family.shape, 1 / shared[:, 0])}
     if family.name == "categorical":
         return {"probability": random.dirichlet([family.concentration] * len(family.symbols), size)}
-    sd = np.sqrt(shared / random.gamma(family.shape, size=size))[:, None]
-    return {"mean": random.normal(family.mean, family.mean_sd or sd / np.sqrt(family.mean_weight), sd.shape), "sd": sd}
+    if family.name == "autoregressive" or (columns > 1 and family.covariance == "full"):
+        return _draw_regression(family, shared, random)
+    sd = np.sqrt(shared / random.gamma(family.shape, size=shared.shape))
+    mean = random.normal(family.mean, family.mean_sd or sd / np.sqrt(family.mean_weight), sd.shape)
+    if family.name == "student_t":
+        return {"location": mean, "scale": sd + (family.fixed_scale or 0)}
+    return {"mean": mean, "sd": sd}
+
+
+def _draw_regression(family, shared, random):
+    size, columns = shared.shape
+    order, roots = getattr(family, "order", 0), np.sqrt(2 * shared)
+    standard = stats.invwishart(2 * family.shape + columns - 1, np.eye(columns)).rvs(size, random_state=random)
+    covariance = standard.reshape(size, columns, columns) * roots[:, None] * roots[..., None]
+    noise = np.linalg.cholesky(covariance) @ random.normal(size=(size, columns, 1 + order * columns))
+    if getattr(family, "mean_sd", None):
+        return {"mean": random.normal(family.mean, family.mean_sd, shared.shape), "covariance": covariance}
+    level = family.mean + noise[..., 0] / np.sqrt(family.mean_weight)
+    if not order:
+        return {"mean": level, "covariance": covariance}
+    lags = noise[..., 1:].reshape(size, columns, order, columns).swapaxes(1, 2) / np.sqrt(family.lag_weight)
+    return {"intercept": level - (lags * family.mean).sum(axis=(1, 3)), "coefficient": lags, "covariance": covariance}
 
 
 def draw_values(family, parameters, random):
@@ -57,6 +77,11 @@ def draw_values(family, parameters, random):
         return random.poisson(parameters["intensity"])[:, None].astype(float)
     if family.name == "categorical":
         return draw_indices(parameters["probability"], random)[:, None].astype(float)
+    if family.name == "student_t":
+        return parameters["location"] + parameters["scale"] * random.standard_t(family.df, parameters["scale"].shape)
+    if "covariance" in parameters:
+        noise = random.normal(size=parameters["mean"].shape)
+        return parameters["mean"] + np.einsum("sij,sj->si", np.linalg.cholesky(parameters["covariance"]), noise)
     return random.normal(parameters["mean"], parameters["sd"])
 
 

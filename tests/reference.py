@@ -19,7 +19,14 @@ def philox(key, counter):
 def log_densities(family, values, parameters, resolution):
     """[step, state], for one sequence's values [step, column]."""
     y = values[:, None, :]
-    if family.name == "poisson":
+    if "covariance" in parameters:
+        return np.array(
+            [_regression_density(values[: step + 1], parameters, resolution) for step in range(len(values))]
+        )
+    if family.name == "student_t":
+        scale = parameters["scale"]
+        logs = stats.t.logpdf(y, family.df, parameters["location"], scale) - resolution**2 / (24 * scale**2)
+    elif family.name == "poisson":
         logs = stats.poisson.logpmf(y, parameters["intensity"][:, None])
     elif family.name == "categorical":
         logs = np.log(parameters["probability"].T[np.nan_to_num(values[:, 0], nan=np.nanmax(values)).astype(int)])[
@@ -29,6 +36,26 @@ def log_densities(family, values, parameters, resolution):
         sd = parameters["sd"]
         logs = stats.norm.logpdf(y, parameters["mean"], sd) - resolution**2 / (24 * sd**2)
     return np.where(np.isnan(y), 0, logs).sum(axis=2)
+
+
+def _regression_density(history, parameters, resolution):
+    """Of the last row's observed cells."""
+    covariance, seen = parameters["covariance"], ~np.isnan(history[-1])
+    order = parameters["coefficient"].shape[1] if "coefficient" in parameters else 0
+    lags = history[-2::-1][:order] if len(history) > 1 else history[:0]
+    if len(lags) < order or np.isnan(lags).any() or not seen.any():
+        return np.zeros(len(covariance))
+    mean = (
+        parameters["intercept"] + np.einsum("slij,lj->si", parameters["coefficient"], lags)
+        if order
+        else parameters["mean"]
+    )
+    gap, marginal = (history[-1] - mean)[:, seen], covariance[:, seen][:, :, seen]
+    squares = np.einsum("si,si->s", gap, np.linalg.solve(marginal, gap[..., None])[..., 0])
+    rounding = (
+        (np.einsum("sii->si", np.linalg.inv(covariance)) * resolution**2 / 24).sum(axis=1) if np.any(resolution) else 0
+    )
+    return -0.5 * (squares + np.linalg.slogdet(2 * np.pi * marginal)[1]) - rounding
 
 
 def sample_path(log_moves, densities, uniforms):
@@ -59,4 +86,8 @@ def redraw_lanes(rig, redone):
             words = [philox(key, (position, 0, sweep, REDO << 24))[0] for position in positions]
         else:
             words = [philox(key, (position // 4, 0, sweep, PATH << 24))[position % 4] for position in positions]
-        yield sample_path([log_rows[cells]] * len(values), densities, (np.array(words) + 0.5) / 2**32)
+        log_moves = [log_rows[cells]] * len(values)
+        if rig.model.sliced:
+            levels = rig["slices"][chain["path"] + np.array(positions)]
+            log_moves = np.where(rig["rows"][cells] > levels[:, None, None], 0, -np.inf)
+        yield sample_path(log_moves, densities, (np.array(words) + 0.5) / 2**32)

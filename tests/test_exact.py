@@ -5,14 +5,27 @@ import pytest
 
 import gpuhmm
 from bench import exact
-from gpuhmm import Categorical, FiniteHMM, Gaussian, Poisson, TelescopingHMM, config
+from gpuhmm import (
+    Autoregressive,
+    Categorical,
+    FiniteHMM,
+    Gaussian,
+    InfiniteHMM,
+    Mixture,
+    Poisson,
+    StudentT,
+    TelescopingHMM,
+    config,
+)
 from tests import enumeration
-from tests.planted import WithoutFirstStates
+from tests.planted import CappedSticks, RowsBeforeWeights, WithoutFirstStates
 
 NORMAL = Gaussian(mean=0.0, mean_weight=0.3, shape=2.0, scale=0.7)
 POINTS = [[-1.5, -1.2, 0.2, 1.6, -1.4, 1.3]]
 RAGGED = [[-1.5, np.nan, 0.2], [1.6], [-1.4, 1.3]]
 COUNTS = [[0, 5, 1], [7, 6, 0]]
+PAIRS = [[[-1.0, -1.2], [np.nan, 1.1], [-0.8, -0.5]], [[1.0, 1.4], [0.9, np.nan]]]
+HIERARCHY = {"alpha": 5.0, "gamma": 1.0, "stickiness": 0.0}
 PLAIN = {"alpha": 0.6, "stickiness": 0.0, "k_prior": {"poisson": 2.0}, "k_max": 15}
 
 CASES = {
@@ -41,6 +54,24 @@ CASES = {
         [[0, 1, 2, 0, 1, 2]],
     ),
     "sparse finite": (FiniteHMM(NORMAL, states=10, alpha={"gamma": [1, 8]}, stickiness=0.5), POINTS),
+    "infinite": (InfiniteHMM(NORMAL, **HIERARCHY), POINTS),
+    "infinite, all learned": (InfiniteHMM(Poisson(shape=1.0, rate=0.3), gamma={"gamma": [3, 2]}), COUNTS),
+    "static mixture": (Mixture(StudentT(df=1, fixed_scale=0.4, mean=0.0, mean_sd=1.5), k_prior={"uniform": 8}), POINTS),
+    "dynamic mixture": (
+        Mixture(Gaussian(mean=0.0, mean_weight=0.5, scale=0.5, covariance="diagonal"), weights="dynamic", k_max=15),
+        PAIRS,
+    ),
+    "learned t scale": (TelescopingHMM(StudentT(df=3, mean=0.0, mean_sd=1.5, scale=0.4), **PLAIN), RAGGED),
+    "full": (TelescopingHMM(Gaussian(mean=[0.5, 0], mean_weight=0.5, scale=0.5, resolution=0.5), **PLAIN), PAIRS),
+    "full, independent": (InfiniteHMM(Gaussian(mean=[0.5, 0], mean_sd=[1, 2], scale=0.5), **HIERARCHY), PAIRS),
+    "autoregressive": (
+        FiniteHMM(Autoregressive(order=2, mean=0.3, mean_weight=1.0, lag_weight=1.0, scale=0.3), states=3),
+        [[-1.0, -1.2, -0.9, 1.5, -1.4, 1.3]],
+    ),
+    "vector autoregressive": (
+        TelescopingHMM(Autoregressive(mean=[0.3, 0], mean_weight=1.0, lag_weight=[1, 2], scale=0.4), **PLAIN),
+        [[[-1.0, -1.2], [-0.8, -0.5], [1.0, 1.4], [-0.9, -0.7], [1.1, np.nan]]],
+    ),
 }
 
 
@@ -53,7 +84,7 @@ def error(model, sequences, backend):
     data = exact.table(sequences)
     options = {"chains": 256, "warmup": 300, "draws": 1500, "backend": backend, "progress": False}
     draws = gpuhmm.fit(data, model, value=[str(name) for name in data.columns[1:]], **options).posterior
-    return max(exact.distance(draws["k_plus"], k_plus), exact.distance(draws["k"], k))
+    return max(exact.distance(draws["k_plus"], k_plus), 0 if model.sliced else exact.distance(draws["k"], k))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -65,13 +96,20 @@ def test_leaving_out_the_first_states_is_noticed():
     assert error(WithoutFirstStates(NORMAL, **PLAIN), POINTS, "cpu") > 5 * exact.TOLERANCE
 
 
+@pytest.mark.parametrize(("planted", "gamma"), [(RowsBeforeWeights, 1.0), (CappedSticks, 2.0)])
+def test_the_beam_samplers_traps_are_noticed(planted, gamma):
+    assert error(planted(NORMAL, **HIERARCHY | {"gamma": gamma}), POINTS, "cpu") > 2 * exact.TOLERANCE
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_the_enumerated_prior_sums_to_one(name):
     prior = enumeration.path_priors(CASES[name][0], enumeration.partitions(5), [2, 3])
     assert prior.sum() == pytest.approx(1)
 
 
-@pytest.mark.parametrize("name", ["telescoping-learned-stickiness"])
+@pytest.mark.parametrize(
+    "name", ["telescoping-learned-stickiness", "infinite-learned-stickiness", "mixture-learned-scale"]
+)
 def test_the_enumerator_matches_the_stored_cases(name):
     case = exact.CASES[name]
     model, _ = config.build({"model": case["model"], "emission": case["emission"]})

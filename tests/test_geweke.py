@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gpuhmm import Categorical, Gaussian, Poisson, TelescopingHMM
+from gpuhmm import Categorical, Gaussian, InfiniteHMM, Mixture, Poisson, StudentT, TelescopingHMM
 from tests import enumeration, priors
 from tests.planted import WithoutFirstStates
 from tests.rig import Rig
@@ -21,6 +21,8 @@ MODELS = {
     "gaussian": TelescopingHMM(Gaussian(mean=0.5, mean_weight=1.0, shape=3.0, scale={"gamma": [3, 2]}), **LEARNED),
     "poisson": TelescopingHMM(Poisson(shape=2.0, rate={"gamma": [4, 4]}), weights="dynamic", **LEARNED),
     "categorical": TelescopingHMM(Categorical(symbols=[0, 1, 2], concentration=0.7), **LEARNED),
+    "student_t": InfiniteHMM(StudentT(df=3, mean=0.5, mean_sd=1.0, shape=3.0, scale={"gamma": [3, 2]})),
+    "full": Mixture(Gaussian(mean=[0.5, 0], mean_weight=1.0, shape=3.0, scale={"gamma": [3, 2]}), k_max=12),
 }
 
 
@@ -31,8 +33,12 @@ def features(family, values, resolved):
     return values + 1 if family.symbolic else (values - resolved["centre"].values) / resolved["spread"].values
 
 
+def columns(model):
+    return np.size(getattr(model.emission, "mean", 0))
+
+
 def run_jointly(model, backend):
-    rig = Rig([np.arange(LENGTH) % 3.0] * REPLICATES, model, backend=backend)
+    rig = Rig([np.column_stack([np.arange(LENGTH) % 3.0] * columns(model))] * REPLICATES, model, backend=backend)
     random, found = np.random.default_rng(0), {}
 
     def redraw_data():
@@ -54,12 +60,13 @@ def p_values(model, backend):
     prior = enumeration.path_priors(model, paths, [LENGTH])
     result = {
         "k_plus": chi_squared(chains["k_plus"] - 1, np.bincount(paths.max(axis=1), prior.sum(axis=1))),
-        "k": chi_squared(chains["k"] - 1, prior.sum(axis=0)),
         "switches": chi_squared(switches(found["path"]), np.bincount(switches(paths), prior.sum(axis=1))),
     }
+    if not model.sliced:
+        result["k"] = chi_squared(chains["k"] - 1, prior.sum(axis=0))
     for name in model.concentrations():
         result[name] = stats.kstest(chains[name], priors.distribution(getattr(model, name)).cdf).pvalue
-    shared = priors.draw(priors.shared_value(model.emission), 20 * REPLICATES, random)
+    shared = priors.draw(priors.shared_value(model.emission), (20 * REPLICATES, columns(model)), random)
     for name, direct in priors.draw_parameters(model.emission, shared, random).items():
         first_states = found["parameters"][name][::LENGTH].reshape(REPLICATES, -1)
         result[name] = stats.ks_2samp(first_states[:, -1], direct.reshape(len(direct), -1)[:, -1]).pvalue

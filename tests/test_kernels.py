@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from gpuhmm import TelescopingHMM
+from gpuhmm import InfiniteHMM, TelescopingHMM
 from gpuhmm.backends import layout
 from gpuhmm.backends.cuda.source import KERNELS, OPTIONS
 from gpuhmm.backends.cuda.workspace import TEAMS, kernel_source
@@ -24,7 +24,7 @@ STRUCTS = {
 SPECIALISATIONS = {
     name: family.specialise(from_arrays(ragged(name), family.symbolic)) for name, family in FAMILIES.items()
 }
-del SPECIALISATIONS["independent"]  # the Gaussian's again
+del SPECIALISATIONS["independent"], SPECIALISATIONS["full"]  # the Gaussian's and the autoregression's headers again
 
 
 def compile_with_nvrtc(code, architecture):
@@ -48,13 +48,13 @@ def test_every_specialisation_compiles(family, architecture):
         if (op in PER_FAMILY) == bool(family):
             compile_with_nvrtc(kernel_source(op, SPECIALISATIONS.get(family), False), architecture)
     for capacity in (4, 8, 16, 32, 64) if family else ():
-        for sliced in (False,):
+        for sliced in (False, True):
             report = compile_with_nvrtc(
                 kernel_source(Op.SAMPLE_PATHS, SPECIALISATIONS[family], sliced, capacity), architecture
             )
             spills = re.findall(r"(\d+) bytes spill", report)
             assert spills
-            assert capacity > 32 or set(spills) == {"0"}, report
+            assert capacity > 32 or not SPECIALISATIONS[family].tiled or set(spills) == {"0"}, report
 
 
 def test_the_structs_match_the_layout():
@@ -68,9 +68,12 @@ def test_the_structs_match_the_layout():
     assert emulator.build((KERNELS / "state.cuh").read_text().replace("#pragma once", "") + "\n".join(checks))
 
 
-def test_a_sweep_makes_few_launches_and_one_read(monkeypatch):
+@pytest.mark.parametrize(
+    "model", [TelescopingHMM(k_prior={"poisson": 8}), InfiniteHMM(gamma=4.0)], ids=lambda m: m.kind
+)
+def test_a_sweep_makes_few_launches_and_one_read(monkeypatch, model):
     monkeypatch.setitem(sys.modules, "cupy", emulator)
-    rig = Rig(ragged(), TelescopingHMM(k_prior={"poisson": 8}), chains=2, backend="cuda")
+    rig = Rig(ragged(), model, chains=2, backend="cuda")
     for _ in range(4):
         emulator.counts.clear()
         rig.sweep(recorder=lambda: rig.scheduler.run(Op.RECORD))

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from gpuhmm import FiniteHMM, Gaussian, Poisson
+from gpuhmm import FiniteHMM, Gaussian, InfiniteHMM, Mixture, Poisson
 from gpuhmm.backends.ops import Op
 from tests import reference
 from tests.rig import Rig
@@ -41,6 +41,41 @@ def prepared(*arguments, **options):
 def test_paths_and_likelihoods(backend, family, states):
     rig = prepared(ragged(family), FiniteHMM(FAMILIES[family], states=states), chains=4, backend=backend, pooled=True)
     assert not draw_and_compare(rig).any()
+
+
+@pytest.mark.parametrize("redo", [0, 1])
+@pytest.mark.parametrize("gamma", [0.3, 3.0, 12.0])
+def test_sliced_paths(backend, gamma, redo):
+    rig = Rig(ragged(), InfiniteHMM(alpha=3.0, gamma=gamma), chains=4, backend=backend, pooled=True)
+    rig.scheduler.run(Op.UPDATE_HIERARCHY, Op.DRAW_ROWS, Op.DRAW_SLICES, Op.COUNT_STATES)
+    rig.scheduler.regroup()
+    rig.scheduler.run(Op.MAKE_STATES)
+    for chain in rig["chains"]:  # nothing that is left of any row could pass a slice
+        rows = rig["rows"][chain["cells"] :][: (chain["k"] + 1) * chain["room"]].reshape(-1, chain["room"])
+        assert (np.abs(1 - rows[:, : chain["k"]].sum(axis=1, dtype=float)) < chain["least_slice"] + 1e-6).all()
+    rig.scheduler.run(Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS)
+    lanes = rig["lanes"]
+    lanes["redo"] = redo
+    rig.workspace.write("lanes", lanes)
+    assert (draw_and_compare(rig) == redo).all()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("model", [InfiniteHMM, Mixture])
+def test_the_other_models_likelihoods(backend, model, family):
+    rig = Rig(ragged(family, lengths=[41]), model(FAMILIES[family]), backend=backend)
+
+    def compare():
+        [chain], encoded = rig["chains"], rig.members[0].encoded
+        states = np.arange(chain["k"])
+        resolution = encoded.resolved.get("resolution", (None, 0))[1]
+        parameters = rig.parameters(chain["states"] + states, 0 * states)
+        logs = reference.log_densities(rig.model.emission, rig.dataset.values, parameters, resolution)
+        given_path = logs[np.arange(41), rig.paths()[0]]
+        expected = given_path if model.sliced else logsumexp(logs + rig["log_rows"][chain["cells"] + states], axis=1)
+        assert rig["lanes"]["log_likelihood"][0] + encoded.log_offset == pytest.approx(expected.sum(), abs=1e-3)
+
+    rig.sweep(3, compare)
 
 
 @pytest.mark.parametrize("states", [100, 200, 400, 1024])

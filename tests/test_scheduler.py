@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuhmm
-from gpuhmm import TelescopingHMM, backends
+from gpuhmm import InfiniteHMM, Mixture, TelescopingHMM, backends
 from gpuhmm.backends.cpu import workspace
 from tests.conftest import ON_GPU
 from tests.samples import FAMILIES, ragged
@@ -37,6 +37,22 @@ def test_the_other_series_change_nothing(backend, family):
         assert {-1, 1} <= set(np.diff((k > capacity).astype(int), axis=1).ravel())
     for name in ("s0", "s1", "s2"):
         assert_same_draws(fit({name: data[name]}, model, backend), among)
+
+
+@pytest.mark.parametrize("model", [InfiniteHMM(gamma={"gamma": [2, 0.5]}), Mixture(**WANDERING)], ids=lambda m: m.kind)
+def test_the_other_series_change_nothing_for_the_other_models(backend, model):
+    data = ragged(lengths=(50, *range(1, 40, 1 if backend == "cpu" else 12)))
+    assert_same_draws(fit({"s0": data["s0"]}, model, backend), fit(data, model, backend))
+
+
+def test_a_series_that_needs_too_many_states_fails_alone():
+    """The longer a series, the lower its least slice, and the more states it takes to get below it."""
+    data, model = ragged(lengths=(1, 20_000)), InfiniteHMM(gamma=95.0, alpha=1e6, stickiness=0.0)
+    both = gpuhmm.fit(data, model, chains=1, warmup=0, draws=4, backend="cpu")
+    assert list(both.failures) == ["s1"]
+    assert "1,024 states; lower gamma" in both.failures["s1"]
+    assert_same_draws(gpuhmm.fit({"s0": data["s0"]}, model, chains=1, warmup=0, draws=4, backend="cpu"), both)
+    assert gpuhmm.fit(data["s1"], model, chains=1, warmup=0, draws=4, backend="cpu").failures
 
 
 @pytest.mark.parametrize("pooled", [False, True])

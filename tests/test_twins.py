@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from gpuhmm import FiniteHMM, TelescopingHMM
+from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
 from gpuhmm.backends.ops import Op
 from tests.rig import Rig, Twins
 from tests.samples import FAMILIES, ragged
@@ -28,7 +28,21 @@ def test_telescoping_sweeps(device, family, weights):
     assert {4, 8, 16} <= twins.capacities_seen
 
 
-@pytest.mark.parametrize("family", ["gaussian", "poisson", "categorical"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_beam_sweeps_that_grow_in_mid_sweep(device, family):
+    model = InfiniteHMM(FAMILIES[family], alpha={"gamma": [4, 2]}, gamma={"gamma": [2, 0.3]})
+    twins = run_twins(device, ragged(family), model, sweeps=5, chains=3)
+    assert {Op.MOVE_CHAINS, Op.MAKE_STATES} <= twins.seen
+    assert {4, 8, 16, 32, 64} <= twins.capacities_seen
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_mixture_sweeps(device, family):
+    model = Mixture(FAMILIES[family], weights="dynamic", k_prior={"uniform": 50})
+    assert 64 in run_twins(device, ragged(family), model, sweeps=3, chains=2).capacities_seen
+
+
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("states", "capacity"), [(1, 4), (4, 4), (7, 8), (16, 16), (29, 32), (33, 64)])
 def test_each_capacity(device, family, states, capacity):
     twins = run_twins(

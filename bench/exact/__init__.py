@@ -11,8 +11,7 @@ import gpuhmm
 from gpuhmm import config
 
 TOLERANCE = 0.01  # total variation; the Monte Carlo error at the full run length is about 0.002
-ALL_CASES = json.loads(Path(__file__).with_name("cases.json").read_text())
-CASES = {case["name"]: case for case in ALL_CASES if case["name"].startswith("telescoping")}
+CASES = {case["name"]: case for case in json.loads(Path(__file__).with_name("cases.json").read_text())}
 
 
 def distance(draws: np.ndarray, exact: Any) -> float:

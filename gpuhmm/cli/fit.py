@@ -19,9 +19,11 @@ CONFIG_KEYS = {
 @click.argument("data", type=INPUT)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The results file to write, such as run.nc.")
 @click.option("--config", "config_path", type=INPUT, help="A TOML file of priors and settings. Flags override it.")
-@click.option("--model", metavar="KIND", help="telescoping (the default) or finite.")
+@click.option("--model", metavar="KIND", help="telescoping (the default), infinite, finite or mixture.")
 @click.option("--states", type=int, help="The finite model's number of states.")
-@click.option("--family", metavar="FAMILY", help="gaussian (the default), poisson or categorical.")
+@click.option(
+    "--family", metavar="FAMILY", help="gaussian (the default), poisson, categorical, student_t or autoregressive."
+)
 @click.option("--series", metavar="COL", help="The column that names the series.  [default: series]")
 @click.option("--sequence", metavar="COL", help="The column that names a series' sequences.  [default: sequence]")
 @click.option("--time", metavar="COL", help="The time column.  [default: t, time, or the rows' order]")

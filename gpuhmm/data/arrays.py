@@ -1,6 +1,7 @@
 """Arrays, and lists and dicts of them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ def from_arrays(data: Any, symbolic: bool) -> Dataset:
     return Dataset(
         names, np.ones(len(names), np.int64), ["0"] * len(names), lengths, columns, values, steps, steps, symbols
     )
+
+
+def read_text(path: Path) -> Dataset:
+    """One series, whose symbols are the file's characters."""
+    try:
+        return from_arrays(np.array(list(path.read_text(encoding="utf-8-sig")), object), symbolic=True)
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"can't read {path} as UTF-8 text: {error}") from None
 
 
 def _table(name: str, values: Any) -> np.ndarray:

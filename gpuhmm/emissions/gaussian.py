@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpuhmm import fields
 from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.elementary import LOG2E
 from gpuhmm.backends.cpu.pointers import Pointer, State
@@ -13,7 +14,7 @@ from gpuhmm.backends.cpu.random import Stream
 from gpuhmm.backends.cpu.vectors import Vector, floats, fma, where
 from gpuhmm.backends.layout import Specialisation
 from gpuhmm.data.dataset import Dataset, Series
-from gpuhmm.emissions import scaling
+from gpuhmm.emissions import regression, scaling
 from gpuhmm.emissions.family import Encoded, PerColumn, Variable, by_column, check_per_column
 from gpuhmm.emissions.normal_prior import NORMAL_FIELDS, ROUNDING, NormalFamily, draw_mean, draw_precision
 from gpuhmm.errors import InputError
@@ -24,11 +25,13 @@ class Gaussian(NormalFamily):
     """variance ~ InvGamma(shape, scale), and mu ~ N(mean, variance / mean_weight) or else N(mean, mean_sd²).
 
     `scale` may be {"gamma": [shape, rate]}, to learn it. `resolution` is the step that the values were rounded to.
+    Over several columns the covariance is "full" (inverse Wishart, with these marginals) or "diagonal".
     """
 
     name = "gaussian"
     mean_weight: PerColumn = None
     mean_sd: PerColumn = None
+    covariance: str = "full"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,9 +39,17 @@ class Gaussian(NormalFamily):
         check_per_column("mean_sd", self.mean_sd)
         if self.mean_weight is not None and self.mean_sd is not None:
             raise InputError("give mean_weight or mean_sd, not both")
+        full = fields.choice("covariance", self.covariance, ("full", "diagonal")) == "full"
+        if full and np.size(self.mean_weight or 0) > 1:
+            raise InputError("with a full covariance, mean_weight is one number for all the columns")
+
+    def _is_full(self, columns: int) -> bool:
+        return self.covariance == "full" and columns > 1
 
     def specialise(self, dataset: Dataset) -> Specialisation:
         columns = len(dataset.columns)
+        if self._is_full(columns):
+            return regression.specialise(dataset, order=0)
         return Specialisation(
             __name__, "gaussian", columns, columns, NORMAL_FIELDS, 2 * columns, 3 * columns, 3 * columns
         )
@@ -46,6 +57,8 @@ class Gaussian(NormalFamily):
     def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
         scales = scaling.measure(series.values, ordered)
         prior = self.normal_prior(scales, self.mean_weight, self.mean_sd)
+        if self._is_full(len(dataset.columns)):
+            return regression.encode(series, scales, prior, 0, np.zeros(len(dataset.columns)))
         features, offset = (
             scaling.standardise(series.values, scales),
             scaling.log_offset(~np.isnan(series.values), scales),
@@ -54,6 +67,8 @@ class Gaussian(NormalFamily):
         return Encoded(features, features, prior.table, prior.shared, start, offset, prior.resolved)
 
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
+        if self._is_full(resolved["centre"].shape[1]):
+            return regression.decode(parameters, resolved, order=0)
         mean, precision = parameters[:, 0::2], parameters[:, 1::2]
         return by_column(
             mean=resolved["centre"] + resolved["spread"] * mean, sd=resolved["spread"] / np.sqrt(precision)

@@ -39,7 +39,7 @@ def philox(typing: Any, key_low: Any, key_high: Any, first: Any, second: Any, th
                 return builder.zext(broadcast(context, builder, value, kind, INTEGERS), wide)
             return context.cast(builder, value, kind, types.uint64)
 
-        # Words stay in 64 bits, with junk in the upper half, as narrowing a vector each round costs more than the round.
+        # Words stay in 64 bits, with junk in the upper half, as narrowing them costs more than a round.
         low, high, *words = map(widen, arguments, kinds)
         for _ in range(10):
             top, bottom = multiply(words[0], 0xD2511F53), multiply(words[2], 0xCD9E8D57)

@@ -36,10 +36,11 @@ class CpuWorkspace(Workspace):
     def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:
         offsets = np.empty(len(lengths) + 1, np.int64)
         self._tiles = share = 0
+        messages = not self.state["mixture"][0]
         for capacity, start, stop in blocks:
-            most_steps = TILE_MESSAGES // capacity if self.family.tiled and capacity <= TILE_STATES else 0
+            most_steps = TILE_MESSAGES // capacity if messages and self.family.tiled and capacity <= TILE_STATES else 0
             self._tiles, tiled_steps = _cut_tiles(lengths, start, stop, most_steps, offsets, self._tiles)
-            share = max(share, single.scratch_floats(self.family, capacity, int(lengths[start])))
+            share = max(share, single.scratch_floats(self.family, capacity, int(lengths[start]) * messages))
             share = max(share, tile.scratch_floats(self.family, capacity, tiled_steps) if tiled_steps else 0)
         offsets[self._tiles] = len(lengths)
         self.write("offsets", offsets[: self._tiles + 1])

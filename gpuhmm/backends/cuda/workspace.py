@@ -26,6 +26,12 @@ TEAMS = {
     Op.COMPACT: 32,
     Op.UPDATE_CONCENTRATIONS: 8,
     Op.DRAW_K: 8,
+    Op.ALLOCATE_POINTS: 128,
+    Op.DRAW_SLICES: 128,
+    Op.COUNT_STATES: 8,
+    Op.MAKE_STATES: 16,
+    Op.SCORE_PATHS: 32,
+    Op.UPDATE_HIERARCHY: 8,
 }
 
 
@@ -50,6 +56,8 @@ class CudaWorkspace(Workspace):
 
     def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:
         """The lanes of a warp interleave their messages, so each gets as much space as the longest of them."""
+        if self.state["mixture"][0]:  # it stores no messages
+            return
         self._blocks = blocks
         sizes = np.empty(len(lengths), np.int64)
         for capacity, start, stop in blocks:

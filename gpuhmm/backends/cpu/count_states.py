@@ -1,0 +1,16 @@
+"""Find how many states the slices need, so that the scheduler can make room before they are made."""
+
+from gpuhmm.backends.cpu.pointers import Pointer, State
+from gpuhmm.backends.cpu.sticks import log_kept, walk_row
+from gpuhmm.backends.layout import MAX_STATES
+
+
+def count_states(state: State, item: int, scratch: Pointer) -> None:
+    chain = state.chains[state.running[item]]
+    row, needed, log_tail = 0, chain.k_plus + 0, state.margins[chain.states + chain.k_plus].log_tail
+    while row <= needed <= MAX_STATES:
+        if row > chain.k_plus:
+            log_tail += log_kept(state, chain, row - 1)
+        needed = max(needed, walk_row(state, chain, row, log_tail, False)[0])
+        row += 1
+    state.sizes[state.running[item]] = chain.k = needed

@@ -1,0 +1,28 @@
+"""Draw each step's slice, uniformly below the probability of the move that the path makes there."""
+
+import numpy as np
+
+from gpuhmm.backends.cpu.pointers import Pointer, State, as_vectors
+from gpuhmm.backends.cpu.random import SLICE, stream_of, unit_floats, words
+from gpuhmm.backends.cpu.transposes import ramp
+from gpuhmm.backends.cpu.vectors import WIDTH
+from gpuhmm.backends.layout import PADDING
+
+RUN = 4 * WIDTH  # steps: block b of a run serves steps b, b + 16, b + 32 and b + 48, so that words need no shuffling
+
+
+def draw_slices(state: State, item: int, scratch: Pointer) -> None:
+    chain = state.chains[state.running[item]]
+    path, slices, rows = state.paths + chain.path, state.slices + chain.path, state.rows + chain.cells
+    previous, room, least = PADDING, chain.room, np.float32(1)
+    for first in range(0, chain.span, RUN):
+        random = words(stream_of(state, chain, SLICE), ramp() + first // 4, 0, 0)
+        for word in range(4):
+            as_vectors(scratch)[word] = unit_floats(random[word])
+        for position in range(first, min(first + RUN, chain.span)):
+            current = path[position]
+            if current >= 0:
+                slices[position] = level = scratch[position - first] * rows[(previous + 1) * room + current]
+                least = min(least, level)
+            previous = current
+    chain.least_slice = least

@@ -1,0 +1,132 @@
+"""Student-t emissions."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuhmm import fields
+from gpuhmm.backends.cpu.compiler import inlined, jitted
+from gpuhmm.backends.cpu.elementary import LOG2E, log2
+from gpuhmm.backends.cpu.pointers import Pointer, State
+from gpuhmm.backends.cpu.random import Stream, log_gamma
+from gpuhmm.backends.cpu.vectors import Vector, fma, where
+from gpuhmm.backends.layout import Specialisation
+from gpuhmm.data.dataset import Dataset, Series
+from gpuhmm.emissions import scaling
+from gpuhmm.emissions.family import Encoded, Variable, by_column, require_one_column
+from gpuhmm.emissions.normal_prior import MEAN_REACH, NORMAL_FIELDS, ROUNDING, NormalFamily, draw_mean, draw_precision
+from gpuhmm.errors import InputError
+
+DF, FIXED_PRECISION, PRIOR_FIELDS = range(NORMAL_FIELDS, NORMAL_FIELDS + 3)  # the precision is 0 where it is learned
+MAX_DF = 1000  # the float32 density's error grows with df
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudentT(NormalFamily):
+    """location ~ N(mean, mean_sd²). The scale is `fixed_scale`, or else its square ~ InvGamma(shape, scale).
+
+    df = 1 is the Cauchy.
+    """
+
+    name = "student_t"
+    df: float = 4.0
+    fixed_scale: float | None = None
+    mean_sd: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fields.number("df", self.df, 0.1, MAX_DF)
+        if self.mean_sd is not None:
+            fields.positive("mean_sd", self.mean_sd)
+        if self.fixed_scale is not None:
+            fields.positive("fixed_scale", self.fixed_scale)
+            if (self.shape, self.scale, self.resolution) != (NormalFamily.shape, None, None):
+                raise InputError(
+                    "shape, scale and resolution are for a learned scale, so they can't go with fixed_scale"
+                )
+
+    def specialise(self, dataset: Dataset) -> Specialisation:
+        require_one_column(self, dataset)
+        return Specialisation(__name__, "student_t", 1, 1, PRIOR_FIELDS, 2, 4, 4)
+
+    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
+        scales = scaling.measure(series.values, ordered)
+        if self.fixed_scale:
+            scales = scales._replace(resolution=np.zeros(1))
+        prior = self.normal_prior(scales, None, self.mean_sd or MEAN_REACH * scales.spread[0])
+        precision = (scales.spread[0] / self.fixed_scale) ** 2 if self.fixed_scale else 0.0
+        features, observed = scaling.standardise(series.values, scales), ~np.isnan(series.values)
+        beside_normal = math.lgamma((self.df + 1) / 2) - math.lgamma(self.df / 2) - 0.5 * math.log(self.df / 2)
+        return Encoded(
+            features=features,
+            positions=features,
+            prior=np.append(prior.table, [[self.df, precision]], axis=1),
+            shared=prior.shared,
+            parameters=np.array([0, precision or 1]),
+            log_offset=scaling.log_offset(observed, scales) + observed.sum() * beside_normal,
+            resolved=prior.resolved,
+        )
+
+    def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
+        location, precision, spread = parameters[:, :1], parameters[:, 1:], resolved["spread"]
+        return by_column(location=resolved["centre"] + spread * location, scale=spread / np.sqrt(precision))
+
+
+# A state has the parameters (location, precision), the coefficients (slope, intercept, peak, power) and the statistics
+# (count, and sums of w, w·y and w·y²), where each point's weight w is drawn afresh and makes it Gaussian.
+
+
+@inlined
+def log_density(state: State, coefficients: Pointer, observation: Pointer) -> Vector:
+    value = observation[0]
+    distance = fma(value, coefficients[0], coefficients[1])
+    density = coefficients[2] - coefficients[3] * log2(fma(distance, distance, 1))
+    return where(value == value, density, 0)
+
+
+@inlined
+def accumulate(
+    state: State,
+    statistics: Pointer,
+    observation: Pointer,
+    parameters: Pointer,
+    prior: Pointer,
+    stream: Stream,
+    position: int,
+) -> None:
+    value = np.float64(observation[0])
+    if value == value:
+        rate = 0.5 * (prior[DF] + parameters[1] * (value - parameters[0]) ** 2)
+        weight = math.exp(log_gamma(0.5 * (prior[DF] + 1), stream, position, 0)) / rate
+        statistics[0] += 1
+        statistics[1] += weight
+        statistics[2] += weight * value
+        statistics[3] += weight * value * value
+
+
+@jitted
+def draw(
+    state: State,
+    sums: Pointer,
+    prior: Pointer,
+    shared: Pointer,
+    parameters: Pointer,
+    coefficients: Pointer,
+    stream: Stream,
+    k: int,
+) -> None:
+    precision = prior[FIXED_PRECISION]
+    if precision == 0:
+        precision = draw_precision(sums[0], sums[1], sums[2], sums[3], parameters[0], prior, shared[0], stream, k, 0)
+    location = draw_mean(sums[1], sums[2], precision, prior, stream, k, 0)
+    parameters[0], parameters[1] = location, precision
+    slope = math.sqrt(precision / prior[DF])
+    coefficients[0], coefficients[1], coefficients[3] = slope, -slope * location, 0.5 * (prior[DF] + 1)
+    coefficients[2] = 0.5 * LOG2E * (math.log(precision) - prior[ROUNDING] * precision)
+
+
+@inlined
+def shared_term(state: State, parameters: Pointer, column: int) -> float:
+    return parameters[1]

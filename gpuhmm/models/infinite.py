@@ -1,0 +1,42 @@
+"""The infinite HMM, by beam sampling."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from gpuhmm import fields
+from gpuhmm.backends.ops import Op
+from gpuhmm.models.model import Model, Sampler
+from gpuhmm.models.priors import Concentration, concentration
+
+
+@dataclass(frozen=True)
+class InfiniteHMM(Model):
+    """The sticky HDP-HMM: β ~ GEM(gamma), and row j is a Dirichlet process on alpha·β + stickiness·[k = j]."""
+
+    kind = "infinite"
+    sliced = True
+    _: KW_ONLY
+    alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
+    gamma: float | fields.Form = field(default_factory=lambda: {"gamma": [2, 2]})
+    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.1]})
+
+    def concentrations(self) -> dict[str, Concentration]:
+        return {
+            "alpha": concentration("alpha", self.alpha),
+            "gamma": concentration("gamma", self.gamma),
+            "stickiness": concentration("stickiness", self.stickiness, 0),
+        }
+
+    def settings(self) -> dict[str, Any]:
+        return {"infinite": True}
+
+    def sweep(self, sampler: Sampler) -> None:
+        sampler.run(Op.UPDATE_HIERARCHY, Op.DRAW_ROWS)  # in this order, since the first integrates the rows out
+        sampler.run(Op.DRAW_SLICES, Op.COUNT_STATES)
+        sampler.regroup()
+        sampler.run(Op.MAKE_STATES, Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS)
+        sampler.run(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY)
+        if sampler.recording:
+            sampler.run(Op.SCORE_PATHS)
+            sampler.record()
+        sampler.run(Op.COMPACT)

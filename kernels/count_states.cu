@@ -1,0 +1,21 @@
+// Finds how many states the slices need, so that the scheduler can make room before they are made. A thread to a row.
+#include "sticks.cuh"
+#include "team.cuh"
+
+extern "C" __global__ void __launch_bounds__(THREADS) count_states(const State state, int items) {
+    const Team team;
+    if (team.item >= items) return;
+    Chain& chain = state.chains[state.running[team.item]];
+    int needed = chain.k_plus, broken = chain.k_plus;
+    double log_tail = state.margins[chain.states + chain.k_plus].log_tail;
+    for (int first = 0; first <= needed && needed <= MAX_STATES;) {
+        const int row = first + team.rank, known = needed;  // a row that isn't yet known to be needed must wait
+        if (row <= known) {
+            while (broken < row) log_tail += log_kept(state, chain, broken++);
+            needed = max(needed, walk_row(state, chain, row, log_tail, false).needed);
+        }
+        needed = team.reduce(needed, [](int left, int right) { return max(left, right); });
+        first = min(first + TEAM, known + 1);
+    }
+    if (team.rank == 0) state.sizes[state.running[team.item]] = chain.k = needed;
+}

@@ -1,0 +1,31 @@
+// Fills in the weights and rows of the states that `count_states` found were needed.
+#include "sticks.cuh"
+#include "team.cuh"
+
+extern "C" __global__ void __launch_bounds__(THREADS) make_states(const State state, int items) {
+    const Team team;
+    if (team.item >= items) return;
+    const Chain& chain = state.chains[state.running[team.item]];
+    Margin* margins = state.margins + chain.states;
+    const int old = chain.k_plus;
+    for (int k = old; k < chain.k && team.rank == 0; ++k) {
+        const double kept = log_kept(state, chain, k);
+        margins[k].log_weight = margins[k].log_tail + log(-expm1(kept));
+        margins[k + 1].log_tail = margins[k].log_tail + kept;
+    }
+    team.sync();
+    const Stream stream(state, chain, Purpose::ROWS);
+    for (int row = old + 1, k = team.rank;; k += TEAM) {  // a new row r is born with r cells
+        while (k >= row) k -= row++;
+        if (row > chain.k) break;
+        state.log_rows[chain.cells + row * chain.room + k] =
+            log_gamma(prior_count(state, chain, row, k), stream, cell_number(row, k), 0);
+    }
+    team.sync();
+    for (int row = team.rank; row <= chain.k; row += TEAM) {
+        const Index first = chain.cells + row * chain.room;
+        const Walk walk = walk_row(state, chain, row, margins[max(old, row)].log_tail, true);
+        for (int k = walk.needed; k < chain.k; ++k) state.rows[first + k] = 0;
+        if (row > old) normalise(state, first, row, -infinity(), walk.log_head);
+    }
+}

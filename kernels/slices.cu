@@ -1,0 +1,29 @@
+// Draws each step's slice, uniformly below the probability of the move that the path makes there.
+#include "random.cuh"
+#include "team.cuh"
+
+constexpr int WIDTH = 16;  // block b of a run of 64 steps serves steps b, b + 16, b + 32 and b + 48
+
+extern "C" __global__ void __launch_bounds__(THREADS) draw_slices(const State state, int items) {
+    const Team team;
+    if (team.item >= items) return;
+    Chain& chain = state.chains[state.running[team.item]];
+    const short* path = state.paths + chain.path;
+    const float* rows = state.rows + chain.cells;
+    float *slices = state.slices + chain.path, least = 1;
+    const Stream stream(state, chain, Purpose::SLICE);
+    const int span = chain.span, room = chain.room;
+    for (int block = team.rank; block / WIDTH * 4 * WIDTH < span; block += TEAM) {
+        const Words random = stream.words(block, 0);
+#pragma unroll
+        for (int word = 0; word < 4; ++word) {
+            const int position = (block / WIDTH * 4 + word) * WIDTH + block % WIDTH;
+            if (position >= span || path[position] < 0) continue;
+            const int previous = position ? path[position - 1] : PADDING;
+            const float level = unit_float(random[word]) * rows[(previous + 1) * room + path[position]];
+            slices[position] = level, least = fminf(least, level);
+        }
+    }
+    least = team.reduce(least, [](float left, float right) { return fminf(left, right); });
+    if (team.rank == 0) chain.least_slice = least;
+}
