@@ -60,8 +60,9 @@ def fit(
     if progress:
         say(f"Read {dataset.describe()}.")
         say(f"Fitting the {model.kind} model with {model.emission.name} emissions on {chosen.description}.")
-    with progress_bar(warmup + draws, progress) as on_sweep:
-        sampled = sample(chosen.open(family, model.sliced), Batch(members, chains, seed), model, settings, on_sweep)
+    workspace = chosen.open(family, model.sliced)
+    with workspace.active(), progress_bar(warmup + draws, progress) as on_sweep:
+        sampled = sample(workspace, Batch(members, chains, seed), model, settings, on_sweep)
     result = Fit(assemble(dataset, model, members, sampled, failures, config.describe(model, settings), chosen.name))
     for warning in result.warnings() if progress else ():
         say(warning)

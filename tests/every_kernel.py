@@ -29,7 +29,8 @@ def main():
         run(self, op)
 
     CudaWorkspace.run = run_and_redo
-    for name, family in FAMILIES.items():
+    for name in ("gaussian", "poisson", "categorical", "student_t", "full"):
+        family = FAMILIES[name]
         for model in models(family):
             data = ragged(name, lengths=(13, 1, 8, 4))
             gpuhmm.fit(data, model, chains=3, warmup=0, draws=3, backend="cuda", progress=False)

@@ -83,3 +83,15 @@ def test_more_chains_extend_a_run_and_the_seed_and_name_change_it():
     np.testing.assert_array_equal(fit({"a": values}, model, chains=9).posterior["alpha"][:4], first)
     assert (fit({"a": values}, model, seed=1).posterior["alpha"] != first).mean() > 0.9
     assert (fit({"b": values}, model).posterior["alpha"] != first).mean() > 0.9
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_series_whose_posterior_is_improper_fails_alone(columns):
+    """With a learned scale and no resolution, nothing keeps a variance from falling to 0."""
+    good = np.random.default_rng(0).normal(size=(200, columns))
+    data = {"good": good, "tied": np.full(200, 5.0) if columns == 1 else good[:, [0, 0]]}
+    fit = gpuhmm.fit(
+        data, TelescopingHMM(gpuhmm.Gaussian(scale={"gamma": [1, 1]})), warmup=200, draws=50, backend="cpu"
+    )
+    assert list(fit.failures) == ["tied"]
+    assert "resolution" in fit.failures["tied"]

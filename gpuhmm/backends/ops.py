@@ -5,6 +5,7 @@ state of `layout.py` and work on one chain, or one lane, at a time.
 """
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -95,6 +96,10 @@ class Workspace(ABC):
 
     def fetch(self, name: str, held: Any) -> np.ndarray:
         return self._download(held).view(ARRAYS[name])
+
+    def active(self) -> AbstractContextManager[Any]:
+        """The context in which to use the workspace."""
+        return nullcontext()
 
     def _bytes(self, name: str, start: int, stop: int) -> Any:
         size = ARRAYS[name].itemsize

@@ -12,6 +12,7 @@ from gpuhmm.backends.layout import Specialisation
 from gpuhmm.data.dataset import Dataset, Series
 from gpuhmm.errors import InputError
 
+LEAST_SHAPE = 0.05  # of a gamma prior; a vaguer one has mass at values that a double can't hold
 PerColumn = float | list[float] | None  # None is scaled to each series' data
 
 
@@ -72,7 +73,7 @@ def per_column(name: str, value: Any, default: Any, columns: int) -> np.ndarray:
 
 def check_shared(name: str, value: Any) -> None:
     if isinstance(value, Mapping):
-        fields.number(f"{name}'s shape", fields.form(name, value, {"gamma": ("shape", "rate")})[1][0], 0.05)
+        fields.number(f"{name}'s shape", fields.form(name, value, {"gamma": ("shape", "rate")})[1][0], LEAST_SHAPE)
     else:
         check_per_column(name, value)
 

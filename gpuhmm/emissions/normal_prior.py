@@ -12,6 +12,7 @@ from gpuhmm.backends.cpu.emissions import FIRST_OWN, SHAPE
 from gpuhmm.backends.cpu.pointers import Pointer
 from gpuhmm.backends.cpu.random import Stream, log_gamma, normal
 from gpuhmm.emissions.family import (
+    LEAST_SHAPE,
     Family,
     PerColumn,
     Variable,
@@ -43,7 +44,7 @@ class NormalFamily(Family):
 
     def __post_init__(self) -> None:
         check_per_column("mean", self.mean, -fields.MOST)
-        fields.positive("shape", self.shape)
+        fields.number("shape", self.shape, LEAST_SHAPE)
         check_shared("scale", self.scale)
         check_per_column("resolution", self.resolution, 0)
 

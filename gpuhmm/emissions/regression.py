@@ -27,7 +27,7 @@ from gpuhmm.errors import InputError
 
 LAG_WEIGHT, PRIOR_FIELDS = NORMAL_FIELDS, NORMAL_FIELDS + 1
 MAX_FEATURES = 256
-FARTHEST = 1e7  # times the noise: beyond this, W·v cancels to nothing in float32
+MOST_SQUARES = 1e13  # of the values over the noise: beyond this, rounding in Σ v·vᵀ would rival the prior's scale
 BASE_TWO = math.sqrt(0.5 * LOG2E)
 _WIDEST, _GAP_TERMS, _GAP_ROOM = MAX_FEATURES + 1, MAX_COLUMNS + 1, triangle(MAX_COLUMNS + 1)
 
@@ -37,8 +37,9 @@ def specialise(dataset: Dataset, order: int) -> Specialisation:
     features = columns * (order + 1)
     if features > MAX_FEATURES:
         raise InputError(f"columns × (order + 1) is {features:,}; the limit is {MAX_FEATURES}")
-    missing = np.isnan(dataset.values)
-    partial = (("PARTIAL_ROWS", int((missing.any(axis=1) != missing.all(axis=1)).any())),)
+    missing = np.isnan(dataset.values).sum(axis=1)
+    most = int(missing[missing < columns].max(initial=0))
+    partial = (("MOST_MISSING", min(1 << (most - 1).bit_length(), columns - 1) if most else 0),)
     size = columns * (features + 1)
     counts = columns, features, PRIOR_FIELDS, size + columns, size + 1, triangle(features + 1)
     return Specialisation(__name__, "regression", *counts, tiled=False, defines=partial)
@@ -47,10 +48,8 @@ def specialise(dataset: Dataset, order: int) -> Specialisation:
 def encode(series: Series, scales: scaling.Scales, prior: NormalPrior, order: int, lag_weight: np.ndarray) -> Encoded:
     """A step whose lags aren't all there, as at the start of a sequence, counts as missing."""
     standard = scaling.standardise(series.values, scales)
-    if np.nanmax(np.abs(standard) * scales.spread / scales.noise) > FARTHEST:
-        raise SeriesError(
-            f"a value is over {FARTHEST:g} times the noise from its median, too far for a full covariance"
-        )
+    if np.nansum((standard * scales.spread / scales.noise) ** 2, axis=0).max() > MOST_SQUARES:
+        raise SeriesError("some values are too far from the rest for a full covariance; if they mark gaps, empty them")
     columns, lengths = standard.shape[1], np.diff(series.starts, append=len(standard))
     features = np.hstack([*(np.roll(standard, lag, axis=0) for lag in range(1, order + 1)), standard])
     features[np.isnan(features[:, :-columns]).any(axis=1) | (ranges(0 * lengths, lengths) < order)] = np.nan

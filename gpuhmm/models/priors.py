@@ -8,8 +8,8 @@ from scipy.special import betaln, gammaln, logsumexp, xlog1py
 
 from gpuhmm import fields
 from gpuhmm.backends.layout import MAX_STATES
+from gpuhmm.emissions.family import LEAST_SHAPE
 
-LEAST_POWER = 0.05  # a vaguer prior has mass at values that a double can't hold
 K_FORMS = {
     "bnb": ("r", "a", "b"),
     "poisson": ("rate",),
@@ -29,9 +29,9 @@ def concentration(name: str, value: Any, least: float = fields.LEAST_POSITIVE) -
         return Concentration(fields.number(name, value, least, 1e12))
     form, (first, second) = fields.form(name, value, {"gamma": ("shape", "rate"), "f": ("d1", "d2")})
     if form == "gamma":
-        shape = fields.number(f"{name}'s shape", first, LEAST_POWER)
+        shape = fields.number(f"{name}'s shape", first, LEAST_SHAPE)
         return Concentration(fields.number(f"{name}'s prior mean", shape / second, 1e-12, 1e12), (shape, second, 0, 0))
-    fields.number(f"{name}'s degrees of freedom", min(first, second), 2 * LEAST_POWER)
+    fields.number(f"{name}'s degrees of freedom", min(first, second), 2 * LEAST_SHAPE)
     return Concentration(1.0, (first / 2, 0, (first + second) / 2, first / second))
 
 

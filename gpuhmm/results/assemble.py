@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gpuhmm import __version__
-from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.emissions import Categorical
 from gpuhmm.emissions.family import Variable
@@ -14,9 +13,8 @@ from gpuhmm.engine.batch import Member
 from gpuhmm.engine.run import Draws
 from gpuhmm.engine.snapshots import Unpadded
 from gpuhmm.models import Model
+from gpuhmm.results.breakdown import breakdowns
 from gpuhmm.results.file import FORMAT_VERSION, Group, Tree
-
-OVERFLOW = f"the slices needed more than {MAX_STATES:,} states; lower gamma, or give it a tighter prior"
 
 
 def assemble(
@@ -28,10 +26,11 @@ def assemble(
     config: dict[str, Any],
     backend: str,
 ) -> Tree:
-    failures = failures | {members[member].index: OVERFLOW for member in draws.overflowed}
+    broken = breakdowns(model.emission, members, draws)
+    failures = failures | {members[member].index: reason for member, reason in broken.items()}
     priors = _priors(len(dataset.names), members)
     groups = {
-        "posterior": _posterior(len(dataset.names), model, members, draws),
+        "posterior": _posterior(len(dataset.names), model, members, draws, list(failures)),
         "observed_data": {
             "value": Variable(("step", "column"), dataset.values),
             "time": Variable(("step",), dataset.times),
@@ -63,7 +62,7 @@ def _labels(dimension: str, labels: Any) -> Variable:
     return Variable((dimension,), np.array(labels, object))
 
 
-def _posterior(series_count: int, model: Model, members: list[Member], draws: Draws) -> Group:
+def _posterior(series_count: int, model: Model, members: list[Member], draws: Draws, failed: list[int]) -> Group:
     """A failed series has 0 states, and NaN for the rest."""
     draw_count, _, chains = draws.trace.shape
     places = np.array([member.index for member in members])
@@ -72,10 +71,10 @@ def _posterior(series_count: int, model: Model, members: list[Member], draws: Dr
         values, blank = draws.trace[name].transpose(2, 0, 1), 0 if name in ("k_plus", "k") else np.nan
         if name == "log_likelihood":
             values = values + np.array([member.encoded.log_offset for member in members])
-        if len(members) < series_count or draws.overflowed:
+        if failed:
             fitted, values = values, np.full((chains, draw_count, series_count), blank, values.dtype)
             values[..., places] = fitted
-            values[..., places[list(draws.overflowed)]] = blank
+            values[..., failed] = blank
         group[name] = Variable(("chain", "draw", "series"), np.ascontiguousarray(values))
     return group
 

@@ -1,12 +1,13 @@
 // Gaussian regression on a constant and lags, with a full covariance. gpuhmm/emissions/regression.py gives the layouts.
 //
-// Integrating out a row's missing cells takes local memory, so it is compiled only where the data has PARTIAL_ROWS.
+// Integrating out a row's missing cells takes local memory, which is sized by the data's MOST_MISSING in such a row.
 #pragma once
 #include "families/normal_prior.cuh"
 #include "triangular.cuh"
 
 enum { LAG_WEIGHT = NORMAL_FIELDS };
 constexpr int WIDTH = FEATURE_COUNT + 1, REGRESSORS = WIDTH - COLUMNS;
+constexpr bool PARTIAL_ROWS = MOST_MISSING > 0;
 constexpr double BASE_TWO = 0.8493218002880191;  // the square root of LOG2E / 2
 
 __device__ inline int count_missing(const float* observation) {
@@ -19,7 +20,7 @@ __device__ inline int count_missing(const float* observation) {
 // |W·v|² as a quadratic in the missing cells, factored: see `cholesky`.
 template <class Real>
 __device__ void factor_gap(const Real* whitening, const float* observation, int missing, double* factor) {
-    double terms[COLUMNS];
+    double terms[MOST_MISSING + 1];
     for (int index = 0; index < triangle(missing + 1); ++index) factor[index] = 0;
 #pragma unroll 1
     for (int column = 0; column < COLUMNS; ++column) {
@@ -37,7 +38,7 @@ __device__ void factor_gap(const Real* whitening, const float* observation, int 
 }
 
 inline __device__ __noinline__ float marginal_density(const float* coefficients, const float* observation, int missing) {
-    double factor[triangle(COLUMNS)];
+    double factor[triangle(MOST_MISSING + 1)];
     factor_gap(coefficients, observation, missing, factor);
     double marginal = coefficients[COLUMNS * WIDTH] - factor[triangle(missing + 1) - 1];
     for (int i = 0; i < missing; ++i) marginal -= log2(factor[triangle(i) + i] / BASE_TWO);
@@ -65,7 +66,7 @@ __device__ inline void accumulate(double* statistics, Share share, const float* 
                                   const double*, Stream stream, int position) {
     const int missing = count_missing(observation);
     if (missing == COLUMNS) return;
-    double factor[PARTIAL_ROWS ? triangle(COLUMNS) : 1], filled[PARTIAL_ROWS ? COLUMNS : 1];
+    double factor[triangle(MOST_MISSING + 1)], filled[PARTIAL_ROWS ? COLUMNS : 1];
     if (PARTIAL_ROWS && missing) {
         double* drawn = factor + triangle(missing);
         factor_gap(parameters, observation, missing, factor);

@@ -6,6 +6,7 @@ import os
 import subprocess
 import weakref
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -116,7 +117,7 @@ def build(code):
 
 
 class _Stream:
-    null = None
+    null = nullcontext()
 
 
 cuda = SimpleNamespace(

@@ -1,5 +1,6 @@
 """The GPU's arrays, and the shape of each launch."""
 
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -76,7 +77,7 @@ class CudaWorkspace(Workspace):
         else:
             items = self.lane_count if op in PER_LANE else self.chain_count
             grid = -(-items * TEAMS[op] // THREADS)
-            self._kernel(op)((grid,), (THREADS,), (self.state, np.int32(items)), stream=self._cupy.cuda.Stream.null)
+            self._kernel(op)((grid,), (THREADS,), (self.state, np.int32(items)))
 
     def wait(self) -> None:
         self._cupy.cuda.runtime.deviceSynchronize()
@@ -97,6 +98,10 @@ class CudaWorkspace(Workspace):
                 self._cupy, self._cupy.cuda.runtime.getDevice(), code, op.name.lower()
             )
         return self._kernels[op, capacity]
+
+    def active(self) -> AbstractContextManager[Any]:
+        """CuPy copies and allocates on the current stream, which must be the one that the kernels are on."""
+        return self._cupy.cuda.Stream.null
 
     def _allocate(self, size: int) -> Any:
         return self._cupy.empty(size, np.uint8)
