@@ -31,9 +31,8 @@ def main() -> None:
     fit = run(folder, "galaxy")
     for name, published in GALAXY.items():
         found = fit.distribution(name).iloc[0].loc[3:10].to_numpy()
-        print(
-            f"galaxy p({name} = 3..10): {found.round(3)}; largest gap {np.abs(found - published).max():.3f} (0.015 allowed)"
-        )
+        gap = np.abs(found - published).max()
+        print(f"galaxy p({name} = 3..10): {found.round(3)}; largest gap {gap:.3f} (0.015 allowed)")
     fit = run(folder, "eye_tracking")
     k_plus, k, [row] = fit.posterior["k_plus"], fit.posterior["k"], fit.summary().itertuples()
     print(f"eye tracking K+: mode {row.k_plus_mode} with {row.k_plus_prob:.3f} (published 5 with 0.26)")

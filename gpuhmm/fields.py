@@ -36,6 +36,12 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
+def switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return value
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(options)}, not {value!r}")

@@ -35,6 +35,7 @@ __device__ inline int pick(const Group& group, Four weights, float level, float&
 // Returns the sum of the last step's messages.
 __device__ inline float sample_back(const State& state, const Group& group, SharedMatrix& columns) {
     // The column is chosen by the drawn state, which registers don't allow.
+#pragma unroll 4
     for (int k = 0; k <= CAPACITY; ++k)
 #pragma unroll
         for (int i = 0; i < 4; ++i) {  // the extra column, of ones, follows the last step
@@ -63,7 +64,7 @@ __device__ inline float sample_back(const State& state, const Group& group, Shar
             const Four column = columns[following][threadIdx.x], message = messages.step[offset];
             Four weights;
 #pragma unroll
-            for (int i = 0; i < 4; ++i) weights[i] = carry(0, message[i], column[i], following_level);
+            for (int i = 0; i < 4; ++i) weights[i] = carry(state, 0, message[i], column[i], following_level);
             float total;
             const int picked = pick(group, weights, unit_float(random[offset]), total);
             if (step == group.length - 1) last_total = total;

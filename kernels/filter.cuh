@@ -7,7 +7,7 @@
 using Observations = Held<4 * FEATURE_COUNT, FEATURE_COUNT <= 3>;
 using Coefficients = Held<COEFFICIENT_COUNT, COEFFICIENT_COUNT <= 4>;
 
-constexpr int REGISTER_ROWS = CAPACITY <= 16 ? CAPACITY : 12;  // more of the 32 would spill
+constexpr int REGISTER_ROWS = 16;  // all 32 would spill
 
 __device__ inline Scaling filter(const State& state, const Group& group, SharedMatrix& later_rows) {
     Four moves[REGISTER_ROWS];
@@ -18,8 +18,9 @@ __device__ inline Scaling filter(const State& state, const Group& group, SharedM
         const int k = group.own + i;
         start[i] = group.probability(state, 0, k);
 #pragma unroll
-        for (int j = 0; j < CAPACITY; ++j)
-            (j < REGISTER_ROWS ? moves[j] : later_rows[j][threadIdx.x])[i] = group.probability(state, j + 1, k);
+        for (int j = 0; j < CAPACITY && j < REGISTER_ROWS; ++j) moves[j][i] = group.probability(state, j + 1, k);
+#pragma unroll 1
+        for (int j = REGISTER_ROWS; j < CAPACITY; ++j) later_rows[j][threadIdx.x][i] = group.probability(state, j + 1, k);
         // Padding repeats state 0, so that it never changes the largest density.
         coefficients[i].load(state.coefficients + (group.chain.states + (k < group.states ? k : 0)) * COEFFICIENT_COUNT);
     }
@@ -46,12 +47,12 @@ __device__ inline Scaling filter(const State& state, const Group& group, SharedM
                 const float previous = group.from_rank(message[j % 4], j / 4);
                 const Four row = j < REGISTER_ROWS ? moves[j] : later_rows[j][threadIdx.x];
 #pragma unroll
-                for (int i = 0; i < 4; ++i) predicted[i] = carry(predicted[i], previous, row[i], levels[offset]);
+                for (int i = 0; i < 4; ++i) predicted[i] = carry(state, predicted[i], previous, row[i], levels[offset]);
             }
             float shift = -infinity(), top = 1;
 #pragma unroll
             for (int i = 0; i < 4; ++i) {
-                if (step == 0) predicted[i] = carry(0, 1, start[i], levels[0]);
+                if (step == 0) predicted[i] = carry(state, 0, 1, start[i], levels[0]);
                 density[i] = log_density(coefficients[i].data(), observations.data() + offset * FEATURE_COUNT);
                 shift = fmaxf(shift, density[i]);
             }

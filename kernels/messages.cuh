@@ -14,9 +14,10 @@ __device__ inline float next_message(float predicted, float relative_density, in
 // Powers of two rescale without rounding.
 __device__ inline int rescaling_power(float top) { return TOP_POWER + 127 - (__float_as_int(top) >> 23); }
 
-// Adds one predecessor's share to a prediction. Under slices, all that counts is whether the move is open.
-__device__ inline float carry(float total, float message, float probability, float level) {
-    return SLICED ? (probability > level ? total + message : total) : fmaf(message, probability, total);
+// Adds one predecessor's share to a prediction. Under slices a move is shut, or else weighs at least the ceiling.
+__device__ inline float carry(const State& state, float total, float message, float probability, float level) {
+    if (!SLICED) return fmaf(message, probability, total);
+    return probability > level ? fmaf(message, fmaxf(probability, state.slice_ceiling), total) : total;
 }
 
 // Whether a drawn state owed its place to the floor, which makes up 1 of its message.

@@ -17,6 +17,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) move_chains(const State st
         state.margins[slot.states + index] = state.margins[chain.states + index];
     for (int index = team.rank; index < size * count; index += TEAM)
         state.parameters[slot.states * count + index] = state.parameters[chain.states * count + index];
+    for (int index = team.rank, width = state.statistic_count; index < size * width; index += TEAM)
+        state.statistics[slot.states * width + index] = state.statistics[chain.states * width + index];
     team.sync();
     if (team.rank == 0) chain.cells = slot.cells, chain.states = slot.states, chain.room = slot.room;
 }

@@ -22,10 +22,10 @@ struct Wide {
 
     __device__ float predict(int step, int k) const {
         const float *column = state.rows + chain.cells + k, open_above = level(step);
-        if (step == 0) return carry(0, 1, column[0], open_above);
+        if (step == 0) return carry(state, 0, 1, column[0], open_above);
         float total = 0;
 #pragma unroll 4
-        for (int j = 0; j < states; ++j) total = carry(total, current[j], column[(j + 1) * room], open_above);
+        for (int j = 0; j < states; ++j) total = carry(state, total, current[j], column[(j + 1) * room], open_above);
         return total;
     }
 
@@ -72,7 +72,7 @@ struct Wide {
             const float* column = state.rows + chain.cells + room + following;
             __syncthreads();
             for (int j = threadIdx.x; j < states; j += blockDim.x)
-                work[j] = following < 0 ? stored[j] : carry(0, stored[j], column[j * room], level(step + 1));
+                work[j] = following < 0 ? stored[j] : carry(state, 0, stored[j], column[j * room], level(step + 1));
             __syncthreads();
             const int position = lane.start + step;
             int passed;

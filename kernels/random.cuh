@@ -4,7 +4,7 @@
 
 enum class Purpose {
     START, PATH, PHANTOM, REDO, ROWS, EMISSION, AUGMENT, SHARED, ALPHA, STICKINESS, GAMMA, K,
-    SLICE, STICK, SPLIT, TABLES, WEIGHTS,
+    SLICE, STICK, SPLIT, TABLES, WEIGHTS, MOVE, WALK, SHARE,
 };
 
 struct Words {
@@ -33,8 +33,8 @@ struct Stream {
     }
 
     // A path's word for one step: four steps share a block.
-    __device__ unsigned step_word(int position) const {
-        const Words block = words(position / 4, 0);
+    __device__ unsigned step_word(int position, int second = 0) const {
+        const Words block = words(position / 4, second);
         return position & 2 ? (position & 1 ? block[3] : block[2]) : (position & 1 ? block[1] : block[0]);
     }
 };

@@ -4,8 +4,9 @@
 
 __device__ double log_move(const State& state, const Chain& chain, int row, int k, int position) {
     const Index cell = chain.cells + row * chain.room + k;
-    if (state.infinite) return state.rows[cell] > state.slices[chain.path + position] ? 0 : -infinity();
-    return state.log_rows[cell];
+    if (!state.infinite) return state.log_rows[cell];
+    const bool is_open = state.rows[cell] > state.slices[chain.path + position];
+    return is_open ? log(double(fmaxf(state.rows[cell], state.slice_ceiling))) : -infinity();
 }
 
 template <class Term>

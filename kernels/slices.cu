@@ -1,4 +1,4 @@
-// Draws each step's slice, uniformly below the probability of the move that the path makes there.
+// Draws each step's slice, uniformly below the probability of the move that the path makes there, and the ceiling.
 #include "random.cuh"
 #include "team.cuh"
 
@@ -20,7 +20,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_slices(const State st
             const int position = (block / WIDTH * 4 + word) * WIDTH + block % WIDTH;
             if (position >= span || path[position] < 0) continue;
             const int previous = position ? path[position - 1] : PADDING;
-            const float level = unit_float(random[word]) * rows[(previous + 1) * room + path[position]];
+            const float top = fminf(rows[(previous + 1) * room + path[position]], state.slice_ceiling);
+            const float level = unit_float(random[word]) * top;
             slices[position] = level, least = fminf(least, level);
         }
     }

@@ -8,7 +8,7 @@ constexpr short PADDING = -1;
 
 struct Chain {
     Index key, values, path, cells, states;
-    int room, span, series, first_lane, lanes, k, k_plus;
+    int room, span, number, series, collapsible, first_lane, lanes, k, k_plus;
     float least_slice;
     double alpha, stickiness, gamma;
 };
@@ -23,7 +23,7 @@ struct Slot {
 };
 
 struct Margin {
-    double log_weight, log_tail, log_rest;
+    double log_weight, log_tail, log_rest, log_marginal;
     int departures, occupancy, label;
 };
 
@@ -62,8 +62,9 @@ struct State {
     const double* k_tails;
     Draw* trace;
     Hyperprior alpha_prior, stickiness_prior, gamma_prior;
-    double initial;
+    double initial, split_share;
     Index trace_start;
-    int sweep, k_max, dynamic, mixture, infinite;
+    float slice_ceiling;
+    int sweep, k_max, attempts, dynamic, mixture, infinite;
     int columns, feature_count, prior_count, parameter_count, coefficient_count, statistic_count;
 };

@@ -29,7 +29,7 @@ def main():
         run(self, op)
 
     CudaWorkspace.run = run_and_redo
-    for name in ("gaussian", "poisson", "categorical", "student_t", "full"):
+    for name in ("gaussian", "poisson", "categorical", "student_t", "autoregressive"):
         family = FAMILIES[name]
         for model in models(family):
             data = ragged(name, lengths=(13, 1, 8, 4))

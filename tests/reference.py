@@ -88,6 +88,7 @@ def redraw_lanes(rig, redone):
             words = [philox(key, (position // 4, 0, sweep, PATH << 24))[position % 4] for position in positions]
         log_moves = [log_rows[cells]] * len(values)
         if rig.model.sliced:
+            rows, ceiling = rig["rows"][cells], rig.workspace.state["slice_ceiling"]
             levels = rig["slices"][chain["path"] + np.array(positions)]
-            log_moves = np.where(rig["rows"][cells] > levels[:, None, None], 0, -np.inf)
+            log_moves = np.where(rows > levels[:, None, None], np.log(np.maximum(rows, ceiling), dtype=float), -np.inf)
         yield sample_path(log_moves, densities, (np.array(words) + 0.5) / 2**32)

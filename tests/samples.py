@@ -33,6 +33,7 @@ def ragged(family="gaussian", lengths=(37, 1, 16, 23, 2, 70, 8), seed=0, states=
             values = path[:, None] * [3, -1, 0] + random.normal(size=(length, 3)) @ [[1, 1, 0], [0, 0.5, 0], [0, 1, 2]]
         else:
             values = 3.0 * path + random.normal(size=length)
-        values[3:][random.random(values[3:].shape) < 0.1] = np.nan
+        whole_rows = index % 2  # or else single cells
+        values[3:][random.random(values[3:].shape[: 1 if whole_rows else 2]) < 0.1] = np.nan
         data[f"s{index}"] = values
     return data

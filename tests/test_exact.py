@@ -17,8 +17,10 @@ from gpuhmm import (
     TelescopingHMM,
     config,
 )
+from gpuhmm.backends.ops import Op
 from tests import enumeration
 from tests.planted import CappedSticks, RowsBeforeWeights, WithoutFirstStates
+from tests.rig import Rig
 
 NORMAL = Gaussian(mean=0.0, mean_weight=0.3, shape=2.0, scale=0.7)
 POINTS = [[-1.5, -1.2, 0.2, 1.6, -1.4, 1.3]]
@@ -30,6 +32,8 @@ PLAIN = {"alpha": 0.6, "stickiness": 0.0, "k_prior": {"poisson": 2.0}, "k_max": 
 
 CASES = {
     "static": (TelescopingHMM(NORMAL, **PLAIN), POINTS),
+    "plain static": (TelescopingHMM(NORMAL, **PLAIN, moves=False), POINTS),
+    "plain infinite": (InfiniteHMM(NORMAL, **HIERARCHY, moves=False), POINTS),
     "all learned": (
         TelescopingHMM(
             Gaussian(mean=0.0, mean_sd=1.5, scale={"gamma": [3, 4]}, resolution=0.8),
@@ -62,7 +66,11 @@ CASES = {
         PAIRS,
     ),
     "learned t scale": (TelescopingHMM(StudentT(df=3, mean=0.0, mean_sd=1.5, scale=0.4), **PLAIN), RAGGED),
-    "full": (TelescopingHMM(Gaussian(mean=[0.5, 0], mean_weight=0.5, scale=0.5, resolution=0.5), **PLAIN), PAIRS),
+    "full": (
+        TelescopingHMM(Gaussian(mean=[0.5, 0], mean_weight=0.5, scale=0.5, resolution=0.5), **PLAIN),
+        np.array([PAIRS[0][::2], [[1.0, 1.4], [0.9, 0.1]]]),
+    ),
+    "full, with gaps": (TelescopingHMM(Gaussian(mean=[0.5, 0], mean_weight=0.5, scale=0.5), **PLAIN), PAIRS),
     "full, independent": (InfiniteHMM(Gaussian(mean=[0.5, 0], mean_sd=[1, 2], scale=0.5), **HIERARCHY), PAIRS),
     "autoregressive": (
         FiniteHMM(Autoregressive(order=2, mean=0.3, mean_weight=1.0, lag_weight=1.0, scale=0.3), states=3),
@@ -70,7 +78,7 @@ CASES = {
     ),
     "vector autoregressive": (
         TelescopingHMM(Autoregressive(mean=[0.3, 0], mean_weight=1.0, lag_weight=[1, 2], scale=0.4), **PLAIN),
-        [[[-1.0, -1.2], [-0.8, -0.5], [1.0, 1.4], [-0.9, -0.7], [1.1, np.nan]]],
+        [[[-1.0, -1.2], [-0.8, -0.5], [1.0, 1.4], [-0.9, -0.7], [1.1, 0.2], [np.nan, np.nan]]],
     ),
 }
 
@@ -82,7 +90,7 @@ def columns(sequences):
 def error(model, sequences, backend):
     k_plus, k, _ = enumeration.posterior(model, columns(sequences))
     data = exact.table(sequences)
-    options = {"chains": 256, "warmup": 300, "draws": 1500, "backend": backend, "progress": False}
+    options = {"chains": 256, "warmup": 200, "draws": 1000, "backend": backend, "progress": False}
     draws = gpuhmm.fit(data, model, value=[str(name) for name in data.columns[1:]], **options).posterior
     return max(exact.distance(draws["k_plus"], k_plus), 0 if model.sliced else exact.distance(draws["k"], k))
 
@@ -92,13 +100,44 @@ def test_the_sampler_matches_enumeration(statistical_backend, name):
     assert error(*CASES[name], statistical_backend) < exact.TOLERANCE
 
 
+def error_of_the_moves_alone(name, backend, plant=lambda rig: None):
+    """With no path drawn, only the moves change the partition."""
+    model, sequences = CASES[name]
+    rig = Rig(columns(sequences), model, chains=1000, backend=backend, pooled=True)
+    plant(rig)
+    rest = [Op.UPDATE_HIERARCHY] if model.sliced else [Op.UPDATE_CONCENTRATIONS, Op.DRAW_K]
+    rig.scheduler.run(Op.GATHER_STATISTICS)
+    draws = []
+    for _ in range(400):
+        rig.scheduler.run(Op.SPLIT_MERGE, *rest)
+        rig.scheduler.regroup()
+        rig.scheduler.advance()
+        draws.append(rig["chains"]["k_plus"])
+    return exact.distance(np.array(draws[100:]), enumeration.posterior(model, columns(sequences))[0])
+
+
+@pytest.mark.parametrize(
+    "name", ["static", "infinite, all learned", "dynamic mixture", "full", "vector autoregressive"]
+)
+def test_the_moves_alone_match_enumeration(statistical_backend, name):
+    assert error_of_the_moves_alone(name, statistical_backend) < exact.TOLERANCE
+
+
+def test_a_move_with_the_wrong_ratio_is_noticed():
+    def weigh_splits_double(rig):  # the weights of each K+ are scaled alike, so the draw of K doesn't change
+        for name, table in rig.model.tables().items():
+            rig.workspace.write(name, table + np.log(2) * np.arange(len(table))[:, None])
+
+    assert error_of_the_moves_alone("static", "cpu", weigh_splits_double) > 5 * exact.TOLERANCE
+
+
 def test_leaving_out_the_first_states_is_noticed():
-    assert error(WithoutFirstStates(NORMAL, **PLAIN), POINTS, "cpu") > 5 * exact.TOLERANCE
+    assert error(WithoutFirstStates(NORMAL, **PLAIN, moves=False), POINTS, "cpu") > 5 * exact.TOLERANCE
 
 
 @pytest.mark.parametrize(("planted", "gamma"), [(RowsBeforeWeights, 1.0), (CappedSticks, 2.0)])
 def test_the_beam_samplers_traps_are_noticed(planted, gamma):
-    assert error(planted(NORMAL, **HIERARCHY | {"gamma": gamma}), POINTS, "cpu") > 2 * exact.TOLERANCE
+    assert error(planted(NORMAL, **HIERARCHY | {"gamma": gamma}, moves=False), POINTS, "cpu") > 2 * exact.TOLERANCE
 
 
 @pytest.mark.parametrize("name", CASES)

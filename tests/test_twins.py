@@ -24,7 +24,7 @@ def run_twins(device, data, model, sweeps, **options):
 def test_telescoping_sweeps(device, family, weights):
     model = TelescopingHMM(FAMILIES[family], weights=weights, k_prior={"poisson": 7}, alpha={"f": [6, 3]})
     twins = run_twins(device, ragged(family), model, sweeps=4, chains=4)
-    assert {Op.MOVE_CHAINS, Op.DRAW_K, Op.RECORD} <= twins.seen
+    assert {Op.DRAW_K, Op.RECORD} <= twins.seen
     assert {4, 8, 16} <= twins.capacities_seen
 
 
@@ -55,6 +55,21 @@ def test_each_capacity(device, family, states, capacity):
 def test_wide_capacities(device, states, capacity):
     twins = run_twins(device, ragged(lengths=(9, 2)), FiniteHMM(states=states), sweeps=1, pooled=True)
     assert twins.capacities_seen == {capacity}
+
+
+@pytest.mark.parametrize("family", ["gaussian", "autoregressive"])
+@pytest.mark.parametrize("model", [TelescopingHMM, InfiniteHMM, Mixture])
+def test_moves_over_several_sequences(device, model, family):
+    rig = Rig(
+        ragged(family, lengths=(3, 70))["s1"].reshape(2, 35, -1).tolist(),
+        model(FAMILIES[family]),
+        16,
+        partial(Twins, device),
+        True,
+    )
+    before = rig["chains"]["k_plus"]
+    rig.scheduler.run(Op.GATHER_STATISTICS, Op.SPLIT_MERGE)
+    assert {-1, 1} <= set(np.sign(rig["chains"]["k_plus"] - before))
 
 
 def test_a_whole_sweep_gives_the_cpu_path(device):

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 MAX_STATES = 1024
+MOST_ATTEMPTS = 10  # to split or merge, in a sweep
+SPARE_STATES = MOST_ATTEMPTS + 5  # room that the moves need beyond K: for each to split, and for their working
 STRIDE = 4  # sequences start on multiples of this, so that one Philox block and one load serve four steps
 PADDING = -1  # the path's value between sequences; there is always at least one such step
 
@@ -22,7 +24,9 @@ CHAIN = _struct(
     states="i8",  # its first entry in the per-state arrays, which have room + 1 entries
     room="i4",
     span="i4",  # steps, padding included
+    number="i4",  # its place in `chains`
     series="i4",
+    collapsible="i4",  # whether its emissions' parameters can be integrated out
     first_lane="i4",
     lanes="i4",
     k="i4",
@@ -38,6 +42,7 @@ MARGIN = _struct(
     log_weight="f8",  # β of state i
     log_tail="f8",  # β of all states from i on; set from K+ up
     log_rest="f8",  # what row i leaves for the states not made
+    log_marginal="f8",  # the likelihood of state i's points, with its parameters integrated out
     departures="i4",  # total count of row i
     occupancy="i4",  # time points in state i
     label="i4",  # where compaction sends state i
@@ -79,9 +84,12 @@ STATE = _struct(
     stickiness_prior=HYPERPRIOR,
     gamma_prior=HYPERPRIOR,
     initial="f8",
+    split_share="f8",  # of the attempts to split or merge
     trace_start="i8",  # this sweep's first entry in `trace`
+    slice_ceiling="f4",  # slices lie below this, and a move that is likelier keeps its own weight
     sweep="i4",
     k_max="i4",
+    attempts="i4",
     dynamic="i4",
     mixture="i4",
     infinite="i4",

@@ -34,10 +34,11 @@ class Op(Enum):
     MAKE_STATES = "make_states"
     SCORE_PATHS = "score"
     UPDATE_HIERARCHY = "hierarchy"
+    SPLIT_MERGE = "split_merge"
 
 
 PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
-PER_FAMILY = PER_LANE | {Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS}  # compiled once for each specialisation
+PER_FAMILY = PER_LANE | {Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.SPLIT_MERGE}  # compiled for each family
 
 
 class Block(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from gpuhmm import fields
 from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.elementary import LOG2E
+from gpuhmm.backends.cpu.emissions import SHAPE
 from gpuhmm.backends.cpu.pointers import Pointer, State
 from gpuhmm.backends.cpu.random import Stream
 from gpuhmm.backends.cpu.vectors import Vector, floats, fma, where
@@ -16,7 +17,15 @@ from gpuhmm.backends.layout import Specialisation
 from gpuhmm.data.dataset import Dataset, Series
 from gpuhmm.emissions import regression, scaling
 from gpuhmm.emissions.family import Encoded, PerColumn, Variable, by_column, check_per_column
-from gpuhmm.emissions.normal_prior import NORMAL_FIELDS, ROUNDING, NormalFamily, draw_mean, draw_precision
+from gpuhmm.emissions.normal_prior import (
+    MEAN,
+    MEAN_WEIGHT,
+    NORMAL_FIELDS,
+    ROUNDING,
+    NormalFamily,
+    draw_mean,
+    draw_precision,
+)
 from gpuhmm.errors import InputError
 
 
@@ -64,7 +73,16 @@ class Gaussian(NormalFamily):
             scaling.log_offset(~np.isnan(series.values), scales),
         )
         start = np.tile([0.0, 1.0], len(dataset.columns))
-        return Encoded(features, features, prior.table, prior.shared, start, offset, prior.resolved)
+        return Encoded(
+            features,
+            features,
+            prior.table,
+            prior.shared,
+            start,
+            offset,
+            prior.resolved,
+            collapsible=self.mean_sd is None,
+        )
 
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
         if self._is_full(resolved["centre"].shape[1]):
@@ -76,7 +94,7 @@ class Gaussian(NormalFamily):
 
 
 # For each column a state has the parameters (mean, precision), the coefficients (slope, intercept, peak) and the
-# statistics (count, sum, sum of squares).
+# statistics (count, sum, sum of squares). Its predictor is a Student-t's (centre, curvature, power, peak).
 
 
 @inlined
@@ -132,3 +150,29 @@ def draw(
 @inlined
 def shared_term(state: State, parameters: Pointer, column: int) -> float:
     return parameters[2 * column + 1]
+
+
+@jitted
+def summarise(state: State, statistics: Pointer, priors: Pointer, shared: Pointer, predictor: Pointer) -> float:
+    total = 0.0
+    for column in range(state.columns):
+        sums, own, prior = statistics + 3 * column, predictor + 4 * column, priors + column * state.prior_count
+        weight, shape = prior[MEAN_WEIGHT] + sums[0], prior[SHAPE] + 0.5 * sums[0]
+        mean = sums[1] / max(sums[0], 1.0)
+        squares = max(sums[2] - mean * sums[1], 0.0) + prior[MEAN_WEIGHT] * sums[0] / weight * (mean - prior[MEAN]) ** 2
+        scale = shared[column] + 0.5 * (squares + sums[0] * prior[ROUNDING])
+        own[0], own[1] = (prior[MEAN_WEIGHT] * prior[MEAN] + sums[1]) / weight, weight / ((weight + 1) * 2 * scale)
+        own[2], own[3] = shape + 0.5, 0.5 * math.log(own[1] * shape * shape / (shape + 0.25))
+        total += math.lgamma(shape) - math.lgamma(prior[SHAPE]) + 0.5 * math.log(prior[MEAN_WEIGHT] / weight)
+        total += prior[SHAPE] * math.log(shared[column]) - shape * math.log(scale)
+    return total
+
+
+@inlined
+def log_predictive(state: State, predictor: Pointer, observation: Pointer) -> float:
+    total = 0.0
+    for column in range(state.columns):
+        own = predictor + 4 * column
+        gap = observation[column] - own[0]
+        total += own[3] - own[2] * math.log(1 + own[1] * gap * gap) if gap == gap else 0.0
+    return total

@@ -20,6 +20,7 @@ from gpuhmm.emissions.family import Encoded, Family, Variable, by_column, check_
 from gpuhmm.errors import InputError
 
 MAX_COUNT = 1e10  # float32 rounds such a count by a two-hundredth of its standard deviation
+MOST_COLLAPSED = 1e11  # the marginal likelihood of a larger total is rounded by over a thousandth of a nat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +62,7 @@ class Poisson(Family):
             parameters=np.ones(1),
             log_offset=float(np.sum(seen * np.log(np.maximum(seen, 1)) - seen - gammaln(seen + 1))),
             resolved=resolved | by_column(shape=shape),
+            collapsible=seen.sum() < MOST_COLLAPSED,
         )
 
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
@@ -116,3 +118,20 @@ def draw(
 @inlined
 def shared_term(state: State, parameters: Pointer, column: int) -> float:
     return parameters[0]
+
+
+@jitted
+def summarise(state: State, statistics: Pointer, prior: Pointer, shared: Pointer, predictor: Pointer) -> float:
+    """The predictor is a negative binomial's (shape, its log gamma, log chance of 0, log of rate + 1)."""
+    shape, rate = prior[SHAPE] + statistics[1], shared[0] + statistics[0]
+    predictor[0], predictor[1] = shape, math.lgamma(shape)
+    predictor[2], predictor[3] = -shape * math.log1p(1 / rate), math.log1p(rate)
+    return predictor[1] - math.lgamma(prior[SHAPE]) + prior[SHAPE] * math.log(shared[0]) - shape * math.log(rate)
+
+
+@inlined
+def log_predictive(state: State, predictor: Pointer, observation: Pointer) -> float:
+    count = observation[0]
+    if count > 0:
+        return math.lgamma(predictor[0] + count) - predictor[1] + predictor[2] - count * predictor[3]
+    return predictor[2] if count == 0 else 0.0

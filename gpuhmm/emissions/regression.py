@@ -61,7 +61,9 @@ def encode(series: Series, scales: scaling.Scales, prior: NormalPrior, order: in
     table[:, MEAN_WEIGHT] = table[:, MEAN_WEIGHT].mean()
     resolved = prior.resolved | (by_column(mean_weight=table[:, MEAN_WEIGHT]) if table[0, MEAN_WEIGHT] else {})
     start = np.append(np.eye(columns, features.shape[1] + 1, features.shape[1] + 1 - columns), np.zeros(columns))
-    return Encoded(features, standard, table, prior.shared, start, scaling.log_offset(observed, scales), resolved)
+    collapsible = bool(table[0, MEAN_WEIGHT] and (observed.all(axis=1) == observed.any(axis=1)).all())
+    offset = scaling.log_offset(observed, scales)
+    return Encoded(features, standard, table, prior.shared, start, offset, resolved, collapsible)
 
 
 def decode(parameters: np.ndarray, resolved: Mapping[str, np.ndarray], order: int) -> dict[str, Variable]:
@@ -269,3 +271,41 @@ def _precision(state: State, parameters: Pointer, i: int, j: int) -> float:
 @inlined
 def shared_term(state: State, parameters: Pointer, column: int) -> float:
     return _precision(state, parameters, column, column)
+
+
+@jitted
+def summarise(state: State, statistics: Pointer, priors: Pointer, shared: Pointer, predictor: Pointer) -> float:
+    """The predictor is the factor L, and then a Student-t's power and peak."""
+    columns, width, size = state.columns, state.feature_count + 1, state.statistic_count
+    for index in range(size):
+        predictor[index] = statistics[index]
+    _add_prior(state, predictor, priors, shared, statistics[0])
+    cholesky(predictor, width, width)
+    shape, total, peak = priors[SHAPE] + 0.5 * statistics[0], 0.0, 0.0
+    for i in range(width - columns):
+        weight = priors[(i - 1) % columns * state.prior_count + LAG_WEIGHT] if i else priors[MEAN_WEIGHT]
+        total += columns * math.log(math.sqrt(weight) / predictor[triangle(i) + i])
+    for column in range(columns):
+        log_pivot = math.log(predictor[triangle(width - column) - 1])
+        total += math.lgamma(shape - 0.5 * column) - math.lgamma(priors[SHAPE] - 0.5 * column)
+        total += priors[SHAPE] * math.log(2 * shared[column]) - 2 * shape * log_pivot
+        peak -= log_pivot
+    predictor[size] = shape + 0.5
+    predictor[size + 1] = peak + math.lgamma(shape + 0.5) - math.lgamma(shape + 0.5 - 0.5 * columns)
+    return total
+
+
+@jitted
+def log_predictive(state: State, predictor: Pointer, observation: Pointer) -> float:
+    if observation[state.feature_count - 1] != observation[state.feature_count - 1]:
+        return 0.0
+    solved, width, leverage, residual = stack_doubles(_WIDEST), state.feature_count + 1, 1.0, 0.0
+    for i in range(width):
+        row, left = predictor + triangle(i), observation[i - 1] * 1.0 if i else 1.0
+        for j in range(i):
+            left -= row[j] * solved[j]
+        solved[i] = left / row[i]
+        leverage += solved[i] ** 2 if i < width - state.columns else 0.0
+        residual += solved[i] ** 2 if i >= width - state.columns else 0.0
+    power, peak = predictor[state.statistic_count], predictor[state.statistic_count + 1]
+    return peak - 0.5 * state.columns * math.log(leverage) - power * math.log1p(residual / leverage)

@@ -67,6 +67,7 @@ class StudentT(NormalFamily):
             parameters=np.array([0, precision or 1]),
             log_offset=scaling.log_offset(observed, scales) + observed.sum() * beside_normal,
             resolved=prior.resolved,
+            collapsible=False,
         )
 
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:

@@ -55,6 +55,7 @@ class Batch:
         keys = np.array([series_key(seed, member.name) for member in members], np.uint64)
         self.chains["key"] = (keys[series] + self.numbers.astype(np.uint64) * KEY_STEP).view(np.int64)
         self.chains["series"], self.chains["values"] = series, starts_of(spans)[series]
+        self.chains["number"], self.chains["collapsible"] = np.arange(len(series)), self.stacked("collapsible")[series]
         self.chains["span"], self.chains["path"] = spans[series], starts_of(spans[series])
         self.chains["lanes"], self.chains["first_lane"] = counts[series], starts_of(counts[series])
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuhmm.backends.layout import MAX_STATES, SLOT
+from gpuhmm.backends.layout import MAX_STATES, SLOT, SPARE_STATES
 from gpuhmm.backends.ops import Block, Op, Workspace
 from gpuhmm.data.dataset import starts_of
 
-LEAST_ROOM = 8  # most chains stay within this, and so never move
+ROOM_STEP = 8  # rooms are multiples of this, so that a chain seldom has to move
 SLACK = 4  # the slots are packed again when they take this many times the space needed
 
 
@@ -30,11 +30,11 @@ class Scheduler:
         self._lanes = np.argsort(-lanes["length"], kind="stable").astype(np.int32)
         self._lane_chains, self._lane_lengths = lanes["chain"][self._lanes], lanes["length"][self._lanes]
         self._block_of = np.searchsorted(workspace.capacities, np.arange(MAX_STATES + 1)).astype(np.uint8)
-        self._room_of = np.maximum(np.array(workspace.capacities)[self._block_of], LEAST_ROOM)
+        self._spare = SPARE_STATES if workspace.state["attempts"][0] else 0
         self._blocks = np.zeros(0, np.uint8)
         self._mixture = bool(workspace.state["mixture"][0])
 
-        self._lay_out(self._room_of[self.sizes])
+        self._lay_out(self._rooms(self.sizes))
         for field in ("cells", "states", "room"):
             chains[field] = self.slots[field]
         for name, values in {"chains": chains, "lanes": lanes, "sizes": self.sizes}.items():
@@ -48,6 +48,10 @@ class Scheduler:
     def run(self, *ops: Op) -> None:
         for op in ops if len(self.running) else ():
             self.workspace.run(op)
+
+    def split_and_merge(self) -> None:
+        if self._spare:
+            self.run(Op.SPLIT_MERGE)
 
     def record(self) -> None:
         if self.recorder:
@@ -65,9 +69,9 @@ class Scheduler:
             self.overflowed.update(overflowed.tolist())
             self.retire(overflowed)
             sizes = self.sizes[self.running]
-        rooms = self._room_of[sizes]
+        rooms = self._rooms(sizes)
         start, stop = self.extent["states"]
-        if (sizes > self.slots["room"][self.running]).any() or stop - start > SLACK * (rooms.sum() + len(rooms)):
+        if (rooms > self.slots["room"][self.running]).any() or stop - start > SLACK * (rooms.sum() + len(rooms)):
             self._lay_out(rooms)
             self.workspace.write("slots", self.slots)
             self.run(Op.MOVE_CHAINS)
@@ -80,6 +84,9 @@ class Scheduler:
         self._lanes, self._lane_chains = self._lanes[staying], self._lane_chains[staying]
         self._lane_lengths = self._lane_lengths[staying]
         self._enlist()
+
+    def _rooms(self, sizes: np.ndarray) -> np.ndarray:
+        return (sizes.astype(np.int64) + (self._spare + ROOM_STEP - 1)) & -ROOM_STEP
 
     def _enlist(self) -> None:
         self.workspace.write("running", self.running)

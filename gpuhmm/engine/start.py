@@ -8,6 +8,7 @@ from gpuhmm.backends.ops import Op, Workspace
 from gpuhmm.engine.batch import Batch
 from gpuhmm.engine.scheduler import Scheduler
 from gpuhmm.models import Model
+from gpuhmm.models.model import SPLIT_SHARE
 
 SETTLING_DRAWS = 4  # a family that isn't conjugate needs a few to find the first path's clusters
 
@@ -18,7 +19,7 @@ def start(workspace: Workspace, batch: Batch, model: Model) -> Scheduler:
     for name, concentration in model.concentrations().items():
         chains[name] = concentration.start
         workspace.set(**{f"{name}_prior": concentration.prior})
-    workspace.set(**model.settings())
+    workspace.set(**model.settings(), attempts=model.attempts() * chains["collapsible"].any(), split_share=SPLIT_SHARE)
     scheduler = Scheduler(workspace, chains, batch.lanes)
     paths = cluster_paths(chains, batch.lanes, batch.padded("positions"))
     owners = np.repeat(np.arange(len(chains)), scheduler.slots["room"] + 1)

@@ -5,8 +5,11 @@ from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
-from gpuhmm.models.model import Model, Sampler
+from gpuhmm.models.model import ATTEMPTS, Model, Sampler
 from gpuhmm.models.priors import Concentration, concentration
+
+# Plain slices shut a move of probability p at all but a share p of the steps, so change points hardly shift.
+SLICE_CEILING = 1 / 512
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class InfiniteHMM(Model):
     alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
     gamma: float | fields.Form = field(default_factory=lambda: {"gamma": [2, 2]})
     stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.1]})
+    moves: bool = True
 
     def concentrations(self) -> dict[str, Concentration]:
         return {
@@ -27,14 +31,19 @@ class InfiniteHMM(Model):
             "stickiness": concentration("stickiness", self.stickiness, 0),
         }
 
+    def attempts(self) -> int:
+        return ATTEMPTS if fields.switch("moves", self.moves) else 0
+
     def settings(self) -> dict[str, Any]:
-        return {"infinite": True}
+        return {"infinite": True, "slice_ceiling": SLICE_CEILING if self.moves else 1}
 
     def sweep(self, sampler: Sampler) -> None:
+        sampler.run(Op.GATHER_STATISTICS)
+        sampler.split_and_merge()
         sampler.run(Op.UPDATE_HIERARCHY, Op.DRAW_ROWS)  # in this order, since the first integrates the rows out
         sampler.run(Op.DRAW_SLICES, Op.COUNT_STATES)
         sampler.regroup()
-        sampler.run(Op.MAKE_STATES, Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS)
+        sampler.run(Op.MAKE_STATES, Op.DRAW_EMISSIONS)
         sampler.run(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY)
         if sampler.recording:
             sampler.run(Op.SCORE_PATHS)

@@ -23,8 +23,11 @@ class Mixture(UnknownK):
         return super().settings() | {"mixture": True}
 
     def sweep(self, sampler: Sampler) -> None:
-        sampler.run(Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
+        sampler.run(Op.GATHER_STATISTICS)
+        sampler.split_and_merge()
+        sampler.run(Op.UPDATE_CONCENTRATIONS, Op.DRAW_K)
+        sampler.regroup()
+        sampler.run(Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
         sampler.run(Op.ALLOCATE_POINTS, Op.TALLY)
         sampler.record()
-        sampler.run(Op.COMPACT, Op.UPDATE_CONCENTRATIONS, Op.DRAW_K)
-        sampler.regroup()
+        sampler.run(Op.COMPACT)

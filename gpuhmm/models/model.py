@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from gpuhmm.backends.layout import MOST_ATTEMPTS
 from gpuhmm.backends.ops import Op
 from gpuhmm.emissions import Family, Gaussian
 from gpuhmm.errors import InputError
 from gpuhmm.models.priors import Concentration
 
 STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble
+ATTEMPTS, SPLIT_SHARE = MOST_ATTEMPTS, 0.1
 
 
 class Sampler(Protocol):
@@ -21,6 +23,9 @@ class Sampler(Protocol):
 
     def run(self, *ops: Op) -> None:
         """Run operations on every chain."""
+
+    def split_and_merge(self) -> None:
+        """Make the moves, where they apply. The statistics must be up to date, and stay so."""
 
     def regroup(self) -> None:
         """Read each chain's new K, and give it room and a block that fit."""
@@ -43,6 +48,7 @@ class Model(ABC):
                 f"a model's first argument is its emission family, such as Gaussian(), not {self.emission!r}"
             )
         self.concentrations()
+        self.attempts()
 
     @abstractmethod
     def concentrations(self) -> dict[str, Concentration]:
@@ -51,6 +57,10 @@ class Model(ABC):
     @abstractmethod
     def settings(self) -> dict[str, Any]:
         """The other fields of the operations' state that the model sets."""
+
+    def attempts(self) -> int:
+        """To split or merge, in each sweep."""
+        return 0
 
     def tables(self) -> dict[str, np.ndarray]:
         return {}

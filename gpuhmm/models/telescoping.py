@@ -37,8 +37,11 @@ class TelescopingHMM(UnknownK):
         return super().settings() | {"initial": self.initial}
 
     def sweep(self, sampler: Sampler) -> None:
-        sampler.run(Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
+        sampler.run(Op.GATHER_STATISTICS)
+        sampler.split_and_merge()
+        sampler.run(Op.UPDATE_CONCENTRATIONS, Op.DRAW_K)
+        sampler.regroup()
+        sampler.run(Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
         sampler.run(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY)
         sampler.record()
-        sampler.run(Op.COMPACT, Op.UPDATE_CONCENTRATIONS, Op.DRAW_K)
-        sampler.regroup()
+        sampler.run(Op.COMPACT)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuhmm import fields
-from gpuhmm.models.model import Model
+from gpuhmm.models.model import ATTEMPTS, Model
 from gpuhmm.models.priors import k_tables, log_k_prior
 
 
@@ -17,6 +17,7 @@ class UnknownK(Model):
     k_prior: fields.Form = field(default_factory=lambda: {"bnb": [1, 4, 3]})
     k_max: int = 100
     alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
+    moves: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -25,6 +26,9 @@ class UnknownK(Model):
 
     def log_k_prior(self) -> np.ndarray:
         return log_k_prior(self.k_prior, self.k_max)
+
+    def attempts(self) -> int:
+        return ATTEMPTS if fields.switch("moves", self.moves) else 0
 
     def settings(self) -> dict[str, Any]:
         return {"dynamic": self.weights == "dynamic", "k_max": len(self.log_k_prior())}

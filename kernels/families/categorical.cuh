@@ -27,3 +27,18 @@ __device__ inline void draw(double* statistics, const double* prior, const doubl
 }
 
 __device__ inline double shared_term(const double*, int) { return 0; }
+
+__device__ inline double summarise(const double* statistics, const double* prior, const double*, double* predictor) {
+    const double unseen = lgamma(prior[SHAPE]);
+    double total = 0, mass = 0;
+    for (int symbol = 1; symbol <= prior[SYMBOLS]; ++symbol) {
+        mass += predictor[symbol] = prior[SHAPE] + statistics[symbol];
+        if (statistics[symbol]) total += lgamma(predictor[symbol]) - unseen;
+    }
+    predictor[0] = mass;
+    return total + lgamma(prior[SHAPE] * prior[SYMBOLS]) - lgamma(mass);
+}
+
+__device__ inline double log_predictive(const double* predictor, const float* observation) {
+    return observation[0] == observation[0] ? log(predictor[int(observation[0])] / predictor[0]) : 0;
+}

@@ -38,3 +38,29 @@ __device__ inline void draw(double* statistics, const double* priors, const doub
 }
 
 __device__ inline double shared_term(const double* parameters, int column) { return parameters[2 * column + 1]; }
+
+__device__ inline double summarise(const double* statistics, const double* priors, const double* shared, double* predictor) {
+    double total = 0;
+    for (int column = 0; column < COLUMNS; ++column) {
+        const double *sums = statistics + 3 * column, *prior = priors + column * PRIOR_COUNT;
+        const double weight = prior[MEAN_WEIGHT] + sums[0], shape = prior[SHAPE] + 0.5 * sums[0];
+        const double mean = sums[1] / fmax(sums[0], 1.0), gap = mean - prior[MEAN];
+        const double squares = fmax(sums[2] - mean * sums[1], 0.0) + prior[MEAN_WEIGHT] * sums[0] / weight * (gap * gap);
+        const double scale = shared[column] + 0.5 * (squares + sums[0] * prior[ROUNDING]);
+        double* own = predictor + 4 * column;
+        own[0] = (prior[MEAN_WEIGHT] * prior[MEAN] + sums[1]) / weight, own[1] = weight / ((weight + 1) * 2 * scale);
+        own[2] = shape + 0.5, own[3] = 0.5 * log(own[1] * shape * shape / (shape + 0.25));
+        total += lgamma(shape) - lgamma(prior[SHAPE]) + 0.5 * log(prior[MEAN_WEIGHT] / weight);
+        total += prior[SHAPE] * log(shared[column]) - shape * log(scale);
+    }
+    return total;
+}
+
+__device__ inline double log_predictive(const double* predictor, const float* observation) {
+    double total = 0;
+    for (int column = 0; column < COLUMNS; ++column) {
+        const double *own = predictor + 4 * column, gap = observation[column] - own[0];
+        total += gap == gap ? own[3] - own[2] * log(1 + own[1] * gap * gap) : 0;
+    }
+    return total;
+}

@@ -22,3 +22,15 @@ __device__ inline void draw(double* statistics, const double* prior, const doubl
 }
 
 __device__ inline double shared_term(const double* parameters, int) { return parameters[0]; }
+
+__device__ inline double summarise(const double* statistics, const double* prior, const double* shared, double* predictor) {
+    const double shape = prior[SHAPE] + statistics[1], rate = shared[0] + statistics[0];
+    predictor[0] = shape, predictor[1] = lgamma(shape), predictor[2] = -shape * log1p(1 / rate), predictor[3] = log1p(rate);
+    return predictor[1] - lgamma(prior[SHAPE]) + prior[SHAPE] * log(shared[0]) - shape * log(rate);
+}
+
+__device__ inline double log_predictive(const double* predictor, const float* observation) {
+    const double count = observation[0];
+    if (count > 0) return lgamma(predictor[0] + count) - predictor[1] + predictor[2] - count * predictor[3];
+    return count == 0 ? predictor[2] : 0;
+}

@@ -175,3 +175,40 @@ __device__ inline void draw(double* sums, const double* priors, const double* sh
     for (int index = 0; index < COLUMNS * WIDTH; ++index) coefficients[index] = BASE_TWO * parameters[index];
     coefficients[COLUMNS * WIDTH] = LOG2E * peak;
 }
+
+inline __device__ __noinline__ double summarise(const double* statistics, const double* priors, const double* shared,
+                                                double* predictor) {
+    for (int index = 0; index < STATISTIC_COUNT; ++index) predictor[index] = statistics[index];
+    add_prior(predictor, priors, shared, statistics[0]);
+    cholesky(predictor, WIDTH, WIDTH);
+    const double shape = priors[SHAPE] + 0.5 * statistics[0];
+    double total = 0, peak = 0;
+#pragma unroll 1
+    for (int i = 0; i < REGRESSORS; ++i) {
+        const double weight = i ? priors[(i - 1) % COLUMNS * PRIOR_COUNT + LAG_WEIGHT] : priors[MEAN_WEIGHT];
+        total += COLUMNS * log(sqrt(weight) / predictor[triangle(i) + i]);
+    }
+#pragma unroll 1
+    for (int column = 0; column < COLUMNS; ++column) {
+        const double log_pivot = log(predictor[triangle(WIDTH - column) - 1]);
+        total += lgamma(shape - 0.5 * column) - lgamma(priors[SHAPE] - 0.5 * column);
+        total += priors[SHAPE] * log(2 * shared[column]) - 2 * shape * log_pivot;
+        peak -= log_pivot;
+    }
+    predictor[STATISTIC_COUNT] = shape + 0.5;
+    predictor[STATISTIC_COUNT + 1] = peak + lgamma(shape + 0.5) - lgamma(shape + 0.5 - 0.5 * COLUMNS);
+    return total;
+}
+
+inline __device__ __noinline__ double log_predictive(const double* predictor, const float* observation) {
+    if (observation[FEATURE_COUNT - 1] != observation[FEATURE_COUNT - 1]) return 0;
+    double solved[WIDTH], leverage = 1, residual = 0;
+    for (int i = 0; i < WIDTH; ++i) {
+        const double* row = predictor + triangle(i);
+        double left = i ? observation[i - 1] : 1;
+        for (int j = 0; j < i; ++j) left -= row[j] * solved[j];
+        solved[i] = left / row[i];
+        (i < REGRESSORS ? leverage : residual) += solved[i] * solved[i];
+    }
+    return predictor[STATISTIC_COUNT + 1] - 0.5 * COLUMNS * log(leverage) - predictor[STATISTIC_COUNT] * log1p(residual / leverage);
+}

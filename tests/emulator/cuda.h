@@ -13,6 +13,7 @@
 
 #define __device__
 #define __global__
+#define __grid_constant__
 #define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
 #ifdef __SANITIZE_ADDRESS__

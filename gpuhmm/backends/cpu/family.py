@@ -1,6 +1,7 @@
 """Calls from the operations to the emission family that they are being compiled for.
 
-A family's module defines these four functions; `docs/architecture.md` gives their contracts.
+A family's module defines the first four, and the last two if it is collapsible.
+`docs/architecture.md` gives their contracts.
 """
 
 import math
@@ -30,6 +31,7 @@ def _forward(name: str) -> Any:
 
 
 log_density, accumulate, draw, shared_term = map(_forward, ("log_density", "accumulate", "draw", "shared_term"))
+summarise, log_predictive = map(_forward, ("summarise", "log_predictive"))
 
 
 @inlined

@@ -3,10 +3,10 @@
 import math
 
 from gpuhmm.backends.cpu.compiler import inlined, jitted
-from gpuhmm.backends.cpu.elementary import LN2, exp2
+from gpuhmm.backends.cpu.elementary import LN2, exp2, maximum
 from gpuhmm.backends.cpu.pointers import Record, State
 from gpuhmm.backends.cpu.random import PHANTOM, stream_of, uniform
-from gpuhmm.backends.cpu.vectors import Vector, fma, from_bits, to_bits, where
+from gpuhmm.backends.cpu.vectors import Vector, floats, fma, from_bits, to_bits, where
 
 TOP_POWER = 80  # each step rescales the largest message to about 2^80, far above the floor of 1
 NEAR_FLOOR = 2.0**24  # from here up, the floor is lost in rounding
@@ -25,8 +25,10 @@ def rescaling_power(top: Vector) -> Vector:
 
 @inlined
 def carry(state: State, total: Vector, message: Vector, probability: Vector, level: Vector) -> Vector:
-    """Add one predecessor's share to a prediction. Under slices, all that counts is whether the move is open."""
-    return where(probability > level, total + message, total) if state.sliced else fma(message, probability, total)
+    """Add one predecessor's share to a prediction. Under slices a move is shut, or else weighs at least the ceiling."""
+    if state.sliced:
+        return where(probability > level, fma(message, maximum(probability, floats(state.slice_ceiling)), total), total)
+    return fma(message, probability, total)
 
 
 @jitted

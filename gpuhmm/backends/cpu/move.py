@@ -13,8 +13,12 @@ def move_chains(state: State, item: int, scratch: Pointer) -> None:
     for index in range(chain.k_plus + 1):
         old, new = state.margins[chain.states + index], state.margins[slot.states + index]
         new.log_weight, new.log_tail, new.log_rest = old.log_weight, old.log_tail, old.log_rest
+        new.log_marginal = old.log_marginal
         new.departures, new.occupancy, new.label = old.departures, old.occupancy, old.label
     count = state.parameter_count
     for index in range(chain.k_plus * count):
         state.parameters[slot.states * count + index] = state.parameters[chain.states * count + index]
+    count = state.statistic_count
+    for index in range(chain.k_plus * count):
+        state.statistics[slot.states * count + index] = state.statistics[chain.states * count + index]
     chain.cells, chain.states, chain.room = slot.cells, slot.states, slot.room

@@ -15,7 +15,7 @@ from gpuhmm.backends.cpu.vectors import INTEGERS, WIDTH, Vector, any_of, broadca
 
 # Purposes, as in kernels/random.cuh.
 START, PATH, PHANTOM, REDO, ROWS, EMISSION, AUGMENT, SHARED, ALPHA, STICKINESS, GAMMA, K = range(12)
-SLICE, STICK, SPLIT, TABLES, WEIGHTS = range(12, 17)
+SLICE, STICK, SPLIT, TABLES, WEIGHTS, MOVE, WALK, SHARE = range(12, 20)
 
 Stream = tuple[int, int, int]  # key, sweep, purpose
 

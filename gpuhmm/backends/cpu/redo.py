@@ -50,7 +50,8 @@ def redo_paths(state: State, item: int, scratch: Pointer) -> None:
 def _log_move(state: State, chain: Record, row: int, k: int, position: int) -> float:
     cell = chain.cells + row * chain.room + k
     if state.infinite:
-        return 0.0 if state.rows[cell] > state.slices[chain.path + position] else -math.inf
+        is_open = state.rows[cell] > state.slices[chain.path + position]
+        return math.log(max(state.rows[cell], state.slice_ceiling) * 1.0) if is_open else -math.inf
     return state.log_rows[cell]
 
 

@@ -21,13 +21,13 @@ from gpuhmm.backends.cpu.messages import (
 )
 from gpuhmm.backends.cpu.pointers import Pointer, Record, State, as_floats, as_vectors
 from gpuhmm.backends.cpu.random import PATH, stream_of, unit_floats, words
-from gpuhmm.backends.cpu.vectors import WIDTH, element, floats, integers, largest, where
-from gpuhmm.backends.layout import Specialisation
+from gpuhmm.backends.cpu.vectors import WIDTH, element, floats, integers, largest
+from gpuhmm.backends.layout import SPARE_STATES, Specialisation
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
     """Enough for the other operations too, the largest of which lists a term for each cell."""
-    padded = family.vectors_for(capacity) * WIDTH
+    padded = family.vectors_for(capacity + SPARE_STATES) * WIDTH
     return (padded + 2) * (8 * padded + emission.coefficient_count + 80) + steps * capacity
 
 
@@ -56,7 +56,7 @@ def _filter(
             matrix[row * groups * WIDTH + k] = state.rows[chain.cells + row * chain.room + k] if k < states else 0
     if state.sliced:
         for group in range(groups):
-            predicted[group] = where(predicted[group] > slices[0], 1, 0)
+            predicted[group] = carry(state, floats(0), floats(1), predicted[group], floats(slices[0]))
     log2_scale, power, weakest = 0.0, integers(TOP_POWER), np.float32(math.inf)
     for step in range(lane.length):
         shift = family.fill_densities(state, packed, groups, values + step * state.feature_count, densities)

@@ -1,4 +1,4 @@
-"""Draw each step's slice, uniformly below the probability of the move that the path makes there."""
+"""Draw each step's slice, uniformly below the probability of the move that the path makes there, and the ceiling."""
 
 import numpy as np
 
@@ -22,7 +22,8 @@ def draw_slices(state: State, item: int, scratch: Pointer) -> None:
         for position in range(first, min(first + RUN, chain.span)):
             current = path[position]
             if current >= 0:
-                slices[position] = level = scratch[position - first] * rows[(previous + 1) * room + current]
+                top = min(rows[(previous + 1) * room + current], state.slice_ceiling)
+                slices[position] = level = scratch[position - first] * top
                 least = min(least, level)
             previous = current
     chain.least_slice = least

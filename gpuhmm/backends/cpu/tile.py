@@ -146,7 +146,7 @@ def _filter(state: State, tile: Tile, lengths: Vector) -> tuple[Vector, Vector]:
             _load_window(state, tile, step)
         if state.sliced and step == 0:
             for k in range(tile.capacity):
-                tile.predicted[k] = where(tile.predicted[k] > tile.levels[0], 1, 0)
+                tile.predicted[k] = carry(state, floats(0), floats(1), tile.predicted[k], tile.levels[0])
         observation = tile.window + step % WINDOW * state.feature_count
         messages = tile.messages + step * tile.capacity
         shift, top = floats(-math.inf), floats(1)
@@ -230,7 +230,7 @@ def _cumulate(state: State, tile: Tile, messages: Pointer, following: Vector, st
 
 @inlined
 def _weight(state: State, message: Vector, probability: Vector, level: Vector) -> Vector:
-    return where(probability > level, message, 0) if state.sliced else message * probability
+    return carry(state, floats(0), message, probability, level) if state.sliced else message * probability
 
 
 @inlined

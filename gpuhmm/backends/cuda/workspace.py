@@ -33,6 +33,7 @@ TEAMS = {
     Op.MAKE_STATES: 16,
     Op.SCORE_PATHS: 32,
     Op.UPDATE_HIERARCHY: 8,
+    Op.SPLIT_MERGE: 32,
 }
 
 

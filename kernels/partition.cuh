@@ -1,0 +1,95 @@
+// A warp's view of its chain's path as a partition of the time points, with the rows and the emissions integrated out.
+//
+// Every thread follows the same logic on the same numbers, and they share out the loops over cells and time points.
+// The moves work in parts of the chain's slot that are idle while they run: trial counts in `log_rows`, and statistics
+// in the entries after the occupied states'.
+#pragma once
+#include "family.cuh"
+#include "team.cuh"
+
+struct Partition {
+    const State& state;
+    Chain chain;  // a copy, whose K and K+ follow the moves
+    const Team team;
+
+    __device__ Margin& margin(int k) const { return state.margins[chain.states + k]; }
+    __device__ int* counts() const { return state.counts + chain.cells; }
+    __device__ int* trial() const { return reinterpret_cast<int*>(state.log_rows + chain.cells); }
+    __device__ double* statistics(int k) const { return state.statistics + (chain.states + k) * STATISTIC_COUNT; }
+    __device__ double* side_statistics(int side) const { return statistics(chain.k_plus + side); }
+    __device__ double* predictor(int side) const { return statistics(chain.k_plus + 2 + 2 * side); }
+    __device__ const double* priors() const { return state.priors + Index(chain.series) * COLUMNS * PRIOR_COUNT; }
+    __device__ int rows(int size) const { return state.mixture ? 1 : size + 1; }
+
+    // With K states, for the telescoping models.
+    __device__ double cell_weight(int k) const { return state.dynamic ? chain.alpha / k : chain.alpha; }
+    __device__ double row_mass(int k) const { return (state.dynamic || state.infinite ? 1 : k) * chain.alpha + chain.stickiness; }
+
+    // Runs body(i) for i below `count`, after all earlier reads and before all later ones.
+    template <class Body>
+    __device__ void each(int count, Body body) const {
+        team.sync();
+        for (int index = team.rank; index < count; index += TEAM) body(index);
+        team.sync();
+    }
+
+    template <class Body>
+    __device__ void once(Body body) const {
+        each(1, [&](int) { body(); });
+    }
+
+    template <class Body>
+    __device__ void each_cell(int size, Body body) const {
+        each(rows(size) * size, [&](int cell) { body(cell / size, cell % size, cell / size * chain.room + cell % size); });
+    }
+
+    // Sets a side's predictor from statistics, and returns their log marginal likelihood.
+    __device__ double summarise(const double* sums, int side) const {
+        double marginal = 0;
+        once([&] { marginal = summarise_alone(sums, priors(), state.shared + Index(chain.number) * COLUMNS, predictor(side)); });
+        return __shfl_sync(team.mask(), marginal, 0);
+    }
+
+    static __device__ __noinline__ double summarise_alone(const double* sums, const double* priors, const double* shared,
+                                                          double* predictor) {
+        return ::summarise(sums, priors, shared, predictor);
+    }
+
+    struct Column {
+        int total, used;  // a state's time points, and the number of rows that lead to it
+    };
+
+    __device__ Column column(const int* matrix, int size, int k) const {
+        Column found = {};
+        for (int row = 0; row < rows(size); ++row)
+            found.total += matrix[row * chain.room + k], found.used += matrix[row * chain.room + k] > 0;
+        return found;
+    }
+
+    __device__ int row_total(const int* matrix, int size, int row) const {
+        int total = 0;
+        for (int k = 0; k < size; ++k) total += matrix[row * chain.room + k];
+        return total;
+    }
+
+    // Of these counts over `size` labels, `occupied` of them in use, jointly with K = k, or for the infinite model with β.
+    __device__ double log_probability(const int* matrix, int size, int occupied, int k) const {
+        const bool own_start = !state.infinite && !state.mixture;
+        const double start_mass = own_start ? k * state.initial : chain.alpha * (state.infinite || state.dynamic ? 1 : k);
+        double total = 0;
+        each(rows(size) * (size + 1), [&](int index) {  // a row's last term is its denominator
+            const int row = index / (size + 1), label = index % (size + 1);
+            const int count = label < size ? matrix[row * chain.room + label] : row_total(matrix, size, row);
+            if (!count) return;
+            double prior = row ? row_mass(k) : start_mass;
+            if (label < size) {
+                const double weight = state.infinite ? chain.alpha * exp(margin(label).log_weight) : cell_weight(k);
+                prior = own_start && !row ? state.initial : weight + (row == label + 1 ? chain.stickiness : 0);
+            }
+            total += (label < size ? 1 : -1) * log_rising(prior, count);
+        });
+        if (!state.infinite) return team.sum(total) + state.k_weights[occupied * (state.k_max + 1) + k];
+        each(size, [&](int label) { total -= column(matrix, size, label).total ? margin(label).log_weight : 0; });
+        return team.sum(total) + occupied * log(chain.gamma);
+    }
+};
