@@ -7,6 +7,7 @@ leaves out reading and starting; it includes parameter draws, scheduling and rec
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -19,7 +20,7 @@ import numpy as np
 import gpuhmm
 from gpuhmm.models import Model
 
-REPEATS = 3
+REPEATS = 2
 
 
 def persistent_series(states: int, lanes: int, length: int) -> list[np.ndarray]:
@@ -38,7 +39,7 @@ def time_sweep(data: Any, model: Model, backend: str, sweeps: int, chains: int =
         return time.perf_counter() - began, fit
 
     short = max(sweeps // 2, min(sweeps, -(-100 // chains)))  # both fits then keep the same number of parameter draws
-    timed(short)
+    timed(short + sweeps)  # compiles all that the run reaches
     pairs = [(timed(short), timed(short + sweeps)) for _ in range(REPEATS)]
     seconds = min(long for _, (long, _) in pairs) - min(short for (short, _), _ in pairs)
     steps = sweeps * chains * sum(map(len, data))
@@ -58,12 +59,17 @@ def rows(backend: str, lanes: int, length: int, sweeps: int, with_jax: bool = Tr
         ours = time_sweep(data, gpuhmm.FiniteHMM(states=states), backend, sweeps, chains)
         yield {"model": "finite", **ours, "jax_ns": time_jax(states, lanes, length, backend) if with_jax else None}
     data = persistent_series(4, lanes // chains, length)
-    for model in (gpuhmm.TelescopingHMM(), gpuhmm.InfiniteHMM()):
-        yield {"model": model.kind, **time_sweep(data, model, backend, sweeps, chains), "jax_ns": None}
+    for moves, kind in itertools.product((False, True), (gpuhmm.TelescopingHMM, gpuhmm.InfiniteHMM)):
+        model = kind(moves=moves)
+        yield {
+            "model": f"{model.kind}{'' if moves else ', plain'}",
+            **time_sweep(data, model, backend, sweeps, chains),
+            "jax_ns": None,
+        }
 
 
 def describe(row: dict[str, Any]) -> str:
-    line = f"{row['model']:12} K = {row['mean_k']:4.1f}  {row['ns']:8.3f} ns a lane-step  {1 / row['ns']:7.3f} G/s"
+    line = f"{row['model']:18} K = {row['mean_k']:4.1f}  {row['ns']:8.3f} ns a lane-step  {1 / row['ns']:7.3f} G/s"
     return line + (f"  JAX {row['jax_ns']:8.3f} ns  {row['jax_ns'] / row['ns']:5.1f} times" if row["jax_ns"] else "")
 
 

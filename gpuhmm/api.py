@@ -11,12 +11,13 @@ from gpuhmm import backends, config
 from gpuhmm.data.arrays import from_arrays, read_text
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.tables import Columns, from_frame, read_csv
+from gpuhmm.engine.assemble import assemble
 from gpuhmm.engine.batch import Batch, encode
-from gpuhmm.engine.run import Settings, sample
+from gpuhmm.engine.run import Run
+from gpuhmm.engine.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.models import Model, TelescopingHMM
 from gpuhmm.progress import progress_bar, say
-from gpuhmm.results.assemble import assemble
 from gpuhmm.results.file import read_tree
 from gpuhmm.results.fit import Fit
 
@@ -26,8 +27,9 @@ def fit(
     model: Model | None = None,
     *,
     chains: int = Settings.chains,
-    warmup: int = Settings.warmup,
-    draws: int = Settings.draws,
+    warmup: int | None = None,
+    draws: int | None = None,
+    max_sweeps: int | None = None,
     seed: int = Settings.seed,
     backend: str = Settings.backend,
     pooled: bool = False,
@@ -42,13 +44,14 @@ def fit(
     `data` is an array, a list or dict of arrays, a long DataFrame or the path of a CSV file; NaN is a missing value.
     With categorical emissions it may be the path of a .txt file, whose characters are the symbols.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
+    Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` ask for a fixed length instead.
     A series' draws depend only on its data, its name, the settings and `seed`. With `progress=False` the
     result's warnings are not printed either; `Fit.warnings()` has them.
     """
     model = TelescopingHMM() if model is None else model
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
-    settings = Settings(chains, warmup, draws, seed, backend)
+    settings = Settings(chains, warmup, draws, max_sweeps, seed, backend)
     chosen = backends.choose(backend)
     columns = Columns(series, sequence, time, [value] if isinstance(value, str) else value)
     dataset = _read(data, columns, model.emission.symbolic)
@@ -61,8 +64,8 @@ def fit(
         say(f"Read {dataset.describe()}.")
         say(f"Fitting the {model.kind} model with {model.emission.name} emissions on {chosen.description}.")
     workspace = chosen.open(family, model.sliced)
-    with workspace.active(), progress_bar(warmup + draws, progress) as on_sweep:
-        sampled = sample(workspace, Batch(members, chains, seed), model, settings, on_sweep)
+    with workspace.active(), progress_bar(progress) as report:
+        sampled = Run(workspace, Batch(members, chains, seed), model, settings).finish(report)
     result = Fit(assemble(dataset, model, members, sampled, failures, config.describe(model, settings), chosen.name))
     for warning in result.warnings() if progress else ():
         say(warning)

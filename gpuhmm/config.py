@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from gpuhmm import fields
 from gpuhmm.emissions import FAMILIES
-from gpuhmm.engine.run import Settings
+from gpuhmm.engine.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.models import MODELS, Model
 

@@ -36,13 +36,19 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "categorical"])
 def test_simulate_fit_and_summarise(run, no_gpu, family):
     run(f"simulate -o data.csv --series 5 --length 600 --states 2 --family {family}")
-    said = run(f"fit data.csv -o run.nc --family {family} --draws 10000")
+    said = run(f"fit data.csv -o run.nc --family {family}")
     assert said.out == ""
     assert "on the CPU, because CuPy is not installed" in said.err
     assert "s5" in run("summary run.nc").out
     run("summary run.nc -o summary.csv")
     table = pd.read_csv("summary.csv")
     assert table["k_plus_mode"].tolist() == [2] * 5
+    assert (table["status"] == "converged").all()
+    assert "bulk ESS" in run("diagnose run.nc --series s2").out
+    run("diagnose run.nc -o diagnostics.csv")
+    assert pd.read_csv("diagnostics.csv").groupby("quantity")["rhat"].max()["log_likelihood"] == pytest.approx(
+        table["rhat"].max()
+    )
     np.testing.assert_allclose(table.filter(like="p_k_plus_").sum(axis=1), 1)
 
 
@@ -75,6 +81,8 @@ GOOD = "t,y\n0,1\n1,2\n"
     ("data", "toml", "flags", "message"),
     [
         (GOOD, "", "--backend cuda", "CuPy is not installed"),
+        (GOOD, "", "--draws 10 --max-sweeps 3000", "can't go with"),
+        (GOOD, "[model]\nmoves = 1", "", "true or false"),
         (GOOD, "", "--chains 0", "chains must be"),
         (GOOD, "", "--chains x", "not a valid integer"),
         (GOOD, "", "--model hidden", "kind must be one of"),
@@ -120,8 +128,9 @@ def test_bad_series_fail_alone_and_names_stay_text(run):
     assert "'endless' failed: row 57 holds an infinity" in run(f"fit data.csv -o run.nc {SHORT}", code=1).err
     fit = gpuhmm.load("run.nc")
     assert set(fit.failures) == {"empty", "endless"}
-    assert set(fit.summary().dropna()["series"]) == set(names)
+    assert set(fit.summary().dropna(subset="k_plus_mode")["series"]) == set(names)
     assert "[b]x[/b]" in run("summary run.nc").out
+    assert "empty: failed" in run("diagnose run.nc --series empty --series NA").out
     run("summary run.nc -o summary.csv")
     assert "\n'=1+1," in Path("summary.csv").read_text(encoding="utf-8")
 

@@ -8,6 +8,7 @@ import numpy as np
 MAX_STATES = 1024
 MOST_ATTEMPTS = 10  # to split or merge, in a sweep
 SPARE_STATES = MOST_ATTEMPTS + 5  # room that the moves need beyond K: for each to split, and for their working
+START_GROUPS = 8  # chain c starts where chain c mod 8 does, so that nested R-hat can compare the groups
 STRIDE = 4  # sequences start on multiples of this, so that one Philox block and one load serve four steps
 PADDING = -1  # the path's value between sequences; there is always at least one such step
 

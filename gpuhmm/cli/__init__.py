@@ -5,6 +5,7 @@ import sys
 import click
 
 from gpuhmm import __version__
+from gpuhmm.cli.diagnose import diagnose
 from gpuhmm.cli.doctor import doctor
 from gpuhmm.cli.fit import fit
 from gpuhmm.cli.simulate import simulate
@@ -12,7 +13,9 @@ from gpuhmm.cli.summary import summary
 from gpuhmm.errors import InputError
 
 
-@click.group(commands=[simulate, fit, summary, doctor], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[simulate, fit, summary, diagnose, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="gpuhmm")
 def commands() -> None:
     """Fit Bayesian hidden Markov models whose number of states is unknown, to many series at once."""

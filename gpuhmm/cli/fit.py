@@ -11,7 +11,7 @@ CONFIG_KEYS = {
     "model": ("model", "kind"),
     "states": ("model", "states"),
     "family": ("emission", "family"),
-    **{name: ("run", name) for name in ("chains", "warmup", "draws", "seed", "backend")},
+    **{name: ("run", name) for name in ("chains", "warmup", "draws", "max_sweeps", "seed", "backend")},
 }
 
 
@@ -30,8 +30,9 @@ CONFIG_KEYS = {
 @click.option("--value", metavar="COL", multiple=True, help="A value column; repeat it for several.")
 @click.option("--pooled", is_flag=True, help="Fit one model to all the series.")
 @click.option("--chains", type=int, help="Chains for each series.  [default: 4]")
-@click.option("--warmup", type=int, help="Sweeps to discard.  [default: 1000]")
-@click.option("--draws", type=int, help="Sweeps to keep.  [default: 1000]")
+@click.option("--warmup", type=int, help="Sweeps to discard, in a run of fixed length.")
+@click.option("--draws", type=int, help="Sweeps to keep, in a run of fixed length.")
+@click.option("--max-sweeps", type=int, help="Otherwise, when to give up on converging.  [default: 48000]")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--backend", metavar="auto|cpu|cuda", help="Only auto, the default, falls back to the CPU.")
 def fit(data: Path, output: Path, config_path: Path | None, **flags: Any) -> int:
@@ -47,5 +48,6 @@ def fit(data: Path, output: Path, config_path: Path | None, **flags: Any) -> int
     model, settings = config.build(tables)
     result = api.fit(data, model, **asdict(settings), **flags)
     result.save(output)
-    click.echo(f"Wrote {output} in {clock.perf_counter() - began:.1f} s. Next: gpuhmm summary {output}", err=True)
+    converged = f"{(result.status == 'converged').sum():,} of {len(result.series):,} series converged"
+    click.echo(f"{converged} in {clock.perf_counter() - began:.1f} s. Next: gpuhmm summary {output}", err=True)
     return 1 if result.failures else 0

@@ -4,9 +4,9 @@ from typing import Any
 import click
 
 from gpuhmm.cli.files import INPUT, OUTPUT, check_output, write_csv
+from gpuhmm.cli.tables import figure, likeliest, print_table
 
 SHOWN_SERIES = 40
-SHOWN_VALUES = 4
 
 
 @click.command()
@@ -30,22 +30,18 @@ def summary(run: Path, output: Path | None) -> None:
 
 
 def _show(fit: Any) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     rows, k_plus, k = fit.summary(), fit.distribution("k_plus"), fit.distribution("k")
-    table = Table("series", "K+", "p(K+)", "p(K)", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows.head(SHOWN_SERIES).itertuples():
-        answer = [str(row.k_plus_mode), _likeliest(k_plus.loc[row.series]), _likeliest(k.loc[row.series])]
-        table.add_row(*map(Text, [row.series, *(["", "failed", ""] if row.failure else answer)]))
-    Console(width=None if Console().is_terminal else 200).print(table)
-    if len(rows) > SHOWN_SERIES:
+    crowded = len(rows) > SHOWN_SERIES
+    shown = rows.sort_values("status", key=lambda status: status == "converged", kind="stable") if crowded else rows
+
+    def cells(row: Any) -> list[str]:
+        answer = [str(row.k_plus_mode), likeliest(k_plus.loc[row.series]), likeliest(k.loc[row.series])]
+        return [row.series, *([""] * 3 if row.failure else answer), figure(row.rhat, 3), figure(row.ess), row.status]
+
+    header = "series", "K+", "p(K+)", "p(K)", "R-hat", "ESS", "status"
+    print_table(header, map(cells, shown.head(SHOWN_SERIES).itertuples()))
+    if crowded:
         click.echo(f"... and {len(rows) - SHOWN_SERIES:,} more; -o FILE.csv writes them all.")
-        counts = rows["k_plus_mode"].value_counts().sort_index()
-        click.echo("Series by their likeliest K+:  " + "  ".join(f"{mode}: {n:,}" for mode, n in counts.items()))
-
-
-def _likeliest(shares: Any) -> str:
-    return "  ".join(f"{k}: {p:.2f}" for k, p in shares.nlargest(SHOWN_VALUES).sort_index().items() if p >= 0.005)
+        for label, column in (("their likeliest K+", "k_plus_mode"), ("status", "status")):
+            counts = rows[column].value_counts().sort_index()
+            click.echo(f"Series by {label}:  " + "  ".join(f"{value}: {count:,}" for value, count in counts.items()))

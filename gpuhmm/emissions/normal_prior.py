@@ -26,7 +26,9 @@ from gpuhmm.emissions.scaling import Scales
 
 # The mean's prior has a weight or a precision, and the other is 0. ROUNDING is the variance of a rounding error.
 MEAN, MEAN_WEIGHT, MEAN_PRECISION, ROUNDING, NORMAL_FIELDS = range(FIRST_OWN, FIRST_OWN + 5)
-MEAN_REACH = 1.5  # the default prior's standard deviation for a state's mean, in spreads
+# The default prior's standard deviation for a state's mean, in spreads. A wide prior makes a needless state dear, and
+# the moves find new states from the data, not by drawing them from it.
+MEAN_REACH = 8
 
 
 class NormalPrior(NamedTuple):

@@ -8,6 +8,7 @@ from gpuhmm.emissions.family import SeriesError
 
 NORMAL_SPAN = 3.29  # between a standard normal's 5% and 95% points
 NORMAL_STEP = 0.954  # the median distance between two standard normal draws
+LAGS = 6
 FARTHEST = 1e15  # spreads from the centre; squares of more would overflow float32
 
 
@@ -48,12 +49,18 @@ def _measure_column(values: np.ndarray, ordered: bool) -> tuple[float, float, fl
     spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or fallback
     if not 1e-150 < spread < 1e150:
         raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")
-    noise = spread / 3
-    jumps = np.abs(np.diff(values))
-    if ordered and jumps.any():
-        # Rapid switching makes the jumps overstate the noise, hence the cap.
-        noise = np.clip(np.median(jumps[jumps > 0]) / NORMAL_STEP, spread / 1000, spread / 2)
+    noise = np.clip(_least_jump(values) / NORMAL_STEP, spread / 1000, spread) if ordered else spread / 3
     return centre, spread, noise, resolution
+
+
+def _least_jump(values: np.ndarray) -> float:
+    """The usual distance between values a few steps apart: at the nearest lag for persistent data, or a cycle's length."""
+    usual = np.inf
+    for lag in range(1, min(LAGS, 1 + len(values) // 50) + 1):
+        jumps = np.abs(values[lag:] - values[:-lag])
+        jumps = jumps[jumps > 0]
+        usual = min(usual, np.partition(jumps, len(jumps) // 2)[len(jumps) // 2]) if len(jumps) else usual
+    return usual
 
 
 def _resolution(ranked: np.ndarray) -> float:

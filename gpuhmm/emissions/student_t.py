@@ -16,10 +16,11 @@ from gpuhmm.backends.layout import Specialisation
 from gpuhmm.data.dataset import Dataset, Series
 from gpuhmm.emissions import scaling
 from gpuhmm.emissions.family import Encoded, Variable, by_column, require_one_column
-from gpuhmm.emissions.normal_prior import MEAN_REACH, NORMAL_FIELDS, ROUNDING, NormalFamily, draw_mean, draw_precision
+from gpuhmm.emissions.normal_prior import NORMAL_FIELDS, ROUNDING, NormalFamily, draw_mean, draw_precision
 from gpuhmm.errors import InputError
 
 DF, FIXED_PRECISION, PRIOR_FIELDS = range(NORMAL_FIELDS, NORMAL_FIELDS + 3)  # the precision is 0 where it is learned
+MEAN_REACH = 1.5  # spreads; narrow, since with no moves a state is born only by a draw from the prior
 MAX_DF = 1000  # the float32 density's error grows with df
 
 

@@ -1,67 +1,99 @@
-"""The run loop."""
+"""The run loop: sweep through the stages, and let each series go once it has converged."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from gpuhmm import fields
-from gpuhmm.backends import BACKENDS
+from gpuhmm.backends.layout import DRAW
 from gpuhmm.backends.ops import Op, Workspace
 from gpuhmm.engine.batch import Batch
+from gpuhmm.engine.settings import Settings, Stage
 from gpuhmm.engine.snapshots import Snapshot, Unpadded
 from gpuhmm.engine.start import start
 from gpuhmm.models import Model
+from gpuhmm.results.convergence import ASSESSMENT, assess, has_converged
 
-PARAMETER_DRAWS = 100  # kept for each series, over all its chains
-MAX_CHAINS = 1_000_000
-MAX_SWEEPS = 100_000_000
-
-
-@dataclass(frozen=True)
-class Settings:
-    chains: int = 4
-    warmup: int = 1000
-    draws: int = 1000
-    seed: int = 0
-    backend: str = "auto"
-
-    def __post_init__(self) -> None:
-        fields.whole("chains", self.chains, 1, MAX_CHAINS)
-        fields.whole("warmup", self.warmup, 0, MAX_SWEEPS)
-        fields.whole("draws", self.draws, 1, MAX_SWEEPS)
-        fields.whole("seed", self.seed, 0, 2**63 - 1)
-        fields.choice("backend", self.backend, BACKENDS)
+Report = Callable[
+    [int, int, int], None
+]  # of the sweeps done, the sweep of the next check, and the series still running
 
 
-@dataclass(frozen=True)
 class Draws:
-    trace: np.ndarray  # [draw, member, chain] of `layout.DRAW`
-    snapshots: dict[int, Unpadded]  # by draw
-    overflowed: set[int]  # members
+    """What a run keeps of each member."""
+
+    def __init__(self, members: int, chains: int, draws: int) -> None:
+        self.trace = np.zeros((draws, members, chains), DRAW)
+        self.snapshots: dict[int, list[Unpadded]] = defaultdict(list)  # by draw
+        self.assessment = np.full(members, np.nan, ASSESSMENT)
+        self.sweeps, self.thinning = np.zeros(members, np.int64), np.zeros(members, np.int64)
+        self.overflowed: set[int] = set()
 
 
-def sample(workspace: Workspace, batch: Batch, model: Model, settings: Settings, on_sweep: Callable[[], None]) -> Draws:
-    scheduler = start(workspace, batch, model)
-    workspace.reserve("trace", settings.draws * len(batch.chains))
-    count = min(settings.draws, -(-PARAMETER_DRAWS // settings.chains))
-    snapshot_draws = {(index + 1) * settings.draws // count - 1 for index in range(count)}
-    snapshots = {}
+class Run:
+    def __init__(self, workspace: Workspace, batch: Batch, model: Model, settings: Settings) -> None:
+        self._workspace, self._model, self._chains = workspace, model, settings.chains
+        self._stages = settings.stages()
+        self._scheduler = start(workspace, batch, model)
+        self._draws = Draws(len(batch.members), settings.chains, len(self._stages[0].draws))
+        self._snapshots: dict[int, Snapshot] = {}  # by sweep
+        self._done = 0  # sweeps
 
-    def record(draw: int) -> None:
-        workspace.state["trace_start"] = draw * len(batch.chains)
-        scheduler.run(Op.RECORD)
-        if draw in snapshot_draws:
-            snapshots[draw] = Snapshot(scheduler)
+    def finish(self, report: Report) -> Draws:
+        for previous, stage in zip([None, *self._stages], self._stages, strict=False):
+            self._sweep_through(stage, report)
+            if not len(self._scheduler.running):
+                break
+            self._gather(previous, stage)
+            self._release(stage)
+        self._draws.overflowed = self._scheduler.overflowed
+        return self._draws
 
-    for draw in range(-settings.warmup, settings.draws):
-        scheduler.recorder = partial(record, draw) if draw >= 0 else None
-        model.sweep(scheduler)
-        scheduler.advance()
-        on_sweep()
-        if not len(scheduler.running):
-            break
-    trace = workspace.read("trace", settings.draws * len(batch.chains)).reshape(settings.draws, -1, settings.chains)
-    wanted = ~np.isin(batch.chains["series"], list(scheduler.overflowed))
-    return Draws(trace, {draw: snapshot.unpad(wanted) for draw, snapshot in snapshots.items()}, scheduler.overflowed)
+    def _members(self) -> np.ndarray:
+        return self._scheduler.running[:: self._chains] // self._chains
+
+    def _sweep_through(self, stage: Stage, report: Report) -> None:
+        scheduler, width = self._scheduler, len(self._scheduler.sizes)
+        self._snapshots = {sweep: held for sweep, held in self._snapshots.items() if sweep in stage.parameter_draws}
+        self._workspace.reserve("trace", len(stage.draws) * width)
+
+        def record() -> None:
+            self._workspace.state["trace_start"] = stage.draws.index(self._done) * width
+            scheduler.run(Op.RECORD)
+            if self._done in stage.parameter_draws:
+                self._snapshots[self._done] = Snapshot(scheduler)
+
+        while self._done < stage.draws[-1] and len(scheduler.running):
+            self._done += 1
+            scheduler.recorder = record if self._done in stage.draws else None
+            self._model.sweep(scheduler)
+            scheduler.advance()
+            report(self._done, stage.draws[-1], len(scheduler.running) // self._chains)
+
+    def _gather(self, previous: Stage | None, stage: Stage) -> None:
+        """Join this stage's draws to those that it keeps from the one before."""
+        trace = self._draws.trace
+        recorded = self._workspace.read("trace", trace.size).reshape(trace.shape)
+        if previous is None:
+            self._draws.trace = recorded
+            return
+        kept, members = (
+            [previous.draws.index(sweep) for sweep in stage.draws if sweep in previous.draws],
+            self._members(),
+        )
+        trace[: len(kept), members] = trace[np.array(kept)[:, None], members]
+        trace[len(kept) :, members] = recorded[len(kept) :, members]
+
+    def _release(self, stage: Stage) -> None:
+        draws, members = self._draws, self._members()
+        k_plus, log_likelihood = (
+            draws.trace[name][:, members].transpose(1, 2, 0) for name in ("k_plus", "log_likelihood")
+        )
+        draws.assessment[members] = assess(k_plus, log_likelihood)
+        draws.sweeps[members], draws.thinning[members] = self._done, stage.draws.step
+        broken = ~np.isfinite(log_likelihood).all(axis=(1, 2))
+        leaving = members[has_converged(draws.assessment[members]) | broken | (stage is self._stages[-1])]
+        wanted = np.isin(np.arange(len(self._scheduler.sizes)) // self._chains, leaving)
+        for sweep, snapshot in self._snapshots.items() if len(leaving) else ():
+            draws.snapshots[stage.draws.index(sweep)].append(snapshot.unpad(wanted))
+        self._scheduler.retire(leaving)

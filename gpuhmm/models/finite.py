@@ -21,7 +21,7 @@ class FiniteHMM(Model):
     _: KW_ONLY
     states: int = 0
     alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
-    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.1]})
+    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.02]})
     initial: float = 1.0
 
     def __post_init__(self) -> None:

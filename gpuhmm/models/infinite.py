@@ -21,7 +21,7 @@ class InfiniteHMM(Model):
     _: KW_ONLY
     alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
     gamma: float | fields.Form = field(default_factory=lambda: {"gamma": [2, 2]})
-    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.1]})
+    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.02]})
     moves: bool = True
 
     def concentrations(self) -> dict[str, Concentration]:

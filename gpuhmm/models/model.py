@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from gpuhmm.backends.layout import MOST_ATTEMPTS
+from gpuhmm.backends.layout import MOST_ATTEMPTS, START_GROUPS
 from gpuhmm.backends.ops import Op
 from gpuhmm.emissions import Family, Gaussian
 from gpuhmm.errors import InputError
 from gpuhmm.models.priors import Concentration
 
 STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble
-ATTEMPTS, SPLIT_SHARE = MOST_ATTEMPTS, 0.1
+ATTEMPTS, SPLIT_SHARE = MOST_ATTEMPTS, 0.05
 
 
 class Sampler(Protocol):
@@ -66,7 +66,7 @@ class Model(ABC):
         return {}
 
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
-        return np.array(STARTING_STATES)[chains % len(STARTING_STATES)]
+        return np.array(STARTING_STATES)[chains % START_GROUPS]
 
     @abstractmethod
     def sweep(self, sampler: Sampler) -> None: ...

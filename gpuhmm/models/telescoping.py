@@ -20,7 +20,7 @@ class TelescopingHMM(UnknownK):
 
     kind = "telescoping"
     _: KW_ONLY
-    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.1]})
+    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.02]})
     initial: float = 1.0
 
     def __post_init__(self) -> None:

@@ -1,17 +1,20 @@
 """The object that `fit` and `load` return."""
 
 import json
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpuhmm.results.convergence import ASSESSMENT, has_converged
+from gpuhmm.results.diagnostics import Diagnostics, probability_errors, shares_of
 from gpuhmm.results.file import Tree, write_tree
 
 NEAR_CUT = 0.9  # of k_max
 MOST_NEAR_CUT = 0.01  # of the draws
-MOST_CHAIN_GAP = 0.1
+FIGURES = ("rhat", "nested_rhat", "bulk_ess", "tail_ess")
 LISTED = 5  # series named in a warning
 
 
@@ -45,56 +48,89 @@ class Fit:
         reasons = self.tree.groups["constant_data"]["failure"].values
         return {name: reason for name, reason in zip(self.series, reasons, strict=True) if reason}
 
+    @property
+    def status(self) -> pd.Series:
+        """For each series: converged, not converged or failed."""
+        index = pd.Index(self.series, name="series")
+        status = pd.Series(
+            np.where(has_converged(self._convergence()), "converged", "not converged"), index, name="status"
+        )
+        return status.mask(index.isin(self.failures), "failed")
+
     def distribution(self, quantity: str = "k_plus") -> pd.DataFrame:
         """p(K+), or p(K) for "k": a row for each series, a column for each number of states."""
-        draws = self.posterior[quantity]
-        shares = _shares(draws.reshape(-1, draws.shape[2]), draws.max() + 1)[:, 1:]
-        return pd.DataFrame(
-            shares, pd.Index(self.series, name="series"), pd.RangeIndex(1, draws.max() + 1, name=quantity)
-        )
+        draws = self._draws(quantity)
+        return _by_count(shares_of(draws.reshape(len(draws), -1), draws.max() + 1), self.series, "series", quantity)
+
+    def distribution_errors(self, series: Sequence[str] | None = None) -> pd.DataFrame:
+        """The Monte Carlo error of each p(K+ = k)."""
+        return _by_count(probability_errors(self._draws("k_plus", series)), series or self.series, "series", "k_plus")
+
+    def chain_distributions(self, series: str) -> pd.DataFrame:
+        """Each chain's p(K+), for one series."""
+        [draws] = self._draws("k_plus", [series])
+        return _by_count(shares_of(draws, draws.max() + 1), range(len(draws)), "chain", "k_plus")
 
     def summary(self) -> pd.DataFrame:
-        """A row for each series. `chain_gap` is the furthest that a chain's p(K+) is from the pooled one."""
-        table = pd.DataFrame({"series": self.series})
-        failed = table["series"].isin(self.failures)
+        """A row for each series. `docs/convergence.md` explains the columns."""
+        table, figures = pd.DataFrame({"series": self.series}), self._convergence()
         for quantity in ("k_plus", "k"):
-            shares = self.distribution(quantity).reindex(
-                columns=range(self.posterior[quantity].max() + 1), fill_value=0
-            )
-            table[f"{quantity}_mode"] = pd.array(shares.to_numpy().argmax(axis=1), dtype="Int64")
-            table[f"{quantity}_prob"] = shares.to_numpy().max(axis=1)
-        table["chain_gap"] = self._chain_gaps()
-        table.loc[failed, table.columns[1:]] = np.nan
-        table["failure"] = self.tree.groups["constant_data"]["failure"].values
-        return table
+            shares = np.pad(self.distribution(quantity).to_numpy(), ((0, 0), (1, 0)))
+            table[f"{quantity}_mode"] = pd.array(shares.argmax(axis=1), dtype="Int64")
+            table[f"{quantity}_prob"] = shares.max(axis=1)
+        table = table.assign(**{name: figures[name] for name in ASSESSMENT.names or ()}, near_k_max=self._near_k_max())
+        table.loc[table["series"].isin(self.failures), table.columns[1:]] = np.nan
+        failures = self.tree.groups["constant_data"]["failure"].values
+        return table.assign(sweeps=figures["sweeps"], status=self.status.to_numpy(), failure=failures)
+
+    def diagnostics(self, series: Sequence[str] | None = None) -> pd.DataFrame:
+        """R-hat and effective sample sizes: a row for each series and each quantity that doesn't depend on labels."""
+        failures, tables = self.failures, []
+        names = [name for name in series or self.series if name not in failures]
+        learned = [name for name in self.posterior if isinstance(self.config["model"].get(name), dict)]
+        for quantity in ("k_plus", "log_likelihood", *learned) if names else ():
+            found = Diagnostics(self._draws(quantity, names))
+            figures = {name: getattr(found, name)() for name in FIGURES}
+            tables.append(pd.DataFrame({"series": names, "quantity": quantity, **figures}))
+        if not tables:
+            return pd.DataFrame(columns=["series", "quantity", *FIGURES])
+        return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
     def warnings(self) -> list[str]:
         found = [f"Series {name!r} failed: {reason}." for name, reason in self.failures.items()]
         found[LISTED:] = [f"{len(found) - LISTED:,} more series failed."] if len(found) > LISTED else []
-        if names := self._list(self._chain_gaps() > MOST_CHAIN_GAP):
-            found.append(f"The chains disagree about the number of states for {names}; run longer (warmup, draws).")
-        k_max = self.config["model"].get("k_max", np.inf)
-        cut = self.config["model"].get("k_prior", {}).get("uniform", np.inf) > k_max
-        if cut and (names := self._list((self.posterior["k"] > NEAR_CUT * k_max).mean(axis=(0, 1)) > MOST_NEAR_CUT)):
-            found.append(f"K comes near k_max = {k_max}, where its prior is cut, for {names}; raise k_max.")
+        if names := self._list(self.status.to_numpy() == "not converged"):
+            fixed = {"warmup", "draws"} & set(self.config["run"])
+            longer = "leave out warmup and draws, to run until converged" if fixed else "raise max_sweeps"
+            found.append(f"Not converged: {names}. See gpuhmm diagnose; {longer}, or try a family that fits better.")
+        if names := self._list(self._near_k_max() > MOST_NEAR_CUT):
+            found.append(f"K comes near k_max, where its prior is cut, for {names}; raise k_max.")
         return found
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF-4 file that ArviZ and xarray open. An earlier file is replaced only once this one is whole."""
         write_tree(self.tree, path)
 
-    def _chain_gaps(self) -> np.ndarray:
-        draws = self.posterior["k_plus"]
-        shares = _shares(draws.transpose(1, 0, 2).reshape(draws.shape[1], -1), draws.max() + 1)
-        shares = shares.reshape(draws.shape[0], draws.shape[2], -1)
-        return 0.5 * np.abs(shares - shares.mean(axis=0)).sum(axis=2).max(axis=0)
+    def _draws(self, quantity: str, series: Sequence[str] | None = None) -> np.ndarray:
+        """As [series, chain, draw]."""
+        draws = self.posterior[quantity].transpose(2, 0, 1)
+        return draws if series is None else draws[pd.Series(range(len(draws)), self.series).loc[list(series)]]
+
+    def _convergence(self) -> Any:
+        return {name: values for name, (_, values) in self.tree.groups["convergence"].items()}
+
+    def _near_k_max(self) -> np.ndarray:
+        k_max = self.config["model"].get("k_max", np.inf)
+        cut = self.config["model"].get("k_prior", {}).get("uniform", np.inf) > k_max
+        return (self.posterior["k"] > (NEAR_CUT * k_max if cut else np.inf)).mean(axis=(0, 1))
 
     def _list(self, chosen: np.ndarray) -> str:
         names = [repr(name) for name, listed in zip(self.series, chosen, strict=True) if listed]
         return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED:,} more series" if len(names) > LISTED else "")
 
 
-def _shares(draws: np.ndarray, size: int) -> np.ndarray:
-    """[draw, column] counts below `size` to each column's share of each count."""
-    cells = draws + np.arange(draws.shape[1]) * int(size)
-    return np.bincount(cells.ravel(), minlength=draws.shape[1] * int(size)).reshape(-1, size) / len(draws)
+def _by_count(values: np.ndarray, labels: Any, row_name: str, quantity: str) -> pd.DataFrame:
+    """Leaves out the column for 0 states, which only a failed series has."""
+    return pd.DataFrame(
+        values[:, 1:], pd.Index(labels, name=row_name), pd.RangeIndex(1, values.shape[1], name=quantity)
+    )

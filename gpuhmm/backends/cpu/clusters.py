@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuhmm.backends.cpu.compiler import compiled, inlined, jitted
 from gpuhmm.backends.cpu.random import START, Stream, uniform
-from gpuhmm.backends.layout import PADDING
+from gpuhmm.backends.layout import PADDING, START_GROUPS
 
 SAMPLE = 128  # points, plus 8 for each cluster
 ROUNDS = 3
@@ -17,6 +17,10 @@ CANDIDATES = 3  # for each new centre; keeping the best makes k-means++ miss far
 def cluster_paths(chains: np.ndarray, lanes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     paths = np.full(chains[-1].path + chains[-1].span, PADDING, np.int16)
     for chain in chains:
+        if chain.number >= START_GROUPS and chains[chain.number - START_GROUPS].series == chain.series:
+            for position in range(chain.path, chain.path + chain.span):
+                paths[position] = paths[position - START_GROUPS * chain.span]
+            continue
         points = positions[chain.values : chain.values + chain.span]
         centres = _centres(points, chain.k, (chain.key, 0, START + 0))
         for lane in lanes[chain.first_lane : chain.first_lane + chain.lanes]:

@@ -1,7 +1,7 @@
 """Metropolis moves that split one state in two, or merge two. `docs/method.md` derives the acceptance ratios.
 
-Most attempts are merges, since a hopeless merge is refused before its walk, at almost no cost. K changes with K+, so that
-the number of empty states stays the same.
+Most attempts are merges, since a hopeless merge is refused before its walk, at almost no cost. K changes with K+,
+so that the number of empty states stays the same.
 """
 
 import math
@@ -145,7 +145,7 @@ def _pick_small(state: State, chain: Record, level: float) -> int:
 
 @inlined
 def _log_choice_odds(state: State, pair: float, total: float) -> float:
-    """Of choosing the merge against choosing its split. Each also picks uniformly among the coarser path's K+ states."""
+    """Of choosing the merge against its split. Each also picks uniformly among the coarser path's K+ states."""
     return math.log((1 - state.split_share) / state.split_share * pair / total)
 
 
@@ -160,7 +160,7 @@ def _column(state: State, chain: Record, counts: Pointer, size: int, k: int) -> 
 
 @jitted
 def _log_share_density(state: State, chain: Record, counts: Pointer, size: int, first: int, second: int) -> float:
-    """Of the first state's β given the pair's: a beta in the rows that lead to each, which is near their table counts."""
+    """Of the first state's β given the pair's: a beta in the rows that lead to each, as those are near the tables."""
     one, other = state.margins[chain.states + first].log_weight, state.margins[chain.states + second].log_weight
     a, b = _column(state, chain, counts, size, first)[1] * 1.0, _column(state, chain, counts, size, second)[1] * 1.0
     log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)

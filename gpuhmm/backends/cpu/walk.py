@@ -1,7 +1,7 @@
 """The proposal of a split: deal two states' time points between them in order, each given those before it.
 
-A point goes to a side with the weight (move in) × (move out) × (predictive density), counting only what has been dealt so
-far. Any weights would be valid, as the move's acceptance uses their probability, so they are cheap rather than exact.
+A point goes to a side with the weight (move in) × (move out) × (predictive density), counting only what has been
+dealt so far. Any weights would be valid, as the acceptance uses their probability, so they are cheap rather than exact.
 """
 
 import math

@@ -6,6 +6,7 @@ from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.emissions import Family
 from gpuhmm.engine.batch import Member
 from gpuhmm.engine.run import Draws
+from gpuhmm.engine.snapshots import Unpadded
 
 NARROWEST = 1e-7  # of the series' spread: float32 can't tell a narrower state's values apart
 OVERFLOW = f"the slices needed more than {MAX_STATES:,} states; lower gamma, or give it a tighter prior"
@@ -19,7 +20,7 @@ def breakdowns(family: Family, members: list[Member], draws: Draws) -> dict[int,
         np.flatnonzero(~np.isfinite(draws.trace["log_likelihood"]).all(axis=(0, 2))).tolist(), NOT_FINITE
     )
     if "spread" in members[0].encoded.resolved and draws.snapshots:
-        last = draws.snapshots[max(draws.snapshots)]
+        last = Unpadded(*map(np.concatenate, zip(*draws.snapshots[max(draws.snapshots)], strict=True)))
         occupied = last.occupancy > 0
         owners = np.repeat(last.chains // draws.trace.shape[2], last.sizes)[occupied]
         units = np.ones((len(owners), len(members[0].encoded.shared)))

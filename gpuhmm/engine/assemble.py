@@ -1,5 +1,6 @@
 """Turn a run's draws into the groups of a results file, in the data's units."""
 
+import itertools
 import json
 from typing import Any
 
@@ -10,10 +11,10 @@ from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.emissions import Categorical
 from gpuhmm.emissions.family import Variable
 from gpuhmm.engine.batch import Member
+from gpuhmm.engine.breakdown import breakdowns
 from gpuhmm.engine.run import Draws
 from gpuhmm.engine.snapshots import Unpadded
 from gpuhmm.models import Model
-from gpuhmm.results.breakdown import breakdowns
 from gpuhmm.results.file import FORMAT_VERSION, Group, Tree
 
 
@@ -36,6 +37,7 @@ def assemble(
             "time": Variable(("step",), dataset.times),
         },
         "constant_data": _layout(dataset, failures),
+        "convergence": _convergence(len(dataset.names), members, draws, list(failures)),
         "resolved_priors": priors,
         "parameters": _parameters(len(dataset.names), model, members, draws, priors),
     }
@@ -79,6 +81,17 @@ def _posterior(series_count: int, model: Model, members: list[Member], draws: Dr
     return group
 
 
+def _convergence(series_count: int, members: list[Member], draws: Draws, failed: list[int]) -> Group:
+    figures = {name: draws.assessment[name] for name in draws.assessment.dtype.names or ()}
+    group = {}
+    for name, fitted in (figures | {"sweeps": draws.sweeps, "thinning": draws.thinning}).items():
+        values = np.zeros(series_count, fitted.dtype)
+        values[[member.index for member in members]] = fitted
+        values[failed] = np.nan if name in figures else 0
+        group[name] = Variable(("series",), values)
+    return group
+
+
 def _layout(dataset: Dataset, failures: dict[int, str]) -> Group:
     return {
         "failure": _labels("series", [failures.get(index, "") for index in range(len(dataset.names))]),
@@ -101,7 +114,7 @@ def _parameters(series_count: int, model: Model, members: list[Member], draws: D
     """Unpadded draws end to end, by series, then chain, then draw."""
     if not draws.snapshots:
         return {}
-    joined = Unpadded(*map(np.concatenate, zip(*draws.snapshots.values(), strict=True)))
+    joined = Unpadded(*map(np.concatenate, zip(*itertools.chain(*draws.snapshots.values()), strict=True)))
     order = np.argsort(joined.chains, kind="stable")
     sizes = joined.sizes[order]
     states = ranges(starts_of(joined.sizes)[order], sizes)

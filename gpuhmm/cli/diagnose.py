@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gpuhmm.cli.files import INPUT, OUTPUT, check_output, write_csv
+from gpuhmm.cli.tables import figure, likeliest, print_table
+from gpuhmm.errors import InputError
+
+SHOWN_SERIES = 5
+SHOWN_CHAINS = 8
+
+
+@click.command()
+@click.argument("run", type=INPUT)
+@click.option("--series", "names", metavar="NAME", multiple=True, help="Show this series; repeat it for several.")
+@click.option("-o", "--output", type=OUTPUT, help="Write a row for each series and quantity as CSV.")
+def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
+    """Show each chain's p(K+), and R-hat and effective sample sizes. The most doubtful series come first."""
+    from gpuhmm import api
+
+    fit = api.load(run)
+    if unknown := set(names) - set(fit.series):
+        raise InputError(f"{run} has no series {unknown.pop()!r}")
+    if output:
+        check_output(output, run)
+        write_csv(fit.diagnostics(names or None), output)
+        return
+    rows = fit.summary().sort_values(["status", "chain_gap"], ascending=False).set_index("series")
+    for name in names or rows.index[:SHOWN_SERIES]:
+        _show(fit, name, rows.loc[name])
+    if not names and len(rows) > SHOWN_SERIES:
+        click.echo(f"... and {len(rows) - SHOWN_SERIES:,} more series; pick with --series, or write all with -o.")
+
+
+def _show(fit: Any, name: str, row: Any) -> None:
+    if row.failure:
+        click.echo(f"{name}: failed: {row.failure}\n")
+        return
+    click.echo(f"{name}: {row.status} after {row.sweeps:,} sweeps")
+    click.echo(f"Largest gap between chains: {row.chain_gap:.3f}.  Share of draws near k_max: {row.near_k_max:.3f}.")
+    chains, errors = fit.chain_distributions(name), fit.distribution_errors([name]).iloc[0]
+    pooled = chains.mean().nlargest(4).sort_index()
+    overall = "  ".join(f"{k}: {p:.3f} ± {errors[k]:.3f}" for k, p in pooled.items() if p)
+    shown = [(str(chain), likeliest(shares)) for chain, shares in chains.head(SHOWN_CHAINS).iterrows()]
+    print_table(("chain", "p(K+)"), [*shown, (f"all {len(chains):,}", overall)])
+    print_table(
+        ("quantity", "R-hat", "nested R-hat", "bulk ESS", "tail ESS"),
+        (
+            (one.quantity, figure(one.rhat, 3), figure(one.nested_rhat, 3), figure(one.bulk_ess), figure(one.tail_ess))
+            for one in fit.diagnostics([name]).itertuples()
+        ),
+    )
+    click.echo()

@@ -1,0 +1,159 @@
+"""R-hat and effective sample sizes (Vehtari et al. 2021) and nested R-hat (Margossian et al. 2024), for many series.
+
+Draws are [series, chain, draw]. A quantity that never varies has an R-hat of 1 and no effective sample size; one that is
+constant in each chain, but differs between them, has an infinite R-hat.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from gpuhmm.backends.cpu.compiler import compiled
+from gpuhmm.backends.layout import START_GROUPS
+
+LEAST_DRAWS = 4
+
+
+class Diagnostics:
+    """Each figure is [series], and NaN if the chains are too short."""
+
+    def __init__(self, draws: np.ndarray) -> None:
+        self.draws = draws
+        self._halves = split(draws)
+        self._blank = np.full(len(draws), np.nan) if draws.shape[2] < LEAST_DRAWS else None
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return _normal_scores(self._halves)
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Means and variances of the bulk and the folded scores, as [2, series, chain, half]."""
+        folded = _normal_scores(np.abs(self._halves - np.median(self._halves, axis=(1, 2), keepdims=True)))
+        both = np.stack([self._scores, folded]).reshape(2, *self.draws.shape[:2], 2, -1)
+        return both.mean(axis=4), both.var(axis=4, ddof=1)
+
+    def rhat(self) -> np.ndarray:
+        if self._blank is not None:
+            return self._blank
+        means, variances = self._moments
+        ratio = _ratio(means.var(axis=(2, 3), ddof=1), variances.mean(axis=(2, 3)))
+        return np.where(_varies(self._halves), np.sqrt(ratio + 1 - 1 / self._halves.shape[2]).max(axis=0), 1)
+
+    def nested_rhat(self) -> np.ndarray:
+        """Compares the groups of chains that share a start. It needs two chains in each."""
+        size = self.draws.shape[1] // START_GROUPS
+        if self._blank is not None or size < 2:
+            return np.full(len(self.draws), np.nan)
+        shape = 2, len(self.draws), size, START_GROUPS, 2
+        means, variances = (moment[:, :, : size * START_GROUPS].reshape(shape) for moment in self._moments)
+        within = (means.var(axis=(2, 4), ddof=1) + variances.mean(axis=(2, 4))).mean(axis=2)
+        return np.sqrt(1 + _ratio(means.mean(axis=(2, 4)).var(axis=2, ddof=1), within)).max(axis=0)
+
+    def bulk_ess(self) -> np.ndarray:
+        return effective_sizes(self._scores) if self._blank is None else self._blank
+
+    def tail_ess(self) -> np.ndarray:
+        if self._blank is not None:
+            return self._blank
+        limits = np.quantile(self.draws, [0.05, 0.95], axis=(1, 2), keepdims=True)
+        return np.fmin(*(effective_sizes((self._halves <= limit).astype(float)) for limit in limits))
+
+
+def probability_errors(counts: np.ndarray) -> np.ndarray:
+    """The Monte Carlo error of the probability of each value of a count, as [series, value]."""
+    halves, errors = split(counts), np.zeros((len(counts), counts.max() + 1))
+    shares = shares_of(counts.reshape(len(counts), -1), errors.shape[1])
+    for value in np.flatnonzero(shares.any(axis=0)):
+        uncertain = (shares[:, value] > 0) & (shares[:, value] < 1)
+        share = shares[uncertain, value]
+        sizes = (
+            effective_sizes((halves[uncertain] == value).astype(float)) if counts.shape[2] >= LEAST_DRAWS else np.nan
+        )
+        errors[uncertain, value] = np.sqrt(share * (1 - share) / np.nan_to_num(sizes, nan=1))
+    return errors
+
+
+def shares_of(counts: np.ndarray, size: int) -> np.ndarray:
+    """The share of each value below `size` along the last axis."""
+    rows = counts.reshape(-1, counts.shape[-1])
+    totals = np.bincount((rows + np.arange(len(rows))[:, None] * int(size)).ravel(), minlength=len(rows) * int(size))
+    return totals.reshape(*counts.shape[:-1], size) / counts.shape[-1]
+
+
+def split(draws: np.ndarray) -> np.ndarray:
+    """Each chain's two halves, as neighbouring chains. An odd middle draw is left out."""
+    series, chains, length = draws.shape
+    halves = np.stack([draws[..., : length // 2], draws[..., length - length // 2 :]], axis=2)
+    return halves.reshape(series, 2 * chains, length // 2)
+
+
+def _varies(draws: np.ndarray) -> np.ndarray:
+    return draws.max(axis=(1, 2)) > draws.min(axis=(1, 2))
+
+
+def _ratio(between: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """These are variances of normal scores, so anything this small is rounding."""
+    return np.where(within > 1e-20, between / np.maximum(within, 1e-20), np.where(between > 1e-20, np.inf, 0))
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    rows = draws.reshape(len(draws), -1)
+    by_doubled_rank = ndtri((np.arange(2 * rows.shape[1] - 1) / 2 + 5 / 8) / (rows.shape[1] + 1 / 4))
+    rows = rows.astype(float)
+    return _assign_scores(rows, np.argsort(rows, axis=1), by_doubled_rank).reshape(draws.shape)
+
+
+@compiled
+def _assign_scores(rows: np.ndarray, orders: np.ndarray, by_doubled_rank: np.ndarray) -> np.ndarray:
+    """Ties share their mean rank."""
+    scores = np.empty(rows.shape)
+    for series in range(len(rows)):
+        row, order, first = rows[series], orders[series], 0
+        for last in range(len(row)):
+            if last + 1 == len(row) or row[order[last + 1]] != row[order[last]]:
+                for place in range(first, last + 1):
+                    scores[series, order[place]] = by_doubled_rank[first + last]
+                first = last + 1
+    return scores
+
+
+def effective_sizes(draws: np.ndarray) -> np.ndarray:
+    _, chains, length = draws.shape
+    means, varying = draws.mean(axis=2), _varies(draws)
+    times = _autocorrelation_times(draws - means[..., None], means.var(axis=1, ddof=1), varying)
+    return chains * length / np.maximum(times, 1 / np.log10(chains * length))
+
+
+def _mean_product(centred: np.ndarray, lag: int) -> float:
+    total = 0.0
+    for chain in centred:
+        later = chain[lag:]
+        for draw in range(len(later)):
+            total += chain[draw] * later[draw]
+    return total / centred.size
+
+
+_autocovariance = compiled(_mean_product, fastmath={"reassoc", "contract"})  # lets the sum be vectorised
+
+
+@compiled
+def _autocorrelation_times(centred: np.ndarray, between: np.ndarray, varying: np.ndarray) -> np.ndarray:
+    """By Geyer's initial monotone sequence. It ends after a few lags as a rule, which makes it cheaper than an FFT."""
+    times, length = np.full(len(centred), np.nan), centred.shape[2]
+    for series in range(len(centred)):
+        if not varying[series]:
+            continue
+        chains = centred[series]
+        variance = _autocovariance(chains, 0)
+        within, pooled = variance * length / (length - 1), variance + between[series]
+        total, ceiling, lag, even = 0.0, np.inf, 0, 1.0
+        pair = even + 1 - (within - _autocovariance(chains, 1)) / pooled
+        while lag + 4 < length and pair > 0:
+            ceiling = min(ceiling, pair)
+            total, lag = total + ceiling, lag + 2
+            even = 1 - (within - _autocovariance(chains, lag)) / pooled
+            pair = even + 1 - (within - _autocovariance(chains, lag + 1)) / pooled
+        times[series] = 2 * total - 1 + (even if even > 0 or pair >= 0 else 0)
+    return times
