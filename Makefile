@@ -14,7 +14,7 @@ demo: $(VENV)/installed
 	$(BIN)/gpuhmm summary build/demo.nc
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -37,7 +37,13 @@ def check_device(emulated: bool) -> dict[str, Any]:
 
 
 def check_tests(emulated: bool) -> dict[str, Any]:
-    chosen = ["-k", "doctor"] if emulated else ["-n", str(min(12, os.cpu_count() or 1))] if find_spec("xdist") else []
+    chosen = (
+        ["-k", "doctor"]
+        if emulated
+        else ["-n", str(min(14, os.cpu_count() or 1)), "--dist", "worksteal"]
+        if find_spec("xdist")
+        else []
+    )
     settings = {"GPUHMM_TEST_GPU": "" if emulated else "1", "NUMBA_NUM_THREADS": "1"}
     return _outcome([sys.executable, "-m", "pytest", "-q", "-m", "cuda", "--tb=short", *chosen], settings)
 

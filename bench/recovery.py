@@ -38,10 +38,11 @@ def best_by_bic(values: np.ndarray) -> int:
 
     observed, scores = values[~np.isnan(values), None], []
     for states in range(1, 8):
+        hmm = GaussianHMM(states, implementation="scaling", n_iter=100, random_state=0, init_params="mc")
+        # Its own start draws these at random, and then finds the right K far less often.
+        hmm.startprob_, hmm.transmat_ = np.full(states, 1 / states), np.full((states, states), 1 / states)
         try:
-            scores.append(
-                GaussianHMM(states, implementation="scaling", n_iter=100, random_state=0).fit(observed).bic(observed)
-            )
+            scores.append(hmm.fit(observed).bic(observed))
         except ValueError:  # a state lost all its points
             scores.append(np.inf)
     return int(np.nanargmin(scores)) + 1
@@ -71,9 +72,8 @@ def special_cases(random: np.random.Generator, model: Model) -> None:
     for name, (data, pooled, truth) in cases.items():
         found = gpuhmm.fit(data, model, pooled=pooled, backend="cpu", progress=False).summary()
         right, converged = (found["k_plus_mode"] == truth).sum(), (found["status"] == "converged").sum()
-        print(
-            f"{name}: K+ = {truth} in {right} of {len(found)}, at {found['k_plus_prob'].mean():.2f}; {converged} converged"
-        )
+        share = found["k_plus_prob"].mean()
+        print(f"{name}: K+ = {truth} in {right} of {len(found)}, at {share:.2f}; {converged} converged")
 
 
 def main() -> None:

@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 
 import pytest
@@ -43,3 +44,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"device", "statistical_backend"} & set(item.fixturenames):
             item.add_marker("cuda")
+        # Compiling takes most of the time, so each family's tests stay in one of the two processes.
+        second = re.search(
+            "poisson|categorical|student_t|diagonal|full|autoregressive|mixture|counts_and_symbols", item.name
+        )
+        item.add_marker(pytest.mark.xdist_group("second" if second and "compiles" not in item.name else "first"))

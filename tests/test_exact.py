@@ -135,9 +135,13 @@ def test_leaving_out_the_first_states_is_noticed():
     assert error(WithoutFirstStates(NORMAL, **PLAIN, moves=False), POINTS, "cpu") > 5 * exact.TOLERANCE
 
 
-@pytest.mark.parametrize(("planted", "gamma"), [(RowsBeforeWeights, 1.0), (CappedSticks, 2.0)])
-def test_the_beam_samplers_traps_are_noticed(planted, gamma):
-    assert error(planted(NORMAL, **HIERARCHY | {"gamma": gamma}, moves=False), POINTS, "cpu") > 2 * exact.TOLERANCE
+@pytest.mark.parametrize("planted", [RowsBeforeWeights, CappedSticks])
+def test_the_beam_samplers_traps_are_noticed(planted):
+    case = exact.CASES["infinite-fixed"]
+    model, _ = config.build({"model": case["model"], "emission": case["emission"]})
+    wrong = planted(model.emission, **HIERARCHY, moves=False)
+    fit = gpuhmm.fit(case["sequences"], wrong, chains=256, warmup=200, draws=1000, backend="cpu", progress=False)
+    assert exact.distance(fit.posterior["k_plus"], case["k_plus"]) > 2 * exact.TOLERANCE
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -24,7 +24,8 @@ STRUCTS = {
 SPECIALISATIONS = {
     name: family.specialise(from_arrays(ragged(name), family.symbolic)) for name, family in FAMILIES.items()
 }
-del SPECIALISATIONS["independent"], SPECIALISATIONS["full"]  # the Gaussian's and the autoregression's headers again
+for repeated_header in ("independent", "diagonal", "full"):
+    del SPECIALISATIONS[repeated_header]
 
 
 def compile_with_nvrtc(code, architecture):

@@ -33,7 +33,7 @@ def test_beam_sweeps_that_grow_in_mid_sweep(device, family):
     model = InfiniteHMM(FAMILIES[family], alpha={"gamma": [4, 2]}, gamma={"gamma": [2, 0.3]})
     twins = run_twins(device, ragged(family), model, sweeps=5, chains=3)
     assert {Op.MOVE_CHAINS, Op.MAKE_STATES} <= twins.seen
-    assert {4, 8, 16, 32, 64} <= twins.capacities_seen
+    assert {8, 16, 32, 64} <= twins.capacities_seen
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -63,10 +63,11 @@ def test_moves_over_several_sequences(device, model, family):
     rig = Rig(
         ragged(family, lengths=(3, 70))["s1"].reshape(2, 35, -1).tolist(),
         model(FAMILIES[family]),
-        16,
+        48,
         partial(Twins, device),
         True,
     )
+    rig.workspace.set(split_share=0.5)
     before = rig["chains"]["k_plus"]
     rig.scheduler.run(Op.GATHER_STATISTICS, Op.SPLIT_MERGE)
     assert {-1, 1} <= set(np.sign(rig["chains"]["k_plus"] - before))

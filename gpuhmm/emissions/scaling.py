@@ -54,7 +54,7 @@ def _measure_column(values: np.ndarray, ordered: bool) -> tuple[float, float, fl
 
 
 def _least_jump(values: np.ndarray) -> float:
-    """The usual distance between values a few steps apart: at the nearest lag for persistent data, or a cycle's length."""
+    """The usual distance between values a few steps apart: one step for persistent data, or a cycle's length."""
     usual = np.inf
     for lag in range(1, min(LAGS, 1 + len(values) // 50) + 1):
         jumps = np.abs(values[lag:] - values[:-lag])

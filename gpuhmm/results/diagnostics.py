@@ -1,7 +1,7 @@
 """R-hat and effective sample sizes (Vehtari et al. 2021) and nested R-hat (Margossian et al. 2024), for many series.
 
-Draws are [series, chain, draw]. A quantity that never varies has an R-hat of 1 and no effective sample size; one that is
-constant in each chain, but differs between them, has an infinite R-hat.
+Draws are [series, chain, draw]. A quantity that never varies has an R-hat of 1 and no effective sample size; one that
+is constant in each chain, but differs between them, has an infinite R-hat.
 """
 
 from functools import cached_property

@@ -19,7 +19,7 @@ HEADER = Path(__file__).with_name("cuda.h")
 FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
 FLAGS += ["-U_FORTIFY_SOURCE", "-fcf-protection=none"]  # both would object to jumps between stacks
 if os.environ.get("GPUHMM_TEST_SANITIZE"):
-    FLAGS += ["-g1", "-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all"]
+    FLAGS += ["-O0", "-g1", "-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all"]
 
 counts = Counter()  # of "launches" and "downloads"
 _allocations = weakref.WeakValueDictionary()

@@ -19,7 +19,7 @@ ALIGNMENT = 64
 TILE_STATES = 32  # above this, loading a tile's transition matrices costs more than its vectors save
 TILE_MESSAGES = 1 << 22  # vectors: 256 MB a thread
 THREAD_WORK = 20_000  # lane-steps below which waking a thread costs more than it saves
-BAKED_SIZE = 4  # sizes up to this are compiled in; larger ones share one compilation
+BAKED_SIZE = 4  # a single column's sizes up to this are compiled in; all other sizes share one compilation
 
 
 class CpuWorkspace(Workspace):
@@ -91,13 +91,17 @@ def _cut_tiles(
     return tiles, longest_tile
 
 
-@cache
 def _compile(op: Op, family: Specialisation | None = None, sliced: bool = False) -> Any:
     name, state = op.name.lower(), StateType()
     if family:
-        constants = {field: size for field, size in family.sizes.items() if size <= BAKED_SIZE}
+        baked = BAKED_SIZE if family.tiled and family.columns == 1 else 0
+        constants = {field: size for field, size in family.sizes.items() if size <= baked}
         if op is Op.SAMPLE_PATHS:
             name, constants["sliced"] = name if family.tiled else "sample_single_paths", int(sliced)
         state = StateType(family.module, tuple(constants.items()))
-    function = getattr(import_module(f"{__package__}.{op.value}"), name)
+    return _compile_for(getattr(import_module(f"{__package__}.{op.value}"), name), state)
+
+
+@cache
+def _compile_for(function: Any, state: StateType) -> Any:
     return compile_callback(function, numba.void(state, numba.int64, PointerType(numba.float32)))
