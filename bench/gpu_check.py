@@ -20,13 +20,8 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
-LIMITS = {
-    "device": 20,
-    "tests": 170,
-    "exact": 50,
-    "sanitizer": 70,
-    "throughput": 160,
-}  # seconds: under 8 minutes in all
+# Seconds, under eight minutes in all. A part may also use what the earlier ones, run or not, left over.
+LIMITS = {"device": 20, "tests": 170, "exact": 70, "sanitizer": 70, "throughput": 140}
 
 
 def check_device(emulated: bool) -> dict[str, Any]:
@@ -81,17 +76,17 @@ def _outcome(command: list[str], settings: dict[str, str]) -> dict[str, Any]:
     return {"passed": done.returncode == 0, "output": lines[-80:] if done.returncode else lines[-1:]}
 
 
-def run_part(part: str, emulated: bool) -> dict[str, Any]:
+def run_part(part: str, emulated: bool, limit: float) -> dict[str, Any]:
     began = time.perf_counter()
     command = [sys.executable, "-m", "bench.gpu_check", "--part", part, *(["--emulate"] if emulated else [])]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=ROOT, stdout=pipe, stderr=pipe, text=True, start_new_session=True) as process:
         try:
-            output, errors = process.communicate(timeout=LIMITS[part])
+            output, errors = process.communicate(timeout=limit)
             failure = {"passed": False, "error": errors.strip().splitlines()[-20:]}
             result = failure if process.returncode else json.loads(output.splitlines()[-1])
         except subprocess.TimeoutExpired:
-            result = {"passed": False, "error": [f"stopped after {LIMITS[part]} seconds"]}
+            result = {"passed": False, "error": [f"stopped after {limit:.0f} seconds"]}
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
@@ -113,9 +108,11 @@ def main(arguments: list[str] | None = None) -> int:
         print(json.dumps(globals()[f"check_{options.part}"](options.emulate)))
         return 0
     parts: dict[str, Any] = {}
+    deadline = time.monotonic()
     for part in LIMITS:
+        deadline += LIMITS[part]
         if part == "device" or part in (options.only or LIMITS):
-            parts[part] = run_part(part, options.emulate)
+            parts[part] = run_part(part, options.emulate, deadline - time.monotonic())
             verdict = {True: "passed", False: "FAILED", None: "skipped"}[parts[part]["passed"]]
             print(f"{part:12}{verdict} in {parts[part]['seconds']} s", flush=True)
             record = {"date": date.today().isoformat(), "emulated": options.emulate, "parts": parts}

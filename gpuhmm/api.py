@@ -10,7 +10,8 @@ import pandas as pd
 from gpuhmm import backends, config
 from gpuhmm.data.arrays import from_arrays, read_text
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.tables import Columns, from_frame, read_csv
+from gpuhmm.data.files import read_csv
+from gpuhmm.data.tables import Columns, from_frame
 from gpuhmm.engine.assemble import assemble
 from gpuhmm.engine.batch import Batch, encode
 from gpuhmm.engine.run import Run

@@ -6,7 +6,8 @@ import pytest
 
 from gpuhmm import InputError
 from gpuhmm.data.arrays import from_arrays
-from gpuhmm.data.tables import Columns, from_frame, read_csv
+from gpuhmm.data.files import read_csv
+from gpuhmm.data.tables import Columns, from_frame
 from gpuhmm.emissions import scaling
 
 NAN = np.nan
@@ -25,6 +26,18 @@ def test_gaps_order_and_sequences(tmp_path):
     np.testing.assert_array_equal(dataset.values[:, 0], [NAN, NAN, 1, 2, NAN, 4])
     np.testing.assert_array_equal(dataset.times, [0, 5, 0, 1, 2, 3])
     assert dataset.pooled().sequence_names == ["a/x", "b/0", "b/1"]
+
+
+@pytest.mark.parametrize(
+    "text", ["t;y\n0;1,5\n1;2\n", "t;y\n0;1.5\n1;2\n", "t\ty\n0\t1.5\n1\t2\n", "t,y\n0,1.5\n  \n1,2\n"]
+)
+def test_separators(tmp_path, text):
+    assert read(tmp_path, text).values[:, 0].tolist() == [1.5, 2]
+
+
+def test_an_ambiguous_dot_is_refused(tmp_path):
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read(tmp_path, "t;y\n0;1.202\n1;980\n")
 
 
 def test_an_empty_line_in_a_lone_column_is_a_missing_step(tmp_path):

@@ -1,10 +1,9 @@
 """Long tables: a row for each time point."""
 
 import re
-import warnings
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
 
 import numpy as np
 import pandas as pd
@@ -51,37 +50,6 @@ def _find(header: Sequence[str], name: str) -> str:
     return found
 
 
-def read_csv(path: str | PathLike[str], columns: Columns, symbolic: bool) -> Dataset:
-    header = [str(name) for name in _parse(path, nrows=0).columns]
-    if len(header) == 1 and re.search("[;\t|]", header[0]):
-        raise InputError(f"{path}: columns must be separated by commas, but the header is {header[0]!r}")
-    if pd.to_numeric(pd.Series(header), errors="coerce").notna().all():
-        raise InputError(f"{path}: the first row holds numbers; add a header row that names the columns")
-    roles = columns.resolve([name for name in header if not name.startswith("Unnamed: ")])
-    text = [name for name in (roles.series, roles.sequence, *(roles.values if symbolic else ())) if name]
-    missing = {name: [""] if name in text else cells.MISSING for name in header}
-    frame = _parse(path, dtype=dict.fromkeys(text, "category"), na_values=missing)
-    # An empty row is a missing observation only where a row's place is all that gives its time.
-    filled = frame.notna().any(axis=1)
-    keep = filled if roles.time or roles.series or roles.sequence else filled[::-1].cummax()[::-1]
-    return from_frame(frame[keep], roles, symbolic, rows=np.flatnonzero(keep) + 2)
-
-
-def _parse(path: str | PathLike[str], **options: object) -> pd.DataFrame:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)  # a row with too many cells
-            return pd.read_csv(
-                path, keep_default_na=False, skip_blank_lines=False, index_col=False, low_memory=False, **options
-            )
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
-    except pd.errors.ParserWarning:
-        raise InputError(f"{path}: the rows have more cells than the first line, which must be the header") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"can't read {path}: {' '.join(str(error).split())}") from None
-
-
 def from_frame(frame: pd.DataFrame, columns: Columns, symbolic: bool, rows: np.ndarray | None = None) -> Dataset:
     frame = frame.rename(columns=str)
     roles = columns.resolve(list(frame.columns))
@@ -126,7 +94,7 @@ def _labels(frame: pd.DataFrame, column: str | None, default: str, rows: np.ndar
     codes, distinct = pd.factorize(frame[column])
     if (codes < 0).any():
         raise InputError(f"row {rows[np.argmin(codes)]}: column {column!r} is empty")
-    typed = [str(name).strip() for name in distinct]
+    typed = [unicodedata.normalize("NFC", str(name).strip()) for name in distinct]
     places = {name: place for place, name in enumerate(sorted(set(typed), key=_natural))}
     return np.array([places[name] for name in typed])[codes], list(places)
 
