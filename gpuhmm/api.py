@@ -45,7 +45,8 @@ def fit(
     `data` is an array, a list or dict of arrays, a long DataFrame or the path of a CSV file; NaN is a missing value.
     With categorical emissions it may be the path of a .txt file, whose characters are the symbols.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
-    Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
+    Each series runs until it has converged or has had `max_sweeps`, rounded down to 1,500 times a power of two;
+    `warmup` and `draws` fix the length instead.
     A series' draws depend only on its data, its name, the settings and `seed`. With `progress=False` the
     result's warnings are not printed either; `Fit.warnings()` has them.
     """

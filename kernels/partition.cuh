@@ -73,7 +73,7 @@ struct Partition {
     }
 
     // Of these counts over `size` labels, `occupied` of them in use, jointly with K = k, or for the infinite model with β.
-    __device__ double log_probability(const int* matrix, int size, int occupied, int k) const {
+    __device__ __noinline__ double log_probability(const int* matrix, int size, int occupied, int k) const {
         const bool own_start = !state.infinite && !state.mixture;
         const double start_mass = own_start ? k * state.initial : chain.alpha * (state.infinite || state.dynamic ? 1 : k);
         double total = 0;

@@ -44,7 +44,7 @@ struct Moves : Partition {
     }
 
     // Puts a merge's counts and statistics on trial, and returns its marginal likelihood.
-    __device__ double combine(int first, int second) const {
+    __device__ __noinline__ double combine(int first, int second) const {
         each_cell(chain.k_plus, [&](int, int, int cell) { trial()[cell] = counts()[cell]; });
         fold(second, first);
         each(STATISTIC_COUNT, [&](int i) { side_statistics(0)[i] = statistics(first)[i] + statistics(second)[i]; });
@@ -61,7 +61,7 @@ struct Moves : Partition {
         each(STATISTIC_COUNT, [&](int index) { statistics(k)[index] = source[index]; });
     }
 
-    __device__ void total_margins() const {
+    __device__ __noinline__ void total_margins() const {
         const int size = chain.k_plus;
         each(size + 1, [&](int index) {
             if (index < size) margin(index).occupancy = column(counts(), size, index).total;

@@ -95,3 +95,5 @@ def test_a_series_whose_posterior_is_improper_fails_alone(columns):
     )
     assert list(fit.failures) == ["tied"]
     assert "resolution" in fit.failures["tied"]
+    stored = fit.tree.groups["parameters"]
+    assert stored["k"].values[0].sum() == stored["k"].values.sum() == len(stored["mean"].values)

@@ -32,7 +32,7 @@ CONFIG_KEYS = {
 @click.option("--chains", type=int, help="Chains for each series.  [default: 4]")
 @click.option("--warmup", type=int, help="Sweeps to discard, in a run of fixed length.")
 @click.option("--draws", type=int, help="Sweeps to keep, in a run of fixed length.")
-@click.option("--max-sweeps", type=int, help="Otherwise, when to give up on converging.  [default: 48000]")
+@click.option("--max-sweeps", type=int, help="Otherwise, the budget, rounded down to 1500 * 2^n.  [default: 48000]")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--backend", metavar="auto|cpu|cuda", help="Only auto, the default, falls back to the CPU.")
 def fit(data: Path, output: Path, config_path: Path | None, **flags: Any) -> int:

@@ -39,7 +39,7 @@ def assemble(
         "constant_data": _layout(dataset, failures),
         "convergence": _convergence(len(dataset.names), members, draws, list(failures)),
         "resolved_priors": priors,
-        "parameters": _parameters(len(dataset.names), model, members, draws, priors),
+        "parameters": _parameters(len(dataset.names), model, members, draws, priors, list(broken)),
     }
     if dataset.symbols is not None:
         groups["observed_data"]["code"] = _labels("code", dataset.symbols)
@@ -110,15 +110,20 @@ def _priors(series_count: int, members: list[Member]) -> Group:
     return group
 
 
-def _parameters(series_count: int, model: Model, members: list[Member], draws: Draws, priors: Group) -> Group:
+def _parameters(
+    series_count: int, model: Model, members: list[Member], draws: Draws, priors: Group, broken: list[int]
+) -> Group:
     """Unpadded draws end to end, by series, then chain, then draw."""
     if not draws.snapshots:
         return {}
     joined = Unpadded(*map(np.concatenate, zip(*itertools.chain(*draws.snapshots.values()), strict=True)))
     order = np.argsort(joined.chains, kind="stable")
+    chains = draws.trace.shape[2]
+    order = order[~np.isin(joined.chains[order] // chains, broken)]
+    if not len(order):
+        return {}
     sizes = joined.sizes[order]
     states = ranges(starts_of(joined.sizes)[order], sizes)
-    chains = draws.trace.shape[2]
     owners = np.array([member.index for member in members])[joined.chains[order] // chains]
     k = np.zeros((series_count, chains, len(draws.snapshots)), np.int16)
     k[np.unique(owners)] = sizes.reshape(-1, *k.shape[1:])

@@ -40,5 +40,7 @@ def _assess(k_plus: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
     parts = (
         np.stack([shares[:, group::START_GROUPS].mean(axis=1) for group in range(START_GROUPS)], 1) if many else shares
     )
-    found["chain_gap"] = 0.5 * np.abs(parts - shares.mean(axis=1, keepdims=True)).sum(axis=2).max(axis=1)
+    # Summed in order, so that the columns which only other series use can't change the last bit, and so the verdict.
+    gaps = np.abs(parts - shares.cumsum(axis=1)[:, -1:] / shares.shape[1]).cumsum(axis=2)[..., -1]
+    found["chain_gap"] = 0.5 * gaps.max(axis=1)
     return found

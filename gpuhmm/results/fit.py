@@ -101,7 +101,8 @@ class Fit:
         found[LISTED:] = [f"{len(found) - LISTED:,} more series failed."] if len(found) > LISTED else []
         if names := self._list(self.status.to_numpy() == "not converged"):
             fixed = {"warmup", "draws"} & set(self.config["run"])
-            longer = "leave out warmup and draws, to run until converged" if fixed else "raise max_sweeps"
+            doubled = 2 * self._convergence()["sweeps"].max()
+            longer = "leave out warmup and draws, to run until converged" if fixed else f"raise max_sweeps to {doubled}"
             found.append(f"Not converged: {names}. See gpuhmm diagnose; {longer}, or try a family that fits better.")
         if names := self._list(self._near_k_max() > MOST_NEAR_CUT):
             found.append(f"K comes near k_max, where its prior is cut, for {names}; raise k_max.")

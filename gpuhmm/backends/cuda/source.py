@@ -26,4 +26,5 @@ def source(file: str, family: Specialisation | None = None, **defines: int) -> s
         text = text.replace("#include FAMILY", f'#include "families/{family.header}.cuh"') if family else text
         return re.sub(r'^#include "(.+)"$', lambda match: paste(match[1]), text, flags=re.MULTILINE)
 
-    return "".join(f"#define {name} {int(value)}\n" for name, value in defines.items()) + paste(f"{file}.cu")
+    code = "".join(f"#define {name} {int(value)}\n" for name, value in defines.items()) + paste(f"{file}.cu")
+    return code.encode("ascii", "replace").decode()  # CuPy writes it to a file in the locale's encoding
