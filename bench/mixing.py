@@ -13,6 +13,8 @@ import gpuhmm
 from bench.recovery import regimes
 
 MEANS = {"easy": [-2, 4, 1, -0.5], "hard": [-1, 0.5, -0.5, 0]}
+# Narrower than the default prior, to be fair to the plain samplers, which draw new states from it.
+FAMILY = gpuhmm.Gaussian(mean=0.0, mean_weight=0.1, shape=2.0, scale=0.5)
 WARMUP, DRAWS = 1000, 2000
 
 
@@ -30,9 +32,9 @@ def main() -> None:
             rates = []
             for moves in (False, True):
                 settings = {"chains": options.chains, "backend": options.backend, "progress": False}
-                gpuhmm.fit(values, kind(moves=moves), warmup=0, draws=20, **settings)  # compiles
+                gpuhmm.fit(values, kind(FAMILY, moves=moves), warmup=0, draws=20, **settings)  # compiles
                 began = time.perf_counter()
-                fit = gpuhmm.fit(values, kind(moves=moves), warmup=WARMUP, draws=DRAWS, **settings)
+                fit = gpuhmm.fit(values, kind(FAMILY, moves=moves), warmup=WARMUP, draws=DRAWS, **settings)
                 rates.append(fit.summary()["ess"].item() / (time.perf_counter() - began))
             plain, moving = rates
             print(
