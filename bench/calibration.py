@@ -12,7 +12,7 @@ from scipy import stats
 
 import gpuhmm
 from tests import priors
-from tests.planted import WithoutFirstStates
+from tests.planted import WithoutLabellings
 
 LENGTH, RANKED = 200, 19
 FAMILY = gpuhmm.Gaussian(mean=0.0, mean_weight=0.02, shape=3.0, scale=2.0)
@@ -42,10 +42,10 @@ def main() -> None:
     parser.add_argument("--sets", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--max-sweeps", type=int, default=6000)
-    parser.add_argument("--planted", action="store_true", help="leave out the first state's factor, which must fail")
+    parser.add_argument("--planted", action="store_true", help="leave out K!/(K - K+)!, which must fail")
     options = parser.parse_args()
     random = np.random.default_rng(options.seed)
-    model = (WithoutFirstStates if options.planted else gpuhmm.TelescopingHMM)(FAMILY, **PRIOR)
+    model = (WithoutLabellings if options.planted else gpuhmm.TelescopingHMM)(FAMILY, **PRIOR)
     data, truths = zip(*(draw_truth(model, random) for _ in range(options.sets)), strict=True)
     fit = gpuhmm.fit(data, model, max_sweeps=options.max_sweeps, progress=False)
     print(fit.status.value_counts().to_dict())

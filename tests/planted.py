@@ -15,6 +15,15 @@ class WithoutFirstStates(TelescopingHMM):
         return k_tables(log_prior + np.log(np.arange(1, len(log_prior) + 1)))
 
 
+class WithoutLabellings(TelescopingHMM):
+    """Leaves out K!/(K − K+)!."""
+
+    def tables(self):
+        tables = super().tables()
+        weights = np.where(np.isfinite(tables["k_weights"]), np.append(0, self.log_k_prior()), -np.inf)
+        return tables | {"k_weights": weights}  # the tails are still upper bounds
+
+
 class RowsBeforeWeights(InfiniteHMM):
     def sweep(self, sampler):
         run = sampler.run
