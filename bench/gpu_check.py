@@ -63,8 +63,8 @@ def check_sanitizer(emulated: bool) -> dict[str, Any]:
 def check_throughput(emulated: bool) -> dict[str, Any]:
     from bench import throughput
 
-    size = {"lanes": 2, "length": 8, "sweeps": 1} if emulated else {"lanes": 16_384, "length": 1000, "sweeps": 300}
-    rows = list(throughput.rows("cuda", **size, with_jax=not emulated and bool(find_spec("jax"))))
+    size = {"lanes": 2, "length": 8, "sweeps": 1} if emulated else {"lanes": 16_384, "length": 1000, "sweeps": 500}
+    rows = list(throughput.rows("cuda", **size, rounds=1, with_jax=not emulated and bool(find_spec("jax"))))
     return {"passed": True, **size, "rows": len(rows) if emulated else rows}  # emulated times mean nothing
 
 

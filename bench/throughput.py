@@ -7,7 +7,6 @@ leaves out reading and starting; it includes parameter draws, scheduling and rec
 """
 
 import argparse
-import itertools
 import os
 import subprocess
 import sys
@@ -20,8 +19,6 @@ import numpy as np
 import gpuhmm
 from gpuhmm.models import Model
 
-REPEATS = 2
-
 
 def persistent_series(states: int, lanes: int, length: int) -> list[np.ndarray]:
     """The JAX baseline's data."""
@@ -30,20 +27,22 @@ def persistent_series(states: int, lanes: int, length: int) -> list[np.ndarray]:
     return list(4.0 * path + random.normal(size=path.shape))
 
 
-def time_sweep(data: Any, model: Model, backend: str, sweeps: int, chains: int = 1, **options: Any) -> dict[str, float]:
+def time_sweep(
+    data: Any, model: Model, backend: str, sweeps: int, chains: int, compile_first: bool
+) -> dict[str, float]:
     """Nanoseconds a lane-step, and the mean K."""
 
     def timed(draws: int) -> tuple[float, gpuhmm.Fit]:
         began = time.perf_counter()
-        fit = gpuhmm.fit(data, model, chains=chains, warmup=0, draws=draws, backend=backend, progress=False, **options)
+        fit = gpuhmm.fit(data, model, chains=chains, warmup=0, draws=draws, backend=backend, progress=False)
         return time.perf_counter() - began, fit
 
     short = max(sweeps // 2, min(sweeps, -(-100 // chains)))  # both fits then keep the same number of parameter draws
-    timed(short + sweeps)  # compiles all that the run reaches
-    pairs = [(timed(short), timed(short + sweeps)) for _ in range(REPEATS)]
-    seconds = min(long for _, (long, _) in pairs) - min(short for (short, _), _ in pairs)
+    if compile_first:
+        timed(short + sweeps)
+    (before, _), (after, fit) = timed(short), timed(short + sweeps)
     steps = sweeps * chains * sum(map(len, data))
-    return {"ns": seconds / steps * 1e9, "mean_k": float(pairs[0][1][1].posterior["k"][:, short:].mean())}
+    return {"ns": (after - before) / steps * 1e9, "mean_k": float(fit.posterior["k"][:, short:].mean())}
 
 
 def time_jax(states: int, lanes: int, length: int, backend: str) -> float:
@@ -52,25 +51,26 @@ def time_jax(states: int, lanes: int, length: int, backend: str) -> float:
     return float(subprocess.check_output(command, env=os.environ | {"JAX_PLATFORMS": backend}, text=True))
 
 
-def rows(backend: str, lanes: int, length: int, sweeps: int, with_jax: bool = True) -> Iterator[dict[str, Any]]:
+def rows(backend: str, lanes: int, length: int, sweeps: int, rounds: int, with_jax: bool) -> Iterator[dict[str, Any]]:
+    """A shared machine's speed drifts, so the two take turns, and each figure is the median of the rounds."""
     chains = max(1, lanes // 2048)
-    for states in (4, 8, 16, 32):
+    finite = [gpuhmm.FiniteHMM(states=states) for states in (4, 8, 16, 32)]
+    others = [kind(moves=moves) for moves in (False, True) for kind in (gpuhmm.TelescopingHMM, gpuhmm.InfiniteHMM)]
+    for model in (*finite, *others):
+        states, turns = getattr(model, "states", 4), []
         data = persistent_series(states, lanes // chains, length)
-        ours = time_sweep(data, gpuhmm.FiniteHMM(states=states), backend, sweeps, chains)
-        yield {"model": "finite", **ours, "jax_ns": time_jax(states, lanes, length, backend) if with_jax else None}
-    data = persistent_series(4, lanes // chains, length)
-    for moves, kind in itertools.product((False, True), (gpuhmm.TelescopingHMM, gpuhmm.InfiniteHMM)):
-        model = kind(moves=moves)
-        yield {
-            "model": f"{model.kind}{'' if moves else ', plain'}",
-            **time_sweep(data, model, backend, sweeps, chains),
-            "jax_ns": None,
-        }
+        for turn in range(rounds):
+            turns.append(time_sweep(data, model, backend, sweeps, chains, compile_first=not turn))
+            if with_jax and model in finite:
+                theirs = time_jax(states, lanes, length, backend)
+                turns[-1] |= {"jax_ns": theirs, "ratio": theirs / turns[-1]["ns"]}
+        name = model.kind if getattr(model, "moves", True) else f"{model.kind}, plain"
+        yield {"model": name} | {figure: float(np.median([turn[figure] for turn in turns])) for figure in turns[0]}
 
 
 def describe(row: dict[str, Any]) -> str:
     line = f"{row['model']:18} K = {row['mean_k']:4.1f}  {row['ns']:8.3f} ns a lane-step  {1 / row['ns']:7.3f} G/s"
-    return line + (f"  JAX {row['jax_ns']:8.3f} ns  {row['jax_ns'] / row['ns']:5.1f} times" if row["jax_ns"] else "")
+    return line + (f"  JAX {row['jax_ns']:8.3f} ns  {row['ratio']:5.1f} times" if "ratio" in row else "")
 
 
 def main() -> None:
@@ -78,14 +78,15 @@ def main() -> None:
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--lanes", type=int, default=256)
     parser.add_argument("--length", type=int, default=1000)
-    parser.add_argument("--sweeps", type=int, default=200)
+    parser.add_argument("--sweeps", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if options.backend == "cpu":
         import numba
 
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         numba.set_num_threads(1)
-    for row in rows(options.backend, options.lanes, options.length, options.sweeps):
+    for row in rows(options.backend, options.lanes, options.length, options.sweeps, options.rounds, with_jax=True):
         print(describe(row), flush=True)
 
 

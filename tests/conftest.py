@@ -46,6 +46,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker("cuda")
         # Compiling takes most of the time, so each family's tests stay in one of the two processes.
         second = re.search(
-            "poisson|categorical|student_t|diagonal|full|autoregressive|mixture|counts_and_symbols", item.name
+            "poisson|categorical|student_t|diagonal|full|autoregressive|mixture|counts_and_symbols|sanitizer", item.name
         )
         item.add_marker(pytest.mark.xdist_group("second" if second and "compiles" not in item.name else "first"))

@@ -64,17 +64,15 @@ def _least_jump(values: np.ndarray) -> float:
 
 
 def _resolution(ranked: np.ndarray) -> float:
-    """The usual gap between neighbouring values that both repeat, if nearly all values are on that grid."""
+    """The usual gap between neighbours that both repeat, or else the least gap, if most values are on its grid."""
     firsts = np.flatnonzero(np.diff(ranked, prepend=-np.inf))
     if len(firsts) == len(ranked):
         return 0.0
     distinct, counts = ranked[firsts], np.diff(firsts, append=len(ranked))
     gaps, ties = np.diff(distinct), np.minimum(counts[1:], counts[:-1]) - 1
-    if not ties.any():
-        return 0.0
     order = np.argsort(gaps)
-    usual = gaps[order][np.searchsorted(np.cumsum(ties[order]), ties.sum() / 2)]
-    for step in (usual, gaps.min()):
+    usual = [gaps[order][np.searchsorted(np.cumsum(ties[order]), ties.sum() / 2)]] if ties.any() else []
+    for step in usual + ([gaps.min()] if len(gaps) > 1 else []):  # any two values lie on a grid
         multiples = (distinct - distinct[np.argmax(counts)]) / step
         if counts[np.abs(multiples - np.rint(multiples)) < 0.01].sum() >= 0.9 * len(ranked):
             return float(step)
