@@ -5,7 +5,6 @@ from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
-from gpuhmm.models.model import Sampler
 from gpuhmm.models.priors import Concentration, concentration
 from gpuhmm.models.unknown_k import UnknownK
 
@@ -19,6 +18,7 @@ class TelescopingHMM(UnknownK):
     """
 
     kind = "telescoping"
+    path_ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS)
     _: KW_ONLY
     stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.02]})
     initial: float = 1.0
@@ -35,13 +35,3 @@ class TelescopingHMM(UnknownK):
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"initial": self.initial}
-
-    def sweep(self, sampler: Sampler) -> None:
-        sampler.run(Op.GATHER_STATISTICS)
-        sampler.split_and_merge()
-        sampler.run(Op.UPDATE_CONCENTRATIONS, Op.DRAW_K)
-        sampler.regroup()
-        sampler.run(Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
-        sampler.run(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY)
-        sampler.record()
-        sampler.run(Op.COMPACT)

@@ -1,17 +1,19 @@
-"""The prior that the telescoping models share: K is random, and the weights are static or dynamic."""
+"""The prior and sweep that the telescoping models share: K is random, and the weights are static or dynamic."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from gpuhmm import fields
-from gpuhmm.models.model import ATTEMPTS, Model
+from gpuhmm.backends.ops import Op
+from gpuhmm.models.model import ATTEMPTS, Model, Sampler
 from gpuhmm.models.priors import k_tables, log_k_prior
 
 
 @dataclass(frozen=True)
 class UnknownK(Model):
+    path_ops: ClassVar[tuple[Op, ...]]  # what draws the path
     _: KW_ONLY
     weights: str = "static"
     k_prior: fields.Form = field(default_factory=lambda: {"bnb": [1, 4, 3]})
@@ -38,3 +40,13 @@ class UnknownK(Model):
 
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
         return np.minimum(super().starting_states(chains), len(self.log_k_prior()))
+
+    def sweep(self, sampler: Sampler) -> None:
+        sampler.run(Op.GATHER_STATISTICS)
+        sampler.split_and_merge()
+        sampler.run(Op.UPDATE_CONCENTRATIONS, Op.DRAW_K)
+        sampler.regroup()
+        sampler.run(Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
+        sampler.run(*self.path_ops, Op.TALLY)
+        sampler.record()
+        sampler.run(Op.COMPACT)
