@@ -1,6 +1,7 @@
 """Checks for the values that a config file or a caller gives."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -34,6 +35,22 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
+
+
+def size(name: str, value: Any) -> int:
+    """In bytes, from those or from text such as 2GB or 512 MiB."""
+    if match := re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(value), re.IGNORECASE):
+        power = " kmgt".index((match[2] or " ").lower())
+        if 1e6 <= (count := float(match[1]) * (1024 if match[3] else 1000) ** power) <= MOST:
+            return int(count)
+    raise InputError(f"{name} must be a size of 1MB or more, such as 2GB, not {value!r}")
+
+
+def fraction(name: str, value: Any) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(value))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"{name} must be I/N, with I from 1 to N, not {value!r}")
+    return int(match[1]), int(match[2])
 
 
 def switch(name: str, value: Any) -> bool:

@@ -7,8 +7,6 @@
 using Observations = Held<4 * FEATURE_COUNT, FEATURE_COUNT <= 3>;
 using Coefficients = Held<COEFFICIENT_COUNT, COEFFICIENT_COUNT <= 4>;
 
-constexpr int REGISTER_ROWS = 16;  // all 32 would spill
-
 __device__ inline Scaling filter(const State& state, const Group& group, SharedMatrix& later_rows) {
     Four moves[REGISTER_ROWS];
     Coefficients coefficients[4];

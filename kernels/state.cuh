@@ -61,6 +61,8 @@ struct State {
     const double* k_weights;
     const double* k_tails;
     Draw* trace;
+    const Index* places;
+    double* kept;
     Hyperprior alpha_prior, stickiness_prior, gamma_prior;
     double initial, split_share;
     Index trace_start;

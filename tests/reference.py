@@ -72,11 +72,11 @@ def sample_path(log_moves, densities, uniforms):
 
 def redraw_lanes(rig, redone):
     """Each lane's log-likelihood and path under the rig's parameters, from the random numbers of its last draw."""
-    chains, lanes, log_rows, series = rig["chains"], rig["lanes"], rig["log_rows"], rig.dataset.series()
+    chains, lanes, log_rows = rig["chains"], rig["lanes"], rig["log_rows"]
     for index, lane in enumerate(lanes):
         chain = chains[lane["chain"]]
-        own, k, key = series[chain["series"]], int(chain["k"]), int(chain["key"])
-        values = own.values[own.starts[index - chain["first_lane"]] :][: lane["length"]]
+        own, k, key = rig.dataset.between(chain["series"], chain["series"] + 1), int(chain["k"]), int(chain["key"])
+        values = own.values[own.lengths[: index - chain["first_lane"]].sum() :][: lane["length"]]
         parameters = rig.parameters(chain["states"] + np.arange(k), np.full(k, chain["series"]))
         resolution = rig.members[chain["series"]].encoded.resolved.get("resolution", (None, 0))[1]
         densities = log_densities(rig.model.emission, values, parameters, resolution)

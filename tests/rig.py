@@ -2,25 +2,39 @@
 
 import numpy as np
 
-from gpuhmm import backends
+from gpuhmm import backends, config
 from gpuhmm.backends.cpu.workspace import CpuWorkspace
 from gpuhmm.backends.cuda.workspace import CudaWorkspace
 from gpuhmm.backends.layout import ARRAYS
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
+from gpuhmm.data.options import Reading
 from gpuhmm.engine.batch import Batch, encode
+from gpuhmm.engine.job import Piece
+from gpuhmm.engine.settings import Settings
 from gpuhmm.engine.start import start
+
+
+def whole_job(data, model, **settings):
+    settings = Settings(**settings)
+    return Piece.whole(
+        from_arrays(data, Reading(symbolic=model.emission.symbolic)), model, settings, config.describe(model, settings)
+    )
+
+
+def ignore(**progress):
+    pass
 
 
 class Rig:
     def __init__(self, data, model, chains=1, backend="cpu", pooled=False, seed=0):
         """`backend` is a name, or what opens a workspace."""
         self.model = model
-        self.dataset = from_arrays(data, model.emission.symbolic)
+        self.dataset = from_arrays(data, Reading(symbolic=model.emission.symbolic))
         self.dataset = self.dataset.pooled() if pooled else self.dataset
         self.members, failures = encode(self.dataset, model)
         assert not failures
-        self.batch = Batch(self.members, chains, seed)
+        self.batch = Batch.whole(self.members, chains, seed)
         opener = backends.choose(backend).open if isinstance(backend, str) else backend
         self.workspace = opener(model.emission.specialise(self.dataset), model.sliced)
         self.scheduler = start(self.workspace, self.batch, model)

@@ -45,7 +45,7 @@ def run_jointly(model, backend):
         chains, path = rig["chains"], rig["paths"][rig.batch.places]
         parameters = rig.parameters(np.repeat(chains["states"], LENGTH) + path, np.zeros(len(path), int))
         values = priors.draw_values(model.emission, parameters, random)
-        stored = rig["values"].reshape(rig.batch.row_count, -1)
+        stored = rig["values"].reshape(-1, rig.workspace.family.feature_count)
         stored[rig.batch.places] = features(model.emission, values, rig.members[0].encoded.resolved)
         rig.workspace.write("values", stored)
         found.update(chains=chains, path=path.reshape(-1, LENGTH), parameters=parameters)

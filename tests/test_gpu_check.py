@@ -16,7 +16,7 @@ def test_every_part_runs_even_after_one_fails(tmp_path, monkeypatch):
     code, record = check(tmp_path)
     verdicts = {part: result["passed"] for part, result in record["parts"].items()}
     # Four draws can't match the exact cases.
-    assert verdicts == {"device": True, "tests": True, "exact": False, "sanitizer": None, "throughput": True}
+    assert verdicts == dict.fromkeys(gpu_check.LIMITS, True) | {"exact": False, "sanitizer": None}
     assert set(record["parts"]["exact"]["total_variation"]) == set(exact.CASES)
     assert (code, record["emulated"]) == (1, True)
 

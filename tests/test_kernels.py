@@ -14,6 +14,7 @@ from gpuhmm.backends.cuda.source import KERNELS, OPTIONS
 from gpuhmm.backends.cuda.workspace import TEAMS, kernel_source
 from gpuhmm.backends.ops import PER_FAMILY, Op
 from gpuhmm.data.arrays import from_arrays
+from gpuhmm.data.options import Reading
 from tests import emulator
 from tests.rig import Rig
 from tests.samples import FAMILIES, ragged
@@ -22,7 +23,8 @@ STRUCTS = {
     name: getattr(layout, name.upper()) for name in ("Chain", "Lane", "Slot", "Margin", "Draw", "Hyperprior", "State")
 }
 SPECIALISATIONS = {
-    name: family.specialise(from_arrays(ragged(name), family.symbolic)) for name, family in FAMILIES.items()
+    name: family.specialise(from_arrays(ragged(name), Reading(symbolic=family.symbolic)))
+    for name, family in FAMILIES.items()
 }
 for repeated_header in ("independent", "diagonal", "full"):
     del SPECIALISATIONS[repeated_header]

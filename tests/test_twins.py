@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
+from gpuhmm.backends.layout import DRAW
 from gpuhmm.backends.ops import Op
+from gpuhmm.engine.recorder import Recorder
+from gpuhmm.engine.settings import Stage
 from tests.rig import Rig, Twins
 from tests.samples import FAMILIES, ragged
 
@@ -79,3 +82,13 @@ def test_a_whole_sweep_gives_the_cpu_path(device):
     cpu.sweep()
     cuda.sweep()
     assert np.mean([np.array_equal(*pair) for pair in zip(cpu.paths(), cuda.paths(), strict=True)]) >= 0.99
+
+
+@pytest.mark.parametrize("model", [TelescopingHMM(), Mixture()], ids=lambda m: m.kind)
+def test_keeping_the_parameters(device, model):
+    rig, stage = Rig(ragged(), model, 3, partial(Twins, device)), Stage(range(1, 3), range(1, 3))
+    chains = np.arange(21)
+    recorder = Recorder(rig.scheduler, stage, chains, np.zeros((2, 21), DRAW), chains)
+    for sweep in stage.draws:
+        rig.sweep(recorder=partial(recorder.record, sweep))
+    assert Op.KEEP in rig.workspace.seen

@@ -1,5 +1,6 @@
 """The memory layout that both backends share. `kernels/state.cuh` declares the same structs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,6 +78,8 @@ ARRAYS: dict[str, np.dtype] = {
     "k_weights": np.dtype("f8"),  # [K+, K]: log p(K) + log K!/(K − K+)!
     "k_tails": np.dtype("f8"),  # [K+, K]: the log of the weights' sum over all larger K
     "trace": DRAW,  # [draw, chain]
+    "places": np.dtype("i8"),  # where `keep` puts each running chain
+    "kept": np.dtype("f8"),
 }
 
 STATE = _struct(
@@ -116,8 +119,13 @@ class Specialisation:
     coefficient_count: int  # floats a state
     statistic_count: int  # doubles a state
     tiled: bool = True  # whether the CPU density takes a vector of lanes' observations
+    moments: bool = False  # whether the statistics are one feature's count, sum and sum of squares
     defines: tuple[tuple[str, int], ...] = ()  # more constants for the header
 
     @property
     def sizes(self) -> dict[str, int]:
         return {name: size for name, size in vars(self).items() if name == "columns" or name.endswith("_count")}
+
+    def covering(self, others: Iterable["Specialisation"]) -> "Specialisation":
+        """With room for the others' data too. They may differ only in their defines, which are sizes."""
+        return max([self, *others], key=lambda family: family.defines)

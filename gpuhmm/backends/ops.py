@@ -4,6 +4,7 @@ Each operation is a pair of twins with one name: a Numba function in `cpu/` and 
 state of `layout.py` and work on one chain, or one lane, at a time.
 """
 
+import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
@@ -25,6 +26,7 @@ class Op(Enum):
     REDO_PATHS = "redo"
     TALLY = "tally"
     RECORD = "record"
+    KEEP = "keep"
     COMPACT = "compact"
     UPDATE_CONCENTRATIONS = "concentrations"
     DRAW_K = "k"
@@ -53,8 +55,11 @@ class Workspace(ABC):
     """One run's arrays on a backend, and the means to run operations on them."""
 
     capacities: tuple[int, ...]  # the block sizes that this backend is fast at
+    message_bytes: int  # of scratch, for each step and state of every lane
 
-    def __init__(self, family: Specialisation, sliced: bool) -> None:
+    def __init__(self, family: Specialisation, sliced: bool, memory: float = math.inf) -> None:
+        """`memory` bounds the arrays' bytes, and `reserve` raises MemoryError rather than pass it."""
+        self.memory = memory
         self.family = family
         self.sliced = sliced
         self.state = np.zeros(1, STATE)
@@ -77,6 +82,12 @@ class Workspace(ABC):
         if not keep:
             old = None  # free it before allocating its successor
         length += length // 4 if held else 0
+        self._lengths[name] = held if keep else 0
+        needed = length * ARRAYS[name].itemsize + sum(
+            ARRAYS[own].itemsize * count for own, count in self._lengths.items()
+        )
+        if needed > self.memory:
+            raise MemoryError(f"the working arrays need {needed:,} bytes")
         new = self._allocate(length * ARRAYS[name].itemsize)
         if old is not None:
             new[: old.size] = old
@@ -89,22 +100,12 @@ class Workspace(ABC):
         self._upload(self._buffers[name][: flat.nbytes], flat.view(np.uint8))
 
     def read(self, name: str, length: int | None = None) -> np.ndarray:
-        return self.fetch(name, self._bytes(name, 0, self._lengths[name] if length is None else length))
-
-    def hold(self, name: str, start: int, stop: int) -> Any:
-        """Copy part of an array without leaving the device, to `fetch` later."""
-        return self._bytes(name, start, stop).copy()
-
-    def fetch(self, name: str, held: Any) -> np.ndarray:
-        return self._download(held).view(ARRAYS[name])
+        count = self._lengths[name] if length is None else length
+        return self._download(self._buffers[name][: count * ARRAYS[name].itemsize]).view(ARRAYS[name])
 
     def active(self) -> AbstractContextManager[Any]:
         """The context in which to use the workspace."""
         return nullcontext()
-
-    def _bytes(self, name: str, start: int, stop: int) -> Any:
-        size = ARRAYS[name].itemsize
-        return self._buffers[name][start * size : stop * size]
 
     @abstractmethod
     def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:

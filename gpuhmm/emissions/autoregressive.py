@@ -7,10 +7,10 @@ import numpy as np
 
 from gpuhmm import fields
 from gpuhmm.backends.layout import Specialisation
-from gpuhmm.data.dataset import Dataset, Series
-from gpuhmm.emissions import regression, scaling
-from gpuhmm.emissions.family import Encoded, PerColumn, Variable, by_column, check_per_column, per_column
-from gpuhmm.emissions.normal_prior import NormalFamily
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.emissions import regression
+from gpuhmm.emissions.family import Arrays, Encoded, Noise, PerColumn, Variable, by_column, check_per_column, per_column
+from gpuhmm.emissions.normal_prior import NormalFamily, normal_signature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,13 +36,43 @@ class Autoregressive(NormalFamily):
     def specialise(self, dataset: Dataset) -> Specialisation:
         return regression.specialise(dataset, self.order)
 
-    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
-        scales = scaling.measure(series.values, ordered=True)
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        scales = self.measure(series.values, ordered=True)
         # By default a coefficient's standard deviation is about 1.
-        lag_weight = per_column("lag_weight", self.lag_weight, scales.noise**2, len(dataset.columns))
+        lag_weight = per_column("lag_weight", self.lag_weight, scales.noise**2, len(series.columns))
         prior = self.normal_prior(scales, self.mean_weight, None)
         encoded = regression.encode(series, scales, prior, self.order, lag_weight)
         return replace(encoded, resolved=encoded.resolved | by_column(lag_weight=lag_weight))
 
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
         return regression.decode(parameters, resolved, self.order)
+
+    @property
+    def lags(self) -> int:
+        return self.order
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        return regression.observe(series, resolved, self.order)
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        return regression.coefficients(self.level_terms(states), states["covariance"], resolved)
+
+    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        """The level is the prediction at the series' usual values, since an intercept trades off against the lags."""
+        sd, lags = states["sd"], states["coefficient"]
+        usual = np.exp(occupancy @ np.log(sd) / occupancy.sum())
+        mean_lags, mean_intercept = (np.average(own, 0, occupancy) for own in (lags.sum(axis=1), states["intercept"]))
+        centre = np.linalg.lstsq(np.eye(len(usual)) - mean_lags, mean_intercept)[0]
+        level = states["intercept"] + lags.sum(axis=1) @ centre
+        scaled = (lags * usual / usual[:, None]).reshape(len(sd), -1)
+        return np.hstack([normal_signature(level, sd, occupancy), scaled, regression.correlations(states)])
+
+    def free_parameters(self, resolved: Arrays) -> float:
+        columns = len(resolved["centre"])
+        return columns * (columns + 3) / 2 + self.order * columns**2
+
+    def level_terms(self, states: Arrays) -> np.ndarray:
+        return np.dstack([states["intercept"], *states["coefficient"].swapaxes(0, 1)])
+
+    def noise(self, states: Arrays, resolved: Arrays) -> Noise:
+        return regression.noise(states["covariance"])

@@ -16,8 +16,8 @@ from gpuhmm.backends.cpu.random import Stream, log_gamma
 from gpuhmm.backends.cpu.vectors import Vector
 from gpuhmm.backends.layout import Specialisation
 from gpuhmm.data.cells import MAX_SYMBOLS, symbol_text
-from gpuhmm.data.dataset import Dataset, Series
-from gpuhmm.emissions.family import Encoded, Family, Variable
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.emissions.family import Arrays, Encoded, Family, Variable
 from gpuhmm.errors import InputError
 
 SYMBOLS = FIRST_OWN  # how many the series has
@@ -37,35 +37,27 @@ class Categorical(Family):
         if self.symbols is not None:
             if not isinstance(self.symbols, list | tuple) or not 1 <= len(self.symbols) <= MAX_SYMBOLS:
                 raise InputError(f"symbols must be a list of 1 to {MAX_SYMBOLS:,} symbols")
-            if len(self._places) < len(self.symbols):
+            if len(set(self.listed_symbols)) < len(self.symbols):
                 raise InputError("symbols lists a symbol twice")
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return {symbol_text(symbol): place for place, symbol in enumerate(self.symbols or ())}
+    def listed_symbols(self) -> list[str]:
+        return list(map(symbol_text, self.symbols or ()))
 
-    def alphabet(self, dataset: Dataset) -> list[str]:
-        return list(self._places or dataset.symbols or ())
+    def accept(self, dataset: Dataset) -> Dataset:
+        return dataset.in_alphabet(self.listed_symbols) if self.listed_symbols else dataset
 
     def specialise(self, dataset: Dataset) -> Specialisation:
-        size = (len(self.alphabet(dataset)) // 8 + 1) * 8  # few sizes, few compilations; one entry stands for "missing"
+        size = _padded_size(len(self.listed_symbols or dataset.symbols or ()))
         return Specialisation(__name__, "categorical", 1, 1, FIRST_OWN + 1, size, size, size, tiled=size <= 256)
 
-    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
-        observed = ~np.isnan(series.values[:, 0])
-        shown, codes = np.unique(series.values[observed, 0].astype(int), return_inverse=True)
-        possible = np.full(len(self.alphabet(dataset)), self.symbols is not None)
-        if self.symbols is None:
-            possible[shown] = True
-        else:
-            names = [(dataset.symbols or [])[code] for code in shown]
-            codes = np.array([self._places.get(name, -1) for name in names])[codes]
-            if codes.min() < 0:
-                at = np.flatnonzero(observed)[codes.argmin()]
-                symbol = (dataset.symbols or [])[int(series.values[at, 0])]
-                raise InputError(f"series {series.name!r}, row {series.rows[at]}: {symbol!r} is not in symbols")
-        features = np.full_like(series.values, np.nan)
-        features[observed, 0] = codes + 1
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        """The sampler numbers only the symbols that are possible, so that other series' symbols change nothing."""
+        series = self.accept(series)
+        observed, possible = ~np.isnan(series.values), np.full(len(series.symbols or ()), self.symbols is not None)
+        codes, features = series.values[observed].astype(int), series.values.copy()
+        possible[codes] = True
+        features[observed] = np.cumsum(possible)[codes]
         prior = np.array([[self.concentration, 0, 0, possible.sum()]], float)
         resolved = {
             "concentration": Variable((), prior[0, 0]),
@@ -77,6 +69,36 @@ class Categorical(Family):
         possible = resolved["possible"] > 0
         own = np.take_along_axis(parameters, np.cumsum(possible, axis=1), axis=1)
         return {"probability": Variable(("symbol",), np.where(possible, np.exp(own), 0))}
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        if len(wrong := np.flatnonzero(np.isin(series.values, np.flatnonzero(resolved["possible"] == 0)))):
+            symbol = (series.symbols or [])[int(series.values[wrong[0], 0])]
+            raise InputError(
+                f"{series.locate(wrong[0])}: {symbol!r} is not among the fitted series' symbols; "
+                "list them all in `symbols`, and fit again"
+            )
+        return series.values + 1, 0.0
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        count = len(resolved["possible"])
+        return np.pad(np.log2(states["probability"]), ((0, 0), (1, _padded_size(count) - count - 1)))
+
+    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return 2 * np.sqrt(states["probability"])
+
+    def rank(self, signatures: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return signatures**2 @ np.arange(signatures.shape[1])  # the mean place in the alphabet
+
+    def free_parameters(self, resolved: Arrays) -> float:
+        return float(resolved["possible"].sum() - 1)
+
+    def level_terms(self, states: Arrays) -> np.ndarray:
+        return np.zeros((len(states["probability"]), 0, 1))
+
+
+def _padded_size(symbols: int) -> int:
+    """Few sizes make few compilations. One entry stands for a missing value."""
+    return (symbols // 8 + 1) * 8
 
 
 # Parameters are log probabilities, coefficients log2 probabilities, and statistics counts. Symbols count from 1.

@@ -1,7 +1,7 @@
 """What the engine asks of an emission family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from gpuhmm import fields
 from gpuhmm.backends.layout import Specialisation
-from gpuhmm.data.dataset import Dataset, Series
+from gpuhmm.data.dataset import Dataset, ranges
 from gpuhmm.errors import InputError
 
 LEAST_SHAPE = 0.05  # of a gamma prior; a vaguer one has mass at values that a double can't hold
 PerColumn = float | list[float] | None  # None is scaled to each series' data
+Arrays = dict[str, np.ndarray]
+Noise = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]  # values, from their means and states
 
 
 class SeriesError(Exception):
@@ -43,17 +45,71 @@ class Family(ABC):
     name: ClassVar[str]
     symbolic: ClassVar[bool] = False
 
+    @property
+    def listed_symbols(self) -> list[str]:
+        return []
+
+    def accept(self, dataset: Dataset) -> Dataset:
+        """The dataset as a fit holds it."""
+        return dataset
+
     @abstractmethod
     def specialise(self, dataset: Dataset) -> Specialisation:
         """The sizes that the operations are compiled for. Refuses data that the family can't take."""
 
     @abstractmethod
-    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
         """`ordered` says whether neighbouring steps are related, as they are not in a mixture."""
 
     @abstractmethod
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
         """States' parameters in the data's units. Both arguments have a row for each state."""
+
+    # The rest serve a finished fit. `states` is what `decode` gave, and `resolved` is one series' priors.
+
+    @abstractmethod
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        """Any series' features and log offset, in the units of the fitted one."""
+
+    @abstractmethod
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        """[state, coefficient], for the features that `observe` gives."""
+
+    @abstractmethod
+    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        """[state, any]: where each lies, in units in which one observation has a standard deviation of about 1."""
+
+    @abstractmethod
+    def free_parameters(self, resolved: Arrays) -> float:
+        """Of one state."""
+
+    @abstractmethod
+    def level_terms(self, states: Arrays) -> np.ndarray:
+        """[state, column, term]: a value's mean is their product with the `regressors`."""
+
+    def noise(self, states: Arrays, resolved: Arrays) -> Noise:
+        return lambda means, chosen, random: means
+
+    @property
+    def lags(self) -> int:
+        return 0
+
+    def regressors(self, series: Dataset) -> np.ndarray:
+        """[step, term]: 1, and then each lag's values."""
+        return np.column_stack([np.ones(len(series.values)), lagged(series.values, series.lengths, self.lags)])
+
+    def rank(self, signatures: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """What to order states by: the first coordinate in which they differ at least half as much as in any."""
+        spreads = np.sqrt(shares @ (signatures - shares @ signatures) ** 2)
+        return signatures[:, np.argmax(spreads >= spreads.max() / 2)]
+
+
+def lagged(values: np.ndarray, lengths: np.ndarray, order: int) -> np.ndarray:
+    """Each step's last `order` rows, the latest first; all NaN unless all are there."""
+    lags = np.hstack([values[:, :0], *(np.roll(values, lag, axis=0) for lag in range(1, order + 1))])
+    if order:
+        lags[np.isnan(lags).any(axis=1) | (ranges(0 * lengths, lengths) < order)] = np.nan
+    return lags
 
 
 def require_one_column(family: Family, dataset: Dataset) -> None:

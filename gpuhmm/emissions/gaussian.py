@@ -12,11 +12,11 @@ from gpuhmm.backends.cpu.elementary import LOG2E
 from gpuhmm.backends.cpu.emissions import SHAPE
 from gpuhmm.backends.cpu.pointers import Pointer, State
 from gpuhmm.backends.cpu.random import Stream
-from gpuhmm.backends.cpu.vectors import Vector, floats, fma, where
+from gpuhmm.backends.cpu.vectors import Vector, floats, fma, negative, where
 from gpuhmm.backends.layout import Specialisation
-from gpuhmm.data.dataset import Dataset, Series
+from gpuhmm.data.dataset import Dataset
 from gpuhmm.emissions import regression, scaling
-from gpuhmm.emissions.family import Encoded, PerColumn, Variable, by_column, check_per_column
+from gpuhmm.emissions.family import Arrays, Encoded, Noise, PerColumn, Variable, by_column, check_per_column
 from gpuhmm.emissions.normal_prior import (
     MEAN,
     MEAN_WEIGHT,
@@ -25,6 +25,8 @@ from gpuhmm.emissions.normal_prior import (
     NormalFamily,
     draw_mean,
     draw_precision,
+    normal_signature,
+    standard_coefficients,
 )
 from gpuhmm.errors import InputError
 
@@ -59,29 +61,18 @@ class Gaussian(NormalFamily):
         columns = len(dataset.columns)
         if self._is_full(columns):
             return regression.specialise(dataset, order=0)
-        return Specialisation(
-            __name__, "gaussian", columns, columns, NORMAL_FIELDS, 2 * columns, 3 * columns, 3 * columns
-        )
+        counts = columns, columns, NORMAL_FIELDS, 2 * columns, 3 * columns, 3 * columns
+        return Specialisation(__name__, "gaussian", *counts, moments=columns == 1)
 
-    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
-        scales = scaling.measure(series.values, ordered)
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        scales = self.measure(series.values, ordered)
         prior = self.normal_prior(scales, self.mean_weight, self.mean_sd)
-        if self._is_full(len(dataset.columns)):
-            return regression.encode(series, scales, prior, 0, np.zeros(len(dataset.columns)))
-        features, offset = (
-            scaling.standardise(series.values, scales),
-            scaling.log_offset(~np.isnan(series.values), scales),
-        )
-        start = np.tile([0.0, 1.0], len(dataset.columns))
+        columns = len(series.columns)
+        if self._is_full(columns):
+            return regression.encode(series, scales, prior, 0, np.zeros(columns))
+        (features, offset), start = self.observe(series, prior.values), np.tile([0.0, 1.0], columns)
         return Encoded(
-            features,
-            features,
-            prior.table,
-            prior.shared,
-            start,
-            offset,
-            prior.resolved,
-            collapsible=self.mean_sd is None,
+            features, features, prior.table, prior.shared, start, offset, prior.resolved, self.mean_sd is None
         )
 
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
@@ -91,6 +82,30 @@ class Gaussian(NormalFamily):
         return by_column(
             mean=resolved["centre"] + resolved["spread"] * mean, sd=resolved["spread"] / np.sqrt(precision)
         )
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        standard = scaling.standardise(series.values, resolved["centre"], resolved["spread"])
+        return standard, scaling.log_offset(standard, resolved["spread"])
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        if "covariance" in states:
+            return regression.coefficients(self.level_terms(states), states["covariance"], resolved)
+        return standard_coefficients(states["mean"], states["sd"], resolved, 0.5 * LOG2E).reshape(len(states["sd"]), -1)
+
+    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return np.hstack([normal_signature(states["mean"], states["sd"], occupancy), regression.correlations(states)])
+
+    def free_parameters(self, resolved: Arrays) -> float:
+        columns = len(resolved["centre"])
+        return columns * (columns + 3) / 2 if self._is_full(columns) else 2 * columns
+
+    def level_terms(self, states: Arrays) -> np.ndarray:
+        return states["mean"][..., None]
+
+    def noise(self, states: Arrays, resolved: Arrays) -> Noise:
+        if "covariance" in states:
+            return regression.noise(states["covariance"])
+        return lambda means, chosen, random: means + states["sd"][chosen] * random.standard_normal(means.shape)
 
 
 # For each column a state has the parameters (mean, precision), the coefficients (slope, intercept, peak) and the
@@ -103,7 +118,7 @@ def log_density(state: State, coefficients: Pointer, observation: Pointer) -> Ve
     for column in range(state.columns):
         value, own = observation[column], coefficients + 3 * column
         distance = fma(value, own[0], own[1])
-        density = where(value == value, own[2] - distance * distance, 0)
+        density = where(value == value, fma(negative(distance), distance, own[2]), 0)
         total = total + density if column else density
     return total
 

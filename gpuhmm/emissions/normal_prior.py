@@ -8,11 +8,13 @@ import numpy as np
 
 from gpuhmm import fields
 from gpuhmm.backends.cpu.compiler import jitted
+from gpuhmm.backends.cpu.elementary import LOG2E
 from gpuhmm.backends.cpu.emissions import FIRST_OWN, SHAPE
 from gpuhmm.backends.cpu.pointers import Pointer
 from gpuhmm.backends.cpu.random import Stream, log_gamma, normal
 from gpuhmm.emissions.family import (
     LEAST_SHAPE,
+    Arrays,
     Family,
     PerColumn,
     Variable,
@@ -22,7 +24,7 @@ from gpuhmm.emissions.family import (
     per_column,
     shared_prior,
 )
-from gpuhmm.emissions.scaling import Scales
+from gpuhmm.emissions.scaling import Scales, measure
 
 # The mean's prior has a weight or a precision, and the other is 0. ROUNDING is the variance of a rounding error.
 MEAN, MEAN_WEIGHT, MEAN_PRECISION, ROUNDING, NORMAL_FIELDS = range(FIRST_OWN, FIRST_OWN + 5)
@@ -35,6 +37,10 @@ class NormalPrior(NamedTuple):
     table: np.ndarray  # [column, field], in standard units
     shared: np.ndarray
     resolved: dict[str, Variable]
+
+    @property
+    def values(self) -> Arrays:
+        return {name: values for name, (_, values) in self.resolved.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +55,11 @@ class NormalFamily(Family):
         fields.number("shape", self.shape, LEAST_SHAPE)
         check_shared("scale", self.scale)
         check_per_column("resolution", self.resolution, 0)
+
+    def measure(self, values: np.ndarray, ordered: bool, otherwise: float | None = None) -> Scales:
+        """`otherwise` is a state's standard deviation, where no `scale` tells it."""
+        scale = shared_prior("scale", self.scale, (otherwise or 0) ** 2, values.shape[1])[0]
+        return measure(values, ordered, np.sqrt(scale))
 
     def normal_prior(self, scales: Scales, mean_weight: PerColumn, mean_sd: PerColumn) -> NormalPrior:
         """With no `mean_sd` the mean's prior is the conjugate one."""
@@ -71,6 +82,18 @@ class NormalFamily(Family):
         resolved = by_column(mean=mean, shape=shape, resolution=resolution, centre=scales.centre, spread=scales.spread)
         table = np.column_stack([shape, scale_shape, scale_rate * unit, *own])
         return NormalPrior(table, scale / unit, resolved | width | learned)
+
+
+def standard_coefficients(mean: np.ndarray, sd: np.ndarray, resolved: Arrays, curvature: float) -> np.ndarray:
+    """[state, column, (slope, intercept, peak)], for a density of √curvature times the standardised distance."""
+    slope = math.sqrt(curvature) * resolved["spread"] / sd
+    peak = np.log2(resolved["spread"] / sd) - LOG2E * (resolved["resolution"] / sd) ** 2 / 24
+    return np.dstack([slope, slope * (resolved["centre"] - mean) / resolved["spread"], peak])
+
+
+def normal_signature(mean: np.ndarray, sd: np.ndarray, occupancy: np.ndarray) -> np.ndarray:
+    log_sd = np.log(sd)
+    return np.hstack([(mean - mean[0]) / np.exp(occupancy @ log_sd / occupancy.sum()), math.sqrt(2) * log_sd])
 
 
 @jitted

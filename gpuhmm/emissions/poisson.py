@@ -15,8 +15,18 @@ from gpuhmm.backends.cpu.pointers import Pointer, State
 from gpuhmm.backends.cpu.random import Stream, log_gamma
 from gpuhmm.backends.cpu.vectors import Vector, fma, where
 from gpuhmm.backends.layout import Specialisation
-from gpuhmm.data.dataset import Dataset, Series
-from gpuhmm.emissions.family import Encoded, Family, Variable, by_column, check_shared, require_one_column, shared_prior
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.emissions.family import (
+    Arrays,
+    Encoded,
+    Family,
+    Noise,
+    Variable,
+    by_column,
+    check_shared,
+    require_one_column,
+    shared_prior,
+)
 from gpuhmm.errors import InputError
 
 MAX_COUNT = 1e10  # float32 rounds such a count by a two-hundredth of its standard deviation
@@ -38,35 +48,66 @@ class Poisson(Family):
 
     def specialise(self, dataset: Dataset) -> Specialisation:
         require_one_column(self, dataset)
-        return Specialisation(__name__, "poisson", 1, 3, FIRST_OWN, 1, 3, 2)
-
-    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
-        counts = series.values[:, 0]
-        if len(wrong := np.flatnonzero((counts < 0) | (counts % 1 > 0) | (counts > MAX_COUNT))):
+        counts = dataset.values[:, 0]
+        if len(
+            wrong := np.flatnonzero(
+                ((counts < 0) | (counts > np.floor(counts)) | (counts > MAX_COUNT)) & np.isfinite(counts)
+            )
+        ):
             raise InputError(
-                f"series {series.name!r}, row {series.rows[wrong[0]]}: {counts[wrong[0]]:g} is not a count; "
+                f"{dataset.locate(wrong[0])}: {counts[wrong[0]]:g} is not a count; "
                 f"the poisson family takes whole numbers from 0 to {MAX_COUNT:g}"
             )
+        return Specialisation(__name__, "poisson", 1, 3, FIRST_OWN, 1, 3, 2)
+
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        counts = series.values[:, 0]
         seen = counts[~np.isnan(counts)]
         # The default prior is about as wide as the counts, with a mean of at least 1 so that it can cover a rare burst.
         shape = np.array([self.shape or np.clip(seen.mean() ** 2 / (seen.var() or 1), 0.2, 2)], float)
         rate, rate_shape, rate_rate = shared_prior("rate", self.rate, shape / max(seen.mean(), 1), 1)
         resolved = by_column(rate_shape=rate_shape, rate_rate=rate_rate) if rate_shape.any() else by_column(rate=rate)
-        counts = counts.astype(np.float32).astype(np.float64)
-        logs = np.log2(np.maximum(counts, 1))
+        features, offset = self.observe(series, {})
         return Encoded(
-            features=np.column_stack([counts, logs, logs - logs.astype(np.float32)]),
+            features=features,
             positions=np.sqrt(series.values),
             prior=np.column_stack([shape, rate_shape, rate_rate]),
             shared=rate,
             parameters=np.ones(1),
-            log_offset=float(np.sum(seen * np.log(np.maximum(seen, 1)) - seen - gammaln(seen + 1))),
+            log_offset=offset,
             resolved=resolved | by_column(shape=shape),
             collapsible=seen.sum() < MOST_COLLAPSED,
         )
 
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
         return {"intensity": Variable((), parameters[:, 0])}
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        counts = series.values[:, 0]
+        seen = counts[~np.isnan(counts)]
+        return _with_logs(counts, 1), float(np.sum(seen * np.log(np.maximum(seen, 1)) - seen - gammaln(seen + 1)))
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        return _with_logs(states["intensity"], np.finfo(float).tiny)
+
+    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return 2 * np.sqrt(states["intensity"][:, None])
+
+    def free_parameters(self, resolved: Arrays) -> float:
+        return 1
+
+    def level_terms(self, states: Arrays) -> np.ndarray:
+        return states["intensity"][:, None, None]
+
+    def noise(self, states: Arrays, resolved: Arrays) -> Noise:
+        return lambda means, chosen, random: random.poisson(np.minimum(means, 1e18)).astype(float)  # NumPy's limit
+
+
+def _with_logs(values: np.ndarray, least: float) -> np.ndarray:
+    """A count of 0 multiplies its logs away, so they need only be finite."""
+    rounded = np.where(values > 1, values.astype(np.float32), values)
+    logs = np.log2(np.maximum(rounded, least))
+    return np.column_stack([rounded, logs, logs - logs.astype(np.float32)])
 
 
 # y·log λ − λ cancels badly in float32 for large counts. So the density is taken relative to its peak at λ = y, and both

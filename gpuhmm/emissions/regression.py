@@ -1,35 +1,24 @@
 """Gaussian regression of several columns on a constant and their own lags, with a full covariance.
 
-With no lags it is the Gaussian family's full covariance. Write v = (1, lags, values). A state's parameters are a
-whitening matrix W, with a row for each column, such that W·v is standard normal; its last block is lower triangular.
-After W comes the mean, where the prior needs it. The coefficients are W, scaled for base 2, and the peak. The
-statistics are Σ v·vᵀ.
+With no lags it is the Gaussian family's full covariance. `regression_ops.py` gives the layouts.
 """
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.elementary import LOG2E
 from gpuhmm.backends.cpu.emissions import SHAPE
-from gpuhmm.backends.cpu.pointers import Pointer, State, as_floats, stack_doubles
-from gpuhmm.backends.cpu.random import Stream, log_gamma, normal
-from gpuhmm.backends.cpu.triangular import cholesky, solve_transposed, triangle
-from gpuhmm.backends.cpu.vectors import WIDTH, Vector, floats, fma, with_element
+from gpuhmm.backends.cpu.triangular import triangle
 from gpuhmm.backends.layout import Specialisation
-from gpuhmm.data.dataset import MAX_COLUMNS, Dataset, Series, ranges
-from gpuhmm.emissions import scaling
-from gpuhmm.emissions.family import Encoded, SeriesError, Variable, by_column
-from gpuhmm.emissions.normal_prior import MEAN, MEAN_PRECISION, MEAN_WEIGHT, NORMAL_FIELDS, ROUNDING, NormalPrior
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.emissions import regression_ops, scaling
+from gpuhmm.emissions.family import Arrays, Encoded, Noise, SeriesError, Variable, by_column, lagged
+from gpuhmm.emissions.normal_prior import MEAN_WEIGHT, NormalPrior
+from gpuhmm.emissions.regression_ops import BASE_TWO, MAX_FEATURES, PRIOR_FIELDS
 from gpuhmm.errors import InputError
 
-LAG_WEIGHT, PRIOR_FIELDS = NORMAL_FIELDS, NORMAL_FIELDS + 1
-MAX_FEATURES = 256
 MOST_SQUARES = 1e13  # of the values over the noise: beyond this, rounding in Σ v·vᵀ would rival the prior's scale
-BASE_TWO = math.sqrt(0.5 * LOG2E)
-_WIDEST, _GAP_TERMS, _GAP_ROOM = MAX_FEATURES + 1, MAX_COLUMNS + 1, triangle(MAX_COLUMNS + 1)
 
 
 def specialise(dataset: Dataset, order: int) -> Specialisation:
@@ -42,17 +31,14 @@ def specialise(dataset: Dataset, order: int) -> Specialisation:
     partial = (("MOST_MISSING", min(1 << (most - 1).bit_length(), columns - 1) if most else 0),)
     size = columns * (features + 1)
     counts = columns, features, PRIOR_FIELDS, size + columns, size + 1, triangle(features + 1)
-    return Specialisation(__name__, "regression", *counts, tiled=False, defines=partial)
+    return Specialisation(regression_ops.__name__, "regression", *counts, tiled=False, defines=partial)
 
 
-def encode(series: Series, scales: scaling.Scales, prior: NormalPrior, order: int, lag_weight: np.ndarray) -> Encoded:
-    """A step whose lags aren't all there, as at the start of a sequence, counts as missing."""
-    standard = scaling.standardise(series.values, scales)
+def encode(series: Dataset, scales: scaling.Scales, prior: NormalPrior, order: int, lag_weight: np.ndarray) -> Encoded:
+    standard = scaling.standardise(series.values, scales.centre, scales.spread)
     if np.nansum((standard * scales.spread / scales.noise) ** 2, axis=0).max() > MOST_SQUARES:
         raise SeriesError("some values are too far from the rest for a full covariance; if they mark gaps, empty them")
-    columns, lengths = standard.shape[1], np.diff(series.starts, append=len(standard))
-    features = np.hstack([*(np.roll(standard, lag, axis=0) for lag in range(1, order + 1)), standard])
-    features[np.isnan(features[:, :-columns]).any(axis=1) | (ranges(0 * lengths, lengths) < order)] = np.nan
+    columns, (features, offset) = standard.shape[1], observe(series, prior.values, order)
     observed = ~np.isnan(features[:, -columns:])
     if not observed.any():
         raise SeriesError(f"no observation follows {order} whole rows")
@@ -62,19 +48,15 @@ def encode(series: Series, scales: scaling.Scales, prior: NormalPrior, order: in
     resolved = prior.resolved | (by_column(mean_weight=table[:, MEAN_WEIGHT]) if table[0, MEAN_WEIGHT] else {})
     start = np.append(np.eye(columns, features.shape[1] + 1, features.shape[1] + 1 - columns), np.zeros(columns))
     collapsible = bool(table[0, MEAN_WEIGHT] and (observed.all(axis=1) == observed.any(axis=1)).all())
-    offset = scaling.log_offset(observed, scales)
     return Encoded(features, standard, table, prior.shared, start, offset, resolved, collapsible)
 
 
 def decode(parameters: np.ndarray, resolved: Mapping[str, np.ndarray], order: int) -> dict[str, Variable]:
     centre, spread = resolved["centre"], resolved["spread"]
     count, columns = centre.shape
-    whitening = parameters[:, :-columns].reshape(count, columns, -1)
+    whitening = parameters[:, :-columns].reshape(count, columns, columns * (order + 1) + 1)
     block = whitening[..., -columns:]
-    solved = np.concatenate([-whitening[..., :-columns], np.broadcast_to(np.eye(columns), block.shape)], axis=2)
-    for row in range(columns):  # by substitution, since LAPACK would refuse the lot for one singular empty state
-        solved[:, row] -= np.einsum("sj,sjk->sk", block[:, row, :row], solved[:, :row])
-        solved[:, row] /= block[:, row, row, None]
+    solved = _solve_lower(block, np.dstack([-whitening[..., :-columns], np.broadcast_to(np.eye(columns), block.shape)]))
     solved *= spread[..., None]
     covariance = solved[..., -columns:] @ solved[..., -columns:].mT
     lags = solved[..., 1:-columns].reshape(count, columns, order, columns).swapaxes(1, 2) / spread[:, None, None]
@@ -84,228 +66,57 @@ def decode(parameters: np.ndarray, resolved: Mapping[str, np.ndarray], order: in
     return decoded | ({"coefficient": Variable(("lag", "column", "other_column"), lags)} if order else {})
 
 
-@inlined
-def _count_missing(state: State, observation: Pointer) -> int:
-    missing = 0
-    for index in range(state.feature_count - state.columns, state.feature_count):
-        missing += observation[index] != observation[index]
-    return missing
+def observe(series: Dataset, resolved: Arrays, order: int) -> tuple[np.ndarray, float]:
+    """A step whose lags aren't all there, as at the start of a sequence, counts as missing."""
+    standard = scaling.standardise(series.values, resolved["centre"], resolved["spread"])
+    lags = lagged(standard, series.lengths, order)
+    standard[np.isnan(lags).any(axis=1)] = np.nan
+    return np.hstack([lags, standard]), scaling.log_offset(standard, resolved["spread"])
 
 
-@jitted
-def _factor_gap(
-    state: State, whitening: Pointer, stride: int, observation: Pointer, missing: int, factor: Pointer
-) -> None:
-    """|W·v|² as a quadratic in the missing cells, factored: see `cholesky`."""
-    terms = stack_doubles(_GAP_TERMS)
-    for index in range(triangle(missing + 1)):
-        factor[index] = 0
-    for column in range(state.columns):
-        row, found = whitening + column * (state.feature_count + 1) * stride, 0
-        terms[missing] = row[0]
-        for index in range(state.feature_count):
-            if observation[index] == observation[index]:
-                terms[missing] += np.float64(row[(index + 1) * stride]) * observation[index]
-            else:
-                terms[found] = row[(index + 1) * stride]
-                found += 1
-        for i in range(missing + 1):
-            for j in range(i + 1):
-                factor[triangle(i) + j] += terms[i] * terms[j]
-    cholesky(factor, missing, missing + 1)
+def coefficients(terms: np.ndarray, covariance: np.ndarray, resolved: Arrays) -> np.ndarray:
+    centre, spread = resolved["centre"], resolved["spread"]
+    order, factor = (terms.shape[2] - 1) // len(centre), _cholesky(covariance)
+    constant = terms[..., 0] + terms[..., 1:] @ np.tile(centre, order) - centre
+    units = np.broadcast_to(np.diag(spread), factor.shape)
+    whitening = _solve_lower(factor, np.dstack([-constant, -terms[..., 1:] * np.tile(spread, order), units]))
+    block = whitening[..., -len(centre) :]
+    rounding = ((block * resolved["resolution"] / spread) ** 2).sum(axis=(1, 2)) / 24
+    peak = np.log(np.einsum("sii->si", block)).sum(axis=1) - rounding
+    return np.column_stack([BASE_TWO * whitening.reshape(len(peak), -1), LOG2E * peak])
 
 
-@jitted
-def log_density(state: State, coefficients: Pointer, observation: Pointer) -> Vector:
-    columns, width, missing = state.columns, state.feature_count + 1, _count_missing(state, observation)
-    if missing == columns:
-        return floats(0)
-    density = coefficients[columns * width]
-    if missing:
-        factor = stack_doubles(_GAP_ROOM)
-        for lane in range(WIDTH):
-            _factor_gap(state, as_floats(coefficients) + lane, WIDTH, observation, missing, factor)
-            marginal = as_floats(coefficients + columns * width)[lane] - factor[triangle(missing + 1) - 1]
-            for i in range(missing):
-                marginal -= math.log2(factor[triangle(i) + i] / BASE_TWO)
-            density = with_element(density, lane, marginal)
-        return density
-    for column in range(columns):
-        row = coefficients + column * width
-        distance = row[0]
-        for index in range(width - columns + column):
-            distance = fma(row[index + 1], observation[index], distance)
-        density -= distance * distance
-    return density
+def correlations(states: Arrays) -> np.ndarray:
+    """[state, pair of columns]; none for a diagonal covariance."""
+    sd = states["sd"]
+    first, second = np.tril_indices(sd.shape[1], -1)
+    return (
+        states["covariance"][:, first, second] / (sd[:, first] * sd[:, second]) if "covariance" in states else sd[:, :0]
+    )
 
 
-@jitted
-def accumulate(
-    state: State,
-    statistics: Pointer,
-    observation: Pointer,
-    parameters: Pointer,
-    prior: Pointer,
-    stream: Stream,
-    position: int,
-) -> None:
-    """Missing cells are drawn given the others, for this sum alone."""
-    missing, width = _count_missing(state, observation), state.feature_count + 1
-    if missing == state.columns:
-        return
-    factor, whole = stack_doubles(_GAP_ROOM), stack_doubles(_WIDEST)
-    drawn = factor + triangle(missing)
-    if missing:
-        _factor_gap(state, parameters, 1, observation, missing, factor)
-        for i in range(missing):
-            drawn[i] = normal(stream, position, i) - drawn[i]
-        solve_transposed(factor, missing, drawn)
-    whole[0], found = 1, 0
-    for index in range(1, width):
-        known = observation[index - 1] == observation[index - 1]
-        whole[index] = observation[index - 1] if known else drawn[found]
-        found += not known
-    for i in range(width):
-        row, value = statistics + triangle(i), whole[i]
-        for j in range(i + 1):
-            row[j] += value * whole[j]
+def noise(covariance: np.ndarray) -> Noise:
+    factor = _cholesky(covariance)
+    return lambda means, chosen, random: (
+        means + np.einsum("sij,sj->si", factor[chosen], random.standard_normal(means.shape))
+    )
 
 
-@jitted
-def draw(
-    state: State,
-    sums: Pointer,
-    priors: Pointer,
-    shared: Pointer,
-    parameters: Pointer,
-    coefficients: Pointer,
-    stream: Stream,
-    k: int,
-) -> None:
-    """With L the factor of the posterior's cross-products, W = (normals, a Bartlett factor)·L⁻¹."""
-    columns, width, count = state.columns, state.feature_count + 1, sums[0]
-    means, independent = parameters + columns * width, priors[MEAN_WEIGHT] == 0
-    if independent:
-        _centre_on_mean(columns, sums, means)
-    _add_prior(state, sums, priors, shared, count)
-    cholesky(sums, width, width)
-    for column in range(columns):
-        row, last = parameters + column * width, width - columns + column
-        for index in range(width):
-            row[index] = normal(stream, k, column * width + index) if index < last else 0.0
-        shape = priors[SHAPE] + 0.5 * (count - (columns - 1 - column))
-        row[last] = math.sqrt(2 * math.exp(log_gamma(shape, stream, k, column * width + last)))
-        solve_transposed(sums, last + 1, row)
-    if independent:
-        _draw_mean(state, count, sums, priors, parameters, stream, k)
-    peak = 0.0
-    for column in range(columns):
-        rounding = priors[column * state.prior_count + ROUNDING] * shared_term(state, parameters, column)
-        peak += math.log(parameters[column * width + width - columns + column]) - 0.5 * rounding
-    for index in range(columns * width):
-        coefficients[index] = BASE_TWO * parameters[index]
-    coefficients[columns * width] = LOG2E * peak
+# These two are written out, since LAPACK would refuse the lot for one singular empty state.
 
 
-@inlined
-def _add_prior(state: State, sums: Pointer, priors: Pointer, shared: Pointer, count: float) -> None:
-    """The mean's prior acts as a weighted observation at which the lags and the values all equal that mean."""
-    columns, width = state.columns, state.feature_count + 1
-    sums[0] += priors[MEAN_WEIGHT]
-    for i in range(1, width):
-        row, prior = sums + triangle(i), priors + (i - 1) % columns * state.prior_count
-        weighted = priors[MEAN_WEIGHT] * prior[MEAN]
-        row[0] += weighted
-        for j in range(1, i + 1):
-            row[j] += weighted * priors[(j - 1) % columns * state.prior_count + MEAN]
-        row[i] += prior[LAG_WEIGHT] if i < width - columns else 2 * shared[(i - 1) % columns] + count * prior[ROUNDING]
+def _cholesky(matrices: np.ndarray) -> np.ndarray:
+    factor = np.zeros_like(matrices)
+    with np.errstate(all="ignore"):
+        for column in range(matrices.shape[1]):
+            rest = matrices[:, column:, column] - np.einsum("sij,sj->si", factor[:, column:], factor[:, column])
+            factor[:, column:, column] = rest / np.sqrt(rest[:, :1])
+    return factor
 
 
-@inlined
-def _centre_on_mean(columns: int, sums: Pointer, means: Pointer) -> None:
-    """Leave only the scatter about the present mean, and keep the values' sums in the mean's place."""
-    count = sums[0]
-    for i in range(columns if count else 0):
-        for j in range(i + 1):
-            crossed = means[i] * sums[triangle(j + 1)] + means[j] * sums[triangle(i + 1)]
-            sums[triangle(i + 1) + j + 1] += count * means[i] * means[j] - crossed
-    for i in range(columns):
-        means[i], sums[triangle(i + 1)] = sums[triangle(i + 1)], 0
-    sums[0] = 1
-
-
-@inlined
-def _draw_mean(
-    state: State, count: float, work: Pointer, priors: Pointer, parameters: Pointer, stream: Stream, k: int
-) -> None:
-    columns, width = state.columns, state.columns + 1
-    means, pull = parameters + columns * width, work + triangle(columns)
-    for i in range(columns):
-        prior = priors + i * state.prior_count
-        pull[i] = prior[MEAN_PRECISION] * prior[MEAN]
-        for j in range(columns):
-            precision = _precision(state, parameters, i, j)
-            pull[i] += precision * means[j]
-            if j <= i:
-                work[triangle(i) + j] = count * precision + (prior[MEAN_PRECISION] if i == j else 0.0)
-    cholesky(work, columns, width)
-    for i in range(columns):
-        means[i] = pull[i] + normal(stream, k, columns * width + i)
-    solve_transposed(work, columns, means)
-    for i in range(columns):
-        row = parameters + i * width
-        row[0] = 0
-        for j in range(i + 1):
-            row[0] -= row[j + 1] * means[j]
-
-
-@jitted
-def _precision(state: State, parameters: Pointer, i: int, j: int) -> float:
-    width, total = state.feature_count + 1, 0.0
-    for column in range(max(i, j), state.columns):
-        row = parameters + (column * width + width - state.columns)
-        total += row[i] * row[j]
-    return total
-
-
-@inlined
-def shared_term(state: State, parameters: Pointer, column: int) -> float:
-    return _precision(state, parameters, column, column)
-
-
-@jitted
-def summarise(state: State, statistics: Pointer, priors: Pointer, shared: Pointer, predictor: Pointer) -> float:
-    """The predictor is the factor L, and then a Student-t's power and peak."""
-    columns, width, size = state.columns, state.feature_count + 1, state.statistic_count
-    for index in range(size):
-        predictor[index] = statistics[index]
-    _add_prior(state, predictor, priors, shared, statistics[0])
-    cholesky(predictor, width, width)
-    shape, total, peak = priors[SHAPE] + 0.5 * statistics[0], 0.0, 0.0
-    for i in range(width - columns):
-        weight = priors[(i - 1) % columns * state.prior_count + LAG_WEIGHT] if i else priors[MEAN_WEIGHT]
-        total += columns * math.log(math.sqrt(weight) / predictor[triangle(i) + i])
-    for column in range(columns):
-        log_pivot = math.log(predictor[triangle(width - column) - 1])
-        total += math.lgamma(shape - 0.5 * column) - math.lgamma(priors[SHAPE] - 0.5 * column)
-        total += priors[SHAPE] * math.log(2 * shared[column]) - 2 * shape * log_pivot
-        peak -= log_pivot
-    predictor[size] = shape + 0.5
-    predictor[size + 1] = peak + math.lgamma(shape + 0.5) - math.lgamma(shape + 0.5 - 0.5 * columns)
-    return total
-
-
-@jitted
-def log_predictive(state: State, predictor: Pointer, observation: Pointer) -> float:
-    if observation[state.feature_count - 1] != observation[state.feature_count - 1]:
-        return 0.0
-    solved, width, leverage, residual = stack_doubles(_WIDEST), state.feature_count + 1, 1.0, 0.0
-    for i in range(width):
-        row, left = predictor + triangle(i), observation[i - 1] * 1.0 if i else 1.0
-        for j in range(i):
-            left -= row[j] * solved[j]
-        solved[i] = left / row[i]
-        leverage += solved[i] ** 2 if i < width - state.columns else 0.0
-        residual += solved[i] ** 2 if i >= width - state.columns else 0.0
-    power, peak = predictor[state.statistic_count], predictor[state.statistic_count + 1]
-    return peak - 0.5 * state.columns * math.log(leverage) - power * math.log1p(residual / leverage)
+def _solve_lower(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """In place."""
+    for row in range(lower.shape[1]):
+        right[:, row] -= np.einsum("sj,sjk->sk", lower[:, row, :row], right[:, :row])
+        right[:, row] /= lower[:, row, row, None]
+    return right

@@ -21,31 +21,33 @@ class Scales(NamedTuple):
     resolution: np.ndarray  # the step that values were rounded to, or 0
 
 
-def measure(values: np.ndarray, ordered: bool) -> Scales:
-    return Scales(*np.array([_measure_column(column[~np.isnan(column)], ordered) for column in values.T]).T)
+def measure(values: np.ndarray, ordered: bool, units: np.ndarray | None = None) -> Scales:
+    """A column that never varies has no spread, and takes its entry of `units`, if not 0, or else its own size."""
+    pairs = zip(values.T, np.zeros(values.shape[1]) if units is None else units, strict=True)
+    return Scales(*np.array([_measure_column(column[~np.isnan(column)], ordered, unit) for column, unit in pairs]).T)
 
 
-def standardise(values: np.ndarray, scales: Scales) -> np.ndarray:
-    standard = (values - scales.centre) / scales.spread
-    if np.nanmax(np.abs(standard)) > FARTHEST:
+def standardise(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    standard = (values - centre) / spread
+    if (np.abs(standard) > FARTHEST).any():
         raise SeriesError(f"a value is over {FARTHEST:g} times the series' spread from its median")
     return standard
 
 
-def log_offset(observed: np.ndarray, scales: Scales) -> float:
-    """The Jacobian of standardising, and the normal density's constant, for a mask of observed cells."""
-    return -float(observed.sum(axis=0) @ np.log(scales.spread * np.sqrt(2 * np.pi)))
+def log_offset(standard: np.ndarray, spread: np.ndarray) -> float:
+    """The Jacobian of standardising, and the normal density's constant."""
+    return -float((~np.isnan(standard)).sum(axis=0) @ np.log(spread * np.sqrt(2 * np.pi)))
 
 
-def _measure_column(values: np.ndarray, ordered: bool) -> tuple[float, float, float, float]:
+def _measure_column(values: np.ndarray, ordered: bool, unit: float) -> tuple[float, float, float, float]:
     if not len(values):
-        return 0.0, 1.0, 0.5, 0.0
+        return 0.0, unit or 1.0, (unit or 1.0) / 2, 0.0
     ranked = np.sort(values)
     margin = round(0.05 * (len(ranked) - 1))
     centre = ranked[len(ranked) // 2]
     resolution = _resolution(ranked)
     distances = np.sort(np.abs(values[values != centre] - centre))
-    fallback = distances[len(distances) // 2] if len(distances) else abs(centre) or 1.0
+    fallback = distances[len(distances) // 2] if len(distances) else unit or abs(centre) or 1.0
     spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or fallback
     if not 1e-150 < spread < 1e150:
         raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")

@@ -13,10 +13,18 @@ from gpuhmm.backends.cpu.pointers import Pointer, State
 from gpuhmm.backends.cpu.random import Stream, log_gamma
 from gpuhmm.backends.cpu.vectors import Vector, fma, where
 from gpuhmm.backends.layout import Specialisation
-from gpuhmm.data.dataset import Dataset, Series
+from gpuhmm.data.dataset import Dataset
 from gpuhmm.emissions import scaling
-from gpuhmm.emissions.family import Encoded, Variable, by_column, require_one_column
-from gpuhmm.emissions.normal_prior import NORMAL_FIELDS, ROUNDING, NormalFamily, draw_mean, draw_precision
+from gpuhmm.emissions.family import Arrays, Encoded, Noise, Variable, by_column, require_one_column
+from gpuhmm.emissions.normal_prior import (
+    NORMAL_FIELDS,
+    ROUNDING,
+    NormalFamily,
+    draw_mean,
+    draw_precision,
+    normal_signature,
+    standard_coefficients,
+)
 from gpuhmm.errors import InputError
 
 DF, FIXED_PRECISION, PRIOR_FIELDS = range(NORMAL_FIELDS, NORMAL_FIELDS + 3)  # the precision is 0 where it is learned
@@ -52,21 +60,20 @@ class StudentT(NormalFamily):
         require_one_column(self, dataset)
         return Specialisation(__name__, "student_t", 1, 1, PRIOR_FIELDS, 2, 4, 4)
 
-    def encode(self, series: Series, dataset: Dataset, ordered: bool) -> Encoded:
-        scales = scaling.measure(series.values, ordered)
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        scales = self.measure(series.values, ordered, self.fixed_scale)
         if self.fixed_scale:
             scales = scales._replace(resolution=np.zeros(1))
         prior = self.normal_prior(scales, None, self.mean_sd or MEAN_REACH * scales.spread[0])
         precision = (scales.spread[0] / self.fixed_scale) ** 2 if self.fixed_scale else 0.0
-        features, observed = scaling.standardise(series.values, scales), ~np.isnan(series.values)
-        beside_normal = math.lgamma((self.df + 1) / 2) - math.lgamma(self.df / 2) - 0.5 * math.log(self.df / 2)
+        features, offset = self.observe(series, prior.values)
         return Encoded(
             features=features,
             positions=features,
             prior=np.append(prior.table, [[self.df, precision]], axis=1),
             shared=prior.shared,
             parameters=np.array([0, precision or 1]),
-            log_offset=scaling.log_offset(observed, scales) + observed.sum() * beside_normal,
+            log_offset=offset,
             resolved=prior.resolved,
             collapsible=False,
         )
@@ -74,6 +81,27 @@ class StudentT(NormalFamily):
     def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
         location, precision, spread = parameters[:, :1], parameters[:, 1:], resolved["spread"]
         return by_column(location=resolved["centre"] + spread * location, scale=spread / np.sqrt(precision))
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        standard = scaling.standardise(series.values, resolved["centre"], resolved["spread"])
+        beside_normal = math.lgamma((self.df + 1) / 2) - math.lgamma(self.df / 2) - 0.5 * math.log(self.df / 2)
+        return standard, scaling.log_offset(standard, resolved["spread"]) + (~np.isnan(standard)).sum() * beside_normal
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        own = standard_coefficients(states["location"], states["scale"], resolved, 1 / self.df)[:, 0]
+        return np.column_stack([own, np.full(len(own), 0.5 * (self.df + 1))])
+
+    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return normal_signature(states["location"], states["scale"], occupancy)
+
+    def free_parameters(self, resolved: Arrays) -> float:
+        return 1 if self.fixed_scale else 2
+
+    def level_terms(self, states: Arrays) -> np.ndarray:
+        return states["location"][..., None]
+
+    def noise(self, states: Arrays, resolved: Arrays) -> Noise:
+        return lambda means, chosen, random: means + states["scale"][chosen] * random.standard_t(self.df, means.shape)
 
 
 # A state has the parameters (location, precision), the coefficients (slope, intercept, peak, power) and the statistics

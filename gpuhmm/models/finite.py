@@ -10,7 +10,7 @@ from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.backends.ops import Op
 from gpuhmm.errors import InputError
 from gpuhmm.models.model import Model, Sampler
-from gpuhmm.models.priors import Concentration, concentration
+from gpuhmm.models.priors import ALPHA, STICKINESS
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class FiniteHMM(Model):
     kind = "finite"
     _: KW_ONLY
     states: int = 0
-    alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
-    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.02]})
+    alpha: float | fields.Form = field(default_factory=ALPHA.copy)
+    stickiness: float | fields.Form = field(default_factory=STICKINESS.copy)
     initial: float = 1.0
 
     def __post_init__(self) -> None:
@@ -30,12 +30,6 @@ class FiniteHMM(Model):
             raise InputError("the finite model needs its number of states: set `states`")
         fields.whole("states", self.states, 1, MAX_STATES)
         fields.positive("initial", self.initial, 1e12)
-
-    def concentrations(self) -> dict[str, Concentration]:
-        return {
-            "alpha": concentration("alpha", self.alpha),
-            "stickiness": concentration("stickiness", self.stickiness, 0),
-        }
 
     def settings(self) -> dict[str, Any]:
         return {"initial": self.initial}

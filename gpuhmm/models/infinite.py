@@ -6,7 +6,7 @@ from typing import Any
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
 from gpuhmm.models.model import ATTEMPTS, Model, Sampler
-from gpuhmm.models.priors import Concentration, concentration
+from gpuhmm.models.priors import ALPHA, STICKINESS
 
 # Plain slices shut a move of probability p at all but a share p of the steps, so change points hardly shift.
 SLICE_CEILING = 1 / 512
@@ -19,17 +19,10 @@ class InfiniteHMM(Model):
     kind = "infinite"
     sliced = True
     _: KW_ONLY
-    alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
+    alpha: float | fields.Form = field(default_factory=ALPHA.copy)
     gamma: float | fields.Form = field(default_factory=lambda: {"gamma": [2, 2]})
-    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.02]})
+    stickiness: float | fields.Form = field(default_factory=STICKINESS.copy)
     moves: bool = True
-
-    def concentrations(self) -> dict[str, Concentration]:
-        return {
-            "alpha": concentration("alpha", self.alpha),
-            "gamma": concentration("gamma", self.gamma),
-            "stickiness": concentration("stickiness", self.stickiness, 0),
-        }
 
     def attempts(self) -> int:
         return ATTEMPTS if fields.switch("moves", self.moves) else 0

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuhmm.backends.ops import Op
-from gpuhmm.models.priors import Concentration, concentration
 from gpuhmm.models.unknown_k import UnknownK
 
 
@@ -15,9 +14,6 @@ class Mixture(UnknownK):
     kind = "mixture"
     ordered = False
     path_ops = (Op.ALLOCATE_POINTS,)
-
-    def concentrations(self) -> dict[str, Concentration]:
-        return {"alpha": concentration("alpha", self.alpha)}
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"mixture": True}

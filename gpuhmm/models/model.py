@@ -1,7 +1,8 @@
 """What the engine asks of a model, and what it offers in return."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -10,9 +11,10 @@ from gpuhmm.backends.layout import MOST_ATTEMPTS, START_GROUPS
 from gpuhmm.backends.ops import Op
 from gpuhmm.emissions import Family, Gaussian
 from gpuhmm.errors import InputError
-from gpuhmm.models.priors import Concentration
+from gpuhmm.models.priors import Concentration, concentration
 
 STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble
+UNCHOSEN = Gaussian()  # this very one gives way to Categorical if the values are text
 ATTEMPTS, SPLIT_SHARE = MOST_ATTEMPTS, 0.05
 
 
@@ -40,7 +42,7 @@ class Model(ABC):
     sliced: ClassVar[bool] = False
     ordered: ClassVar[bool] = True
 
-    emission: Family = field(default_factory=Gaussian)
+    emission: Family = UNCHOSEN
 
     def __post_init__(self) -> None:
         if not isinstance(self.emission, Family):
@@ -50,13 +52,18 @@ class Model(ABC):
         self.concentrations()
         self.attempts()
 
-    @abstractmethod
     def concentrations(self) -> dict[str, Concentration]:
-        """Those of alpha, stickiness and gamma that the model has."""
+        names = (name for name in ("alpha", "gamma", "stickiness") if hasattr(self, name))
+        return {name: concentration(name, getattr(self, name)) for name in names}
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
         """The other fields of the operations' state that the model sets."""
+
+    @property
+    def k_cut(self) -> float:
+        """Where the prior on K is cut short, if it is."""
+        return math.inf
 
     def attempts(self) -> int:
         """To split or merge, in each sweep."""

@@ -10,6 +10,7 @@ from gpuhmm import fields
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.emissions.family import LEAST_SHAPE
 
+ALPHA, STICKINESS = {"gamma": [1, 1]}, {"gamma": [1, 0.02]}  # the defaults; docs/models.md has the reasons
 K_FORMS = {
     "bnb": ("r", "a", "b"),
     "poisson": ("rate",),
@@ -23,10 +24,19 @@ class Concentration(NamedTuple):
     start: float
     prior: tuple[float, float, float, float] = (0, 0, 0, 0)  # a `layout.HYPERPRIOR`
 
+    @property
+    def learned(self) -> bool:
+        return self.prior[0] > 0
 
-def concentration(name: str, value: Any, least: float = fields.LEAST_POSITIVE) -> Concentration:
+    def log_density(self, values: np.ndarray) -> np.ndarray:
+        """Of their logs, up to a constant."""
+        power, rate, tail, knee = self.prior
+        return power * np.log(values) - rate * values - tail * np.log1p(knee * values)
+
+
+def concentration(name: str, value: Any) -> Concentration:
     if not isinstance(value, Mapping):
-        return Concentration(fields.number(name, value, least, 1e12))
+        return Concentration(fields.number(name, value, 0 if name == "stickiness" else fields.LEAST_POSITIVE, 1e12))
     form, (first, second) = fields.form(name, value, {"gamma": ("shape", "rate"), "f": ("d1", "d2")})
     if form == "gamma":
         shape = fields.number(f"{name}'s shape", first, LEAST_SHAPE)

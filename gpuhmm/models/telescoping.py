@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
-from gpuhmm.models.priors import Concentration, concentration
+from gpuhmm.models.priors import STICKINESS
 from gpuhmm.models.unknown_k import UnknownK
 
 
@@ -20,18 +20,12 @@ class TelescopingHMM(UnknownK):
     kind = "telescoping"
     path_ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS)
     _: KW_ONLY
-    stickiness: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 0.02]})
+    stickiness: float | fields.Form = field(default_factory=STICKINESS.copy)
     initial: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         fields.positive("initial", self.initial, 1e12)
-
-    def concentrations(self) -> dict[str, Concentration]:
-        return {
-            "alpha": concentration("alpha", self.alpha),
-            "stickiness": concentration("stickiness", self.stickiness, 0),
-        }
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"initial": self.initial}

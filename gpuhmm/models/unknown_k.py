@@ -8,7 +8,7 @@ import numpy as np
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
 from gpuhmm.models.model import ATTEMPTS, Model, Sampler
-from gpuhmm.models.priors import k_tables, log_k_prior
+from gpuhmm.models.priors import ALPHA, k_tables, log_k_prior
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class UnknownK(Model):
     weights: str = "static"
     k_prior: fields.Form = field(default_factory=lambda: {"bnb": [1, 4, 3]})
     k_max: int = 100
-    alpha: float | fields.Form = field(default_factory=lambda: {"gamma": [1, 1]})
+    alpha: float | fields.Form = field(default_factory=ALPHA.copy)
     moves: bool = True
 
     def __post_init__(self) -> None:
@@ -28,6 +28,10 @@ class UnknownK(Model):
 
     def log_k_prior(self) -> np.ndarray:
         return log_k_prior(self.k_prior, self.k_max)
+
+    @property
+    def k_cut(self) -> float:
+        return self.k_max if np.ravel(self.k_prior.get("uniform", np.inf))[0] > self.k_max else np.inf
 
     def attempts(self) -> int:
         return ATTEMPTS if fields.switch("moves", self.moves) else 0

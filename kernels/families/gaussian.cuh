@@ -7,7 +7,7 @@ __device__ inline float log_density(const float* coefficients, const float* obse
     for (int column = 0; column < COLUMNS; ++column) {
         const float value = observation[column], *own = coefficients + 3 * column;
         const float distance = fmaf(value, own[0], own[1]);
-        const float density = value == value ? own[2] - distance * distance : 0;
+        const float density = value == value ? fmaf(-distance, distance, own[2]) : 0;
         total = column ? total + density : density;
     }
     return total;

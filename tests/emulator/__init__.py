@@ -116,6 +116,10 @@ def build(code):
     return str(library)
 
 
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: None)
+
+
 class _Stream:
     null = nullcontext()
 
@@ -125,8 +129,10 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(
         driverGetVersion=lambda: 13000,
         runtimeGetVersion=lambda: 13000,
+        getDeviceCount=lambda: 2,
         getDevice=lambda: 0,
         getDeviceProperties=lambda device: {"name": b"emulator"},
+        memGetInfo=lambda: (1 << 32, 1 << 33),
         deviceSynchronize=lambda: None,
     ),
 )

@@ -14,15 +14,15 @@ CANDIDATES = 3  # for each new centre; keeping the best makes k-means++ miss far
 
 
 @compiled
-def cluster_paths(chains: np.ndarray, lanes: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def cluster_paths(chains: np.ndarray, keys: np.ndarray, lanes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     paths = np.full(chains[-1].path + chains[-1].span, PADDING, np.int16)
     for chain in chains:
-        if chain.number >= START_GROUPS and chains[chain.number - START_GROUPS].series == chain.series:
-            for position in range(chain.path, chain.path + chain.span):
-                paths[position] = paths[position - START_GROUPS * chain.span]
+        if chain.number >= START_GROUPS and keys[chain.number - START_GROUPS] == keys[chain.number]:
+            for position in range(chain.span):
+                paths[chain.path + position] = paths[chains[chain.number - START_GROUPS].path + position]
             continue
         points = positions[chain.values : chain.values + chain.span]
-        centres = _centres(points, chain.k, (chain.key, 0, START + 0))
+        centres = _centres(points, chain.k, (keys[chain.number], 0, START + 0))
         for lane in lanes[chain.first_lane : chain.first_lane + chain.lanes]:
             label = 0
             for position in range(lane.start, lane.start + lane.length):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import codegen, compiler, event
 from numba.extending import register_jitable
 
 from gpuhmm.progress import say
@@ -20,14 +20,40 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"error_model": "numpy"}
 
 
+class _PartLibrary(codegen.JITCodeLibrary):
+    """A function that is optimised, and made into machine code, only within the operations that call it.
+
+    Numba would do both at each level of the calls. That is slow, and unrolls loops before their length is known.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # keeps a copy for the callers
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_specific()
+
+
+class _PartCompiler(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+PART_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _PartCompiler, **OPTIONS}
+
+
 def jitted(function: Function) -> Function:
     """A function for compiled code to call."""
-    return cast(Function, register_jitable(_nrt=False, **OPTIONS)(function))
+    return cast(Function, register_jitable(**PART_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """A `jitted` function that is small or hot."""
-    return cast(Function, register_jitable(_nrt=False, forceinline=True, **OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **PART_OPTIONS)(function))
 
 
 def compiled(function: Function, **options: Any) -> Function:

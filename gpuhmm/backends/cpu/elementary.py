@@ -39,7 +39,11 @@ def exp2(x: Vector) -> Vector:
     """For x <= 0, and held at 2^LEAST_POWER, which keeps subnormals, slow on many CPUs, out of the filter."""
     x = maximum(x, floats(LEAST_POWER))
     rounded = x + _ROUNDER
-    return from_bits(to_bits(polynomial(x - (rounded - _ROUNDER), _EXP2_SERIES)) + (to_bits(rounded) << 23))
+    fraction = x - (rounded - _ROUNDER)
+    series = floats(_EXP2_SERIES[0])
+    for index in range(1, len(_EXP2_SERIES), 2):  # two terms at a time, to shorten the wait
+        series = fma(series, fraction * fraction, fma(fraction, _EXP2_SERIES[index], _EXP2_SERIES[index + 1]))
+    return from_bits(to_bits(series) + (to_bits(rounded) << 23))
 
 
 @inlined

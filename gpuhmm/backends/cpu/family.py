@@ -10,7 +10,7 @@ from typing import Any
 
 from numba.extending import overload
 
-from gpuhmm.backends.cpu.compiler import OPTIONS, inlined, jitted
+from gpuhmm.backends.cpu.compiler import PART_OPTIONS, inlined, jitted
 from gpuhmm.backends.cpu.elementary import maximum
 from gpuhmm.backends.cpu.pointers import Pointer, Record, State, as_floats, as_vectors
 from gpuhmm.backends.cpu.vectors import WIDTH, Vector, floats, largest
@@ -22,7 +22,7 @@ def _forward(name: str) -> Any:
 
     call.__name__ = call.__qualname__ = name
 
-    @overload(call, jit_options={"_nrt": False, "forceinline": True, **OPTIONS})
+    @overload(call, jit_options={"forceinline": True, **PART_OPTIONS})
     def choose(state, *arguments):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's
         function = getattr(sys.modules[state.family], name)
         return lambda state, *arguments: function(state, *arguments)

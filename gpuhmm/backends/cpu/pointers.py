@@ -133,14 +133,21 @@ as_floats, as_doubles, as_integers = map(_view, (types.float32, types.float64, t
 as_vectors, as_double_vectors, as_integer_vectors = map(_view, (FLOATS, DOUBLES, INTEGERS))
 
 
-@intrinsic(prefer_literal=True)
-def stack_doubles(typing: Any, count: Any) -> Any:
-    """Room for a constant number of doubles, until the calling function returns."""
+def _stack(element: Any) -> Any:
+    @intrinsic(prefer_literal=True)
+    def stack(typing: Any, count: Any) -> Any:
+        """Room for a constant number of elements until the caller returns: in registers, if indices are fixed."""
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(cgutils.alloca_once(builder, ir.DoubleType(), count.literal_value), cgutils.voidptr_t)
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            room = cgutils.alloca_once(builder, ir.ArrayType(context.get_value_type(element), count.literal_value))
+            return builder.bitcast(room, cgutils.voidptr_t)
 
-    return PointerType(types.float64)(count), lower
+        return PointerType(element)(count), lower
+
+    return stack
+
+
+stack_doubles, stack_vectors = map(_stack, (types.float64, FLOATS))
 
 
 @intrinsic

@@ -42,6 +42,16 @@ def cos_pi(x: Vector) -> Vector:
     return x * polynomial(x * x, _SINE_SERIES)
 
 
+@inlined
+def scalar_cos_pi(x: float) -> float:
+    """The C library's branches on its argument, which a random angle defeats."""
+    x = 0.5 - x
+    even = odd = 0.0
+    for index in range(0, len(_SINE_SERIES), 2):  # two halves, to shorten the wait
+        odd, even = odd * (x * x) ** 2 + _SINE_SERIES[index], even * (x * x) ** 2 + _SINE_SERIES[index + 1]
+    return x * (even + odd * (x * x))
+
+
 @jitted
 def log_rising(x: Vector, count: Vector) -> Vector:
     """log x(x + 1)...(x + count − 1), by Stirling's series at x + 8, with the large terms cancelled before rounding."""

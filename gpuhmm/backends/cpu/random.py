@@ -11,7 +11,19 @@ from gpuhmm.backends.cpu import precise
 from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.elementary import minimum
 from gpuhmm.backends.cpu.pointers import Record, State
-from gpuhmm.backends.cpu.vectors import INTEGERS, WIDTH, Vector, any_of, broadcast, doubles, floats, fma, sqrt, where
+from gpuhmm.backends.cpu.vectors import (
+    INTEGERS,
+    WIDTH,
+    Vector,
+    any_of,
+    bits_of,
+    broadcast,
+    doubles,
+    floats,
+    fma,
+    sqrt,
+    where,
+)
 
 # Purposes, as in kernels/random.cuh.
 START, PATH, PHANTOM, REDO, ROWS, EMISSION, AUGMENT, SHARED, ALPHA, STICKINESS, GAMMA, K = range(12)
@@ -81,7 +93,7 @@ def uniform(stream: Stream, first: int, second: int) -> float:
 
 @inlined
 def box_muller(radius: int, angle: int) -> float:
-    return math.sqrt(-2 * math.log(unit(radius))) * math.cos(math.pi * unit(angle))
+    return math.sqrt(-2 * math.log(unit(radius))) * precise.scalar_cos_pi(unit(angle))
 
 
 @jitted
@@ -111,19 +123,16 @@ def log_gamma(shape: float, stream: Stream, first: int, second: int) -> float:
 
 
 @jitted
-def log_gammas(shapes: Vector, stream: Stream, first: Vector) -> Vector:
-    """`log_gamma` for a vector of shapes and first indices."""
+def try_log_gammas(shapes: Vector, stream: Stream, first: Vector, attempt: int) -> tuple[Vector, int]:
+    """One attempt of `log_gamma` for a vector of shapes and first indices, with a bit for each that was rejected."""
     centre = shapes + where(shapes < 1, doubles(2 / 3), -1 / 3)
-    step, waiting = 1 / sqrt(9 * centre), shapes == shapes
-    drawn, boost, attempt = shapes, doubles(0.5), 0
-    while any_of(waiting):
-        block = words(stream, first, 0, attempt)
-        x = sqrt(-2 * precise.log(unit(doubles(block[0])))) * precise.cos_pi(unit(doubles(block[1])))
-        root = 1 + step * x
-        cube = root * root * root
-        log_cube = precise.log(cube)
-        drawn, boost = where(waiting, log_cube, drawn), where(waiting, unit(doubles(block[3])), boost)
-        bound = 0.5 * x * x + centre * (1 - cube + log_cube)
-        waiting &= (root <= 0) | (precise.log(unit(doubles(block[2]))) >= bound)
-        attempt += 1
-    return precise.log(centre) + drawn + where(shapes < 1, precise.log(boost) / shapes, 0)
+    block = words(stream, first, 0, attempt)
+    x = sqrt(-2 * precise.log(unit(doubles(block[0]))) / (9 * centre)) * precise.cos_pi(unit(doubles(block[1])))
+    root = 1 + x
+    cube = root * root * root
+    log_cube = precise.log(cube)
+    rejected = (root <= 0) | (precise.log(unit(doubles(block[2]))) >= centre * (4.5 * x * x + 1 - cube + log_cube))
+    drawn = precise.log(centre) + log_cube
+    if any_of(shapes < 1):
+        drawn += where(shapes < 1, precise.log(unit(doubles(block[3]))) / shapes, 0)
+    return drawn, bits_of(rejected)

@@ -2,6 +2,8 @@
 
 import math
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from gpuhmm.backends.cpu import precise
 from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.elementary import LEAST_POWER, LN2
@@ -14,8 +16,8 @@ from gpuhmm.backends.cpu.pointers import (
     as_integer_vectors,
     as_integers,
 )
-from gpuhmm.backends.cpu.random import ROWS, Stream, log_gammas, stream_of
-from gpuhmm.backends.cpu.vectors import WIDTH, doubles
+from gpuhmm.backends.cpu.random import ROWS, Stream, stream_of, try_log_gammas
+from gpuhmm.backends.cpu.vectors import WIDTH, doubles, element
 from gpuhmm.backends.layout import MAX_STATES
 
 LEAST_LOG = LEAST_POWER * LN2  # what `rows` drops is far below the filter's floor, and `log_rows` keeps it
@@ -61,11 +63,30 @@ def prior_count(state: State, chain: Record, row: int, k: int) -> float:
 
 @jitted
 def shapes_to_log_gammas(values: Pointer, numbers: Pointer, count: int, stream: Stream) -> None:
-    """In place. `values` needs room for a vector after its end."""
-    as_double_vectors(values + count)[0] = doubles(1e6)  # such padding is hardly ever rejected
+    """In place. `values` needs room for a vector after its end, and `numbers` for 3·count + 48 more."""
+    places, attempt = numbers + (count + WIDTH), 0
+    shapes, waiting = as_doubles(places + count), 0
+    as_double_vectors(values + count)[0] = doubles(1e6)
     for first in range(0, count, WIDTH):
         own = as_double_vectors(values + first)
-        own[0] = log_gammas(own[0], stream, as_integer_vectors(numbers + first)[0])
+        drawn, rejected = try_log_gammas(own[0], stream, as_integer_vectors(numbers + first)[0], attempt)
+        rejected &= (1 << min(count - first, WIDTH)) - 1
+        while rejected:  # the few rejects are gathered, to be tried again together
+            index, rejected = first + trailing_zeros(rejected), rejected & (rejected - 1)
+            shapes[waiting], numbers[waiting], places[waiting] = values[index], numbers[index], index
+            waiting += 1
+        own[0] = drawn
+    while waiting:
+        count, waiting, attempt = waiting, 0, attempt + 1
+        as_double_vectors(shapes + count)[0] = doubles(1e6)
+        for first in range(0, count, WIDTH):
+            own = as_double_vectors(shapes + first)
+            drawn, rejected = try_log_gammas(own[0], stream, as_integer_vectors(numbers + first)[0], attempt)
+            for index in range(first, min(first + WIDTH, count)):
+                values[places[index]] = element(drawn, index - first)
+                if rejected >> (index - first) & 1:
+                    shapes[waiting], numbers[waiting], places[waiting] = shapes[index], numbers[index], places[index]
+                    waiting += 1
 
 
 @jitted

@@ -1,7 +1,9 @@
 """Sum each occupied state's sufficient statistics along the path."""
 
 from gpuhmm.backends.cpu import family
-from gpuhmm.backends.cpu.pointers import Pointer, State, as_doubles
+from gpuhmm.backends.cpu.compiler import inlined
+from gpuhmm.backends.cpu.moments import sum_moments
+from gpuhmm.backends.cpu.pointers import Pointer, Record, State, as_doubles
 from gpuhmm.backends.cpu.random import AUGMENT, stream_of
 
 COPIES = 4  # of a few statistics, taken in turn, so that a run of one state doesn't wait on its own last sum
@@ -10,6 +12,14 @@ FEW = 8
 
 def gather_statistics(state: State, item: int, scratch: Pointer) -> None:
     chain = state.chains[state.running[item]]
+    if state.moments:
+        sum_moments(state, chain, scratch)
+    else:
+        _accumulate(state, chain, scratch)
+
+
+@inlined
+def _accumulate(state: State, chain: Record, scratch: Pointer) -> None:
     count = state.statistic_count
     size, span = chain.k_plus * count, chain.span
     statistics = state.statistics + chain.states * count

@@ -1,7 +1,13 @@
 """Count a chain's transitions, and from them its occupied states."""
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from gpuhmm.backends.cpu.compiler import inlined
 from gpuhmm.backends.cpu.pointers import Pointer, State
-from gpuhmm.backends.layout import PADDING
+from gpuhmm.backends.cpu.transposes import load_shorts, ramp
+from gpuhmm.backends.cpu.vectors import WIDTH, bits_of
+
+WORD = 64  # steps whose changes of state are found at once
 
 
 def tally(state: State, item: int, scratch: Pointer) -> None:
@@ -11,12 +17,7 @@ def tally(state: State, item: int, scratch: Pointer) -> None:
     for row in range(rows):
         for k in range(chain.k):
             counts[row * room + k] = 0
-    previous, stride = PADDING, 0 if state.mixture else room
-    for position in range(chain.span):  # padding is −1, so a sequence's first state lands in the start row
-        current = path[position]
-        if current >= 0:
-            counts[(previous + 1) * stride + current] += 1
-        previous = current
+    _count_runs(path, chain.span, counts, 0 if state.mixture else room)
     chain.k_plus = 0
     for k in range(chain.k):
         margin = state.margins[chain.states + k]
@@ -25,3 +26,24 @@ def tally(state: State, item: int, scratch: Pointer) -> None:
             margin.occupancy += counts[row * room + k]
         margin.label = chain.k_plus if margin.occupancy else -1
         chain.k_plus += margin.occupancy > 0
+
+
+@inlined
+def _count_runs(path: Pointer, span: int, counts: Pointer, stride: int) -> None:
+    """A run at a time, since a count that each step adds to would wait on its own last sum.
+
+    Padding is −1, so a sequence's first state lands in the start row, and the last step is in no run.
+    """
+    previous, start = -1, 0
+    for first in range(0, span - 1, WORD):
+        ends = 0
+        for step in range(first, min(first + WORD, span - 1), WIDTH):
+            here, following = load_shorts(path + step), load_shorts(path + step + 1)
+            ends |= bits_of(((here < following) | (here > following)) & (ramp() < span - 1 - step)) << (step - first)
+        while ends:
+            end = first + trailing_zeros(ends)
+            current = path[end]
+            if current >= 0:
+                counts[(previous + 1) * stride + current] += 1
+                counts[(current + 1) * stride + current] += end - start
+            previous, start, ends = current, end + 1, ends & (ends - 1)

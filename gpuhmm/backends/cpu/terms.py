@@ -6,7 +6,7 @@ An update lists its terms once, and then evaluates them a vector at a time.
 from gpuhmm.backends.cpu import precise
 from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.pointers import Pointer, Record, State, as_double_vectors, as_doubles
-from gpuhmm.backends.cpu.vectors import WIDTH, doubles, element, fma
+from gpuhmm.backends.cpu.vectors import WIDTH, doubles, fma, sum_of
 
 OFFSET, SLOPE, COUNT, SIGN, FIELDS = range(5)
 
@@ -30,10 +30,7 @@ def evaluate(terms: Pointer, size: int, x: float) -> float:
     for first in range(0, size, WIDTH):
         block = as_double_vectors(terms) + first // WIDTH * FIELDS
         totals += block[SIGN] * precise.log_rising(fma(block[SLOPE], x, block[OFFSET]), block[COUNT])
-    total = 0.0
-    for index in range(WIDTH):
-        total += element(totals, index)
-    return total
+    return sum_of(totals)
 
 
 @inlined

@@ -48,3 +48,12 @@ def store_shorts(typing: Any, target: Any, vector: Any) -> Any:
         builder.store(shorts, builder.bitcast(arguments[0], shorts.type.as_pointer()), align=2)
 
     return types.void(target, INTEGERS), lower
+
+
+@intrinsic
+def load_shorts(typing: Any, source: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shorts = builder.load(builder.bitcast(arguments[0], ir.VectorType(ir.IntType(16), WIDTH).as_pointer()), align=2)
+        return builder.sext(shorts, context.get_value_type(INTEGERS))
+
+    return INTEGERS(source), lower

@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from gpuhmm.backends.cpu.compiler import inlined
+
 WIDTH = 16
 Vector = Any  # for annotations
 
@@ -157,12 +159,25 @@ def with_element(typing: Any, vector: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def any_of(typing: Any, mask: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(arguments[0], ir.IntType(WIDTH))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+def bits_of(typing: Any, mask: Any) -> Any:
+    """A bit for each element, the first lowest."""
 
-    return types.boolean(mask), lower
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(mask), lower
+
+
+@inlined
+def any_of(mask: Vector) -> bool:
+    return bits_of(mask) != 0
+
+
+def _butterfly(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    for distance in (1 << bit for bit in range(WIDTH.bit_length() - 1)):
+        partners = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), [i ^ distance for i in range(WIDTH)])
+        value = combine(builder.shuffle_vector(value, value, partners), value)
+    return value
 
 
 @intrinsic
@@ -170,11 +185,19 @@ def largest(typing: Any, vector: Any) -> Any:
     """The largest element, in every element. There must be no NaN."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        for distance in (1 << bit for bit in range(WIDTH.bit_length() - 1)):
-            partners = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), [i ^ distance for i in range(WIDTH)])
-            other = builder.shuffle_vector(value, value, partners)
-            value = builder.select(builder.fcmp_ordered(">", other, value), other, value)
-        return value
+        return _butterfly(builder, arguments[0], lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
     return FLOATS(FLOATS), lower
+
+
+@intrinsic
+def sum_of(typing: Any, vector: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(_butterfly(builder, arguments[0], builder.fadd), cgutils.int32_t(0))
+
+    return vector.element(vector), lower
+
+
+@intrinsic
+def negative(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, builder, signature, arguments: builder.fneg(arguments[0])

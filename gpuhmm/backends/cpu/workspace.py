@@ -1,5 +1,6 @@
 """The CPU's arrays, and its way to run an operation."""
 
+import math
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -16,17 +17,20 @@ from gpuhmm.backends.layout import Specialisation
 from gpuhmm.backends.ops import PER_FAMILY, PER_LANE, Block, Op, Workspace
 
 ALIGNMENT = 64
-TILE_STATES = 32  # above this, loading a tile's transition matrices costs more than its vectors save
-TILE_MESSAGES = 1 << 22  # vectors: 256 MB a thread
+TILE_BYTES = 1 << 28  # of messages, for each thread
+TILE_SHARE = 0.1  # of the memory, for all threads' messages
 THREAD_WORK = 20_000  # lane-steps below which waking a thread costs more than it saves
 BAKED_SIZE = 4  # a single column's sizes up to this are compiled in; all other sizes share one compilation
 
 
 class CpuWorkspace(Workspace):
     capacities: tuple[int, ...] = (4, 8, 12, 16, 20, 24, 32, 64, 128, 256, 512, 1024)
+    message_bytes = 0  # only the threads have scratch
 
-    def __init__(self, family: Specialisation, sliced: bool, threads: int | None = None) -> None:
-        super().__init__(family, sliced)
+    def __init__(
+        self, family: Specialisation, sliced: bool, memory: float = math.inf, threads: int | None = None
+    ) -> None:
+        super().__init__(family, sliced, memory)
         self._most_threads = threads or numba.get_num_threads()
         self._threads, self._tiles = 1, 0
         self._scratch = self._share = 0
@@ -37,8 +41,10 @@ class CpuWorkspace(Workspace):
         offsets = np.empty(len(lengths) + 1, np.int64)
         self._tiles = share = 0
         messages = not self.state["mixture"][0]
+        tiled = messages and self.family.tiled
+        vectors = int(min(TILE_BYTES, TILE_SHARE * self.memory / self._most_threads)) // (4 * WIDTH) if tiled else 0
         for capacity, start, stop in blocks:
-            most_steps = TILE_MESSAGES // capacity if messages and self.family.tiled and capacity <= TILE_STATES else 0
+            most_steps = vectors // capacity if capacity <= tile.TILE_STATES else 0
             self._tiles, tiled_steps = _cut_tiles(lengths, start, stop, most_steps, offsets, self._tiles)
             share = max(share, single.scratch_floats(self.family, capacity, int(lengths[start]) * messages))
             share = max(share, tile.scratch_floats(self.family, capacity, tiled_steps) if tiled_steps else 0)
@@ -52,7 +58,7 @@ class CpuWorkspace(Workspace):
 
     def run(self, op: Op) -> None:
         if op not in self._functions:
-            self._functions[op] = _compile(op, *((self.family, self.sliced) if op in PER_FAMILY else ())).address
+            self._functions[op] = _compile(*specialise(op, self.family, self.sliced)).address
         items = self._tiles if op is Op.SAMPLE_PATHS else self.lane_count if op in PER_LANE else self.chain_count
         if self._threads > 1:
             run_in_threads(self._functions[op], self._state_address, items, self._scratch, self._share, self._threads)
@@ -91,17 +97,22 @@ def _cut_tiles(
     return tiles, longest_tile
 
 
-def _compile(op: Op, family: Specialisation | None = None, sliced: bool = False) -> Any:
+def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, StateType]:
     name, state = op.name.lower(), StateType()
-    if family:
+    if op in PER_FAMILY:
         baked = BAKED_SIZE if family.tiled and family.columns == 1 else 0
         constants = {field: size for field, size in family.sizes.items() if size <= baked}
+        constants["moments"] = int(family.moments)
         if op is Op.SAMPLE_PATHS:
             name, constants["sliced"] = name if family.tiled else "sample_single_paths", int(sliced)
         state = StateType(family.module, tuple(constants.items()))
-    return _compile_for(getattr(import_module(f"{__package__}.{op.value}"), name), state)
+    return getattr(import_module(f"{__package__}.{op.value}"), name), state
+
+
+def signature(state: StateType) -> Any:
+    return numba.void(state, numba.int64, PointerType(numba.float32))
 
 
 @cache
-def _compile_for(function: Any, state: StateType) -> Any:
-    return compile_callback(function, numba.void(state, numba.int64, PointerType(numba.float32)))
+def _compile(function: Any, state: StateType) -> Any:
+    return compile_callback(function, signature(state))

@@ -16,6 +16,10 @@ class Device(NamedTuple):
     cupy: Any
     name: str
 
+    def free_bytes(self) -> int:
+        self.cupy.get_default_memory_pool().free_all_blocks()
+        return int(self.cupy.cuda.runtime.memGetInfo()[0])
+
 
 def find_device() -> Device:
     try:

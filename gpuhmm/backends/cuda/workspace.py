@@ -1,5 +1,6 @@
 """The GPU's arrays, and the shape of each launch."""
 
+import math
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from gpuhmm.backends.ops import PER_FAMILY, PER_LANE, Block, Op, Workspace
 WARP = 32
 THREADS = 128  # a thread block, as in kernels/team.cuh
 GROUP_STATES = 32  # up to here a group of threads takes a lane, and above it a thread block does
+REGISTER_ROWS = 16  # of a transition matrix; all 32 would spill
 
 # Threads for each chain or lane.
 TEAMS = {
@@ -24,6 +26,7 @@ TEAMS = {
     Op.REDO_PATHS: 32,
     Op.TALLY: 128,
     Op.RECORD: 8,
+    Op.KEEP: 32,
     Op.COMPACT: 32,
     Op.UPDATE_CONCENTRATIONS: 8,
     Op.DRAW_K: 8,
@@ -42,14 +45,16 @@ def kernel_source(op: Op, family: Specialisation, sliced: bool, capacity: int = 
         return source(op.value, family if op in PER_FAMILY else None, TEAM=TEAMS[op])
     if capacity > GROUP_STATES:
         return source("paths_wide", family, SLICED=sliced)
-    return source("paths", family, SLICED=sliced, CAPACITY=capacity)
+    return source("paths", family, SLICED=sliced, CAPACITY=capacity, REGISTER_ROWS=REGISTER_ROWS)
 
 
 class CudaWorkspace(Workspace):
     capacities: tuple[int, ...] = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
+    message_bytes = 6  # a float, and a half for padding and headroom
 
-    def __init__(self, device: Device, family: Specialisation, sliced: bool) -> None:
-        super().__init__(family, sliced)
+    def __init__(self, device: Device, family: Specialisation, sliced: bool, memory: float = math.inf) -> None:
+        super().__init__(family, sliced, memory)
+        device.cupy.get_default_memory_pool().free_all_blocks()  # the last batch's, which may not suit this one
         self._cupy = device.cupy
         self._blocks: list[Block] = []
         self._kernels: dict[tuple[Op, int], Any] = {}

@@ -1,0 +1,30 @@
+"""Parts of different lengths, stored end to end."""
+
+import numpy as np
+
+from gpuhmm.backends.cpu.compiler import compiled
+from gpuhmm.data.dataset import starts_of
+
+
+def slices_of(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """These slices of the first axis, end to end. Indexing would take eight bytes for each row that it moved."""
+    values, taken = np.ascontiguousarray(values), np.empty((lengths.sum(), *values.shape[1:]), values.dtype)
+    if taken.size:
+        width = np.int64(taken[:1].nbytes)
+        _copy(values.reshape(-1).view(np.uint8), starts * width, lengths * width, taken.reshape(-1).view(np.uint8))
+    return taken
+
+
+def parts_of(values: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """`chosen` is a mask of the parts, or their indices."""
+    return slices_of(values, starts_of(lengths)[chosen], lengths[chosen])
+
+
+@compiled
+def _copy(source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: np.ndarray) -> None:
+    place = np.uint64(0)
+    for part in range(len(starts)):
+        start, length = np.uint64(starts[part]), np.uint64(lengths[part])  # unsigned, so that the loop is vectorised
+        for offset in range(length):
+            target[place + np.uint64(offset)] = source[start + np.uint64(offset)]
+        place += length
