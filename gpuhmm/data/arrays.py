@@ -1,57 +1,109 @@
 """Arrays, and lists and dicts of them."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data.dataset import Dataset, ranges
-from gpuhmm.data.tables import value_cells
+from gpuhmm.data.dataset import Dataset, check_columns, ranges
+from gpuhmm.data.options import Reading
+from gpuhmm.data.tables import by_column, value_cells
 from gpuhmm.errors import InputError
 
 
-def from_arrays(data: Any, symbolic: bool) -> Dataset:
-    """An array is one series, [step] or [step, column]. A list or dict of arrays holds a series in each."""
-    if isinstance(data, list | tuple) and any(np.ndim(item) for item in data[:1]):
+def from_arrays(data: Any, reading: Reading) -> Dataset:
+    """An array is [step], [step, column] or [series, step, column]. A list or dict holds a series in each item."""
+    if unusable := reading.given("sequence", "time", "value", "exclude"):
+        raise InputError(f"{unusable.pop()} names a table's columns, but the data is an array")
+    if _has_lengths(data):
+        whole, lengths = (
+            from_arrays(on_host(data[0]), replace(reading, series=None, wide=False)),
+            on_host(data[1]).astype(np.int64),
+        )
+        names = list(map(str, range(len(lengths))))
+        return replace(
+            whole,
+            sequence_counts=np.array([len(lengths)]),
+            sequence_names=names,
+            lengths=lengths,
+            times=ranges(0 * lengths, lengths),
+        )
+    if isinstance(data, list | tuple) and any(
+        np.iterable(item) and not isinstance(item, str) and getattr(item, "ndim", 1) for item in data[:1]
+    ):
         data = dict(enumerate(data))
-    named = data if isinstance(data, Mapping) else {"series": data}
+    if isinstance(data, Mapping):
+        return _from_named(data, replace(reading, wide=False))
+    array, axis = _array("series", data), _series_axis(reading)
+    if array.ndim == 3 or (array.ndim == 2 and axis == 0):
+        return _from_named(dict(enumerate(np.moveaxis(array, axis or 0, 0))), replace(reading, wide=False))
+    if array.ndim == 2 and axis == 1:
+        wide = _from_named({"series": array}, replace(reading, wide=True))
+        return by_column(replace(wide, columns=list(map(str, range(array.shape[1])))))
+    return _from_named({"series": array}, reading)
+
+
+def on_host(values: Any) -> np.ndarray:
+    return np.asanyarray(values.get() if type(values).__module__.startswith("cupy") else values)
+
+
+def _series_axis(reading: Reading) -> int | None:
+    if str(reading.series) in ("0", "1"):
+        return int(reading.series)
+    if reading.series is not None and "series" not in reading.hints:
+        raise InputError(f"for an array, series is the axis that they lie along, 0 or 1, not {reading.series!r}")
+    return 1 if reading.wide else None
+
+
+def _has_lengths(data: Any) -> bool:
+    """Whether it is hmmlearn's (X, lengths)."""
+    if not (isinstance(data, tuple) and len(data) == 2 and all(map(np.iterable, data))):
+        return False
+    values, lengths = (_array("series", own) for own in data)
+    if lengths.ndim != 1 or lengths.dtype.kind not in "iu":
+        return False
+    if not (fits := lengths.min(initial=1) > 0 and lengths.sum() == len(values)) and values.ndim == 2:
+        raise InputError(
+            f"the lengths must be positive and sum to the {len(values):,} rows, but sum to {lengths.sum():,}"
+        )
+    return bool(fits)
+
+
+def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
     names = [str(name) for name in named]
     if not names:
         raise InputError("the data holds no observations")
-    if len(set(names)) < len(names):
-        raise InputError(f"two series are named {max(names, key=names.count)!r}")
     tables = [_table(name, values) for name, values in zip(names, named.values(), strict=True)]
-    widths = {table.shape[1] for table in tables}
-    if len(widths) > 1:
+    if len(widths := {table.shape[1] for table in tables}) > 1:
         raise InputError(f"the series have different numbers of columns: {sorted(widths)}")
     width, lengths = widths.pop(), np.array([len(table) for table in tables])
+    check_columns(1 if reading.wide else width)
     columns = ["value"] if width == 1 else [f"value_{index}" for index in range(width)]
     steps = ranges(0 * lengths, lengths)
-    values, symbols = value_cells(pd.DataFrame(np.concatenate(tables), columns=columns), symbolic, steps)
+    values, symbols = value_cells(pd.DataFrame(np.concatenate(tables), columns=columns), reading, steps)
+    ones = np.ones(len(names), np.int64)
     return Dataset(
-        names, np.ones(len(names), np.int64), ["0"] * len(names), lengths, columns, values, steps, steps, symbols
+        names, ones, ["0"] * len(names), lengths, columns, values, steps, steps, symbols, reading=reading.options()
     )
 
 
-def read_text(path: Path) -> Dataset:
-    """One series, whose symbols are the file's characters."""
+def _array(name: str, values: Any) -> np.ndarray:
     try:
-        return from_arrays(np.array(list(path.read_text(encoding="utf-8-sig")), object), symbolic=True)
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"can't read {path} as UTF-8 text: {error}") from None
+        array = on_host(values)
+    except ValueError:
+        raise InputError(f"series {name!r} has rows of different lengths") from None
+    if array.dtype.kind in "US":  # NumPy would spell a NaN among symbols as "nan"
+        array = np.asanyarray(array.astype(str) if array.dtype.kind == "S" else values, object)
+    if isinstance(array, np.ma.MaskedArray):
+        array = np.ma.filled(array.astype(object if array.dtype == object else float), np.nan)
+    return np.asarray(array, array.dtype.newbyteorder("="))
 
 
 def _table(name: str, values: Any) -> np.ndarray:
-    try:
-        array = np.asanyarray(values)
-    except ValueError:
-        raise InputError(f"series {name!r} has rows of different lengths") from None
-    if array.ndim not in (1, 2) or not array.size:
-        raise InputError(f"series {name!r} must be a non-empty array of [step] or [step, column], not of {array.shape}")
-    if array.dtype.kind in "US":  # NumPy would spell a NaN among symbols as "nan"
-        array = np.asanyarray(values, object)
-    if isinstance(array, np.ma.MaskedArray):
-        array = np.ma.filled(array.astype(object if array.dtype == object else float), np.nan)
-    return array.reshape(len(array), -1)
+    array = _array(name, values)
+    if array.ndim not in (1, 2) or array.dtype.names:
+        raise InputError(f"series {name!r} must be an array of [step] or [step, column], not of {array.shape}")
+    width = max(1, array.shape[1]) if array.ndim == 2 else 1
+    return array.reshape(len(array), width) if array.size else np.full((1, width), np.nan)  # it will fail alone

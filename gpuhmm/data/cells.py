@@ -1,26 +1,82 @@
-"""A table's value cells, as numbers or as symbols."""
+"""A table's cells, as numbers, symbols or names. Text is looked at once for each different value."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpuhmm.data.options import plain
 from gpuhmm.errors import InputError
 
-MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "null", "NULL", "None", "#N/A", "<NA>", "-", ".", "?")
+NO_SYMBOL = {"", "na", "n/a", "nan", "null", "#n/a", "<na>"}  # in a file; other marks may well be symbols
+MISSING = NO_SYMBOL | {"none", "nil", "missing", "nat", "#na", "n.a.", "\\n", "-", "--", "–", "—", ".", "..", "?"}
 MAX_SYMBOLS = 4096
+SEEMS_A_NUMBER = re.compile(r"\W*\d|.*\s\d+[.,]\d")
+NUMBERS = {
+    decimal: re.compile(
+        rf"[-+]?(((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf(inity)?)"
+    )
+    for decimal, group in (".,", ",.")
+}
 
 
-def numbers(cells: pd.Series, rows: np.ndarray) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(cells) and not pd.api.types.is_complex_dtype(cells):
-        return cells.to_numpy(np.float64, na_value=np.nan)
-    text = cells.astype("string").str.strip()
-    text = text.mask(text.isin(MISSING))
-    unread = np.flatnonzero(pd.to_numeric(text, errors="coerce").isna() & text.notna())
-    if len(unread):
+def are_symbols(table: pd.DataFrame) -> bool:
+    """Whether the values are text. Most must look nothing like numbers, so that a stray word or a unit is refused."""
+    columns = [cells for _, cells in table.items() if cells.dtype.kind not in "iufcMm"]
+    words = [word for cells in columns for word in map(plain, cells.dropna().unique()[:10_000]) if word not in MISSING]
+    numbers = sum(bool(SEEMS_A_NUMBER.match(word) or NUMBERS["."].fullmatch(word)) for word in words)
+    others = any(cells.notna().any() for _, cells in table.items() if cells.dtype.kind in "iuf")
+    return 2 * numbers < len(words) and not others
+
+
+def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: str = ".") -> np.ndarray:
+    """[row, column]. With no `decimal` mark it is the one that suits all the text; `hint` is the likelier."""
+    if all(kind.kind in "biuf" for kind in table.dtypes):
+        return table.to_numpy(np.float64, na_value=np.nan)
+    texts = {name: _words(cells) for name, cells in table.items() if cells.dtype.kind not in "biuf"}
+    words = {word for _, own in texts.values() for word in own if isinstance(word, str)}
+    decimal = decimal or _decimal_mark(words, hint)
+    columns = []
+    for name, cells in table.items():
+        if name not in texts:
+            columns.append(cells.to_numpy(np.float64, na_value=np.nan))
+            continue
+        codes, own = texts[name]
+        if wrong := [
+            code for code, word in enumerate(own) if isinstance(word, str) and not NUMBERS[decimal].fullmatch(word)
+        ]:
+            at = int(np.argmax(codes == wrong[0]))
+            advice = "; for symbols, use the categorical family" * (2 * len(wrong) > len(own))
+            raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in column {name!r} is not a number{advice}")
+        columns.append(np.array([*(_number(word, decimal) for word in own), np.nan])[codes])
+    return np.column_stack(columns)
+
+
+def _words(cells: pd.Series) -> tuple[np.ndarray, list[str | float]]:
+    codes, distinct = pd.factorize(cells)
+    words: list[Any] = [
+        cell if isinstance(cell, int | float | np.integer | np.floating) else plain(cell).replace("−", "-")
+        for cell in distinct
+    ]
+    return codes, [np.nan if word in MISSING else word for word in words]
+
+
+def _number(word: str | float, decimal: str) -> float:
+    return float(re.sub(rf"[^-+\w{decimal}]", "", word).replace(",", ".") if isinstance(word, str) else word)
+
+
+def _decimal_mark(words: set[str], hint: str) -> str:
+    point, comma = ({word for word in words if NUMBERS[mark].fullmatch(word)} for mark in ".,")
+    if point != comma:
+        return "." if len(point) > len(comma) else ","
+    for word in sorted(word for word in point if ",."[hint == ","] in word):
         raise InputError(
-            f"row {rows[unread[0]]}: {text.iloc[unread[0]]!r} in column {cells.name!r} is not a number "
-            "(for symbols, use the categorical family)"
+            f"the mark in {word} may be for decimals or thousands; say which the decimal one is with --decimal"
         )
-    return text.to_numpy(object, na_value=np.nan).astype(np.float64)
+    return hint
 
 
 def symbol_text(symbol: object) -> str:
@@ -28,13 +84,60 @@ def symbol_text(symbol: object) -> str:
     return str(int(symbol)) if isinstance(symbol, float | np.floating) and float(symbol).is_integer() else str(symbol)
 
 
-def symbols(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Each cell's index among the sorted symbols. Only an empty cell is missing, since any text may be a symbol."""
+def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
+    """A file's text less surrounding spaces, with the usual spellings of a missing value left out unless listed."""
+
+    def tidy(text: str) -> str | None:
+        own = text if text in listed or not text.strip() else name_text(text)
+        return (
+            own
+            if own in listed or own.isspace()
+            else None
+            if plain(own) in NO_SYMBOL
+            else re.sub(r"^(-?\d{1,15})\.0$", r"\1", own)
+        )
+
     codes, distinct = pd.factorize(cells)
+    tidied = pd.Categorical([*map(tidy, distinct), None])
+    return pd.Series(tidied.take(codes), cells.index, name=cells.name)
+
+
+def symbols(table: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """Each cell's index among the symbols, in natural order."""
+    codes, distinct = pd.factorize(table.iloc[:, 0] if table.shape[1] == 1 else table.to_numpy(object).ravel())
     if len(distinct) > MAX_SYMBOLS:
         raise InputError(
-            f"column {cells.name!r} holds {len(distinct):,} different symbols; the limit is {MAX_SYMBOLS:,}"
+            f"column {table.columns[0]!r} holds {len(distinct):,} different symbols; the limit is {MAX_SYMBOLS:,}"
         )
     spellings = [symbol_text(symbol) for symbol in distinct]
-    places = {symbol: place for place, symbol in enumerate(sorted(set(spellings) - {""}))}
-    return np.array([*(places.get(symbol, np.nan) for symbol in spellings), np.nan])[codes], list(places)
+    places = {symbol: place for place, symbol in enumerate(sorted(set(spellings) - {""}, key=natural))}
+    values = np.array([*(places.get(symbol, np.nan) for symbol in spellings), np.nan])[codes]
+    return values.reshape(table.shape), list(places)
+
+
+def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Names as typed, less surrounding spaces, and in natural order, so that the order of the rows doesn't matter."""
+    starts = _run_starts(cells)
+    codes, distinct = pd.factorize(cells if starts is None else cells.iloc[starts])
+    if codes.min() < 0:
+        raise InputError(f"row {rows[cells.isna().argmax()]}: column {cells.name!r} is empty")
+    typed = list(map(name_text, distinct.tolist()))
+    places = {name: place for place, name in enumerate(sorted(set(typed), key=natural))}
+    codes = np.array([places[name] for name in typed], np.min_scalar_type(len(places)))[codes]
+    return codes if starts is None else np.repeat(codes, np.diff(starts, append=len(cells))), list(places)
+
+
+def _run_starts(cells: pd.Series) -> np.ndarray | None:
+    """A file's names mostly come in long runs, and comparing text is several times faster than hashing it."""
+    if not isinstance(cells.dtype, pd.ArrowDtype) or cells.iloc[:100].nunique() > 25:  # short runs would save nothing
+        return None
+    changed = (cells.array[1:] != cells.array[:-1]).fillna(True).to_numpy(bool)
+    return np.append(0, np.flatnonzero(changed) + 1)
+
+
+def name_text(name: object) -> str:
+    return unicodedata.normalize("NFC", symbol_text(name).replace("\0", "").strip())
+
+
+def natural(name: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name

@@ -1,21 +1,18 @@
 """Ragged series, stored end to end."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from gpuhmm.data.options import listed
 from gpuhmm.errors import InputError
 
 MAX_SERIES_STEPS = 100_000_000
+MAX_VALUES = 4_000_000_000  # gaps included
 MAX_COLUMNS = 64
-
-
-class Series(NamedTuple):
-    name: str
-    values: np.ndarray  # [step, column]
-    starts: np.ndarray  # of its sequences
-    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -30,44 +27,96 @@ class Dataset:
     rows: np.ndarray  # [step]: the input's row, for messages
     symbols: list[str] | None = None
     time_step: str = "one row a step"  # how time was read, in words
+    reading: dict[str, Any] = field(default_factory=dict)  # the options that would read another such file
+    sources: tuple[str, ...] = ()  # the signatures of its files
+    notes: tuple[str, ...] = ()  # what else the user should know of how it was read
 
     def __post_init__(self) -> None:
         if not self.names:
             raise InputError("the data holds no observations")
-        if not 1 <= len(self.columns) <= MAX_COLUMNS:
-            raise InputError(f"the data has {len(self.columns)} value columns; the limit is 1 to {MAX_COLUMNS}")
-        if (longest := self.series_lengths.max()) > MAX_SERIES_STEPS:
+        if len(set(self.names)) < len(self.names):
+            raise InputError(f"two series are named {Counter(self.names).most_common(1)[0][0]!r}")
+        if len(self.values) > MAX_SERIES_STEPS and (longest := self.series_lengths.max()) > MAX_SERIES_STEPS:
             raise InputError(f"a series has {longest:,} steps; the limit is {MAX_SERIES_STEPS:,}")
 
-    @property
+    @cached_property
     def series_lengths(self) -> np.ndarray:
         return np.add.reduceat(self.lengths, starts_of(self.sequence_counts))
 
-    def series(self) -> list[Series]:
-        bounds = np.append(starts_of(self.lengths), len(self.values))
-        found = []
-        for name, first, count in zip(self.names, starts_of(self.sequence_counts), self.sequence_counts, strict=True):
-            steps = slice(bounds[first], bounds[first + count])
-            found.append(
-                Series(name, self.values[steps], bounds[first : first + count] - steps.start, self.rows[steps])
-            )
-        return found
+    @cached_property
+    def _ends(self) -> list[np.ndarray]:
+        return [np.append(0, np.cumsum(counts)) for counts in (self.sequence_counts, self.series_lengths)]
+
+    def spans(self, start: int, stop: int) -> list[slice]:
+        """These series' sequences, and their steps."""
+        return [slice(ends[start], ends[stop]) for ends in self._ends]
+
+    def between(self, start: int, stop: int) -> "Dataset":
+        """These series alone."""
+        sequences, steps = self.spans(start, stop)
+        return replace(
+            self,
+            names=self.names[start:stop],
+            sequence_counts=self.sequence_counts[start:stop],
+            sequence_names=self.sequence_names[sequences],
+            lengths=self.lengths[sequences],
+            values=self.values[steps],
+            times=self.times[steps],
+            rows=self.rows[steps],
+        )
+
+    def locate(self, step: int) -> str:
+        """For a message."""
+        name = self.names[np.searchsorted(np.cumsum(self.series_lengths), step, "right")]
+        return f"series {name!r}, row {self.rows[step]}"
+
+    def in_alphabet(self, alphabet: list[str]) -> "Dataset":
+        """With its symbols numbered by their places in `alphabet`."""
+        if alphabet == self.symbols:
+            return self
+        places = {symbol: place for place, symbol in enumerate(alphabet)}
+        renumbered = np.array([*(places.get(symbol, -1) for symbol in self.symbols or ()), np.nan])
+        values = renumbered[np.nan_to_num(self.values, nan=-1).astype(int)]
+        if len(wrong := np.flatnonzero(values < 0)):
+            symbol = (self.symbols or [])[int(self.values[wrong[0], 0])]
+            raise InputError(f"{self.locate(wrong[0])}: {symbol!r} is not in symbols")
+        return replace(self, values=values, symbols=alphabet)
 
     def pooled(self) -> "Dataset":
-        owners = np.repeat(self.names, self.sequence_counts)
+        owners = np.repeat(np.array(self.names, object), self.sequence_counts)
         several = self.sequence_counts.max() > 1
         names = [
             f"{owner}/{own}" if several else str(owner) for owner, own in zip(owners, self.sequence_names, strict=True)
         ]
         return replace(self, names=["pooled"], sequence_counts=np.array([len(names)]), sequence_names=names)
 
+    @property
+    def seems_counts(self) -> bool:
+        first = self.values[:100_000][~np.isnan(self.values[:100_000])]
+        return len(self.columns) == 1 and bool((first == np.rint(first)).all() and first.min(initial=1) == 0)
+
     def describe(self) -> str:
         shortest, longest = self.lengths.min(), self.lengths.max()
         lengths = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
         sequences = f" in {len(self.lengths):,} sequences" if len(self.lengths) > len(self.names) else ""
-        return (
-            f"{len(self.names):,} series{sequences} of {lengths} steps ({self.time_step}); "
-            f"values: {', '.join(self.columns)}; {np.isnan(self.values).mean():.1%} missing"
+        roles = [
+            f"{role} from {self.reading[role]!r}"
+            for role in ("series", "sequence", "time")
+            if isinstance(self.reading.get(role), str)
+        ]
+        kind = "values" if self.symbols is None else f"{len(self.symbols):,} symbols"
+        values = f"{kind} from {'each column' if self.reading.get('wide') else listed(list(map(repr, self.columns)))}"
+        shape = f"{len(self.names):,} series{sequences} of {lengths} steps ({self.time_step})"
+        return "; ".join(
+            [shape, ", ".join([*roles, values]), f"{np.isnan(self.values).mean():.1%} missing", *self.notes]
+        )
+
+
+def check_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(
+            f"the data has {count:,} value columns, and the limit is {MAX_COLUMNS}; "
+            "if each is a series, add --wide, and if each of an array's rows is, --series 0"
         )
 
 

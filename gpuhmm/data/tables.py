@@ -1,103 +1,126 @@
-"""Long tables: a row for each time point."""
+"""Tables: long, with a row for each time point of each series; or wide, with a column for each series."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data import cells, times
-from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.data import cells, stamps, times
+from gpuhmm.data.dataset import Dataset, check_columns, ranges, starts_of
+from gpuhmm.data.options import PERIODS, Reading, listed, plain
 from gpuhmm.errors import InputError
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The columns that a user named. Case and surrounding spaces don't matter."""
-
-    series: str | None = None
-    sequence: str | None = None
-    time: str | None = None
-    values: Sequence[str] = ()
-
-    def resolve(self, header: Sequence[str]) -> "Columns":
-        series = _find(header, self.series) if self.series else _conventional(header, "series")
-        sequence = _find(header, self.sequence) if self.sequence else _conventional(header, "sequence")
-        time = _find(header, self.time) if self.time else _conventional(header, "t") or _conventional(header, "time")
-        values = [_find(header, name) for name in self.values]
-        if not values:
-            values = [name for name in header if name not in (series, sequence, time)]
-            if len(values) != 1:
-                left = f"{len(values)} columns are left ({', '.join(values)})" if values else "no column is left"
-                raise InputError(f"{left} for the values; name the columns with --value, --time and --series")
-        if len(used := [name for name in (series, sequence, time, *values) if name]) > len(set(used)):
-            raise InputError(f"column {max(used, key=used.count)!r} is given two roles")
-        return Columns(series, sequence, time, values)
-
-
-def _conventional(header: Sequence[str], name: str) -> str | None:
-    matches = [column for column in header if column.strip().casefold() == name.strip().casefold()]
-    if len(matches) > 1 and matches.count(name) != 1:
-        raise InputError(f"more than one column is named {name!r}")
-    return name if name in matches else next(iter(matches), None)
-
-
-def _find(header: Sequence[str], name: str) -> str:
-    if (found := _conventional(header, name)) is None:
-        raise InputError(f"there is no column {name!r}; the columns are {', '.join(header)}")
-    return found
-
-
-def from_frame(frame: pd.DataFrame, columns: Columns, symbolic: bool, rows: np.ndarray | None = None) -> Dataset:
+def from_frame(
+    frame: pd.DataFrame,
+    reading: Reading,
+    rows: np.ndarray | None = None,
+    decimal_hint: str = ".",
+    resolved: bool = False,
+) -> Dataset:
+    """`rows` are the rows' numbers in their file, and `resolved` says that `reading` names the columns exactly."""
     frame = frame.rename(columns=str)
-    roles = columns.resolve(list(frame.columns))
+    roles = reading if resolved else reading.resolve(list(frame.columns))
     if frame.empty:
         raise InputError("the data holds no observations")
+    check_columns(1 if roles.wide else len(roles.value))
     rows = np.arange(len(frame)) if rows is None else rows
-    series, names = _labels(frame, roles.series, "series", rows)
-    sequence, sequence_names = _labels(frame, roles.sequence, "0", rows)
-    stamps = times.parse(frame[roles.time], rows) if roles.time else None
-    pairs = series * len(sequence_names) + sequence
-    order = np.argsort(pairs, kind="stable") if stamps is None else np.lexsort((stamps, pairs))
-    pairs, lengths = np.unique(pairs[order], return_counts=True)
-    counts = np.bincount(pairs // len(sequence_names))
-    values, symbols = value_cells(frame[list(roles.values)], symbolic, rows)
+    values, symbols = value_cells(frame[list(roles.value)], roles, rows, decimal_hint)
+    when = stamps.parse(frame[roles.time], rows, roles.date_format, roles.decimal, decimal_hint) if roles.time else None
+    pairs, names, sequences = _owners(frame, roles, rows)
+    order, firsts = _order(pairs, when)
+    lengths, owners = np.diff(firsts, append=len(pairs)), pairs[order][firsts].astype(np.int64)
     dataset = Dataset(
         names=names,
-        sequence_counts=counts,
-        sequence_names=[sequence_names[code] for code in pairs % len(sequence_names)],
+        sequence_counts=np.bincount(owners // len(sequences)),
+        sequence_names=[sequences[code] for code in owners % len(sequences)],
         lengths=lengths,
-        columns=[name.strip() for name in roles.values],
+        columns=[name.strip() for name in roles.value],
         values=values[order],
-        times=np.arange(len(order)) - np.repeat(starts_of(lengths), lengths) if stamps is None else stamps[order],
+        times=ranges(0 * lengths, lengths) if when is None else when[order],
         rows=rows[order],
         symbols=symbols,
+        reading=(replace(roles, value=()) if roles.wide else roles).options(),
+        notes=_unused_time(frame, roles) + _doubts("series", names) + _doubts("symbols", symbols or []),
     )
-    return dataset if stamps is None else times.fill_gaps(dataset)
+    dataset = dataset if when is None else times.fill_gaps(dataset)
+    return by_column(dataset) if roles.wide else dataset
 
 
-def value_cells(frame: pd.DataFrame, symbolic: bool, rows: np.ndarray) -> tuple[np.ndarray, list[str] | None]:
-    if not symbolic:
-        return np.column_stack([cells.numbers(column, rows) for _, column in frame.items()]), None
-    if frame.shape[1] > 1:
-        raise InputError("the categorical family takes one value column")
-    codes, symbols = cells.symbols(frame.iloc[:, 0])
-    return codes[:, None], symbols
+def value_cells(
+    table: pd.DataFrame, reading: Reading, rows: np.ndarray, hint: str = "."
+) -> tuple[np.ndarray, list[str] | None]:
+    if not (cells.are_symbols(table) if reading.symbolic is None else reading.symbolic):
+        return cells.numbers(table, rows, reading.decimal, hint), None
+    if table.shape[1] > 1 and not reading.wide:
+        raise InputError(f"symbols go in one value column, not in {listed(list(table.columns))}")
+    return cells.symbols(table)
 
 
-def _labels(frame: pd.DataFrame, column: str | None, default: str, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Names as typed, less surrounding spaces, and in natural order, so that the order of the rows doesn't matter."""
-    if column is None:
-        return np.zeros(len(frame), np.int64), [default]
-    codes, distinct = pd.factorize(frame[column])
-    if (codes < 0).any():
-        raise InputError(f"row {rows[np.argmin(codes)]}: column {column!r} is empty")
-    typed = [unicodedata.normalize("NFC", str(name).strip()) for name in distinct]
-    places = {name: place for place, name in enumerate(sorted(set(typed), key=_natural))}
-    return np.array([places[name] for name in typed])[codes], list(places)
+def by_column(dataset: Dataset) -> Dataset:
+    """One series' columns as series. Each sequence runs from its first value to its last, as the rest is padding."""
+    names = list(map(cells.name_text, dataset.columns))
+    order = sorted(range(len(names)), key=lambda place: cells.natural(names[place]))
+    values, size, starts = dataset.values.T[order], len(dataset.values), starts_of(dataset.lengths)
+    seen, steps = ~np.isnan(values), np.arange(size, dtype=np.int32)
+    firsts, lasts = (
+        np.minimum.reduceat(np.where(seen, steps, size), starts, 1),
+        np.maximum.reduceat(np.where(seen, steps, -1), starts, 1),
+    )
+    kept = lasts >= 0
+    empty = ~kept.any(axis=1)  # these keep one step, and will be reported
+    kept[empty, 0], firsts[empty, 0], lasts[empty, 0] = True, 0, 0
+    (owners, sequences), lengths = np.nonzero(kept), (lasts - firsts + 1)[kept].astype(np.int64)
+    places = ranges(firsts[kept], lengths)
+    return replace(
+        dataset,
+        names=[names[place] for place in order],
+        sequence_counts=kept.sum(axis=1),
+        sequence_names=[dataset.sequence_names[place] for place in sequences],
+        lengths=lengths,
+        columns=["value"],
+        values=values.ravel()[np.repeat(owners * size, lengths) + places, None],
+        times=dataset.times[places],
+        rows=dataset.rows[places],
+    )
 
 
-def _natural(name: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name
+def _owners(frame: pd.DataFrame, roles: Reading, rows: np.ndarray) -> tuple[np.ndarray, list[str], list[str]]:
+    """A code for each row's series and sequence together, and the names of both."""
+    series, names = (
+        cells.labels(frame[roles.series], rows) if roles.series else (np.zeros(len(frame), np.uint8), ["series"])
+    )
+    if not roles.sequence:
+        return series, names, ["0"]
+    sequence, sequences = cells.labels(frame[roles.sequence], rows)
+    return series.astype(np.int64) * len(sequences) + sequence, names, sequences
+
+
+def _order(owners: np.ndarray, when: np.ndarray | None) -> tuple[np.ndarray | slice, np.ndarray]:
+    """By owner and then by time, and where each owner starts. Most tables need one sort at most."""
+    order: np.ndarray | slice = slice(None) if (owners[1:] >= owners[:-1]).all() else np.argsort(owners, kind="stable")
+    grouped = owners[order]
+    same = grouped[1:] == grouped[:-1]
+    if when is not None and (((ordered := when[order])[1:] < ordered[:-1]) & same).any():
+        ranks = pd.factorize(when, sort=True)[0]
+        order = np.argsort(ranks.astype(np.min_scalar_type(ranks.max())), kind="stable")
+        order = order[np.argsort(owners[order], kind="stable")]
+    return order, np.append(0, np.flatnonzero(~same) + 1)
+
+
+def _unused_time(frame: pd.DataFrame, roles: Reading) -> tuple[str, ...]:
+    used = {roles.series, roles.sequence, *roles.value, *roles.exclude}
+    likely = [] if roles.time else [name for name in frame.columns if plain(name) in PERIODS and name not in used]
+    return tuple(f"note that rows are taken in order, without --time {name}" for name in likely[:1])
+
+
+def _doubts(kind: str, names: list[str]) -> tuple[str, ...]:
+    """Names are taken as typed, but some are more likely slips."""
+    forms = [plain(name).strip(".,;") for name in names]
+    counts = Counter(forms)
+    alike = [repr(name) for name, form in zip(names, forms, strict=True) if counts[form] > 1 and len(form) > 1]
+    totals = [repr(name) for name, form in zip(names, forms, strict=True) if form in ("total", "grand total", "sum")]
+    return (f"note that {listed(alike)} are different {kind}",) * bool(alike) + (
+        f"note that {listed(totals)} is among the {kind}",
+    ) * bool(totals)

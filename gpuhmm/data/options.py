@@ -1,0 +1,139 @@
+"""How to read the data: what the user said, and the roles that this gives a table's columns."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from gpuhmm import fields
+from gpuhmm.errors import InputError
+
+CONVENTIONAL = {
+    "series": ("series",),
+    "sequence": ("sequence",),
+    "time": ("t", "time", "date", "datetime", "timestamp"),
+}
+PERIODS = ("step", "second", "minute", "hour", "day", "week", "month", "quarter", "year", "period", "frame", "index")
+LISTED = 12  # names in a message
+
+
+@dataclass(frozen=True)
+class Reading:
+    """In names, case and surrounding spaces don't matter."""
+
+    series: Any = None  # a column, or an array's axis
+    sequence: Any = None
+    time: Any = None
+    value: Any = ()  # names or patterns
+    exclude: Any = ()
+    wide: bool = False
+    date_format: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    # These are not the user's.
+    symbolic: bool | None = None  # None leaves it to the values
+    symbols: Sequence[str] = ()  # that the model lists
+    hints: tuple[str, ...] = ()  # the options that come from an earlier fit, and give way where they don't apply
+
+    def __post_init__(self) -> None:
+        for name in ("value", "exclude"):
+            given = getattr(self, name)
+            names = [given] if isinstance(given, str | int) else () if given is None else given
+            object.__setattr__(self, name, tuple(map(str, names)))
+        if self.decimal is not None:
+            fields.choice("decimal", self.decimal, (".", ","))
+
+    def options(self) -> dict[str, Any]:
+        """The user's part, to be stored."""
+        return {name: value for name, value in asdict(self).items() if name not in ("symbolic", "symbols", "hints")}
+
+    def given(self, *names: str) -> list[str]:
+        return [name for name in names if getattr(self, name) not in (None, ()) and name not in self.hints]
+
+    def names(self) -> set[str]:
+        """Those that would mark a row as the header."""
+        own = (self.series, self.sequence, self.time, *self.value, *self.exclude)
+        return {
+            plain(name)
+            for name in (
+                *(name for name in own if name is not None),
+                "series",
+                "sequence",
+                *CONVENTIONAL["time"],
+                *PERIODS,
+            )
+        }
+
+    def resolve(self, header: Sequence[str], index: str | None = None) -> "Reading":
+        """With each role given to columns by their exact names. `index` is the time if no other column is."""
+        excluded = set(self.matching("exclude", header))
+        free = [name for name in header if name not in excluded and name not in self.value]
+        roles: dict[str, Any] = {role: self._role(role, header, free) for role in CONVENTIONAL}
+        index = header[0] if self.wide and header and plain(header[0]) in PERIODS else index
+        if roles["time"] is None and index in free and index not in roles.values():
+            roles["time"] = index
+        left = [
+            name
+            for name in header
+            if name not in excluded and name not in roles.values() and (name != index or name in self.value)
+        ]
+        values = self.matching("value", left, header) or left
+        if not values or (len(values) > 1 and values is left and not (self.wide or excluded)):
+            count = f"{len(values)} columns are" if values else "no column is"
+            raise InputError(
+                f"{count} left for the values ({listed(values or header)}); "
+                "name them with --value, --time and --series, or add --wide if each is a series"
+            )
+        if self.wide and roles["series"]:
+            raise InputError(
+                f"a wide table has a series in each column, but this one also has column {roles['series']!r}"
+            )
+        used, counts = Counter(filter(None, (*roles.values(), *values))), Counter(header)
+        for name in (name for name in used if max(used[name], counts[name]) > 1):
+            raise InputError(
+                f"more than one column is named {name!r}" if counts[name] > 1 else f"column {name!r} is given two roles"
+            )
+        return replace(self, **roles, value=values)
+
+    def matching(self, option: str, names: Sequence[str], header: Sequence[str] = ()) -> list[str]:
+        """An exact name comes before one in another case, and that before a pattern."""
+        found: list[str] = []
+        for wanted in getattr(self, option):
+            own = _named(names, wanted) or [name for name in names if fnmatchcase(plain(name), plain(wanted))]
+            if not own and option not in self.hints:
+                taken = _named(header, wanted)
+                raise InputError(f"column {wanted!r} is given two roles" if taken else _absent(wanted, header or names))
+            found += own
+        return list(dict.fromkeys(found))
+
+    def _role(self, role: str, header: Sequence[str], free: list[str]) -> str | None:
+        wanted = getattr(self, role)
+        matches = [] if wanted is None else _named(header, str(wanted))
+        if wanted is not None and not matches and role not in self.hints:
+            raise InputError(_absent(wanted, header))
+        claimed = {plain(own) for own in (self.series, self.sequence, self.time) if own is not None}
+        for name in () if matches else (name for name in CONVENTIONAL[role] if name not in claimed):
+            matches = matches or _named(free, name)
+        if len(matches) > 1:
+            raise InputError(f"more than one column is named {matches[0]!r}")
+        return next(iter(matches), None)
+
+
+def plain(name: Any) -> str:
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(name[:60] for name in names[:LISTED]) + (
+        f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
+    )
+
+
+def _named(header: Sequence[str], wanted: str) -> list[str]:
+    return [name for name in header if name == wanted] or [name for name in header if plain(name) == plain(wanted)]
+
+
+def _absent(wanted: Any, header: Sequence[str]) -> str:
+    return f"there is no column {wanted!r}; the columns are {listed(header)}"
