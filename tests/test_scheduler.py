@@ -1,14 +1,21 @@
 """A series' draws depend on nothing but its data, name, settings and seed."""
 
+import itertools
+import sys
 from functools import partial
 
 import numpy as np
 import pytest
 
 import gpuhmm
-from gpuhmm import InfiniteHMM, Mixture, TelescopingHMM, backends
+from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM, backends
 from gpuhmm.backends.cpu import workspace
+from gpuhmm.backends.ops import Workspace
+from gpuhmm.engine import job
+from gpuhmm.engine.assemble import assemble
+from gpuhmm.engine.run import Run
 from tests.conftest import ON_GPU
+from tests.rig import Rig, ignore, whole_job
 from tests.samples import FAMILIES, ragged
 
 WANDERING = {"weights": "dynamic", "k_prior": {"uniform": 40}}  # K crosses most capacities every few sweeps
@@ -61,7 +68,7 @@ def test_the_thread_count_changes_nothing(monkeypatch, pooled):
     data, fits = ragged(lengths=range(1, 60, 2)), []
     for threads in (1, 2, 5):
         chosen = backends.Backend("cpu", "", partial(workspace.CpuWorkspace, threads=threads))
-        monkeypatch.setattr(backends, "choose", lambda name, chosen=chosen: chosen)
+        monkeypatch.setattr(backends, "choose", lambda *_, chosen=chosen: chosen)
         fits.append(fit(data, TelescopingHMM(**WANDERING), pooled=pooled))
     assert_same_draws(fits[0], fits[1])
     assert_same_draws(fits[0], fits[2])
@@ -97,3 +104,73 @@ def test_a_series_whose_posterior_is_improper_fails_alone(columns):
     assert "resolution" in fit.failures["tied"]
     stored = fit.tree.groups["parameters"]
     assert stored["k"].values[0].sum() == stored["k"].values.sum() == len(stored["mean"].values)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("kind", [TelescopingHMM, InfiniteHMM, Mixture, partial(FiniteHMM, states=5)])
+def test_parking_the_chains_after_any_sweep_changes_nothing(family, kind):
+    piece = whole_job(ragged(family), kind(FAMILIES[family]), warmup=5, draws=20)
+    runs, cpu = (Run(piece), Run(piece)), backends.choose("cpu")
+    runs[0].advance(cpu, ignore, lambda: False)
+    while not runs[1].finished:
+        runs[1].advance(cpu, ignore, lambda: True)
+    np.testing.assert_equal(*(assemble(run).groups for run in runs))
+
+
+@pytest.mark.parametrize("model", [TelescopingHMM(**WANDERING), InfiniteHMM()], ids=lambda m: m.kind)
+def test_little_memory_changes_nothing_and_is_kept_to(backend, model, monkeypatch):
+    """The 35 chains of one series span batches, and K outgrows the guess."""
+    data, held = ragged(lengths=(30, 9)) | {"none": [np.nan]}, []
+    roomy, reserve = fit(data, model, backend, chains=35), Workspace.reserve
+
+    def watched(self, *arguments, **options):
+        reserve(self, *arguments, **options)
+        held.append((self.chain_count, sum(buffer.size for buffer in self._buffers.values())))
+
+    monkeypatch.setattr(Workspace, "reserve", watched)
+    monkeypatch.setattr(job, "PIECE_BYTES", 1)
+    np.testing.assert_equal(fit(data, model, backend, chains=35, memory="1MB").tree.groups, roomy.tree.groups)
+    assert (np.max(held, axis=0) <= [34, 1e6]).all()
+
+
+def test_a_card_that_runs_out_of_memory_gets_smaller_batches(device, monkeypatch):
+    from gpuhmm.backends.cuda.workspace import CudaWorkspace
+
+    data, run = ragged(), CudaWorkspace.run
+    usual = fit(data, TelescopingHMM(), "cuda")
+
+    def cramped(self, op):
+        if self.state["sweep"] > 9 and self.chain_count > 10:
+            raise MemoryError  # CuPy's error is one
+        run(self, op)
+
+    monkeypatch.setattr(CudaWorkspace, "run", cramped)
+    np.testing.assert_equal(fit(data, TelescopingHMM(), "cuda").tree.groups, usual.tree.groups)
+
+
+def test_a_series_too_long_for_the_memory_fails_alone():
+    data = ragged(lengths=(20, 300_000, 30))
+    cramped = fit(data, TelescopingHMM(), memory="2MB")
+    assert list(cramped.failures) == ["s1"]
+    assert "raise memory" in cramped.failures["s1"]
+    assert_same_draws(fit({name: data[name] for name in ("s0", "s2")}, TelescopingHMM()), cramped)
+
+
+def test_the_host_does_no_work_for_each_lane():
+    def lines(series):
+        rig, counted = Rig(ragged(lengths=[20] * series), TelescopingHMM(), chains=4), itertools.count()
+        rig.sweep(3)
+
+        def trace(*_):
+            next(counted)
+            return trace
+
+        sys.settrace(trace)
+        try:
+            rig.sweep(5)
+        finally:
+            sys.settrace(None)
+        return next(counted)
+
+    lines(500)  # compiles
+    assert lines(1000) < 2 * lines(50)

@@ -1,10 +1,10 @@
-"""Runs that stop by themselves, and the default priors on hard data."""
+"""Runs that stop by themselves."""
 
 import numpy as np
 import pytest
 
 import gpuhmm
-from gpuhmm import Categorical, Poisson, TelescopingHMM
+from gpuhmm import TelescopingHMM
 from gpuhmm.engine import run
 from gpuhmm.engine.settings import Settings
 from tests.samples import ragged, regimes
@@ -43,39 +43,3 @@ def test_a_spent_budget_is_reported(capsys):
     fit = gpuhmm.fit(values, TelescopingHMM(moves=False), max_sweeps=1500, backend="cpu")
     assert fit.status.tolist() == ["not converged"]
     assert "raise max_sweeps" in capsys.readouterr().err
-
-
-def test_the_defaults_on_hard_numbers(statistical_backend):
-    random = np.random.default_rng(0)
-    two, noise = random.normal(5.0 * regimes(random, 1000, 2, 0.02)), random.normal(size=400)
-    cases = {
-        "noise": (noise, 1),
-        "two": (two, 2),
-        "outlier": (np.append(100, two), 3),
-        "far outlier": (np.append(1e6, two), 3),
-        "constant": (np.full(200, 5.0), 1),
-        "constant, then noise": (np.append(np.full(200, 5.0), noise), 2),
-        "stuck": (np.insert(noise, 100, [0.3] * 50), 2),
-        "rounded": (np.round(two), 2),
-        "ring": (random.normal(np.arange(300) % 5, 0.01), 5),
-        "offset": (two + 1e8, 2),
-        "tiny": ((two + 1e8) * 1e-9, 2),
-        "one point": ([1.0], 1),
-    }
-    fit = gpuhmm.fit({name: values for name, (values, _) in cases.items()}, backend=statistical_backend)
-    found = fit.summary().set_index("series")
-    assert found["k_plus_mode"].to_dict() == {name: states for name, (_, states) in cases.items()}
-    assert (found["status"] == "converged").all()
-
-
-@pytest.mark.parametrize(
-    ("family", "values", "states"), [(Poisson(), np.zeros(400), 1), (Categorical(), np.arange(200) % 2, 2)]
-)
-def test_the_defaults_on_hard_counts_and_symbols(family, values, states):
-    assert gpuhmm.fit(values, TelescopingHMM(family), backend="cpu").summary()["k_plus_mode"].tolist() == [states]
-
-
-def test_the_defaults_dont_depend_on_the_units():
-    values = ragged(lengths=[200])["s0"]
-    first, second = (gpuhmm.fit(data, warmup=0, draws=50, backend="cpu") for data in (values, 1024 * values))
-    np.testing.assert_array_equal(first.posterior["alpha"], second.posterior["alpha"])

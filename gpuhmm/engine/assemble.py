@@ -1,95 +1,89 @@
 """Turn a run's draws into the groups of a results file, in the data's units."""
 
-import itertools
-import json
 from typing import Any
 
 import numpy as np
 
-from gpuhmm import __version__
-from gpuhmm.data.dataset import Dataset, ranges, starts_of
-from gpuhmm.emissions import Categorical
+from gpuhmm.data.dataset import Dataset
 from gpuhmm.emissions.family import Variable
-from gpuhmm.engine.batch import Member
 from gpuhmm.engine.breakdown import breakdowns
-from gpuhmm.engine.run import Draws
-from gpuhmm.engine.snapshots import Unpadded
-from gpuhmm.models import Model
-from gpuhmm.results.file import FORMAT_VERSION, Group, Tree
+from gpuhmm.engine.draws import Draws
+from gpuhmm.engine.job import Piece
+from gpuhmm.engine.run import Run
+from gpuhmm.results.convergence import share_near_k_max
+from gpuhmm.results.file import Group, Tree, blank
 
 
-def assemble(
-    dataset: Dataset,
-    model: Model,
-    members: list[Member],
-    draws: Draws,
-    failures: dict[int, str],
-    config: dict[str, Any],
-    backend: str,
-) -> Tree:
-    broken = breakdowns(model.emission, members, draws)
-    failures = failures | {members[member].index: reason for member, reason in broken.items()}
-    priors = _priors(len(dataset.names), members)
-    groups = {
-        "posterior": _posterior(len(dataset.names), model, members, draws, list(failures)),
-        "observed_data": {
-            "value": Variable(("step", "column"), dataset.values),
-            "time": Variable(("step",), dataset.times),
-        },
-        "constant_data": _layout(dataset, failures),
-        "convergence": _convergence(len(dataset.names), members, draws, list(failures)),
-        "resolved_priors": priors,
-        "parameters": _parameters(len(dataset.names), model, members, draws, priors, list(broken)),
+def assemble(run: Run) -> Tree:
+    piece, dataset, draws = run.piece, run.piece.dataset, run.draws
+    broken = breakdowns(piece, draws) | draws.failures
+    places = np.array([member.index for member in run.members], np.int64)
+    failures = run.unfit | {int(places[member]): reason for member, reason in broken.items()}
+    sound = ~np.isin(np.arange(len(places)), list(broken))
+    priors = {
+        name: Variable(("series", *dimensions), np.full((len(dataset.names), *np.shape(values)), np.nan))
+        for name, (dimensions, values) in piece.priors.items()
     }
-    if dataset.symbols is not None:
-        groups["observed_data"]["code"] = _labels("code", dataset.symbols)
-    coordinates = {"series": dataset.names, "column": dataset.columns, "other_column": dataset.columns}
-    if isinstance(model.emission, Categorical):
-        coordinates["symbol"] = model.emission.alphabet(dataset)
+    for name, prior in priors.items() if run.members else ():
+        prior.values[places] = [member.encoded.resolved[name].values for member in run.members]
+    posterior = _posterior(run, places, sound)
+    groups = {
+        "posterior": posterior,
+        "observed_data": _observations(dataset),
+        "constant_data": _layout(dataset, failures),
+        "convergence": _convergence(piece, draws, places, sound, posterior["k"].values),
+        "resolved_priors": priors,
+        "parameters": _parameters(piece, draws, places, sound, priors),
+    }
+    _add_coordinates(piece, groups)
+    return Tree(piece.attributes | {"backend": "+".join(sorted(run.backends))}, groups)
+
+
+def _add_coordinates(piece: Piece, groups: dict[str, Group]) -> None:
+    dataset = piece.dataset
+    labels = {"series": dataset.names, "column": dataset.columns, "other_column": dataset.columns}
+    labels["symbol"] = dataset.symbols or []
+    coordinates = {name: _labels(name, values) for name, values in labels.items()}
+    coordinates["chain"] = Variable(("chain",), np.array(piece.chains))
     for group in groups.values():
         used = {dimension for variable in group.values() for dimension in variable.dimensions}
-        group |= {name: _labels(name, labels) for name, labels in coordinates.items() if name in used}
-    attributes = {
-        "format_version": FORMAT_VERSION,
-        "gpuhmm_version": __version__,
-        "backend": backend,
-        "seed": config["run"]["seed"],
-        "config": json.dumps(config, default=lambda number: number.item()),
-        "time_step": dataset.time_step,
-    }
-    return Tree(attributes, groups)
+        group |= {name: coordinate for name, coordinate in coordinates.items() if name in used}
 
 
 def _labels(dimension: str, labels: Any) -> Variable:
     return Variable((dimension,), np.array(labels, object))
 
 
-def _posterior(series_count: int, model: Model, members: list[Member], draws: Draws, failed: list[int]) -> Group:
-    """A failed series has 0 states, and NaN for the rest."""
-    draw_count, _, chains = draws.trace.shape
-    places = np.array([member.index for member in members])
-    group = {"chain": Variable(("chain",), np.arange(chains)), "draw": Variable(("draw",), np.arange(draw_count))}
-    for name in ("k_plus", "k", *model.concentrations(), "log_likelihood"):
-        values, blank = draws.trace[name].transpose(2, 0, 1), 0 if name in ("k_plus", "k") else np.nan
+def _by_series(values: np.ndarray, piece: Piece, places: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """From members to series, along the last axis."""
+    if sound.sum() == len(piece.series):
+        return np.ascontiguousarray(values)
+    spread = np.full((*values.shape[:-1], len(piece.series)), blank(values), values.dtype)
+    spread[..., places[sound]] = values[..., sound]
+    return spread
+
+
+def _posterior(run: Run, places: np.ndarray, sound: np.ndarray) -> Group:
+    group = {"draw": Variable(("draw",), np.arange(len(run.draws.trace)))}
+    for name in ("k_plus", "k", *run.piece.model.concentrations(), "log_likelihood"):
+        values = run.draws.trace[name].transpose(2, 0, 1)
         if name == "log_likelihood":
-            values = values + np.array([member.encoded.log_offset for member in members])
-        if failed:
-            fitted, values = values, np.full((chains, draw_count, series_count), blank, values.dtype)
-            values[..., places] = fitted
-            values[..., failed] = blank
-        group[name] = Variable(("chain", "draw", "series"), np.ascontiguousarray(values))
+            values = values + np.array([member.encoded.log_offset for member in run.members])
+        group[name] = Variable(("chain", "draw", "series"), _by_series(values, run.piece, places, sound))
     return group
 
 
-def _convergence(series_count: int, members: list[Member], draws: Draws, failed: list[int]) -> Group:
+def _convergence(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarray, k: np.ndarray) -> Group:
     figures = {name: draws.assessment[name] for name in draws.assessment.dtype.names or ()}
-    group = {}
-    for name, fitted in (figures | {"sweeps": draws.sweeps, "thinning": draws.thinning}).items():
-        values = np.zeros(series_count, fitted.dtype)
-        values[[member.index for member in members]] = fitted
-        values[failed] = np.nan if name in figures else 0
-        group[name] = Variable(("series",), values)
-    return group
+    figures["near_k_max"] = share_near_k_max(k, piece.model)[places]
+    figures["sweeps"] = np.array([0, *(stage.draws[-1] for stage in draws.stages)])[draws.completed]
+    figures["thinning"] = np.array([0, *(stage.draws.step for stage in draws.stages)])[draws.completed]
+    return {name: Variable(("series",), _by_series(values, piece, places, sound)) for name, values in figures.items()}
+
+
+def _observations(dataset: Dataset) -> Group:
+    group = {"value": Variable(("step", "column"), dataset.values), "time": Variable(("step",), dataset.times)}
+    return group if dataset.symbols is None else group | {"symbol": _labels("symbol", dataset.symbols)}
 
 
 def _layout(dataset: Dataset, failures: dict[int, str]) -> Group:
@@ -101,43 +95,21 @@ def _layout(dataset: Dataset, failures: dict[int, str]) -> Group:
     }
 
 
-def _priors(series_count: int, members: list[Member]) -> Group:
-    group = {}
-    for name, (dimensions, first) in members[0].encoded.resolved.items():
-        values = np.full((series_count, *np.shape(first)), np.nan)
-        values[[member.index for member in members]] = [member.encoded.resolved[name].values for member in members]
-        group[name] = Variable(("series", *dimensions), values)
-    return group
-
-
-def _parameters(
-    series_count: int, model: Model, members: list[Member], draws: Draws, priors: Group, broken: list[int]
-) -> Group:
+def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarray, priors: Group) -> Group:
     """Unpadded draws end to end, by series, then chain, then draw."""
-    if not draws.snapshots:
-        return {}
-    joined = Unpadded(*map(np.concatenate, zip(*itertools.chain(*draws.snapshots.values()), strict=True)))
-    order = np.argsort(joined.chains, kind="stable")
-    chains = draws.trace.shape[2]
-    order = order[~np.isin(joined.chains[order] // chains, broken)]
-    if not len(order):
-        return {}
-    sizes = joined.sizes[order]
-    states = ranges(starts_of(joined.sizes)[order], sizes)
-    owners = np.array([member.index for member in members])[joined.chains[order] // chains]
-    k = np.zeros((series_count, chains, len(draws.snapshots)), np.int16)
-    k[np.unique(owners)] = sizes.reshape(-1, *k.shape[1:])
+    stage, chains, count = draws.stages[0], len(piece.chains), piece.family.parameter_count
+    kept = draws.kept if sound.all() else draws.kept.select(sound[draws.kept.draws["chain"] // chains])
+    k = np.zeros((len(piece.series), chains, len(stage.parameter_draws)), np.int16)
+    k[places[sound]] = kept.draws["k"].reshape(sound.sum(), *k.shape[1:])
     group = {
-        "draw": Variable(("draw",), np.array(list(draws.snapshots))),
+        "draw": Variable(("draw",), np.array([stage.draws.index(sweep) for sweep in stage.parameter_draws], np.int64)),
         "k": Variable(("series", "chain", "draw"), k),
-        "occupancy": Variable(("state",), joined.occupancy[states]),
-        "initial" if model.ordered else "weight": Variable(("state",), joined.start[states]),
+        "occupancy": Variable(("state",), kept.occupancy(count)),
+        "initial" if piece.model.ordered else "weight": Variable(("state",), kept.start(count)),
     }
-    if model.ordered:
-        group["transition"] = Variable(
-            ("cell",), joined.transitions[ranges(starts_of(joined.sizes**2)[order], sizes**2)]
-        )
-    resolved = {name: prior.values[np.repeat(owners, sizes)] for name, prior in priors.items()}
+    if piece.model.ordered:
+        group["transition"] = Variable(("cell",), kept.transitions(count))
+    resolved = {name: np.repeat(prior.values, k.sum(axis=(1, 2)), axis=0) for name, prior in priors.items()}
     with np.errstate(all="ignore"):  # a vague prior can give an empty state an infinite variance
-        decoded = model.emission.decode(joined.parameters[states], resolved)
+        decoded = piece.model.emission.decode(kept.parameters(count), resolved)
     return group | {name: Variable(("state", *dimensions), values) for name, (dimensions, values) in decoded.items()}

@@ -1,11 +1,12 @@
 """Series, encoded for a model and laid out as the operations read them."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpuhmm.backends.layout import CHAIN, LANE, STRIDE
+from gpuhmm.backends.layout import CHAIN, LANE, START_GROUPS, STRIDE
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.emissions.family import Encoded, SeriesError
 from gpuhmm.models import Model
@@ -24,53 +25,73 @@ class Member:
 def encode(dataset: Dataset, model: Model) -> tuple[list[Member], dict[int, str]]:
     """The series that can be fitted, and why each of the others can't."""
     members, failures = [], {}
-    for index, series in enumerate(dataset.series()):
+    for index in range(len(dataset.names)):
+        series = dataset.between(index, index + 1)
         try:
             if np.isnan(series.values).all():
                 raise SeriesError("it has no observed value")
             if (infinite := np.isinf(series.values).any(axis=1)).any():
                 raise SeriesError(f"row {series.rows[infinite.argmax()]} holds an infinity")
-            encoded = model.emission.encode(series, dataset, model.ordered)
-            members.append(Member(index, series.name, np.diff(series.starts, append=len(series.values)), encoded))
+            encoded = model.emission.encode(series, model.ordered)
+            members.append(Member(index, series.names[0], series.lengths, encoded))
         except SeriesError as error:
             failures[index] = str(error)
     return members, failures
 
 
-class Batch:
-    """Chain c of member m is chain m·chains + c."""
+class Layout:
+    """Chains, each given by the index of its series and its number within that. Every series must have some."""
 
-    def __init__(self, members: list[Member], chains: int, seed: int) -> None:
-        self.members, self.chains_each = members, chains
-        lengths = np.concatenate([member.lengths for member in members])
-        counts = np.array([len(member.lengths) for member in members])
+    def __init__(
+        self, names: list[str], sequences: list[np.ndarray], series: np.ndarray, numbers: np.ndarray, seed: int
+    ) -> None:
+        """`sequences` holds each series' lengths."""
+        lengths, counts = np.concatenate(sequences), np.array(list(map(len, sequences)))
         padded = (lengths // STRIDE + 1) * STRIDE
         spans = np.add.reduceat(padded, starts_of(counts))
-        self.places = ranges(starts_of(padded), lengths)  # of the members' steps among the padded rows
-        self.row_count = int(spans.sum())
+        self.places = ranges(starts_of(padded), lengths)  # of the steps among the padded rows
+        self._row_count = int(spans.sum())
 
-        series = np.repeat(np.arange(len(members)), chains)
-        self.numbers = np.tile(np.arange(chains), len(members))  # of the chains, within their series
-        self.chains = np.zeros(len(series), CHAIN)
-        keys = np.array([series_key(seed, member.name) for member in members], np.uint64)
-        self.chains["key"] = (keys[series] + self.numbers.astype(np.uint64) * KEY_STEP).view(np.int64)
-        self.chains["series"], self.chains["values"] = series, starts_of(spans)[series]
-        self.chains["number"], self.chains["collapsible"] = np.arange(len(series)), self.stacked("collapsible")[series]
+        self.numbers, self.chains = numbers, np.zeros(len(series), CHAIN)
+        keys = np.array([series_key(seed, name) for name in names], np.uint64)[series]
+        self.chains["key"], self.starting_keys = (
+            (keys + own.astype(np.uint64) * KEY_STEP).view(np.int64) for own in (numbers, numbers % START_GROUPS)
+        )
+        self.chains["series"], self.chains["number"] = series, np.arange(len(series))
+        self.chains["values"] = starts_of(spans)[series]
         self.chains["span"], self.chains["path"] = spans[series], starts_of(spans[series])
         self.chains["lanes"], self.chains["first_lane"] = counts[series], starts_of(counts[series])
 
-        sequences = ranges(starts_of(counts)[series], counts[series])
-        self.lanes = np.zeros(len(sequences), LANE)
+        owned = ranges(starts_of(counts)[series], counts[series])
+        self.lanes = np.zeros(len(owned), LANE)
         self.lanes["chain"] = np.repeat(np.arange(len(series)), counts[series])
-        self.lanes["start"] = starts_of(padded)[sequences] - self.chains["values"][self.lanes["chain"]]
-        self.lanes["length"] = lengths[sequences]
+        self.lanes["start"] = starts_of(padded)[owned] - self.chains["values"][self.lanes["chain"]]
+        self.lanes["length"] = lengths[owned]
+
+    def pad(self, steps: list[np.ndarray]) -> np.ndarray:
+        """Each series' rows, end to end, with missing rows between the sequences."""
+        rows = np.full((self._row_count, steps[0].shape[1]), np.nan, np.float32)
+        rows[self.places] = np.concatenate(steps, dtype=np.float32)
+        return rows
+
+
+class Batch(Layout):
+    """Some members' chains."""
+
+    def __init__(self, members: Sequence[Member], owners: np.ndarray, numbers: np.ndarray, seed: int) -> None:
+        present, series = np.unique(owners, return_inverse=True)
+        self.members = [members[index] for index in present]
+        super().__init__(
+            [one.name for one in self.members], [one.lengths for one in self.members], series, numbers, seed
+        )
+        self.chains["collapsible"] = self.stacked("collapsible")[series]
+
+    @staticmethod
+    def whole(members: Sequence[Member], chains: int, seed: int) -> "Batch":
+        return Batch(members, *np.divmod(np.arange(len(members) * chains), chains), seed)
 
     def padded(self, field: str) -> np.ndarray:
-        """A field of `Encoded` that has a row a step, with missing rows between the sequences."""
-        steps = np.concatenate([getattr(member.encoded, field) for member in self.members], dtype=np.float32)
-        rows = np.full((self.row_count, steps.shape[1]), np.nan, np.float32)
-        rows[self.places] = steps
-        return rows
+        return self.pad([getattr(member.encoded, field) for member in self.members])
 
     def stacked(self, field: str) -> np.ndarray:
         return np.array([getattr(member.encoded, field) for member in self.members])

@@ -1,99 +1,105 @@
-"""The run loop: sweep through the stages, and let each series go once it has converged."""
-
-from collections import defaultdict
-from collections.abc import Callable
+"""Take a piece through the stages, and let each series go once it has converged."""
 
 import numpy as np
 
+from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import DRAW
-from gpuhmm.backends.ops import Op, Workspace
-from gpuhmm.engine.batch import Batch
-from gpuhmm.engine.settings import Settings, Stage
-from gpuhmm.engine.snapshots import Snapshot, Unpadded
-from gpuhmm.engine.start import start
-from gpuhmm.models import Model
-from gpuhmm.results.convergence import ASSESSMENT, assess, has_converged
+from gpuhmm.engine.batch import encode
+from gpuhmm.engine.draws import Draws
+from gpuhmm.engine.job import Piece
+from gpuhmm.engine.leg import Leg, Pause
+from gpuhmm.engine.parked import Parked
+from gpuhmm.engine.settings import Stage
+from gpuhmm.progress import Report
+from gpuhmm.results.convergence import assess, has_converged
 
-Report = Callable[
-    [int, int, int], None
-]  # of the sweeps done, the sweep of the next check, and the series still running
-
-
-class Draws:
-    """What a run keeps of each member."""
-
-    def __init__(self, members: int, chains: int, draws: int) -> None:
-        self.trace = np.zeros((draws, members, chains), DRAW)
-        self.snapshots: dict[int, list[Unpadded]] = defaultdict(list)  # by draw
-        self.assessment = np.full(members, np.nan, ASSESSMENT)
-        self.sweeps, self.thinning = np.zeros(members, np.int64), np.zeros(members, np.int64)
-        self.overflowed: set[int] = set()
+INTERRUPTED = "the run was interrupted before it had its draws"
 
 
 class Run:
-    def __init__(self, workspace: Workspace, batch: Batch, model: Model, settings: Settings) -> None:
-        self._workspace, self._model, self._chains = workspace, model, settings.chains
-        self._stages = settings.stages()
-        self._scheduler = start(workspace, batch, model)
-        self._draws = Draws(len(batch.members), settings.chains, len(self._stages[0].draws))
-        self._snapshots: dict[int, Snapshot] = {}  # by sweep
-        self._done = 0  # sweeps
+    def __init__(self, piece: Piece) -> None:
+        self.piece, self.stage, self._chains = piece, 0, len(piece.chains)
+        self.members, self.unfit = encode(piece.dataset, piece.model)
+        self.draws = Draws.blank(piece.settings.stages(), len(self.members), self._chains)
+        self.backends: set[str] = set()
+        self.begin(np.arange(len(self.members)), [Parked.unstarted(len(self.members) * self._chains)])
 
-    def finish(self, report: Report) -> Draws:
-        for previous, stage in zip([None, *self._stages], self._stages, strict=False):
-            self._sweep_through(stage, report)
-            if not len(self._scheduler.running):
-                break
-            self._gather(previous, stage)
-            self._release(stage)
-        self._draws.overflowed = self._scheduler.overflowed
-        return self._draws
+    @staticmethod
+    def abandoned(piece: Piece, stages: list[Stage]) -> "Run":
+        """With no draws, in arrays of the shape that these stages give."""
+        run = Run(piece)
+        run.draws = Draws.blank(stages, len(run.members), len(piece.chains))
+        run.draws.failures = dict.fromkeys(range(len(run.members)), INTERRUPTED)
+        return run
 
-    def _members(self) -> np.ndarray:
-        return self._scheduler.running[:: self._chains] // self._chains
+    @property
+    def finished(self) -> bool:
+        return not len(self.leg.running)
 
-    def _sweep_through(self, stage: Stage, report: Report) -> None:
-        scheduler, width = self._scheduler, len(self._scheduler.sizes)
-        self._snapshots = {sweep: held for sweep, held in self._snapshots.items() if sweep in stage.parameter_draws}
-        self._workspace.reserve("trace", len(stage.draws) * width)
+    def begin(self, running: np.ndarray, parked: list[Parked]) -> None:
+        """Start the present stage's leg."""
+        stage, trace = (
+            self.draws.stages[self.stage],
+            np.zeros((len(self.draws.trace), len(running) * self._chains), DRAW),
+        )
+        self.leg = Leg(
+            self.piece, self.members, self.draws.failures, stage, running, trace, parked if len(running) else []
+        )
 
-        def record() -> None:
-            self._workspace.state["trace_start"] = stage.draws.index(self._done) * width
-            scheduler.run(Op.RECORD)
-            if self._done in stage.parameter_draws:
-                self._snapshots[self._done] = Snapshot(scheduler)
+    def advance(self, backend: Backend, report: Report, pause: Pause) -> None:
+        """Sample until the run is finished or paused."""
+        self.backends.add(backend.name)
+        while not self.finished and self.leg.advance(backend, report, pause):
+            before = len(self.leg.running)
+            self._complete()
+            self._move_on(self._unsettled())
+            report(planned=self.leg.work_left(), chains=(before - len(self.leg.running)) * self._chains)
 
-        while self._done < stage.draws[-1] and len(scheduler.running):
-            self._done += 1
-            scheduler.recorder = record if self._done in stage.draws else None
-            self._model.sweep(scheduler)
-            scheduler.advance()
-            report(self._done, stage.draws[-1], len(scheduler.running) // self._chains)
+    def cut_short(self, whole_stages: bool) -> None:
+        """Settle for the last completed stage, or in the first, unless `whole_stages`, for the furthest chains."""
+        leg, stage = self.leg, self.leg.stage
+        if not self.stage:
+            reached = stage.draws[-1] if whole_stages else max(part.sweeps for part in leg.parked)
+            if reached >= stage.draws[0]:
+                stage = Stage(*(range(sweeps.start, reached + 1, sweeps.step) for sweeps in stage))
+            for part in (part for part in leg.parked if part.sweeps < stage.draws[-1]):
+                leg.fail(leg.owners(part), INTERRUPTED)
+            self.draws.stages, leg.trace = [stage], leg.trace[: len(stage.draws)]
+            self._complete()
+        self._move_on(leg.running[:0])
 
-    def _gather(self, previous: Stage | None, stage: Stage) -> None:
-        """Join this stage's draws to those that it keeps from the one before."""
-        trace = self._draws.trace
-        recorded = self._workspace.read("trace", trace.size).reshape(trace.shape)
-        if previous is None:
-            self._draws.trace = recorded
+    def _complete(self) -> None:
+        """Make the leg's draws the running members' own, and assess them."""
+        draws, running = self.draws, self.leg.running
+        trace = self.leg.trace.reshape(len(self.leg.trace), len(running), self._chains)
+        if self.stage:
+            draws.trace[:, running] = trace
+        else:
+            draws.trace = trace
+        draws.completed[running] = self.stage + 1
+        draws.add_kept(self.leg.kept)
+        if (sound := ~np.isin(running, list(draws.failures))).any():
+            offsets = np.array([self.members[member].encoded.log_offset for member in running[sound]])
+            k_plus, likelihood = (trace[name].transpose(1, 2, 0)[sound] for name in ("k_plus", "log_likelihood"))
+            draws.assessment[running[sound]] = assess(k_plus, likelihood + offsets[:, None, None])
+
+    def _unsettled(self) -> np.ndarray:
+        draws, running = self.draws, self.leg.running
+        finite = np.isfinite(self.leg.trace["log_likelihood"]).all(axis=0).reshape(len(running), -1).all(axis=1)
+        staying = finite & ~has_converged(draws.assessment[running]) & ~np.isin(running, list(draws.failures))
+        return running[staying & (self.stage + 1 < len(draws.stages))]
+
+    def _move_on(self, running: np.ndarray) -> None:
+        """To the next stage, which keeps some of this one's draws."""
+        earlier = self.leg
+        if not len(running):
+            self.begin(running, [])
             return
-        kept, members = (
-            [previous.draws.index(sweep) for sweep in stage.draws if sweep in previous.draws],
-            self._members(),
+        self.stage += 1
+        self.begin(
+            running, [Parked.join([part.select(np.isin(earlier.owners(part), running)) for part in earlier.parked])]
         )
-        trace[: len(kept), members] = trace[np.array(kept)[:, None], members]
-        trace[len(kept) :, members] = recorded[len(kept) :, members]
-
-    def _release(self, stage: Stage) -> None:
-        draws, members = self._draws, self._members()
-        k_plus, log_likelihood = (
-            draws.trace[name][:, members].transpose(1, 2, 0) for name in ("k_plus", "log_likelihood")
+        rows = np.array(
+            [earlier.stage.draws.index(sweep) for sweep in self.leg.stage.draws if sweep in earlier.stage.draws]
         )
-        draws.assessment[members] = assess(k_plus, log_likelihood)
-        draws.sweeps[members], draws.thinning[members] = self._done, stage.draws.step
-        broken = ~np.isfinite(log_likelihood).all(axis=(1, 2))
-        leaving = members[has_converged(draws.assessment[members]) | broken | (stage is self._stages[-1])]
-        wanted = np.isin(np.arange(len(self._scheduler.sizes)) // self._chains, leaving)
-        for sweep, snapshot in self._snapshots.items() if len(leaving) else ():
-            draws.snapshots[stage.draws.index(sweep)].append(snapshot.unpad(wanted))
-        self._scheduler.retire(leaving)
+        self.leg.trace[: len(rows)] = self.draws.trace[rows[:, None], running].reshape(len(rows), -1)

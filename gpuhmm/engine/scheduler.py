@@ -21,7 +21,6 @@ class Scheduler:
         self.workspace = workspace
         self.sweep = 0
         self.recorder: Callable[[], None] | None = None
-        self.overflowed: set[int] = set()  # the series that needed more than MAX_STATES
         self.sizes = chains["k"].copy()
         self.running = np.arange(len(chains), dtype=np.int32)
         self.slots = np.zeros(len(chains), SLOT)
@@ -57,17 +56,16 @@ class Scheduler:
         if self.recorder:
             self.recorder()
 
-    def advance(self) -> None:
-        self.sweep += 1
+    def advance(self, sweeps: int = 1) -> None:
+        self.sweep += sweeps
         self.workspace.state["sweep"] = self.sweep
 
     def regroup(self) -> None:
+        """A series that needs more than MAX_STATES is retired."""
         self.sizes = self.workspace.read("sizes", len(self.sizes))
         sizes = self.sizes[self.running]
         if sizes.max(initial=0) > MAX_STATES:
-            overflowed = self._series[self.running[sizes > MAX_STATES]]
-            self.overflowed.update(overflowed.tolist())
-            self.retire(overflowed)
+            self.retire(np.isin(self._series, self._series[self.running[sizes > MAX_STATES]]))
             sizes = self.sizes[self.running]
         rooms = self._rooms(sizes)
         start, stop = self.extent["states"]
@@ -77,10 +75,10 @@ class Scheduler:
             self.run(Op.MOVE_CHAINS)
         self._arrange()
 
-    def retire(self, series: np.ndarray) -> None:
-        """Stop these series' chains, and give their lanes up to the others."""
-        self.running = self.running[~np.isin(self._series[self.running], series)]
-        staying = ~np.isin(self._series[self._lane_chains], series)
+    def retire(self, leaving: np.ndarray) -> None:
+        """Stop the chains of this mask, and give their lanes up to the others."""
+        self.running = self.running[~leaving[self.running]]
+        staying = ~leaving[self._lane_chains]
         self._lanes, self._lane_chains = self._lanes[staying], self._lane_chains[staying]
         self._lane_lengths = self._lane_lengths[staying]
         self._enlist()
@@ -101,10 +99,10 @@ class Scheduler:
             start = 0 if total <= start else stop
             self.slots[field][self.running] = start + starts_of(needs)
             self.extent[field] = start, start + total
-        for name, (field, width) in self.slotted_arrays().items():
+        for name, (field, width) in self._slotted_arrays().items():
             self.workspace.reserve(name, self.extent[field][1] * width, keep=True)
 
-    def slotted_arrays(self) -> dict[str, tuple[str, int]]:
+    def _slotted_arrays(self) -> dict[str, tuple[str, int]]:
         """The arrays that hold slots: the slot's field that indexes each, and its entries for each index."""
         family = self.workspace.family
         widths = {"parameters": family.parameter_count, "coefficients": family.coefficient_count}

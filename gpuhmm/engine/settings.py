@@ -9,11 +9,12 @@ from gpuhmm.errors import InputError
 
 MAX_CHAINS = 1_000_000
 MAX_SWEEPS = 100_000_000
+MAX_DRAWS = 200_000_000  # of one series, over its chains: 4.8 GB
 DRAWS = 1000  # a chain; checking on fewer often misses a minor mode
 FIRST_CHECK = 1500  # sweeps
 BUDGET = 48_000  # sweeps
-PARAMETER_DRAWS = 100  # for each series, over all its chains
-SPACINGS = (10, 25, 50, 125, 250, 500, 1000)  # of parameter draws: those whose sweeps a later stage still keeps
+SPACINGS = (1, 2, 4, 5, 10, 20, 25, 50, 125, 250, 500, 1000)  # of parameter draws: those that a later stage still keeps
+FREE_SETTINGS = ("backend", "memory", "checkpoint_every")  # a job stays the same job when these change
 
 
 class Stage(NamedTuple):
@@ -30,7 +31,10 @@ class Settings:
     draws: int | None = None
     max_sweeps: int | None = None
     seed: int = 0
+    parameter_draws: int = 200  # for each series, over all its chains
     backend: str = "auto"
+    memory: str | int | None = None
+    checkpoint_every: float = 300.0
 
     def __post_init__(self) -> None:
         fields.whole("chains", self.chains, 1, MAX_CHAINS)
@@ -38,9 +42,18 @@ class Settings:
             if getattr(self, name) is not None:
                 fields.whole(name, getattr(self, name), least, MAX_SWEEPS)
         fields.whole("seed", self.seed, 0, 2**63 - 1)
+        fields.whole("parameter_draws", self.parameter_draws, 1, MAX_SWEEPS)
+        fields.positive("checkpoint_every", self.checkpoint_every)
+        _ = self.memory_bytes
         fields.choice("backend", self.backend, BACKENDS)
+        if self.chains * (self.draws or DRAWS) > MAX_DRAWS:
+            raise InputError(f"chains × draws is {self.chains * (self.draws or DRAWS):,}; the limit is {MAX_DRAWS:,}")
         if self.fixed and self.max_sweeps:
             raise InputError("max_sweeps is for a run that stops when converged, so it can't go with warmup or draws")
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return None if self.memory is None else fields.size("memory", self.memory)
 
     @property
     def fixed(self) -> bool:
@@ -50,8 +63,8 @@ class Settings:
         """Each stage doubles the run and its thinning, and keeps the last two thirds of it."""
         if self.fixed:
             warmup, draws = DRAWS if self.warmup is None else self.warmup, self.draws or DRAWS
-            return [_stage(warmup + draws, draws, 1, -(-draws // -(-PARAMETER_DRAWS // self.chains)))]
-        spacing = next((gap for gap in SPACINGS if DRAWS // gap * self.chains <= PARAMETER_DRAWS), DRAWS)
+            return [_stage(warmup + draws, draws, 1, -(-draws // -(-self.parameter_draws // self.chains)))]
+        spacing = next((gap for gap in SPACINGS if DRAWS // gap * self.chains <= self.parameter_draws), DRAWS)
         doublings = int((self.max_sweeps or BUDGET) // FIRST_CHECK).bit_length()
         return [_stage(FIRST_CHECK << stage, DRAWS, 1 << stage, spacing) for stage in range(doublings)]
 

@@ -6,12 +6,14 @@ import numba
 import numpy as np
 
 from gpuhmm.backends.layout import START_GROUPS
+from gpuhmm.models import Model
 from gpuhmm.results.diagnostics import Diagnostics, probability_errors, shares_of
 
 MOST_RHAT = 1.01  # of the log-likelihood; K+'s own is pushed past this by rare excursions, in good runs
 MOST_ERROR = 0.02  # of any p(K+ = k)
 MOST_GAP = 0.1  # in total variation, between a chain's p(K+) and the pooled one
 MANY_CHAINS = 4 * START_GROUPS  # from here groups are compared, as some one chain is bound to stray
+NEAR_CUT = 0.9  # of k_max
 CHUNK = 1 << 18  # draws at a time, to stay in the cache
 
 ASSESSMENT = np.dtype([(name, "f8") for name in ("rhat", "k_plus_rhat", "ess", "k_plus_error", "chain_gap")])
@@ -28,6 +30,11 @@ def assess(k_plus: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
 def has_converged(assessment: np.ndarray) -> np.ndarray:
     rhat, error, gap = assessment["rhat"], assessment["k_plus_error"], assessment["chain_gap"]
     return (rhat <= MOST_RHAT) & (error <= MOST_ERROR) & (gap <= MOST_GAP)
+
+
+def share_near_k_max(k: np.ndarray, model: Model) -> np.ndarray:
+    """For each series, from draws of [chain, draw, series]."""
+    return (k > NEAR_CUT * model.k_cut).mean(axis=(0, 1))
 
 
 def _assess(k_plus: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:

@@ -1,66 +1,118 @@
 """A tree of labelled arrays, as one netCDF-4 file. `docs/results.md` describes its contents."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from os import PathLike
+import io
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 import h5py
 import numpy as np
 
 from gpuhmm.emissions.family import Variable
 from gpuhmm.errors import InputError
+from gpuhmm.storage import Location, existing, is_remote, replacing
 
 FORMAT_VERSION = 1
 TIME_UNITS = "microseconds since 1970-01-01"
 NO_COORDINATE = "This is a netCDF dimension but not a netCDF variable."  # the format's own marker
-COMPRESS_FROM = 4096  # entries
+GROWING = ("series", "sequence", "step", "state", "cell")
+CHUNK = 1 << 17  # entries
 
 Group = dict[str, Variable]  # a variable named after its one dimension is that dimension's coordinate
 
 
 class Tree(NamedTuple):
     attributes: dict[str, Any]
-    groups: dict[str, Group]
+    groups: Mapping[str, Group]
 
 
-@contextmanager
-def replacing(path: str | PathLike[str]) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only once it is whole and on disk."""
-    target = Path(path)
-    partial = target.with_name(f".{target.name}.{uuid4().hex[:8]}.partial")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+def growing_axis(variable: Variable) -> int | None:
+    """The axis along which more series would extend it."""
+    return next((axis for axis, name in enumerate(variable.dimensions) if name in GROWING), None)
 
 
-def write_tree(tree: Tree, path: str | PathLike[str]) -> None:
-    with replacing(path) as partial, h5py.File(partial, "w", track_order=True) as file:
-        file.attrs.update(tree.attributes)
-        for name, variables in tree.groups.items():
-            _write_group(file.create_group(name, track_order=True), variables)
+def blank(values: np.ndarray) -> float:
+    """What a failed series has."""
+    return np.nan if values.dtype.kind == "f" else 0
 
 
-def _write_group(group: h5py.Group, variables: Group) -> None:
-    for name, (_, values) in variables.items():
-        if values.dtype.kind in "OU":
-            group.create_dataset(name, data=values.astype(object), dtype=h5py.string_dtype())
-        elif values.dtype.kind == "M":
-            group.create_dataset(name, data=values.astype(np.int64)).attrs["units"] = TIME_UNITS
-        else:  # floats hardly compress
-            packed = values.dtype.kind == "i" and values.size >= COMPRESS_FROM
-            group.create_dataset(name, data=values, **({"compression": 1, "shuffle": True} if packed else {}))
-    for name, (dimensions, values) in variables.items():
+class _Patient(io.FileIO):
+    """Raises a failed write only on leaving its context. HDF5 can crash if it sees one, as on a full disk."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = error
+            return 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.error:
+            raise self.error
+
+
+def write_trees(trees: Iterable[Tree], path: Location, folder: Path | None = None) -> None:
+    """As one tree, with their series end to end. Only one is held at a time."""
+    with (
+        replacing(path, folder) as partial,
+        _Patient(partial, "w+") as target,
+        h5py.File(target, "w", track_order=True) as file,
+    ):
+        dimensions: dict[str, dict[str, tuple[str, ...]]] = {}
+        for tree in trees:
+            file.attrs.update(tree.attributes)
+            for group, variables in tree.groups.items():
+                stored = file[group] if group in file else file.create_group(group, track_order=True)
+                dimensions[group] = {name: _append(stored, name, variable) for name, variable in variables.items()}
+            if target.error:
+                return
+        for group, own in dimensions.items():
+            _name_dimensions(file[group], own)
+
+
+def _append(group: h5py.Group, name: str, variable: Variable) -> tuple[str, ...]:
+    values, axis = variable.values, growing_axis(variable)
+    values = values.astype(np.int64) if values.dtype.kind == "M" else values
+    if name not in group:
+        kind = h5py.string_dtype() if values.dtype.kind == "O" else values.dtype
+        group.create_dataset(name, data=values, dtype=kind, **({} if axis is None else _growable(values, axis)))
+        if variable.values.dtype.kind == "M":
+            group[name].attrs["units"] = TIME_UNITS
+    elif axis is not None and values.shape[axis]:
+        start = group[name].shape[axis]
+        group[name].resize(start + values.shape[axis], axis)
+        group[name][(*[slice(None)] * axis, slice(start, None))] = values
+    return variable.dimensions
+
+
+def _growable(values: np.ndarray, axis: int) -> dict[str, Any]:
+    chunks, room = [max(size, 1) for size in values.shape], CHUNK
+    chunks[axis] = max(chunks[axis], 1 if values.ndim == 3 else 64)
+    for place in sorted(range(values.ndim), key=lambda place: place == axis):
+        chunks[place] = min(chunks[place], room)
+        room //= chunks[place]
+    limits = tuple(None if place == axis or not size else size for place, size in enumerate(values.shape))
+    packing = {"compression": 1, "shuffle": True} if values.dtype.kind == "i" else {}  # floats hardly compress
+    return {"chunks": tuple(chunks), "maxshape": limits, **packing}
+
+
+def _name_dimensions(group: h5py.Group, variables: dict[str, tuple[str, ...]]) -> None:
+    for name, dimensions in variables.items():
         for axis, dimension in enumerate(dimensions):
             if dimension not in group:
-                size = values.shape[axis]
+                size = group[name].shape[axis]
                 group.create_dataset(dimension, (size,), "f4").make_scale(f"{NO_COORDINATE}{size:10d}")
             elif not group[dimension].is_scale:
                 group[dimension].make_scale(dimension)
@@ -68,18 +120,47 @@ def _write_group(group: h5py.Group, variables: Group) -> None:
                 group[name].dims[axis].attach_scale(group[dimension])
 
 
-def read_tree(path: str | PathLike[str]) -> Tree:
-    if not Path(path).is_file():
-        raise InputError(f"there is no file {path}")
+def open_tree(location: Location) -> Tree:
+    """Each group is read when it is first used, from the file as it was on opening."""
+    path = existing(location)
     try:
-        with h5py.File(path) as file:
-            if (version := file.attrs.get("format_version")) is None:
-                raise InputError(f"{path} is not a gpuhmm results file")
-            if version > FORMAT_VERSION:
-                raise InputError(f"{path} has format version {version}, from a newer gpuhmm; upgrade to open it")
-            return Tree(dict(file.attrs), {name: _read_group(group) for name, group in file.items()})
+        file = h5py.File(path.open("rb") if is_remote(path) else path)
     except OSError as error:
         raise InputError(f"{path} is not a whole gpuhmm results file ({error})") from None
+    check_version(file.attrs.get("format_version"), path)
+    return Tree(dict(file.attrs), _Groups(file))
+
+
+def read_tree(location: Location) -> Tree:
+    attributes, groups = open_tree(location)
+    return Tree(attributes, dict(groups))
+
+
+def check_version(version: int | None, path: Path) -> None:
+    if version is None:
+        raise InputError(f"{path} is not a gpuhmm results file")
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, from a newer gpuhmm; upgrade to open it")
+
+
+class _Groups(Mapping[str, Group]):
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+        self._read: dict[str, Group] = {}
+
+    def __getitem__(self, name: str) -> Group:
+        if name not in self._read:
+            self._read[name] = _read_group(self._file[name])
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._file)
+
+    def __len__(self) -> int:
+        return len(self._file)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 def _read_group(group: h5py.Group) -> Group:

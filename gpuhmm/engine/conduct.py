@@ -1,0 +1,96 @@
+"""See a job through, here or on a cluster, into memory or into a file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpuhmm import backends
+from gpuhmm.engine import local, signals
+from gpuhmm.engine.assemble import assemble
+from gpuhmm.engine.folder import Folder, claimed, is_finished
+from gpuhmm.engine.job import Piece
+from gpuhmm.engine.ledger import Ledger
+from gpuhmm.engine.run import Run
+from gpuhmm.engine.settings import Settings
+from gpuhmm.errors import InputError
+from gpuhmm.progress import Report, progress_bar, say
+from gpuhmm.results.file import Tree
+from gpuhmm.results.merge import join_series
+
+
+class Venue(NamedTuple):
+    description: str
+    sample: Callable[[Ledger, Report, signals.Stop], None]
+
+
+@contextmanager
+def venue(settings: Settings, client: Any, scheduler: str | None, devices: str | None) -> Iterator[Venue]:
+    if not (given := sum(own is not None for own in (client, scheduler, devices))):
+        backend = backends.choose(settings.backend, settings.memory_bytes)
+        yield Venue(backend.description, partial(local.sample, backend))
+        return
+    if given > 1 or (devices and settings.backend == "cpu"):
+        raise InputError(
+            "give only one of client, scheduler and devices; and devices are GPUs, not for the cpu backend"
+        )
+    try:
+        from gpuhmm.engine import cluster
+    except ImportError:
+        raise InputError("a cluster or several GPUs need Dask: install gpuhmm with the extra `cluster`") from None
+    opened = (
+        cluster.connected(scheduler) if scheduler else cluster.on_devices(backends.gpus(devices)) if devices else None
+    )
+    with opened or nullcontext(client) as own:
+        yield Venue(
+            f"a cluster of {len(own.nthreads())} workers",
+            partial(cluster.sample, own, "cuda" if devices else settings.backend),
+        )
+
+
+def into_memory(job: Piece, where: Venue, progress: bool) -> Tree:
+    """After Ctrl-C, the draws so far."""
+    ledger = Ledger(job)
+    stop = _sample(ledger, where, progress)
+    for piece in ledger.remaining():
+        ledger.add(piece, assemble(Run.abandoned(piece, job.settings.stages())))
+    tree = join_series(list(ledger.trees()))
+    if stop:
+        if (tree.groups["constant_data"]["failure"].values != "").all():
+            stop.obey()
+        del tree.attributes["job"]  # or a saved copy would pass for the finished job
+        say("Interrupted; these are the draws so far.")
+    return tree
+
+
+def into_file(job: Piece, where: Venue, progress: bool, output: Path, force: bool) -> bool:
+    """Returns whether there was anything to do."""
+    with claimed(output) as path:
+        folder = Folder(job, path)
+        if is_finished(output, job.attributes, force):
+            folder.clear()
+            return False
+        folder.open(force)
+        if progress and folder.begun:
+            say(f"Resuming from {path}.")
+        stop = _sample(folder, where, progress)
+        if folder.remaining():
+            say(f"Stopped. The same command carries on from {path}.")
+            stop.obey()
+        folder.finish(output)
+        return True
+
+
+def _sample(ledger: Ledger, where: Venue, progress: bool) -> signals.Stop:
+    job = ledger.job
+    if progress:
+        say(f"Read {job.dataset.describe()}.")
+        say(f"Fitting the {job.model.kind} model with {job.model.emission.name} emissions on {where.description}.")
+    with (
+        signals.deferred(ledger.durable) as stop,
+        progress_bar(progress, len(job.series), len(job.chains), job.settings.fixed) as report,
+    ):
+        report(chains=sum(len(series) * len(chains) for series, chains in ledger.parts))
+        where.sample(ledger, report, stop)
+    return stop

@@ -1,0 +1,127 @@
+"""Join the results of a job's pieces."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from gpuhmm.backends.cpu.ragged import parts_of
+from gpuhmm.emissions.family import Variable
+from gpuhmm.errors import InputError
+from gpuhmm.results.convergence import ASSESSMENT, assess
+from gpuhmm.results.file import Group, Tree, blank, growing_axis, open_tree, read_tree
+from gpuhmm.storage import Location
+
+
+def differences(one: dict[str, Any], other: dict[str, Any]) -> str:
+    """Between two jobs, from their results' attributes; empty if they are the same job."""
+    first, second = (json.loads(own.get("job", "{}")) | {"shard": own.get("shard")} for own in (one, other))
+    keys = [key for key in first | second if first.get(key) != second.get(key)]
+    data = [key.removeprefix("data.") for key in keys if key.startswith("data.")]
+    settings = [f"{key} was {first.get(key)}, not {second.get(key)}" for key in keys if not key.startswith("data.")]
+    return "; ".join([f"the data's {' and '.join(data)} differ"] * bool(data) + settings).replace(" None", " unset")
+
+
+def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, Any]]:
+    """All of one job's shards in order, and the attributes of their whole."""
+    found: dict[int, Location] = {}
+    whole: dict[str, Any] = {}
+    counts: set[int] = set()
+    for path in paths:
+        attributes = open_tree(path).attributes
+        if "shard" not in attributes:
+            raise InputError(f"{path} is not a shard; fit with --shard I/N makes those")
+        index, count = map(int, attributes.pop("shard").split("/"))
+        whole, counts = whole or attributes, counts | {count}
+        if problem := differences(whole, attributes) or "they were cut into different numbers of shards" * (
+            len(counts) > 1
+        ):
+            raise InputError(f"{paths[0]} and {path} are of different jobs: {problem}")
+        if index in found:
+            raise InputError(f"shard {index}/{count} is given twice, as {found[index]} and {path}")
+        found[index] = path
+    if missing := [str(index) for index in range(1, max(counts, default=1) + 1) if index not in found]:
+        raise InputError(f"of {max(counts, default=1)} shards, these are missing: {', '.join(missing[:20])}")
+    return [found[index] for index in sorted(found)], whole
+
+
+def in_series_order(parts: Iterable[Location | Tree], attributes: dict[str, Any]) -> Iterator[Tree]:
+    """Trees with all their chains and these attributes, from parts in order of series and then of chains."""
+    makers = dict.fromkeys(("backend", "gpuhmm_version"), "")
+    trees = (part if isinstance(part, Tree) else read_tree(part) for part in parts)
+    for _, same in groupby(trees, key=lambda tree: tree.groups["constant_data"]["series"].values[0]):
+        own = list(same)
+        makers = {name: union(so_far, *(tree.attributes[name] for tree in own)) for name, so_far in makers.items()}
+        yield Tree(attributes | makers, _join_chains(own))
+        del own
+
+
+def union(*lists: str) -> str:
+    """Of lists such as cpu+cuda."""
+    return "+".join(sorted({item for own in lists for item in own.split("+") if item}))
+
+
+def join_series(trees: Sequence[Tree]) -> Tree:
+    if len(trees) == 1:
+        return trees[0]
+    groups = {name: _join([tree.groups[name] for tree in trees], growing_axis) for name in trees[0].groups}
+    return Tree(trees[-1].attributes, groups)
+
+
+def _join(groups: list[Group], axis_of: Callable[[Variable], int | None]) -> Group:
+    return {
+        name: first
+        if (axis := axis_of(first)) is None
+        else first._replace(values=np.concatenate([group[name].values for group in groups], axis))
+        for name, first in groups[0].items()
+    }
+
+
+def _chain_axis(variable: Variable) -> int | None:
+    return variable.dimensions.index("chain") if "chain" in variable.dimensions else None
+
+
+def _join_chains(trees: list[Tree]) -> dict[str, Group]:
+    """A series that failed in any part has failed."""
+    groups = dict(trees[0].groups)
+    if len(trees) == 1:
+        return groups
+    reasons = np.array([tree.groups["constant_data"]["failure"].values for tree in trees]).max(axis=0)
+    failed, posterior = reasons != "", _join([tree.groups["posterior"] for tree in trees], _chain_axis)
+    for _, values in posterior.values():
+        if values.ndim == 3:
+            values[..., failed] = blank(values)
+    return groups | {
+        "posterior": posterior,
+        "constant_data": groups["constant_data"] | {"failure": Variable(("series",), reasons)},
+        "convergence": _convergence(trees, posterior, failed),
+        "parameters": _parameters([tree.groups["parameters"] for tree in trees], failed),
+    }
+
+
+def _convergence(trees: list[Tree], posterior: Group, failed: np.ndarray) -> Group:
+    k_plus, likelihood = (posterior[name].values.transpose(2, 0, 1) for name in ("k_plus", "log_likelihood"))
+    group, assessment = trees[0].groups["convergence"], assess(k_plus, likelihood)
+    figures = {name: assessment[name] for name in ASSESSMENT.names or ()}
+    near = (
+        tree.groups["convergence"]["near_k_max"].values * tree.groups["posterior"]["k"].values[..., 0].size
+        for tree in trees
+    )
+    figures["near_k_max"] = sum(map(np.rint, near)) / k_plus[0].size
+    figures |= {name: group[name].values for name in ("sweeps", "thinning")}
+    return group | {name: Variable(("series",), np.where(failed, blank(own), own)) for name, own in figures.items()}
+
+
+def _parameters(groups: list[Group], failed: np.ndarray) -> Group:
+    joined = _join(groups, lambda own: 0 if own.dimensions[0] in ("state", "cell") else _chain_axis(own))
+    order = np.arange(len(groups) * len(failed)).reshape(len(groups), -1).T[~failed].ravel()
+    for name, (dimensions, values) in joined.items():
+        if power := {"state": 1, "cell": 2}.get(dimensions[0]):
+            lengths = np.concatenate(
+                [(group["k"].values.astype(np.int64) ** power).sum(axis=(1, 2)) for group in groups]
+            )
+            joined[name] = Variable(dimensions, parts_of(values, lengths, order))
+    joined["k"].values[failed] = 0
+    return joined

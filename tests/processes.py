@@ -1,0 +1,44 @@
+"""Run the command line in other processes, and compare what it wrote."""
+
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+import gpuhmm
+
+FIT = "fit data.csv --backend cpu --max-sweeps 3000"
+
+
+def command(line):
+    return [sys.executable, "-m", "gpuhmm", *line.split()]
+
+
+@contextmanager
+def running(arguments, **options):
+    with subprocess.Popen(arguments, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return found
+
+
+def checkpoints(output="run.nc"):
+    return {path.name for path in Path(f"{output}.checkpoint").glob("[!.]*.npz")}
+
+
+def assert_same_results(one, other):
+    np.testing.assert_equal(
+        *(dict((own if isinstance(own, gpuhmm.Fit) else gpuhmm.load(own)).tree.groups) for own in (one, other))
+    )

@@ -1,0 +1,121 @@
+"""A run that is stopped, killed or starved of disk finishes with the draws of an unbroken one."""
+
+import os
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuhmm
+from gpuhmm.engine import job
+from tests.processes import FIT, assert_same_results, checkpoints, command, running, wait_until
+
+
+@pytest.mark.parametrize("model", ["telescoping", "infinite"])
+def test_kills_at_random_moments(run, data_file, model):
+    run(f"{FIT} --model {model} -o whole.nc", code=1)
+    assert len(set(gpuhmm.load("whole.nc").summary()["sweeps"])) == 3
+    line, random = f"{FIT} --model {model} -o run.nc --checkpoint-every 0.02", np.random.default_rng(0)
+    for threads in "12":
+        before = checkpoints()
+        with running(command(f"{line} --memory {threads}MB"), env=os.environ | {"NUMBA_NUM_THREADS": threads}):
+            wait_until(lambda before=before: checkpoints() - before)
+            assert "another run is writing" in run(line, code=2).err
+            time.sleep(random.uniform(0, 0.1))
+    assert "Resuming" in run(line, code=1).err
+    assert_same_results("run.nc", "whole.nc")
+    assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "run.nc", "whole.nc"]
+
+
+def test_signals_leave_a_checkpoint_that_only_the_same_job_takes_up(run, data_file, interrupt_at, monkeypatch):
+    run(f"{FIT} -o whole.nc", code=1)
+    monkeypatch.setattr(job, "PIECE_BYTES", 300_000)
+    for sweeps, number, code in ((300, signal.SIGTERM, 143), (1700, signal.SIGINT, 130), (1500, signal.SIGTERM, 143)):
+        interrupt_at(sweeps, number)
+        assert "The same command carries on" in run(f"{FIT} -o run.nc", code=code).err
+        assert len(checkpoints()) == 1
+    assert list(Path("run.nc.checkpoint").glob("*.nc"))
+    assert "run.seed was 0, not 5" in run(f"{FIT} -o run.nc --seed 5", code=2).err
+    Path("other.csv").write_text(Path("data.csv").read_text().replace("none,0,", "none,0,1"))
+    assert "the data's values differ" in run(f"{FIT} -o run.nc".replace("data", "other"), code=2).err
+    monkeypatch.setattr(job, "PIECE_BYTES", 1 << 30)
+    run(f"{FIT} -o run.nc", code=1)
+    assert_same_results("run.nc", "whole.nc")
+
+
+def test_a_finished_job_is_left_alone_and_another_needs_force(run, data_file):
+    line = "fit data.csv -o run.nc --warmup 5 --draws 5"
+    run(line, code=1)
+    written = Path("run.nc").stat()
+    assert "already holds" in run(f"{line} --memory 1GB --backend cpu").err
+    assert "run.draws was 5, not 6" in run(f"{line} --draws 6", code=2).err
+    assert (Path("run.nc").stat().st_ino, Path("run.nc").stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
+    run(f"{line} --draws 6 --force", code=1)
+    assert gpuhmm.load("run.nc").posterior["k"].shape[1] == 6
+    Path("run.nc").write_text("my notes")
+    run(line, code=2)
+    assert Path("run.nc").read_text() == "my notes"
+
+
+def test_a_run_goes_on_under_the_other_backend(run, data_file, interrupt_at, device):
+    line = "fit data.csv -o run.nc --warmup 200 --draws 8 --backend"
+    interrupt_at(204)
+    run(f"{line} cpu", code=130)
+    run(f"{line} cuda", code=1)
+    mixed, plain = gpuhmm.load("run.nc"), gpuhmm.fit("data.csv", warmup=200, draws=8, backend="cpu")
+    assert mixed.tree.attributes["backend"] == "cpu+cuda"
+    assert np.isclose(*(fit.posterior["log_likelihood"][..., 1:] for fit in (mixed, plain)), rtol=1e-4).mean() > 0.9
+
+
+@pytest.mark.parametrize("every", [0.01, 300], ids=["checkpoint", "results"])
+def test_a_full_disk_keeps_the_last_checkpoint(run, data_file, interrupt_at, every):
+    run(f"{FIT} -o whole.nc", code=1)
+    interrupt_at(700)
+    run(f"{FIT} -o run.nc", code=130)
+    before, line = checkpoints(), command(f"{FIT} -o run.nc --checkpoint-every {every}")
+    done = subprocess.run(
+        line,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000,) * 2),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, checkpoints()) == (1, before)
+    assert done.stderr.splitlines()[-1].startswith("Error: can't write run.nc"), done.stderr
+    run(f"{FIT} -o run.nc", code=1)
+    assert_same_results("run.nc", "whole.nc")
+
+
+@pytest.mark.parametrize(("sweeps", "draws"), [(804, 300), (2000, 1000)])
+def test_ctrl_c_in_python_keeps_the_draws_so_far(data_file, interrupt_at, sweeps, draws):
+    first = gpuhmm.fit(data_file, max_sweeps=1500, backend="cpu")
+    interrupt_at(sweeps)
+    fit = gpuhmm.fit(data_file, backend="cpu")
+    np.testing.assert_equal(fit.posterior, {name: values[:, :draws] for name, values in first.posterior.items()})
+    assert fit.states("s0")["prob"].notna().all()
+    interrupt_at(20)
+    with pytest.raises(KeyboardInterrupt):
+        gpuhmm.fit(data_file, backend="cpu")
+
+
+def test_ctrl_c_marks_the_series_that_were_not_reached(data_file, interrupt_at, monkeypatch):
+    monkeypatch.setattr(job, "PIECE_BYTES", 1)
+    interrupt_at(250)
+    fit = gpuhmm.fit(data_file, warmup=50, draws=50, backend="cpu")
+    assert (fit.status != "failed").tolist() == [True, True] + [False] * 5
+    assert "interrupted" in fit.failures["s2"]
+
+
+def test_more_memory_and_force_finish_a_series_that_was_too_large(run):
+    options = {
+        "data": [np.arange(9.0), np.arange(60_000.0)],
+        "warmup": 0,
+        "draws": 1,
+        "output": "run.nc",
+        "backend": "cpu",
+    }
+    assert list(gpuhmm.fit(memory="1MB", **options).failures) == ["1"]
+    assert not gpuhmm.fit(force=True, **options).failures
