@@ -10,8 +10,9 @@ CUDA := $(if $(DRIVER),[cuda$(shell [ $(DRIVER) -ge 580 ] && echo 13 || echo 12)
 demo: $(VENV)/installed
 	mkdir -p build
 	$(BIN)/gpuhmm simulate -o build/demo.csv --series 12 --length 500 --states 3
-	$(BIN)/gpuhmm fit build/demo.csv -o build/demo.nc
+	$(BIN)/gpuhmm fit build/demo.csv -o build/demo.nc --force
 	$(BIN)/gpuhmm summary build/demo.nc
+	$(BIN)/gpuhmm report build/demo.nc -o build/demo.html
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest -q -n 2 --dist loadgroup

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from gpuhmm.errors import InputError
 
 if TYPE_CHECKING:
-    from gpuhmm.api import fit, load
+    from gpuhmm.answers import plots
+    from gpuhmm.answers.fit import Fit
+    from gpuhmm.api import fit, load, merge
     from gpuhmm.emissions import Autoregressive, Categorical, Gaussian, Poisson, StudentT
     from gpuhmm.models import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
-    from gpuhmm.results.fit import Fit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,11 +27,15 @@ __all__ = [
     "TelescopingHMM",
     "fit",
     "load",
+    "merge",
+    "plots",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Names load on first use, so that the command line starts without Numba or pandas."""
+    if name == "plots":
+        return import_module("gpuhmm.answers.plots")
     for module in ("api", "models", "emissions") if name in __all__ else ():
         if found := getattr(import_module(f"gpuhmm.{module}"), name, None):
             return found

@@ -1,91 +1,114 @@
-"""`fit` and `load`."""
+"""`fit`, `load` and `merge`."""
 
 from collections.abc import Sequence
-from os import PathLike
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
-from gpuhmm import backends, config
-from gpuhmm.data.arrays import from_arrays, read_text
+from gpuhmm import config, fields
+from gpuhmm.answers.fit import Fit
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.files import read_csv
-from gpuhmm.data.tables import Columns, from_frame
-from gpuhmm.engine.assemble import assemble
-from gpuhmm.engine.batch import Batch, encode
-from gpuhmm.engine.run import Run
+from gpuhmm.data.options import Reading
+from gpuhmm.data.reading import files_in, read
+from gpuhmm.emissions import Categorical
+from gpuhmm.engine import conduct
+from gpuhmm.engine.folder import claimed, is_finished
+from gpuhmm.engine.job import Piece
 from gpuhmm.engine.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.models import Model, TelescopingHMM
-from gpuhmm.progress import progress_bar, say
-from gpuhmm.results.file import read_tree
-from gpuhmm.results.fit import Fit
+from gpuhmm.models.model import UNCHOSEN
+from gpuhmm.progress import say
+from gpuhmm.results.file import open_tree, read_tree, write_trees
+from gpuhmm.results.merge import in_series_order, order_shards
+from gpuhmm.storage import Location, check_writable
 
 
 def fit(
     data: Any,
     model: Model | None = None,
     *,
+    series: str | int | None = None,
+    sequence: str | None = None,
+    time: str | None = None,
+    value: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    wide: bool = False,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    encoding: str = Reading.encoding,
+    pooled: bool = False,
     chains: int = Settings.chains,
     warmup: int | None = None,
     draws: int | None = None,
     max_sweeps: int | None = None,
     seed: int = Settings.seed,
+    parameter_draws: int = Settings.parameter_draws,
     backend: str = Settings.backend,
-    pooled: bool = False,
-    series: str | None = None,
-    sequence: str | None = None,
-    time: str | None = None,
-    value: str | Sequence[str] = (),
+    memory: str | int | None = None,
+    output: Location | None = None,
+    force: bool = False,
+    checkpoint_every: float = Settings.checkpoint_every,
+    shard: str | None = None,
+    client: Any = None,
+    scheduler: str | None = None,
+    devices: str | None = None,
     progress: bool = True,
 ) -> Fit:
-    """Sample the posterior of one model for each series.
+    """Sample the posterior of one model for each series. `docs/reference.md` describes every keyword.
 
-    `data` is an array, a list or dict of arrays, a long DataFrame or the path of a CSV file; NaN is a missing value.
-    With categorical emissions it may be the path of a .txt file, whose characters are the symbols.
+    `data` is an array, a list or dict of arrays, a table, or the path of a file; NaN is a missing value.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
-    Each series runs until it has converged or has had `max_sweeps`, rounded down to 1,500 times a power of two;
-    `warmup` and `draws` fix the length instead.
-    A series' draws depend only on its data, its name, the settings and `seed`. With `progress=False` the
-    result's warnings are not printed either; `Fit.warnings()` has them.
+
+    Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
+    Its draws depend only on its data, its name, the model, those settings and `seed`.
+
+    With an `output`, the run checkpoints beside it, results are streamed into it, and the same call resumes or
+    returns the finished fit. Without one, Ctrl-C returns the draws so far.
+    With `progress=False` the result's warnings are not printed either; `Fit.warnings()` has them.
     """
     model = TelescopingHMM() if model is None else model
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
-    settings = Settings(chains, warmup, draws, max_sweeps, seed, backend)
-    chosen = backends.choose(backend)
-    columns = Columns(series, sequence, time, [value] if isinstance(value, str) else value)
-    dataset = _read(data, columns, model.emission.symbolic)
-    dataset = dataset.pooled() if pooled else dataset
-    family = model.emission.specialise(dataset)
-    members, failures = encode(dataset, model)
-    if not members:
-        raise InputError(f"no series can be fitted: for {dataset.names[0]!r}, {failures[0]}")
-    if progress:
-        say(f"Read {dataset.describe()}.")
-        say(f"Fitting the {model.kind} model with {model.emission.name} emissions on {chosen.description}.")
-    workspace = chosen.open(family, model.sliced)
-    with workspace.active(), progress_bar(progress) as report:
-        sampled = Run(workspace, Batch(members, chains, seed), model, settings).finish(report)
-    result = Fit(assemble(dataset, model, members, sampled, failures, config.describe(model, settings), chosen.name))
-    for warning in result.warnings() if progress else ():
-        say(warning)
+    settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)
+    part = None if shard is None else fields.fraction("shard", shard)
+    path = None if output is None else check_writable(output, *files_in(data))
+    with conduct.venue(settings, client, scheduler, devices) as where:
+        reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
+        dataset, model = _read_for(model, data, reading)
+        job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))
+        job = job.shard(*part) if part else job
+        if path:
+            fresh = conduct.into_file(job, where, progress, path, force)
+            result = Fit(open_tree(path))
+        else:
+            fresh, result = True, Fit(conduct.into_memory(job, where, progress))
+    for line in ([f"{path} already holds this fit."] * (not fresh) + result.warnings()) if progress else ():
+        say(line)
     return result
 
 
-def load(path: str | PathLike[str]) -> Fit:
-    """Open a fit that `Fit.save` or `gpuhmm fit` wrote."""
+def load(path: Location) -> Fit:
+    """Read a fit that `Fit.save` or `gpuhmm fit` wrote."""
     return Fit(read_tree(path))
 
 
-def _read(data: Any, columns: Columns, symbolic: bool) -> Dataset:
-    if isinstance(data, str | PathLike):
-        if symbolic and Path(data).suffix.lower() == ".txt":
-            return read_text(Path(data))
-        return read_csv(data, columns, symbolic)
-    if isinstance(data, pd.DataFrame):
-        return from_frame(data, columns, symbolic)
-    if columns.series or columns.sequence or columns.time or columns.values:
-        raise InputError("series, sequence, time and value name a table's columns, but the data is not a table")
-    return from_arrays(data, symbolic)
+def merge(shards: Sequence[Location], output: Location, *, force: bool = False) -> Fit:
+    """Join all of a job's shards into the result that one run would have given."""
+    path, (ordered, attributes) = check_writable(output, *shards), order_shards(shards)
+    with claimed(path) as folder:
+        if not is_finished(path, attributes, force):
+            write_trees(in_series_order(ordered, attributes), path, folder)
+    return Fit(open_tree(path))
+
+
+def _read_for(model: Model, data: Any, reading: Reading) -> tuple[Dataset, Model]:
+    if model.emission is not UNCHOSEN:
+        return read(
+            data, replace(reading, symbolic=model.emission.symbolic, symbols=model.emission.listed_symbols)
+        ), model
+    dataset = read(data, reading)
+    if dataset.symbols is not None:
+        return dataset, replace(model, emission=Categorical())
+    return replace(
+        dataset, notes=dataset.notes + ("for counts there is the poisson family",) * dataset.seems_counts
+    ), model

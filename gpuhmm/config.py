@@ -11,6 +11,7 @@ from gpuhmm.emissions import FAMILIES
 from gpuhmm.engine.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.models import MODELS, Model
+from gpuhmm.models.model import UNCHOSEN
 
 Config = dict[str, dict[str, Any]]
 Built = TypeVar("Built")
@@ -32,7 +33,7 @@ def build(config: Config) -> tuple[Model, Settings]:
     model, emission, run = (dict(config.get(name, {})) for name in TABLES)
     kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
     family = fields.choice("family", emission.pop("family", "gaussian"), FAMILIES)
-    built = _construct(FAMILIES[family], emission, f"the {family} family")
+    built = _construct(FAMILIES[family], emission, f"the {family} family") if config.get("emission") else UNCHOSEN
     return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
 
 

@@ -1,8 +1,13 @@
 import os
 import re
+import signal
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
+
+from gpuhmm import cli
 
 # Two test processes share two cores; `threads=` tests ask for more themselves, and waiting threads must not spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -39,13 +44,63 @@ def no_gpu(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
 
 
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """The command line, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, code=0):
+        with pytest.raises(SystemExit) as exit:
+            cli.main(line.split() if isinstance(line, str) else line)
+        output = capsys.readouterr()
+        assert (exit.value.code or 0) == code, output.err
+        return output
+
+    return run
+
+
+@pytest.fixture
+def data_file(run):
+    """Some series stop at the first check, some at the second, and one fails."""
+    from tests.samples import ragged
+
+    series = ragged(lengths=(30, 12, 45, 60, 20, 9)) | {"none": [np.nan]}
+    pd.concat({name: pd.DataFrame({"y": values}) for name, values in series.items()}, names=["series", "t"]).to_csv(
+        "data.csv"
+    )
+    return series
+
+
+@pytest.fixture
+def interrupt_at(monkeypatch):
+    """Send this process a signal after so many sweeps, counted over all batches."""
+    from gpuhmm.engine.scheduler import Scheduler
+
+    advance = Scheduler.advance
+
+    def arm(count, number=signal.SIGINT):
+        def counted(self, sweeps=1):
+            nonlocal count
+            advance(self, sweeps)
+            if (count := count - 1) == 0:
+                signal.raise_signal(number)
+
+        monkeypatch.setattr(Scheduler, "advance", counted)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    yield arm
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if {"device", "statistical_backend"} & set(item.fixturenames):
             item.add_marker("cuda")
+        if "compiles" in item.name:  # these share no compiled code, so they go to whichever process is free
+            continue
         # Compiling takes most of the time, so each family's tests stay in one of the two processes.
         second = re.search(
             "poisson|categorical|student_t|diagonal|full|autoregressive|mixture|counts_and_symbols|sanitizer", item.name
         )
-        item.add_marker(pytest.mark.xdist_group("second" if second and "compiles" not in item.name else "first"))
+        item.add_marker(pytest.mark.xdist_group("second" if second else "first"))

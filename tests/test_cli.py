@@ -1,6 +1,9 @@
 """The command line, and the file that it writes."""
 
+import html
+import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,26 +14,12 @@ import pandas as pd
 import pytest
 
 import gpuhmm
-from gpuhmm import cli, config
+from gpuhmm import config
 from gpuhmm.results import file
 from tests import emulator
 
 SHORT = "--warmup 50 --draws 50"
 ROOT = Path(__file__).parents[1]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, code=0):
-        with pytest.raises(SystemExit) as exit:
-            cli.main(line.split())
-        output = capsys.readouterr()
-        assert (exit.value.code or 0) == code, output.err
-        return output
-
-    return run
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "categorical"])
@@ -100,13 +89,13 @@ GOOD = "t,y\n0,1\n1,2\n"
         (GOOD, "[emission]\nfamily = 'categorical'\nsymbols = [1]", "", "row 3: '2' is not in symbols"),
         (GOOD, "alpha = 1", "", "out of place"),
         (GOOD, "[model", "", "can't read config.toml"),
-        ("", "", "", "can't read data.csv"),
+        ("", "", "", "data.csv: it is empty"),
         ("t,y\n", "", "", "no observations"),
         ("t,y\n0,\n", "", "", "no observed value"),
         ("a,b\n1,2\n", "", "", "(a, b)"),
-        ("1.5\n2.5\n", "", "", "add a header"),
+        ("1\n2\n", "", "", "no header"),
         ("t,y\n0,1\n1,abc\n", "", "", "row 3: 'abc'"),
-        ("t,y\n0,1,5\n1,2,5\n", "", "", "more cells"),
+        ("t,y\n0,1,5\n1,2,5\n", "", "", "names all the columns"),
         ("t,y\n0,1\n0,2\n", "", "", "rows 2 and 3"),
         ("t,y\n0,1\n1,2\n1000000000,3\n", "", "", "rows 3 and 4"),
         ("t,y\n0,1\n1,2\n2.37,3\n", "", "", "no regular grid"),
@@ -131,8 +120,60 @@ def test_bad_series_fail_alone_and_names_stay_text(run):
     assert set(fit.summary().dropna(subset="k_plus_mode")["series"]) == set(names)
     assert "[b]x[/b]" in run("summary run.nc").out
     assert "empty: failed" in run("diagnose run.nc --series empty --series NA").out
-    run("summary run.nc -o summary.csv")
-    assert "\n'=1+1," in Path("summary.csv").read_text(encoding="utf-8")
+    for command in (
+        "summary run.nc -o",
+        "summary run.nc --regimes",
+        "summary run.nc --transitions",
+        "states run.nc -o",
+        "forecast run.nc --steps 1 -o",
+        "diagnose run.nc -o",
+    ):
+        run(f"{command} table.csv")
+        assert "\n'=1+1," in Path("table.csv").read_text(encoding="utf-8")
+    assert len(run("states run.nc").out.splitlines()) == 1 + len(rows)
+
+
+def test_the_report_keeps_names_as_text_and_needs_nothing_else(run):
+    name = "<script>alert(1)</script>$\\nope$"
+    frame = pd.DataFrame(
+        {"series": [name] * 6 + ["none"], "t": [*range(6), 0], "<i>y": [name, "$\\nope$"] * 3 + [None]}
+    )
+    gpuhmm.fit(frame, gpuhmm.TelescopingHMM(gpuhmm.Categorical()), warmup=50, draws=50).save("run.nc")
+    run("report run.nc -o report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert html.escape(name) in page
+    assert "<script>alert" not in page
+    assert page.index(">none<") < page.index(f">{html.escape(name)}</a>")
+    assert {source[:5] for source in re.findall(r'(?:src|href)="([^#].*?)"', page)} == {"data:"}
+
+
+def test_every_answer_from_the_command_line(run):
+    run("simulate -o data.csv --series 45 --length 60 --states 2")
+    pd.read_csv("data.csv").set_axis(["id", "day", "y"], axis=1).assign(other=1).to_csv("data.csv", index=False)
+    run(f"fit data.csv -o run.nc --series id --time day --value y {SHORT}")
+    assert "doubtful ones" in run("summary run.nc").out
+    shown = run("summary run.nc --series s01 --k-plus 2 --prior k_prior={poisson=3}").out
+    assert all(word in shown for word in ("dwell", "Transitions", "weights' ESS"))
+    assert "no stored draw has 90" in run("states run.nc --k-plus 90", code=2).err
+    scores = pd.read_csv(io.StringIO(run("score run.nc data.csv --states new.csv").out))
+    assert np.isfinite(scores["log_likelihood"]).sum() == 45
+    assert list(pd.read_csv("new.csv"))[:6] == ["series", "sequence", "time", "state", "prob", "change_prob"]
+    Path("other.nc").write_bytes(Path("run.nc").read_bytes())
+    assert "data of this fit" in run("states run.nc -o data.csv", code=2).err
+    assert "holds a fit" in run("report run.nc -o other.nc", code=2).err
+    run("forecast run.nc --steps 1 -o next.parquet")
+    assert len(pd.read_parquet("next.parquet")) == 45
+    run("report run.nc -o report.html --series s02")
+    assert Path("report.html").read_text(encoding="utf-8").count("<img") == 3
+
+
+def test_arviz_opens_the_file_and_the_fit(run):
+    arviz = pytest.importorskip("arviz")
+    fit = gpuhmm.fit({"a": np.arange(30) % 2, "b": np.arange(9.0)}, warmup=50, draws=50)
+    fit.save("run.nc")
+    for data in (arviz.from_netcdf("run.nc"), fit.to_arviz()):
+        found = arviz.rhat(data, var_names="log_likelihood")["log_likelihood"]
+        np.testing.assert_allclose(found, fit.summary()["rhat"])
 
 
 def test_the_file_opens_in_xarray_and_holds_whole_draws(run):
@@ -161,7 +202,7 @@ def test_saving_and_loading_loses_nothing_and_a_failed_save_keeps_the_old_file(r
     frame = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=6), "y": list("abab") + [None, "c"]})
     fit = gpuhmm.fit(frame, gpuhmm.TelescopingHMM(gpuhmm.Categorical()), warmup=5, draws=5)
     fit.save("run.nc")
-    monkeypatch.setattr(file, "_write_group", lambda *_: 1 / 0)
+    monkeypatch.setattr(file, "_name_dimensions", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fit.save("run.nc")
     assert [path.name for path in Path().iterdir()] == ["run.nc"]

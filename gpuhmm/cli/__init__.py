@@ -8,13 +8,19 @@ from gpuhmm import __version__
 from gpuhmm.cli.diagnose import diagnose
 from gpuhmm.cli.doctor import doctor
 from gpuhmm.cli.fit import fit
+from gpuhmm.cli.forecast import forecast
+from gpuhmm.cli.merge import merge
+from gpuhmm.cli.report import report
+from gpuhmm.cli.score import score
 from gpuhmm.cli.simulate import simulate
+from gpuhmm.cli.states import states
 from gpuhmm.cli.summary import summary
 from gpuhmm.errors import InputError
 
 
 @click.group(
-    commands=[simulate, fit, summary, diagnose, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[simulate, fit, summary, diagnose, states, score, forecast, report, merge, doctor],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuhmm")
 def commands() -> None:
@@ -31,8 +37,14 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         message, code = f"Error: {error}", 2
     except (OSError, MemoryError) as error:
-        message, code = f"Error: {str(error) or 'out of memory'}", 1
+        message, code = f"Error: {_explain(error)}", 1
     except click.Abort:
         message, code = "Interrupted.", 130
     click.echo(message, err=True)
     sys.exit(code)
+
+
+def _explain(error: OSError | MemoryError) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}"
+    return str(error).removeprefix(f"[Errno {error.errno}] ")

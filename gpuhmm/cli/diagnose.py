@@ -3,9 +3,8 @@ from typing import Any
 
 import click
 
-from gpuhmm.cli.files import INPUT, OUTPUT, check_output, write_csv
-from gpuhmm.cli.tables import figure, likeliest, print_table
-from gpuhmm.errors import InputError
+from gpuhmm.cli.files import INPUT, OUTPUT, open_run, write_table
+from gpuhmm.cli.tables import print_table
 
 SHOWN_SERIES = 5
 SHOWN_CHAINS = 8
@@ -17,16 +16,11 @@ SHOWN_CHAINS = 8
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series and quantity as CSV.")
 def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
     """Show each chain's p(K+), and R-hat and effective sample sizes. The most doubtful series come first."""
-    from gpuhmm import api
-
-    fit = api.load(run)
-    if unknown := set(names) - set(fit.series):
-        raise InputError(f"{run} has no series {unknown.pop()!r}")
+    fit = open_run(run, [output])
     if output:
-        check_output(output, run)
-        write_csv(fit.diagnostics(names or None), output)
+        write_table(fit.diagnostics(names or None), output)
         return
-    rows = fit.summary().sort_values(["status", "chain_gap"], ascending=False).set_index("series")
+    rows = fit.summary(names or None).sort_values(["status", "chain_gap"], ascending=False).set_index("series")
     for name in names or rows.index[:SHOWN_SERIES]:
         _show(fit, name, rows.loc[name])
     if not names and len(rows) > SHOWN_SERIES:
@@ -34,6 +28,8 @@ def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
 
 
 def _show(fit: Any, name: str, row: Any) -> None:
+    from gpuhmm.answers.wording import figure, likeliest
+
     if row.failure:
         click.echo(f"{name}: failed: {row.failure}\n")
         return

@@ -1,34 +1,63 @@
 """The files that commands read and write."""
 
-import tempfile
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 from gpuhmm.errors import InputError
-
-INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
+from gpuhmm.storage import check_writable, existing, locate, replacing, signature
 
 
-def check_output(output: Path, *inputs: Path | None) -> None:
-    """Refuse now what would fail, or destroy an input, after the work is done."""
-    if output.exists() and any(path and output.samefile(path) for path in inputs):
-        raise InputError(f"{output} is also an input; choose another output")
-    if output.exists() and not output.is_file():
-        raise InputError(f"{output} is not an ordinary file; choose another output")
-    try:
-        tempfile.TemporaryFile(dir=output.parent).close()
-    except OSError as error:
-        raise InputError(f"can't write {output}: {error.strerror}") from None
+class _Location(click.ParamType):
+    name = "file"
+
+    def __init__(self, find: Callable[[str], Path]) -> None:
+        self._find = find
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> Path:
+        return self._find(value)
 
 
-def write_csv(table: Any, output: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+INPUT, OUTPUT = _Location(existing), _Location(locate)
+DATA = OUTPUT  # it may be a folder, which reading looks into
+
+
+def open_run(run: Path, outputs: list[Path | None], *inputs: Path) -> Any:
+    """The fit, read as needed, once it is clear that no output would destroy it, its data or another fit."""
+    from gpuhmm.answers.fit import Fit
+    from gpuhmm.results.file import open_tree
+
+    check_outputs(outputs, run, *inputs)
+    fit = Fit(open_tree(run))
+    for output in (output for output in outputs if output and output.exists()):
+        if signature(output) in fit.tree.attributes["sources"].split():
+            raise InputError(f"{output} is the data of this fit; choose another output")
+    return fit
+
+
+def check_outputs(outputs: list[Path | None], *inputs: Path | None) -> None:
+    """For tables and pages, which replace any file but a fit."""
+    named = [check_writable(output, *inputs).resolve() for output in outputs if output]
+    for output in (output for output in named if output.exists()):
+        with output.open("rb") as file:
+            if file.read(4) == b"\x89HDF":
+                raise InputError(f"{output.name} holds a fit or other HDF5 data; choose another output")
+    if len(set(named)) < len(named):
+        raise InputError("two outputs have the same name")
+
+
+def write_table(table: Any, output: Path | None) -> None:
+    """As CSV, or Parquet if so named. In CSV, text that a spreadsheet would run as a formula gets an apostrophe."""
     import pandas as pd
 
-    from gpuhmm.results.file import replacing
+    if output and output.suffix.lower() == ".parquet":
+        with replacing(output) as partial:
+            table.to_parquet(partial, index=False)
+        return
 
     def guard(text: Any) -> Any:
         return f"'{text}" if isinstance(text, str) and text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
@@ -37,5 +66,5 @@ def write_csv(table: Any, output: Path) -> None:
     for name, column in table.items():
         if column.dtype.kind == "O":
             table[name] = pd.Categorical(column).map(guard, na_action="ignore")
-    with replacing(output) as partial:
-        table.to_csv(partial, index=False)
+    with replacing(output) if output else nullcontext(sys.stdout) as target:
+        table.to_csv(target, index=False)

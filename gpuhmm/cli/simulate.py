@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from gpuhmm.cli.files import OUTPUT, check_output, write_csv
+from gpuhmm.cli.files import OUTPUT, check_outputs, write_table
 
 
 @click.command()
@@ -17,7 +17,7 @@ def simulate(output: Path, series: int, length: int, states: int, family: str, s
     """Write series with known regimes."""
     from gpuhmm import simulation
 
-    check_output(output)
+    check_outputs([output])
     table = simulation.simulate(series, length, states, family, seed)
-    write_csv(table if truth else table.drop(columns="state"), output)
+    write_table(table if truth else table.drop(columns="state"), output)
     click.echo(f"Wrote {series:,} series of {length:,} steps with {states} regimes to {output}.", err=True)

@@ -1,47 +1,125 @@
+import tomllib
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gpuhmm.cli.files import INPUT, OUTPUT, check_output, write_csv
-from gpuhmm.cli.tables import figure, likeliest, print_table
+from gpuhmm.cli import options
+from gpuhmm.cli.files import OUTPUT, open_run, write_table
+from gpuhmm.cli.tables import print_table
+from gpuhmm.errors import InputError
 
 SHOWN_SERIES = 40
+SHOWN_STATES = 12  # in a transition matrix
 
 
 @click.command()
-@click.argument("run", type=INPUT)
-@click.option("-o", "--output", type=OUTPUT, help="Write every series' row, with all its probabilities, as CSV.")
-def summary(run: Path, output: Path | None) -> None:
-    """Show how many states each series has: K+ visited, and K in the model."""
-    from gpuhmm import api
-
-    fit = api.load(run)
+@options.RUN
+@click.option("-o", "--output", type=OUTPUT, help="Write a row for each series, with all its probabilities, as CSV.")
+@click.option("--regimes", type=OUTPUT, help="Write a row for each state, with its parameters, as CSV.")
+@click.option("--transitions", type=OUTPUT, help="Write a row for each pair of states as CSV.")
+@options.NAMES
+@options.K_PLUS
+@click.option("--interval", default=0.9, show_default=True, help="The intervals' probability.")
+@click.option("--prior", metavar="TOML", multiple=True, help="Reweight p(K+) to a prior: 'k_prior = {poisson = 3}'.")
+def summary(
+    run: Path,
+    output: Path | None,
+    regimes: Path | None,
+    transitions: Path | None,
+    prior: tuple[str, ...],
+    **choice: Any,
+) -> None:
+    """Show how many states each series has, and for one series, or those named, what they are."""
+    fit, names = open_run(run, [output, regimes, transitions]), choice.pop("names")
+    reweighted = fit.sensitivity(names, **_priors(prior)) if prior else None
     if output:
-        check_output(output, run)
-        table = fit.summary()
+        table = fit.summary(names)
         for quantity in ("k_plus", "k"):
             table = table.join(fit.distribution(quantity).add_prefix(f"p_{quantity}_"), on="series")
-        write_csv(table, output)
-    else:
-        _show(fit)
+        write_table(
+            table.join(reweighted.iloc[:, 1:].add_prefix("reweighted_")) if reweighted is not None else table, output
+        )
+    if regimes:
+        write_table(fit.regimes(names, **choice), regimes)
+    if transitions:
+        write_table(fit.transitions(names, **choice), transitions)
+    if not (output or regimes or transitions):
+        rows = fit.summary(names)
+        _show_series(fit, rows, reweighted, everyone=bool(names))
+        for name in rows["series"][rows["clean_share"].notna()] if names or len(rows) == 1 else ():
+            _show_regimes(fit, name, **choice)
+        if not names and len(rows) > 1:
+            click.echo("\n--series NAME shows a series' regimes; -o, --regimes and --transitions write all as CSV.")
     for warning in fit.warnings():
         click.echo(warning, err=True)
 
 
-def _show(fit: Any) -> None:
-    rows, k_plus, k = fit.summary(), fit.distribution("k_plus"), fit.distribution("k")
-    crowded = len(rows) > SHOWN_SERIES
-    shown = rows.sort_values("status", key=lambda status: status == "converged", kind="stable") if crowded else rows
+def _priors(lines: tuple[str, ...]) -> dict[str, Any]:
+    try:
+        return tomllib.loads("\n".join(lines))
+    except ValueError as error:
+        raise InputError(f"--prior takes a line of a config, such as 'k_prior = {{poisson = 3}}': {error}") from None
 
-    def cells(row: Any) -> list[str]:
-        answer = [str(row.k_plus_mode), likeliest(k_plus.loc[row.series]), likeliest(k.loc[row.series])]
-        return [row.series, *([""] * 3 if row.failure else answer), figure(row.rhat, 3), figure(row.ess), row.status]
 
-    header = "series", "K+", "p(K+)", "p(K)", "R-hat", "ESS", "status"
-    print_table(header, map(cells, shown.head(SHOWN_SERIES).itertuples()))
-    if crowded:
-        click.echo(f"... and {len(rows) - SHOWN_SERIES:,} more; -o FILE.csv writes them all.")
-        for label, column in (("their likeliest K+", "k_plus_mode"), ("status", "status")):
-            counts = rows[column].value_counts().sort_index()
-            click.echo(f"Series by {label}:  " + "  ".join(f"{value}: {count:,}" for value, count in counts.items()))
+def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
+    from gpuhmm.answers.wording import by_doubt, counted, figure, likeliest
+
+    k_plus, k, shown = fit.distribution("k_plus"), fit.distribution("k"), rows
+    if len(rows) > SHOWN_SERIES and not everyone:
+        doubtful = by_doubt(rows).query("doubtful")
+        click.echo(f"{len(rows):,} series.  {counted(rows['status'].value_counts().items())}")
+        click.echo(f"Series by likeliest K+.  {counted(rows['k_plus_mode'].value_counts().sort_index().items())}")
+        if reweighted is not None:
+            click.echo(
+                f"Under the other prior.  {counted(reweighted['k_plus_mode'].value_counts().sort_index().items())}"
+            )
+        shown = (doubtful if len(doubtful) else rows).head(SHOWN_SERIES // 2)
+        click.echo(
+            f"\n{len(shown)} of the {len(doubtful):,} doubtful ones:"
+            if len(doubtful)
+            else "\nNone is doubtful. The first:"
+        )
+    columns = {
+        "series": shown["series"],
+        "K+": shown["k_plus_mode"].astype(object).map(figure),
+        "p(K+)": [likeliest(k_plus.loc[name]) for name in shown["series"]],
+        "p(K)": [likeliest(k.loc[name]) for name in shown["series"]],
+        "R-hat": [figure(value, 3) for value in shown["rhat"]],
+        "error": [figure(value, 3) for value in shown["k_plus_error"]],
+        "gap": [figure(value, 2) for value in shown["chain_gap"]],
+        "ESS": shown["ess"].map(figure),
+        "matched": [figure(value, 2) for value in shown["clean_share"]],
+    }
+    if "bic" in shown:
+        columns["BIC"] = [figure(value, 1) for value in shown["bic"]]
+    if reweighted is not None:
+        own = reweighted.loc[shown.index]
+        shares = own.filter(like="p_k_plus_").rename(columns=lambda name: int(name.rsplit("_", 1)[1]))
+        columns["p(K+), reweighted"] = [likeliest(row) for _, row in shares.iterrows()]
+        columns["weights' ESS"] = own["weights_ess"].map(figure)
+    print_table(
+        [*columns, "status"],
+        zip(*columns.values(), shown["status"], strict=True),
+        ("p(K)", "ESS", "gap", "error", "R-hat", "matched"),
+    )
+
+
+def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> None:
+    from gpuhmm.answers.wording import LEAST_CLEAN, regime_rows
+
+    table = fit.regimes(name, k_plus=k_plus, interval=interval)
+    draws, clean = table["draws"][0], table["clean_share"][0]
+    click.echo(f"\n{name}, given K+ = {len(table)}: {draws:,} draws, of which {clean:.0%} matched cleanly.")
+    if clean < LEAST_CLEAN:
+        click.echo("Some of these states are hard to tell apart; a smaller --k-plus may be clearer.")
+    for rare, own in table.groupby("rare"):
+        click.echo("\nRarely used states:" if rare else f"Medians, with {interval:.0%} intervals:")
+        (header, *rows), note = regime_rows(own)
+        print_table(header, rows)
+        click.echo(note, nl=bool(note))
+    if fit.model.ordered and 1 < len(table) <= SHOWN_STATES:
+        matrix = fit.transitions(name, k_plus=k_plus)["prob"].to_numpy().reshape(len(table), -1)
+        click.echo("\nTransitions:")
+        header = ["from", *(f"to {state}" for state in range(len(table)))]
+        print_table(header, ([str(state), *map("{:.3f}".format, row)] for state, row in enumerate(matrix)))

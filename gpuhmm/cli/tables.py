@@ -1,27 +1,41 @@
 """Tables for the terminal."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-SHOWN_VALUES = 4
+PIPE_WIDTH = 400
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Cells are plain text, whatever markup a series' name may look like."""
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], optional: Sequence[str] = ()) -> None:
+    """Cells are plain text, whatever markup a series' name may look like.
+
+    A narrow terminal loses the `optional` columns, and then gets the rest in several tables that share the first.
+    """
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
-    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    Console(width=None if Console().is_terminal else 200).print(table)
+    console = Console(width=None if Console().is_terminal else PIPE_WIDTH)
+    columns = list(zip(header, *rows, strict=True))
+    for name in optional:
+        columns = [column for column in columns if column[0] != name] if _width(columns) > console.width else columns
+    parts = [columns[:2]]
+    for column in columns[2:]:
+        if _width([*parts[-1], column]) > console.width:
+            parts.append(columns[:1])
+        parts[-1].append(column)
+    for part in parts:
+        table = Table(
+            *(Column(Text(column[0]), overflow="fold") for column in part),
+            box=box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+            collapse_padding=True,
+        )
+        for row in list(zip(*part, strict=True))[1:]:
+            table.add_row(*map(Text, row))
+        console.print(table, *[""] * (part is not parts[-1]))
 
 
-def likeliest(shares: Any) -> str:
-    return "  ".join(f"{k}: {p:.2f}" for k, p in shares.nlargest(SHOWN_VALUES).sort_index().items() if p >= 0.005)
-
-
-def figure(value: float, decimals: int = 0) -> str:
-    return f"{value:,.{decimals}f}" if value == value else "-"
+def _width(columns: Sequence[Sequence[str]]) -> int:
+    return sum(max(map(len, column)) + 2 for column in columns)

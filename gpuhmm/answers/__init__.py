@@ -1,0 +1,1 @@
+"""What users ask of a fit: its regimes, their course over time, scores and forecasts."""

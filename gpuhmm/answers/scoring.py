@@ -1,0 +1,87 @@
+"""How well a fit predicts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from gpuhmm.answers.source import Source
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.options import listed, plain
+from gpuhmm.data.times import on_grid_of
+from gpuhmm.errors import InputError
+from gpuhmm.models import FiniteHMM
+
+
+def pair_up(source: Source, data: Dataset, renamed: bool) -> list[tuple[Dataset, int]]:
+    """Each new series, with the fitted one of its name. A fit of one series, or a pooled one, takes any name.
+
+    `renamed` says that the user chose the value columns, so their names may differ from the fit's.
+    """
+    columns = source.dataset.columns
+    if len(data.columns) != len(columns):
+        raise InputError(f"the fit has {len(columns)} value columns, and the new data {len(data.columns)}")
+    if sorted(names := list(map(plain, data.columns))) == sorted(map(plain, columns)):
+        data = replace(data, values=data.values[:, [names.index(plain(name)) for name in columns]])
+    elif not (renamed or plain(columns[0]).startswith("value") or names[0].startswith("value")):
+        raise InputError(
+            f"the fit is of {listed(columns)}, but the new data has {listed(data.columns)}; "
+            "to use that, name it with --value"
+        )
+    if len(infinite := np.flatnonzero(np.isinf(data.values).any(axis=1))):
+        raise InputError(f"{data.locate(infinite[0])} holds an infinity")
+    if data.symbols is not None:
+        data = data.in_alphabet(source.labels("symbol"))
+    indices = [0] * len(data.names) if len(source.names) == 1 else source.indices(data.names)
+    pairs = [(data.between(place, place + 1), index) for place, index in enumerate(indices)]
+    if (
+        source.reading["time"]
+        and data.reading["time"]
+        and (data.times.dtype.kind == "M") == (source.dataset.times.dtype.kind == "M")
+    ):
+        return [(_on_grid(source.dataset.between(index, index + 1), series), index) for series, index in pairs]
+    return pairs
+
+
+def _on_grid(fitted: Dataset, series: Dataset) -> Dataset:
+    """The longest fitted sequence is enough to show the grid, if it has two steps."""
+    longest = int(fitted.lengths.argmax())
+    steps = slice(start := int(fitted.lengths[:longest].sum()), start + fitted.lengths[longest])
+    own = replace(
+        fitted,
+        lengths=fitted.lengths[[longest]],
+        values=fitted.values[steps],
+        times=fitted.times[steps],
+        rows=fitted.rows[steps],
+    )
+    return on_grid_of(own, series) if len(own.times) > 1 else series
+
+
+def score(source: Source, pairs: list[tuple[Dataset, int]], backend: str) -> pd.DataFrame:
+    table = pd.DataFrame({"series": [data.names[0] for data, _ in pairs]})
+    table["observations"] = [_observations(source, data) for data, _ in pairs]
+    found = {}
+    for case, drawn in source.new_paths(pairs, backend, paths=1):
+        logs = np.concatenate([part.log_likelihoods for part in drawn])
+        logs[np.isnan(logs)] = -np.inf  # the data is impossible under this draw
+        total = logsumexp(logs)
+        effective = np.exp(2 * total - logsumexp(2 * logs)) if total > -np.inf else 0
+        found[case.data.names[0]] = total - np.log(len(logs)) + case.log_offset, effective
+    scores, effective = np.array([found.get(name, (np.nan, np.nan)) for name in table["series"]]).T
+    return table.assign(
+        log_likelihood=scores, per_observation=scores / table["observations"], effective_draws=effective
+    )
+
+
+def bic(source: Source, model: FiniteHMM, indices: list[int]) -> np.ndarray:
+    """From the best log-likelihood among the draws, which is a little below the maximum."""
+    each = np.array([source.family.free_parameters(source.priors(index)) for index in indices])
+    observations = [_observations(source, source.dataset.between(index, index + 1)) for index in indices]
+    best = source.values("posterior")["log_likelihood"].max(axis=(0, 1))[indices]
+    return (model.states * (model.states + each) - 1) * np.log(np.maximum(observations, 1)) - 2 * best
+
+
+def _observations(source: Source, data: Dataset) -> int:
+    usable = ~np.isnan(source.family.regressors(data)).any(axis=1)
+    return int((usable & ~np.isnan(data.values).all(axis=1)).sum())

@@ -1,0 +1,130 @@
+"""What every answer starts from: a fit's model, and each series' draws, matched labels and paths."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuhmm import backends, config, fields
+from gpuhmm.answers.relabel import Matched, match
+from gpuhmm.answers.stored import Parameters, Stored
+from gpuhmm.backends.layout import MAX_STATES
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.emissions.family import SeriesError
+from gpuhmm.engine.replay import Drawn, Given, Replayer
+from gpuhmm.errors import InputError
+from gpuhmm.progress import say
+from gpuhmm.results.file import Tree
+
+Names = str | Sequence[str] | None
+PATHS = 400  # for each series, at least
+
+
+class Case(NamedTuple):
+    """One series' data, under the draws of a fitted series."""
+
+    data: Dataset
+    place: int  # of the fitted series
+    parameters: Parameters
+    log_offset: float
+
+
+class Source(Stored):
+    def __init__(self, tree: Tree) -> None:
+        super().__init__(tree)
+        self.config: config.Config = json.loads(tree.attributes["config"])
+        self.reading: dict[str, Any] = json.loads(tree.attributes["reading"])
+        self.model, self.settings = config.build(self.config)
+        self.family = self.model.emission
+        self.names: list[str] = list(tree.groups["constant_data"]["series"].values)
+        self.places = {name: index for index, name in enumerate(self.names)}
+        self._shares: dict[str, np.ndarray] = {}
+
+    def indices(self, series: Names) -> list[int]:
+        names: Any = self.names if series is None else series if np.ndim(series) else [series]
+        if not len(names):
+            raise InputError("no series was named; leave `series` out for all")
+        if unknown := [name for name in names if str(name) not in self.places]:
+            pooled = "; it is pooled, so look in the `sequence` column" * (self.names == ["pooled"])
+            raise InputError(f"the fit has no series {str(unknown[0])!r}{pooled}")
+        return [self.places[name] for name in dict.fromkeys(map(str, names))]
+
+    def one(self, series: str | None) -> int:
+        """The index of a series that has draws. A fit's only series needs no name."""
+        if series is None and len(self.names) > 1:
+            raise InputError(f"the fit has {len(self.names):,} series; name one")
+        [index] = self.indices(series)
+        if self.parameters(index) is None:
+            raise InputError(f"series {self.names[index]!r} has no parameter draws")
+        return index
+
+    def shares(self, quantity: str) -> np.ndarray:
+        """[series, count], from 0, which only a failed series has."""
+        if quantity not in self._shares:
+            draws = self.values("posterior")[quantity].reshape(-1, len(self.names))
+            size = int(draws.max()) + 1
+            totals = np.bincount((draws + size * np.arange(len(self.names))).ravel(), minlength=size * len(self.names))
+            self._shares[quantity] = totals.reshape(-1, size) / len(draws)
+        return self._shares[quantity]
+
+    def matched(self, index: int, k_plus: int | None = None) -> Matched | None:
+        """By default at the likeliest K+ that the stored draws have. None if they don't have the one asked for."""
+        if (parameters := self.parameters(index)) is None:
+            return None
+        stored = np.unique(parameters.k_plus)
+        if k_plus is None:
+            k_plus = int(stored[self.shares("k_plus")[index, stored].argmax()])
+        return (
+            match(parameters, self.family, k_plus) if fields.whole("k_plus", k_plus, 1, MAX_STATES) in stored else None
+        )
+
+    @staticmethod
+    def check_found(found: int, wanted: int, k_plus: int | None) -> None:
+        """Of the series asked for, `found` had draws to answer from."""
+        if not found:
+            raise InputError(
+                f"no stored draw has {k_plus} visited states" if k_plus else "no parameter draws are stored"
+            )
+        if k_plus and found < wanted:
+            say(f"{wanted - found:,} of {wanted:,} series have no stored draw with K+ = {k_plus}, and get no states.")
+
+    def own_paths(self, indices: Iterable[int], backend: str) -> Iterator[tuple[Case, Iterator[Drawn]]]:
+        """Posterior paths through the fitted data. Each visits just the states that its draw's own path did."""
+        pairs = ((self.dataset.between(index, index + 1), index) for index in indices)
+        return self._replay(pairs, backend, fitted=True, paths=PATHS)
+
+    def new_paths(
+        self, pairs: Iterable[tuple[Dataset, int]], backend: str, paths: int
+    ) -> Iterator[tuple[Case, Iterator[Drawn]]]:
+        """Paths through other data, which may enter the states that the fit left empty."""
+        return self._replay(pairs, backend, fitted=False, paths=paths)
+
+    def _replay(
+        self, pairs: Iterable[tuple[Dataset, int]], backend: str, fitted: bool, paths: int
+    ) -> Iterator[tuple[Case, Iterator[Drawn]]]:
+        pairs = list(pairs)
+        chosen = backends.choose(fields.choice("backend", backend, backends.BACKENDS))
+        family = self.family.specialise(self.dataset).covering(
+            self.family.specialise(data) for data, _ in pairs if not fitted
+        )
+        series = (given for data, index in pairs if (given := self._given(data, index, fitted, paths)))
+        for given, drawn in Replayer(chosen, family, self.model.ordered, self.settings.seed).replay(
+            series, visit_all=fitted
+        ):
+            yield given.context, drawn
+
+    def _given(self, data: Dataset, index: int, fitted: bool, paths: int) -> Given | None:
+        if (parameters := self.parameters(index)) is None:
+            return None
+        parameters, priors = parameters.visited() if fitted else parameters, dict[str, Any](self.priors(index))
+        if not fitted:  # the rounding term keeps a fit from collapsing, but is no part of a predictive density
+            priors["resolution"] = 0.0
+        try:
+            features, log_offset = self.family.observe(data, priors)
+        except SeriesError as error:
+            raise InputError(f"series {data.names[0]!r}: {error}") from None
+        with np.errstate(all="ignore"):  # an empty state may be infinitely wide, and then gets no density
+            coefficients = self.family.coefficients(parameters.emission, priors).astype(np.float32)
+        copies, case = -(-paths // len(parameters.k)), Case(data, index, parameters, log_offset)
+        return Given(data.names[0], features, data.lengths, parameters.k, coefficients, parameters.rows(), copies, case)

@@ -1,0 +1,140 @@
+"""What the paths say of each time point."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuhmm import fields
+from gpuhmm.answers.source import PATHS, Case, Names, Source
+from gpuhmm.backends.cpu.compiler import compiled
+from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.engine.replay import Drawn
+from gpuhmm.errors import InputError
+
+MOST_COMPARED = 10_000  # time points in a co-segmentation matrix
+
+
+class Timeline(NamedTuple):
+    probabilities: np.ndarray  # [step, label], with the unvisited states' last; NaN if no draw has the chosen K+
+    changes: np.ndarray  # [step]
+    levels: np.ndarray  # [step, column]
+
+
+def own_states(source: Source, series: Names, k_plus: int | None, backend: str) -> pd.DataFrame:
+    indices = source.indices(series)
+    every = [source.dataset.between(index, index + 1) for index in indices]
+    return _table(source, every, source.own_paths(indices, backend), k_plus)
+
+
+def new_states(source: Source, pairs: list[tuple[Dataset, int]], k_plus: int | None, backend: str) -> pd.DataFrame:
+    return _table(source, [data for data, _ in pairs], source.new_paths(pairs, backend, PATHS), k_plus)
+
+
+def state_probabilities(source: Source, series: str | None, k_plus: int | None, backend: str) -> Any:
+    import xarray
+
+    case, drawn = next(source.own_paths([source.one(series)], backend))
+    probabilities = _timeline(source, case, drawn, k_plus).probabilities[:, :-1]
+    source.check_found(int(np.isfinite(probabilities).all()), 1, k_plus)
+    coordinates = _coordinates(case.data, "step", slice(None)) | {"state": range(probabilities.shape[1])}
+    return xarray.DataArray(probabilities, coordinates, ("step", "state"), "prob")
+
+
+def cosegmentation(source: Source, series: str | None, every: int, backend: str) -> Any:
+    import xarray
+
+    case, drawn = next(source.own_paths([source.one(series)], backend))
+    steps = slice(None, None, fields.whole("every", every, 1, 10**9))
+    if (size := len(case.data.times[steps])) > MOST_COMPARED:
+        raise InputError(f"that compares {size:,} time points, and the limit is {MOST_COMPARED:,}; raise `every`")
+    together, count = np.zeros((size, size), np.float32), 0
+    for paths in (part.paths[:, steps] for part in drawn):
+        for members in ((paths == state).astype(np.float32) for state in range(paths.max() + 1)):
+            together += (own := members[members.any(axis=1)]).T @ own
+        count += len(paths)
+    coordinates = _coordinates(case.data, "step", steps) | _coordinates(case.data, "other_step", steps, "other_")
+    return xarray.DataArray(together / count, coordinates, ("step", "other_step"), "prob")
+
+
+def _coordinates(data: Dataset, dimension: str, steps: slice, prefix: str = "") -> dict[str, Any]:
+    sequences = np.repeat(data.sequence_names, data.lengths)
+    return {f"{prefix}sequence": (dimension, sequences[steps]), f"{prefix}time": (dimension, data.times[steps])}
+
+
+def _table(
+    source: Source, every: list[Dataset], paths: Iterator[tuple[Case, Iterator[Drawn]]], k_plus: int | None
+) -> pd.DataFrame:
+    """A series with no draws keeps its rows, and has blanks."""
+    lengths = np.array([len(data.times) for data in every])
+    starts = dict(zip((data.names[0] for data in every), starts_of(lengths), strict=True))
+    columns = [] if source.family.symbolic else source.dataset.columns
+    figures = np.full((3 + len(columns), lengths.sum()), np.nan)
+    for case, drawn in paths:
+        (probabilities, changes, levels), own = (
+            _timeline(source, case, drawn, k_plus),
+            figures[:, starts[case.data.names[0]] :],
+        )
+        states, best = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        states = np.where(np.isnan(best), np.nan, np.where(states == probabilities.shape[1] - 1, -1, states))
+        own[:, : len(best)] = states, best, changes, *levels.T
+    if k_plus:
+        source.check_found(int(np.isfinite(figures[0, starts_of(lengths)]).sum()), len(every), k_plus)
+    sequences = pd.Categorical([name for data in every for name in data.sequence_names])
+    table = {
+        "series": pd.Categorical.from_codes(np.repeat(np.arange(len(every)), lengths), list(starts)),
+        "sequence": sequences.repeat(np.concatenate([data.lengths for data in every])),
+        "time": np.concatenate([data.times for data in every]),
+        "state": pd.array(figures[0], dtype="Int16"),
+        "prob": figures[1].round(4),
+        "change_prob": figures[2].round(4),
+    }
+    table |= dict(zip(headings("level", columns), figures[3:], strict=True))
+    values: Any = np.concatenate([data.values for data in every]).T
+    if every[0].symbols is not None:
+        values = [pd.Categorical.from_codes(np.nan_to_num(values[0], nan=-1).astype(int), every[0].symbols)]
+    frame = pd.DataFrame(table | dict(zip(headings("value", source.dataset.columns), values, strict=True)))
+    frame.attrs["column"] = source.dataset.columns[0]  # for a plot's label
+    return frame
+
+
+def headings(name: str, columns: list[str]) -> list[str]:
+    return [name] if len(columns) == 1 else [f"{name}[{column}]" for column in columns]
+
+
+def _timeline(source: Source, case: Case, drawn: Iterator[Drawn], k_plus: int | None) -> Timeline:
+    data, parameters, matched = case.data, case.parameters, source.matched(case.place, k_plus)
+    labels = matched.labels(parameters) if matched else np.full(len(parameters.start), -2)
+    terms, steps, total = source.family.level_terms(parameters.emission), len(data.times), 0
+    flat = np.ascontiguousarray(terms.reshape(len(terms), terms[0].size))
+    counts, changes = np.zeros((steps, (matched.k_plus if matched else 0) + 1), np.int32), np.zeros(steps, np.int32)
+    sums = np.zeros((steps, flat.shape[1]))
+    for draws, paths, _ in drawn:
+        _add_paths(np.ascontiguousarray(paths), starts_of(parameters.k)[draws], labels, flat, counts, changes, sums)
+        total += len(paths)
+    changes[starts_of(data.lengths)] = 0
+    levels = np.einsum("sct,st->sc", sums.reshape(steps, *terms.shape[1:]), source.family.regressors(data)) / total
+    return Timeline(counts / (counts[0].sum() or np.nan), changes / total, levels)
+
+
+@compiled
+def _add_paths(
+    paths: np.ndarray,
+    firsts: np.ndarray,
+    labels: np.ndarray,
+    terms: np.ndarray,
+    counts: np.ndarray,
+    changes: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for index in range(len(paths)):
+        path, previous, chosen = paths[index], -1, labels[firsts[index]] > -2
+        for step in range(len(path)):
+            state = np.uint64(firsts[index] + path[step])
+            changes[step] += path[step] != previous
+            previous = path[step]
+            if chosen:
+                counts[step, labels[state]] += 1
+            for term in range(terms.shape[1]):
+                sums[step, term] += terms[state, term]

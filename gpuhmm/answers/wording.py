@@ -1,0 +1,64 @@
+"""Tables as text, for the terminal and the report alike."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+SHOWN_VALUES = 4
+SHOWN_PARAMETERS = 12
+LEAST_CLEAN = 0.9  # of the draws; with fewer, the states' labels mean little
+STATUSES = ("failed", "not converged", "converged")
+Rows = list[list[str]]  # with the header first
+
+
+def figure(value: Any, decimals: int = 0) -> str:
+    return "-" if pd.isna(value) else f"{value:,.{decimals}f}"
+
+
+def likeliest(shares: pd.Series) -> str:
+    return "  ".join(f"{k}: {p:.2f}" for k, p in shares.nlargest(SHOWN_VALUES).sort_index().items() if p >= 0.005)
+
+
+def estimate(median: float, lower: float, upper: float) -> str:
+    """To the digits that the interval bears out."""
+    values, width = (median, lower, upper), upper - lower
+    if not 0 < width < math.inf:
+        return f"{median:.3g}"
+    place = math.floor(math.log10(min(width, 3 * abs(median) if lower > 0 else width))) - 1
+    form = (
+        f",.{max(-place, 0)}f"
+        if -7 < place < 7
+        else f".{max(math.floor(math.log10(max(map(abs, values)))) - place, 1)}e"
+    )
+    return "{} ({} to {})".format(*(format(value, form) for value in values))
+
+
+def by_doubt(summary: pd.DataFrame) -> pd.DataFrame:
+    """The failed series first, then the unconverged from the worst, then those whose states are hard to tell apart."""
+    keys = summary.assign(
+        kind=summary["status"].map(STATUSES.index)
+        + ((summary["status"] == "converged") & ~(summary["clean_share"] < LEAST_CLEAN)),
+        gap=-summary["chain_gap"].where(summary["status"] == "not converged", 0),
+    )
+    return keys.sort_values(["kind", "gap"], kind="stable").assign(doubtful=lambda table: table["kind"] < len(STATUSES))
+
+
+def regime_rows(regimes: pd.DataFrame) -> tuple[Rows, str]:
+    """One series' regimes, and a note of what was left out."""
+    names = list(regimes.columns[regimes.columns.get_loc("occupancy") :: 3])
+    shown = names[:SHOWN_PARAMETERS]
+    rows = [
+        [str(row["state"]), *(estimate(*row[[name, f"{name}_lower", f"{name}_upper"]]) for name in shown)]
+        for _, row in regimes.iterrows()
+    ]
+    more = len(names) - len(shown)
+    return [
+        ["state", *shown],
+        *rows,
+    ], f"{more:,} more parameters are in the table that --regimes writes." if more else ""
+
+
+def counted(counts: Iterable[tuple[Any, int]]) -> str:
+    return "  ".join(f"{value}: {count:,}" for value, count in counts)

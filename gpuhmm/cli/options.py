@@ -1,0 +1,45 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from gpuhmm.cli.files import INPUT
+
+RUN = click.argument("run", type=INPUT)
+NAMES = click.option(
+    "--series",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    callback=lambda _, __, names: names or None,
+    help="Only this series; repeat it for several.",
+)
+K_PLUS = click.option("--k-plus", type=int, help="Condition on this many visited states.  [default: the likeliest]")
+BACKEND = click.option("--backend", metavar="auto|cpu|cuda", default="auto", help="Where to draw the paths.")
+
+
+def reading(command: Callable[..., Any]) -> Callable[..., Any]:
+    options = [
+        click.option(
+            "--series", metavar="COL", help="The column that names the series, or an array's axis.  [default: series]"
+        ),
+        click.option(
+            "--sequence", metavar="COL", help="The column that names a series' sequences.  [default: sequence]"
+        ),
+        click.option("--time", metavar="COL", help="The time column.  [default: t, time, or the rows' order]"),
+        click.option(
+            "--value", metavar="COL", multiple=True, help="A value column, or a pattern such as 'x*'; repeatable."
+        ),
+        click.option(
+            "--exclude", metavar="COL", multiple=True, help="A column or pattern to leave out; the rest are values."
+        ),
+        click.option("--wide", is_flag=True, help="Each value column is a series."),
+        click.option("--date-format", metavar="FORMAT", help="day-first, month-first, or a format such as %d.%m.%Y."),
+        click.option("--decimal", metavar="MARK", help="The decimal mark, where the file leaves it in doubt."),
+        click.option("--encoding", metavar="NAME", help="[default: UTF-8]"),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
