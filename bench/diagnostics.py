@@ -7,7 +7,7 @@ import argparse
 import time
 
 import gpuhmm
-from bench.throughput import persistent_series
+from bench.timing import persistent_series
 from gpuhmm.results.convergence import assess
 
 

@@ -13,6 +13,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from datetime import date
 from importlib.util import find_spec
@@ -21,14 +22,23 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 # Seconds, under eight minutes in all. A part may also use what the earlier ones, run or not, left over.
-LIMITS = {"device": 20, "tests": 170, "exact": 70, "sanitizer": 70, "throughput": 140}
+LIMITS = {"device": 20, "tests": 150, "exact": 50, "sanitizer": 60, "throughput": 100, "fit": 50, "variants": 45}
 
 
 def check_device(emulated: bool) -> dict[str, Any]:
     from gpuhmm.backends.cuda.device import find_device
 
     cupy, name = find_device()
-    return {"passed": True, "name": name, "cupy": cupy.__version__, "driver": cupy.cuda.runtime.driverGetVersion()}
+    missing = [
+        package for package in ("psutil", "pyarrow", "matplotlib", "jinja2") if not find_spec(package)
+    ]  # often so
+    return {
+        "passed": not missing,
+        "missing": missing,
+        "name": name,
+        "cupy": cupy.__version__,
+        "driver": cupy.cuda.runtime.driverGetVersion(),
+    }
 
 
 def check_tests(emulated: bool) -> dict[str, Any]:
@@ -64,8 +74,36 @@ def check_throughput(emulated: bool) -> dict[str, Any]:
     from bench import throughput
 
     size = {"lanes": 2, "length": 8, "sweeps": 1} if emulated else {"lanes": 16_384, "length": 1000, "sweeps": 500}
-    rows = list(throughput.rows("cuda", **size, rounds=1, with_jax=not emulated and bool(find_spec("jax"))))
+    others = ["jax"] if find_spec("jax") and not emulated else []
+    if not emulated:
+        throughput.warm_up("cuda")
+    rows = [
+        *throughput.peer_rows("cuda", **size, rounds=1, others=others),
+        *throughput.sampler_rows("cuda", **size, rounds=1),
+    ]
     return {"passed": True, **size, "rows": len(rows) if emulated else rows}  # emulated times mean nothing
+
+
+def check_fit(emulated: bool) -> dict[str, Any]:
+    """The default fit, from a CSV file to saved results."""
+    import gpuhmm
+    from gpuhmm.simulation import simulate
+
+    size, length = ((2, 8), {"warmup": 0, "draws": 2}) if emulated else ((2000, 1000), {})
+    with tempfile.TemporaryDirectory() as folder:
+        simulate(*size, states=4).drop(columns="state").to_csv(f"{folder}/data.csv", index=False)
+        began = time.perf_counter()
+        fit = gpuhmm.fit(f"{folder}/data.csv", backend="cuda", progress=False, **length)
+        fit.save(f"{folder}/run.nc")
+        seconds = None if emulated else time.perf_counter() - began
+    return {"passed": not fit.failures, "size": size, "fit_seconds": seconds, **fit.status.value_counts().to_dict()}
+
+
+def check_variants(emulated: bool) -> dict[str, Any]:
+    from bench.variants import time_variants
+
+    found = time_variants(1, 8, 1, 1, sizes=(8,)) if emulated else time_variants(2048, 1000, 8, 30)
+    return {"passed": True, "ns": list(found) if emulated else found}
 
 
 def _outcome(command: list[str], settings: dict[str, str]) -> dict[str, Any]:

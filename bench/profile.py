@@ -12,10 +12,11 @@ from typing import Any
 
 import numba
 
-from bench.throughput import persistent_series
+from bench.timing import persistent_series
 from gpuhmm import backends
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
+from gpuhmm.data.options import Reading
 from gpuhmm.engine.batch import Batch, encode
 from gpuhmm.engine.start import start
 from gpuhmm.models import MODELS, Model
@@ -23,9 +24,9 @@ from gpuhmm.models import MODELS, Model
 
 def profile(data: Any, model: Model, backend: str, chains: int, sweeps: int) -> dict[str, float]:
     """Nanoseconds a lane-step."""
-    dataset = from_arrays(data, symbolic=False)
+    dataset = from_arrays(data, Reading(symbolic=False))
     workspace = backends.choose(backend).open(model.emission.specialise(dataset), model.sliced)
-    scheduler = start(workspace, Batch(encode(dataset, model)[0], chains, seed=0), model)
+    scheduler = start(workspace, Batch.whole(encode(dataset, model)[0], chains, seed=0), model)
     seconds: Counter[str] = Counter()
     run = workspace.run
 

@@ -1,0 +1,36 @@
+"""Time the choices in the kernels that only a GPU can settle.
+
+To adopt one, edit `TEAMS` or `REGISTER_ROWS` in gpuhmm/backends/cuda/workspace.py.
+"""
+
+from typing import Any
+from unittest.mock import patch
+
+import gpuhmm
+from bench.profile import profile
+from bench.timing import persistent_series
+from gpuhmm.backends.cuda import workspace
+from gpuhmm.backends.ops import Op
+
+# These work with a team of any size up to a warp.
+FLEXIBLE = (Op.DRAW_EMISSIONS, Op.DRAW_ROWS, Op.COMPACT, Op.UPDATE_CONCENTRATIONS, Op.DRAW_K, Op.MAKE_STATES)
+FLEXIBLE += (Op.COUNT_STATES, Op.UPDATE_HIERARCHY)
+SIZES = (4, 8, 16, 32)
+ROWS = (8, 16)
+
+
+def time_variants(series: int, length: int, chains: int, sweeps: int, sizes: tuple[int, ...] = SIZES) -> dict[str, Any]:
+    """Nanoseconds a lane-step, by model, operation and variant."""
+    found: dict[str, Any] = {}
+    data = persistent_series(4, series, length)
+    for model in (gpuhmm.TelescopingHMM(), gpuhmm.InfiniteHMM()):
+        for size in sizes:
+            with patch.dict(workspace.TEAMS, dict.fromkeys(FLEXIBLE, size)):
+                for name, ns in profile(data, model, "cuda", chains, sweeps).items():
+                    found.setdefault(model.kind, {}).setdefault(name, {})[f"teams of {size}"] = ns
+    for states in (16, 32):
+        for rows in ROWS[: len(sizes)]:
+            with patch.object(workspace, "REGISTER_ROWS", rows):
+                ns = profile(data, gpuhmm.FiniteHMM(states=states), "cuda", chains, sweeps)["sample_paths"]
+            found.setdefault(f"finite {states}", {})[f"{rows} rows in registers"] = ns
+    return found
