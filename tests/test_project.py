@@ -1,16 +1,27 @@
 """The docs' examples run, and imports point one way."""
 
 import ast
+import inspect
+import os
 import re
+import shlex
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
+import matplotlib
 import pytest
+
+import gpuhmm
+from gpuhmm import cli, config
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "cli",
     "self_test",
     "api",
+    "answers",
     "config",
     "engine",
     "results",
@@ -19,16 +30,61 @@ LAYERS = [
     "simulation",
     "backends",
     "data",
+    "storage",
 ]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
-def test_the_python_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    names = {}
-    exec(example, names)
-    assert (names["fit"].status != "failed").all()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"```(sh|python|toml)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def test_the_examples_run(page, run):
+    """Pages but the tutorial take its first two files as given."""
+    matplotlib.use("agg")
+    if page.name != "tutorial.md":
+        run("simulate -o data.csv --series 2 --length 100")
+        run("fit data.csv -o run.nc")
+    for language, text in blocks(page):
+        if language == "python":
+            exec(text, names := {})
+            assert (names["fit"].status == "converged").all()
+        elif language == "toml":
+            config.build(tomllib.loads(text))
+        for program, *arguments in (shlex.split(line, comments=True) for line in text.splitlines() if language == "sh"):
+            assert program == "gpuhmm"
+            run(arguments)
+
+
+def test_the_links_lead_somewhere():
+    for page in PAGES:
+        for target, _, anchor in (
+            link.partition("#") for link in re.findall(r"\]\((.+?)\)", page.read_text(encoding="utf-8"))
+        ):
+            path = page.parent / (target or page.name)
+            assert path.exists(), (page, target)
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
+
+
+def test_the_reference_names_every_command_option_and_method():
+    text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    names = [*(f"gpuhmm {name}" for name in cli.commands.commands), *list(inspect.signature(gpuhmm.fit).parameters)[2:]]
+    assert [name for name in (*names, *dir(gpuhmm.Fit)) if f"`{name}" not in text and name[0] != "_"] == []
+
+
+def test_the_slurm_script_makes_a_shard(run):
+    run("simulate -o data.csv --series 2 --length 50")
+    settings = {
+        "SLURM_ARRAY_TASK_ID": "2",
+        "SLURM_ARRAY_TASK_COUNT": "2",
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+    subprocess.run(["bash", ROOT / "deploy/shards.sbatch", "data.csv"], env=os.environ | settings, check=True)
+    assert gpuhmm.load("shard-2.nc").series == ["s2"]
 
 
 def test_imports_point_down_the_layers():
