@@ -20,21 +20,32 @@ from tests.processes import assert_same_results, command, running
 
 
 def kills(model: str, count: int) -> None:
-    """A job that ends is compared, and begun again. Moments count from the first line printed, after the imports."""
+    """A job that ends is compared, and begun again. Moments count from the first line printed, after the imports.
+
+    A series may not fit in 1 MB. If such a process is the one to end the job, the unbroken run is one with 1 MB.
+    """
     line, random = f"fit data.csv --model {model} --max-sweeps 6000", np.random.default_rng(0)
-    subprocess.run(command(f"{line} -o {model}.nc"), check=True, capture_output=True)
+    codes = {
+        memory: subprocess.run(
+            command(f"{line} -o {model}-{memory}.nc --memory {memory}"), capture_output=True
+        ).returncode
+        for memory in ("1MB", "1GB")
+    }
+    assert codes["1GB"] == 0
     killed = finished = 0
     while killed < count or Path("run.nc.checkpoint").exists():
-        flags = f"-o run.nc --checkpoint-every {random.choice([0.001, 0.05])} --memory {random.choice([1, 1000])}MB"
-        flags = flags if killed < count else "-o run.nc"  # a whole job would take long at a checkpoint a sweep
+        # The last job is left to end, which would take long at a checkpoint a sweep.
+        every, memory = (random.choice([0.001, 0.05]), random.choice(list(codes))) if killed < count else (300, "1GB")
+        flags = f"-o run.nc --checkpoint-every {every} --memory {memory}"
         with running(command(f"{line} {flags}"), stderr=subprocess.PIPE) as process:
             process.stderr.readline()
             try:
-                assert process.wait(random.uniform(0, 1.2) if killed < count else None) == 0, process.stderr.read()
+                code = process.wait(random.uniform(0, 1.2) if killed < count else None)
             except subprocess.TimeoutExpired:
                 killed += 1
                 continue
-        assert_same_results("run.nc", f"{model}.nc")
+            assert code in (0, codes[memory]), process.stderr.read()
+        assert_same_results("run.nc", f"{model}-{memory if code else '1GB'}.nc")
         Path("run.nc").unlink()
         finished += 1
     print(f"{model}: {killed} kills over {finished} jobs, each with the unbroken run's draws", flush=True)

@@ -97,7 +97,7 @@ def merge(shards: Sequence[Location], output: Location, *, force: bool = False) 
     path, (ordered, attributes) = check_writable(output, *shards), order_shards(shards)
     with claimed(path) as folder:
         if not is_finished(path, attributes, force):
-            write_trees(in_series_order(ordered, attributes), path, folder)
+            write_trees(in_series_order(map(read_tree, ordered), attributes), path, folder)
     return Fit(open_tree(path))
 
 

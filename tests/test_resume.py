@@ -8,10 +8,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpuhmm
-from gpuhmm.engine import job
+from gpuhmm.engine import checkpoint, job, leg
+from gpuhmm.engine.start import SETTLING_DRAWS
 from tests.processes import FIT, assert_same_results, checkpoints, command, running, wait_until
 
 
@@ -119,3 +121,35 @@ def test_more_memory_and_force_finish_a_series_that_was_too_large(run):
     }
     assert list(gpuhmm.fit(memory="1MB", **options).failures) == ["1"]
     assert not gpuhmm.fit(force=True, **options).failures
+
+
+@pytest.mark.parametrize("memory", ["1GB", "1MB"])
+def test_series_that_were_too_large_are_tried_again_on_resuming(run, interrupt_at, monkeypatch, memory):
+    lengths, random = [(9, 14), (200_000,), (11, 3), (12, 7), (200_000,), (8,)], np.random.default_rng(0)
+    sequences = {
+        (series, sequence): pd.DataFrame({"y": random.normal(size=length)})
+        for series, own in enumerate(lengths)
+        for sequence, length in enumerate(own)
+    }
+    pd.concat(sequences, names=["series", "sequence", "t"]).to_parquet("data.parquet")
+    line, code = "fit data.parquet --backend cpu --warmup 2 --draws 4 --chains 2 --memory", int(memory == "1MB")
+    run(f"{line} {memory} -o whole.nc", code=code)
+    monkeypatch.setattr(job, "PIECE_BYTES", 3_000_000)
+    interrupt_at(3 * (SETTLING_DRAWS + 6) + 1)  # in the batch after the second long series
+    run(f"{line} 1MB -o run.nc", code=130)
+    folder = Path("run.nc.checkpoint")
+    assert gpuhmm.load(*folder.glob("*.nc")).failures == {"1": leg.TOO_LARGE}
+    assert list(checkpoint.read_header(*folder.glob("*.npz"))["failures"].values()) == [leg.TOO_LARGE]
+    run(f"{line} {memory} -o run.nc", code=code)
+    assert_same_results("run.nc", "whole.nc")
+
+
+def test_so_are_those_in_a_piece_of_some_chains(run, interrupt_at, monkeypatch):
+    options = {"data": [np.arange(200_000.0), np.arange(9.0)], "warmup": 2, "draws": 4, "backend": "cpu"}
+    whole = gpuhmm.fit(**options)
+    monkeypatch.setattr(job.Piece, "split_to_fit", lambda piece: piece.split(2))
+    interrupt_at(SETTLING_DRAWS + 6 + 1)
+    with pytest.raises(KeyboardInterrupt):
+        gpuhmm.fit(memory="1MB", output="run.nc", **options)
+    assert list(gpuhmm.load(*Path("run.nc.checkpoint").glob("*-chains-0-2.nc")).failures) == ["0"]
+    assert_same_results(gpuhmm.fit(output="run.nc", **options), whole)

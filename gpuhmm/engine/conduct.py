@@ -91,6 +91,6 @@ def _sample(ledger: Ledger, where: Venue, progress: bool) -> signals.Stop:
         signals.deferred(ledger.durable) as stop,
         progress_bar(progress, len(job.series), len(job.chains), job.settings.fixed) as report,
     ):
-        report(chains=sum(len(series) * len(chains) for series, chains in ledger.parts))
+        report(chains=sum(extent.size for extent in ledger.parts))
         where.sample(ledger, report, stop)
     return stop

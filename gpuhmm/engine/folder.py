@@ -12,12 +12,15 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gpuhmm.engine import checkpoint
 from gpuhmm.engine.job import Extent, Piece
-from gpuhmm.engine.ledger import Ledger
+from gpuhmm.engine.ledger import Ledger, gaps
 from gpuhmm.engine.leg import TOO_LARGE
 from gpuhmm.engine.run import Run
 from gpuhmm.errors import InputError
+from gpuhmm.results.excerpt import Excerpt
 from gpuhmm.results.file import Tree, open_tree, write_trees
 from gpuhmm.results.merge import differences
 from gpuhmm.storage import is_remote
@@ -30,15 +33,19 @@ def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
     if not output.exists() or not output.stat().st_size:  # an empty file is a placeholder
         return False
     try:
-        found, groups = open_tree(output)
-        problem = differences(found, attributes) if "job" in found else "it was interrupted"
-        if force and TOO_LARGE in groups["constant_data"]["failure"].values:  # more memory may finish it
+        tree = open_tree(output)
+        problem = differences(tree.attributes, attributes) if "job" in tree.attributes else "it was interrupted"
+        if force and _too_large(tree):  # more memory may finish it
             return False
     except InputError:
         problem = "this version can't read it"
     if problem and not force:
         raise InputError(f"{output} holds another result ({problem}); --force replaces it")
     return not problem
+
+
+def _too_large(tree: Tree) -> list[int]:
+    return np.flatnonzero(tree.groups["constant_data"]["failure"].values == TOO_LARGE).tolist()
 
 
 @contextmanager
@@ -79,6 +86,7 @@ class Folder(Ledger):
             json.dumps([json.loads(job.attributes["job"]), job.attributes.get("shard")], sort_keys=True).encode()
         ).hexdigest()[:12]
         self._saved: list[tuple[int, Extent, Path]] = []  # checkpoints, the newest last
+        self._cramped: Extent | None = None  # of the restored run, if an earlier process left a series short of memory
 
     @property
     def begun(self) -> bool:
@@ -93,14 +101,19 @@ class Folder(Ledger):
                 self._discard(path, force)
             elif name["count"]:
                 self._saved.append((int(name["count"]), extent, path))
-            elif self.is_free(extent):
-                self.parts[extent] = path
+            else:
+                self._take_up(extent, path)
         self._saved.sort(key=lambda saved: saved[0])
 
     def add(self, piece: Piece, tree: Tree) -> None:
-        if self.remaining(piece.extent):
-            write_trees([tree], path := self._folder / f"{self._name(piece)}.nc")
-            self.parts[piece.extent] = path
+        path = self._folder / f"{self._name(piece)}.nc"
+        if piece.extent == self._cramped:
+            write_trees([tree], path)
+            self._cramped = None
+            self._take_up(piece.extent, path)
+        elif self.remaining(piece.extent):
+            write_trees([tree], path)
+            self.parts[piece.extent] = Excerpt(path, 0, len(piece.series))
         else:  # the last goes straight into the output
             super().add(piece, tree)
 
@@ -114,7 +127,9 @@ class Folder(Ledger):
     def unfinished(self) -> Run | None:
         for _, extent, path in self._saved[-1:]:
             if self.is_free(extent):
-                return checkpoint.restore(self.job.part(*extent), path)
+                run = checkpoint.restore(self.job.part(*extent), path)
+                self._cramped = extent if TOO_LARGE in run.draws.failures.values() else None
+                return run
         return None
 
     def finish(self, output: Path) -> None:
@@ -125,6 +140,16 @@ class Folder(Ledger):
         for name, path in self._files():
             if name["job"] == self._key:
                 path.unlink(missing_ok=True)
+
+    def _take_up(self, extent: Extent, path: Path) -> None:
+        """A finished piece, less the series that another process had no memory for: this one may have."""
+        series, chains = extent
+        cramped = [series[place : place + 1] for place in _too_large(open_tree(path))]
+        if cramped and chains != self.job.chains:  # it can't be cut, as other pieces have the same series
+            return
+        for own in gaps(series, cramped):
+            if self.is_free(Extent(own, chains)):
+                self.parts[Extent(own, chains)] = Excerpt(path, own.start - series.start, own.stop - series.start)
 
     def _name(self, piece: Piece) -> str:
         series, chains = piece.extent

@@ -29,6 +29,10 @@ class Extent(NamedTuple):
     series: range
     chains: range
 
+    @property
+    def size(self) -> int:
+        return len(self.series) * len(self.chains)
+
 
 @dataclass(frozen=True)
 class Piece:

@@ -33,7 +33,9 @@ def sample(backend: Backend, ledger: Ledger, report: Report, stop: Stop) -> None
         if run.finished:
             report(chains=len(run.unfit) * len(run.piece.chains))
             ledger.add(run.piece, assemble(run))
-            run = None
+            run, again = None, ledger.remaining(*(piece.extent for piece in pieces))  # series that it gave back
+            report(planned=sum(piece.first_work for piece in again), chains=-sum(piece.extent.size for piece in again))
+            pieces += again
         else:
             ledger.save(run)
             if stop:

@@ -11,7 +11,7 @@ from gpuhmm.backends.cpu.ragged import parts_of
 from gpuhmm.emissions.family import Variable
 from gpuhmm.errors import InputError
 from gpuhmm.results.convergence import ASSESSMENT, assess
-from gpuhmm.results.file import Group, Tree, blank, growing_axis, open_tree, read_tree
+from gpuhmm.results.file import Group, Tree, blank, growing_axis, open_tree
 from gpuhmm.storage import Location
 
 
@@ -47,11 +47,10 @@ def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, A
     return [found[index] for index in sorted(found)], whole
 
 
-def in_series_order(parts: Iterable[Location | Tree], attributes: dict[str, Any]) -> Iterator[Tree]:
+def in_series_order(parts: Iterable[Tree], attributes: dict[str, Any]) -> Iterator[Tree]:
     """Trees with all their chains and these attributes, from parts in order of series and then of chains."""
     makers = dict.fromkeys(("backend", "gpuhmm_version"), "")
-    trees = (part if isinstance(part, Tree) else read_tree(part) for part in parts)
-    for _, same in groupby(trees, key=lambda tree: tree.groups["constant_data"]["series"].values[0]):
+    for _, same in groupby(parts, key=lambda tree: tree.groups["constant_data"]["series"].values[0]):
         own = list(same)
         makers = {name: union(so_far, *(tree.attributes[name] for tree in own)) for name, so_far in makers.items()}
         yield Tree(attributes | makers, _join_chains(own))
