@@ -11,6 +11,7 @@ import xarray
 
 import gpuhmm
 from gpuhmm import InputError
+from gpuhmm.data import threads
 from gpuhmm.data.options import Reading
 from gpuhmm.data.reading import read
 from gpuhmm.emissions import scaling
@@ -224,3 +225,35 @@ def test_the_resolution_is_found_only_where_there_is_one():
     columns.append(np.append(columns[1][1:], 7))
     assert scaling.measure(np.array([[25.0, 30, 30, 35, 45]]).T, ordered=True).resolution == 5
     np.testing.assert_allclose(scaling.measure(np.column_stack(columns), ordered=True).resolution, [0, 5, 0, 0, 5])
+
+
+CALENDARS = [
+    pd.date_range("1969-11-03 06:30", periods=60, freq=every).to_numpy("datetime64[us]")
+    for every in ("D", "B", "W", "MS", "ME", "QE", "90min")
+]
+
+
+@pytest.mark.parametrize("grids", [CALENDARS, [np.arange(60), 5 * np.arange(-9, 51)], [np.arange(60) / 4]])
+@pytest.mark.parametrize("order", ["by series", "by time", "shuffled"])
+def test_each_series_finds_its_own_grid_in_any_order_of_rows(grids, order, monkeypatch):
+    monkeypatch.setattr(threads, "PART_ROWS", 50)
+    random, count = np.random.default_rng(0), 2 * len(grids)
+    times, values = np.concatenate([np.tile(grid, 2) for grid in grids]), random.normal(size=(60 * count, 2))
+    owners, steps = np.divmod(np.arange(60 * count), 60)
+    values[(random.random(len(times)) < 0.2) & (steps > 0) & (steps < 59)] = NAN
+    table = pd.DataFrame(
+        {"series": owners // 2, "sequence": owners % 2, "t": times, "a": values[:, 0], "b": values[:, 1]}
+    )
+    table = table.dropna().sample(frac=1, random_state=0)
+    table = {"by series": table.sort_index(), "by time": table.sort_values("t"), "shuffled": table}[order]
+    for dataset in (read(table, Reading(value="*")), read_text(table.to_csv(index=False), value="*")):
+        assert dataset.lengths.tolist() == [60] * count
+        np.testing.assert_array_equal(dataset.times, times)
+        np.testing.assert_allclose(dataset.values, values, rtol=1e-12)
+        np.testing.assert_array_equal(np.argsort(dataset.rows)[-len(table) :], table.index)
+
+
+@pytest.mark.parametrize("last", [' "b, c",0,2', '"b, c", "0", "2"', '"b, c",0,2\n  '])
+def test_spaces_after_separators_may_start_anywhere(last):
+    text = "series,t,y\n" + "".join(f"a,{step},1\n" for step in range(300)) + last
+    assert_holds(read_text(text), {"a": [1] * 300, "b, c": [2]})

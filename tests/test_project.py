@@ -31,6 +31,7 @@ LAYERS = [
     "backends",
     "data",
     "storage",
+    "compiling",
 ]
 
 

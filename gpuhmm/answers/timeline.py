@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers.source import PATHS, Case, Names, Source
-from gpuhmm.backends.cpu.compiler import compiled
+from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.engine.replay import Drawn
 from gpuhmm.errors import InputError

@@ -13,8 +13,8 @@ def doctor() -> int:
     """Show versions and the GPU, and test the GPU against the CPU."""
     import numba
 
-    from gpuhmm.backends.cpu.compiler import cache_folder
     from gpuhmm.backends.cuda.device import NoDeviceError, find_device
+    from gpuhmm.compiling import cache_folder
     from gpuhmm.self_test import LEAST_AGREEMENT, backend_agreement
 
     click.echo(f"gpuhmm {__version__} on Python {platform.python_version()}, {platform.system()} {platform.machine()}")

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm.data.options import plain
+from gpuhmm.data.threads import Distinct
 from gpuhmm.errors import InputError
 
 NO_SYMBOL = {"", "na", "n/a", "nan", "null", "#n/a", "<na>"}  # in a file; other marks may well be symbols
 MISSING = NO_SYMBOL | {"none", "nil", "missing", "nat", "#na", "n.a.", "\\n", "-", "--", "–", "—", ".", "..", "?"}
 MAX_SYMBOLS = 4096
 SEEMS_A_NUMBER = re.compile(r"\W*\d|.*\s\d+[.,]\d")
+DIGITS = re.compile(r"\d+")
 NUMBERS = {
     decimal: re.compile(
         rf"[-+]?(((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf(inity)?)"
@@ -23,8 +25,14 @@ NUMBERS = {
 }
 
 
+def not_numeric(table: pd.DataFrame) -> list[Any]:
+    return [name for name, kind in table.dtypes.items() if kind.kind not in "iuf"]
+
+
 def are_symbols(table: pd.DataFrame) -> bool:
     """Whether the values are text. Most must look nothing like numbers, so that a stray word or a unit is refused."""
+    if not not_numeric(table):
+        return False
     columns = [cells for _, cells in table.items() if cells.dtype.kind not in "iufcMm"]
     words = [word for cells in columns for word in map(plain, cells.dropna().unique()[:10_000]) if word not in MISSING]
     numbers = sum(bool(SEEMS_A_NUMBER.match(word) or NUMBERS["."].fullmatch(word)) for word in words)
@@ -117,22 +125,12 @@ def symbols(table: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
 
 def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Names as typed, less surrounding spaces, and in natural order, so that the order of the rows doesn't matter."""
-    starts = _run_starts(cells)
-    codes, distinct = pd.factorize(cells if starts is None else cells.iloc[starts])
-    if codes.min() < 0:
+    if cells.hasnans:
         raise InputError(f"row {rows[cells.isna().argmax()]}: column {cells.name!r} is empty")
-    typed = list(map(name_text, distinct.tolist()))
-    places = {name: place for place, name in enumerate(sorted(set(typed), key=natural))}
-    codes = np.array([places[name] for name in typed], np.min_scalar_type(len(places)))[codes]
-    return codes if starts is None else np.repeat(codes, np.diff(starts, append=len(cells))), list(places)
-
-
-def _run_starts(cells: pd.Series) -> np.ndarray | None:
-    """A file's names mostly come in long runs, and comparing text is several times faster than hashing it."""
-    if not isinstance(cells.dtype, pd.ArrowDtype) or cells.iloc[:100].nunique() > 25:  # short runs would save nothing
-        return None
-    changed = (cells.array[1:] != cells.array[:-1]).fillna(True).to_numpy(bool)
-    return np.append(0, np.flatnonzero(changed) + 1)
+    distinct = Distinct(cells)
+    typed = list(map(name_text, distinct.values.tolist()))
+    places = {name: place for place, name in enumerate(sorted(dict.fromkeys(typed), key=natural))}
+    return distinct.spread(np.array([places[name] for name in typed], np.int32)), list(places)
 
 
 def name_text(name: object) -> str:
@@ -140,4 +138,4 @@ def name_text(name: object) -> str:
 
 
 def natural(name: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name
+    return DIGITS.sub(lambda digits: digits[0].zfill(24), name), name

@@ -45,7 +45,7 @@ class Dataset:
 
     @cached_property
     def _ends(self) -> list[np.ndarray]:
-        return [np.append(0, np.cumsum(counts)) for counts in (self.sequence_counts, self.series_lengths)]
+        return [ends_of(self.sequence_counts), ends_of(self.series_lengths)]
 
     def spans(self, start: int, stop: int) -> list[slice]:
         """These series' sequences, and their steps."""
@@ -65,10 +65,12 @@ class Dataset:
             rows=self.rows[steps],
         )
 
+    def name_at(self, step: int) -> str:
+        return self.names[np.searchsorted(np.cumsum(self.series_lengths), step, "right")]
+
     def locate(self, step: int) -> str:
         """For a message."""
-        name = self.names[np.searchsorted(np.cumsum(self.series_lengths), step, "right")]
-        return f"series {name!r}, row {self.rows[step]}"
+        return f"series {self.name_at(step)!r}, row {self.rows[step]}"
 
     def in_alphabet(self, alphabet: list[str]) -> "Dataset":
         """With its symbols numbered by their places in `alphabet`."""
@@ -122,6 +124,11 @@ def check_columns(count: int) -> None:
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
     return np.cumsum(lengths, dtype=np.int64) - lengths
+
+
+def ends_of(lengths: np.ndarray) -> np.ndarray:
+    """From 0."""
+    return np.append(0, np.cumsum(lengths, dtype=np.int64))
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

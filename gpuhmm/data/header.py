@@ -20,10 +20,18 @@ class Layout(NamedTuple):
     above: int  # lines before the header, or before the data if there is none
     names: list[str] | None
     sample: list[Row]  # of the data
+    padded: bool = False  # whether the sample has spaces after separators
 
 
 def find_layout(lines: Sequence[str], known: set[str]) -> Layout:
     """`known` are names that a header may hold, in `plain` form."""
+    layout = _layout(lines, known)
+    return layout._replace(
+        padded=any(f"{layout.separator} " in layout.separator + line for line in lines[layout.above :])
+    )
+
+
+def _layout(lines: Sequence[str], known: set[str]) -> Layout:
     splits = {separator: [_cells(line, separator) for line in lines] for separator in SEPARATORS}
     splitting = [separator for separator, rows in splits.items() if _separates(rows, separator)]
     for separator in splitting:

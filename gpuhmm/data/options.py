@@ -55,16 +55,8 @@ class Reading:
     def names(self) -> set[str]:
         """Those that would mark a row as the header."""
         own = (self.series, self.sequence, self.time, *self.value, *self.exclude)
-        return {
-            plain(name)
-            for name in (
-                *(name for name in own if name is not None),
-                "series",
-                "sequence",
-                *CONVENTIONAL["time"],
-                *PERIODS,
-            )
-        }
+        usual = (name for names in (*CONVENTIONAL.values(), PERIODS) for name in names)
+        return {plain(name) for name in (*own, *usual) if name is not None}
 
     def resolve(self, header: Sequence[str], index: str | None = None) -> "Reading":
         """With each role given to columns by their exact names. `index` is the time if no other column is."""

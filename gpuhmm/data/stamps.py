@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm.data import cells as cell_readers
+from gpuhmm.data.threads import Distinct
 from gpuhmm.errors import InputError
 
 TICK = "datetime64[us]"
@@ -15,19 +16,28 @@ DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b"
 OFFSET = r"(?<=\d)\s?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
 
 
+def as_numbers(stamps: np.ndarray) -> np.ndarray:
+    """Dates as microseconds. The result is always read-only and contiguous, so that its loops are compiled once."""
+    own = stamps.view(np.int64) if stamps.dtype.kind in "Mm" else stamps
+    numbers = np.ascontiguousarray(own).view()
+    numbers.flags.writeable = False
+    return numbers
+
+
 def parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal: str | None, hint: str) -> np.ndarray:
     if cells.dtype.kind in "iuf" and not cells.hasnans and not date_format:
         return _numbers(cells.to_numpy(), cells, rows)
-    codes, distinct = pd.factorize(cells)
-    if codes.min() < 0:
-        raise InputError(f"row {rows[codes.argmin()]}: time column {cells.name!r} is empty")
+    if cells.hasnans:
+        raise InputError(f"row {rows[cells.isna().argmax()]}: time column {cells.name!r} is empty")
+    found = Distinct(cells)
+    distinct = found.values
     distinct = pd.Series(
         distinct.astype(distinct.categories.dtype) if isinstance(distinct, pd.CategoricalIndex) else distinct
     )
     if isinstance(distinct.dtype, pd.PeriodDtype):
         distinct = distinct.dt.to_timestamp()
     if distinct.dtype.kind == "m":
-        return distinct.dt.total_seconds().to_numpy()[codes]
+        return found.spread(distinct.dt.total_seconds().to_numpy())
     if distinct.dtype.kind != "M":
         text = distinct.map(cell_readers.name_text).astype(object)
         if date_format in (None, *ORDERS) and any(
@@ -36,7 +46,7 @@ def parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal: 
             return _numbers(cell_readers.numbers(cells.to_frame(), rows, decimal, hint)[:, 0], cells, rows)
         distinct = _dates(text, date_format, str(cells.name))
     if distinct.hasnans:
-        at = int(np.argmax(distinct.isna().to_numpy()[codes]))
+        at = int(np.argmax(found.spread(distinct.isna().to_numpy())))
         advice = (
             f"isn't in the format {date_format}"
             if date_format
@@ -45,7 +55,7 @@ def parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal: 
         raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in time column {cells.name!r} {advice}")
     if distinct.dt.tz is not None:
         distinct = _on_one_clock(distinct.dt.tz_localize(None), distinct.dt.tz_convert(None))
-    return np.asarray(distinct.to_numpy(TICK))[codes]
+    return found.spread(distinct.to_numpy(TICK))
 
 
 def _numbers(stamps: np.ndarray, cells: pd.Series, rows: np.ndarray) -> np.ndarray:
@@ -59,9 +69,9 @@ def _numbers(stamps: np.ndarray, cells: pd.Series, rows: np.ndarray) -> np.ndarr
     first, last = stamps.min(), stamps.max()
     for form, year in (("%Y%m%d", 10_000), ("%Y%m", 100), ("%G%V", 100)):
         if 1600 * year < first and last < 2200 * year and first // 100 != last // 100:
-            codes, distinct = pd.factorize(stamps)
-            if not (dates := _spelled(pd.Series(distinct).astype(str), form)).hasnans:
-                return np.asarray(dates.to_numpy(TICK))[codes]
+            found = Distinct(pd.Series(stamps, copy=False))
+            if not (dates := _spelled(pd.Series(found.values).astype(str), form)).hasnans:
+                return found.spread(dates.to_numpy(TICK))
     return stamps
 
 

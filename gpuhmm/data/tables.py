@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,15 @@ import pandas as pd
 from gpuhmm.data import cells, stamps, times
 from gpuhmm.data.dataset import Dataset, check_columns, ranges, starts_of
 from gpuhmm.data.options import PERIODS, Reading, listed, plain
+from gpuhmm.data.ordering import Columns, in_order
 from gpuhmm.errors import InputError
+
+
+class Owners(NamedTuple):
+    codes: np.ndarray  # of each row's sequence, among all the series'
+    names: list[str]
+    sequence_counts: np.ndarray
+    sequence_names: list[str]
 
 
 def from_frame(
@@ -28,21 +37,20 @@ def from_frame(
     rows = np.arange(len(frame)) if rows is None else rows
     values, symbols = value_cells(frame[list(roles.value)], roles, rows, decimal_hint)
     when = stamps.parse(frame[roles.time], rows, roles.date_format, roles.decimal, decimal_hint) if roles.time else None
-    pairs, names, sequences = _owners(frame, roles, rows)
-    order, firsts = _order(pairs, when)
-    lengths, owners = np.diff(firsts, append=len(pairs)), pairs[order][firsts].astype(np.int64)
+    owners = _owners(frame, roles, rows)
+    columns, lengths = in_order(Columns(values, rows, when), owners.codes, len(owners.sequence_names))
     dataset = Dataset(
-        names=names,
-        sequence_counts=np.bincount(owners // len(sequences)),
-        sequence_names=[sequences[code] for code in owners % len(sequences)],
+        names=owners.names,
+        sequence_counts=owners.sequence_counts,
+        sequence_names=owners.sequence_names,
         lengths=lengths,
         columns=[name.strip() for name in roles.value],
-        values=values[order],
-        times=ranges(0 * lengths, lengths) if when is None else when[order],
-        rows=rows[order],
+        values=columns.values,
+        times=ranges(0 * lengths, lengths) if columns.times is None else columns.times,
+        rows=columns.rows,
         symbols=symbols,
         reading=(replace(roles, value=()) if roles.wide else roles).options(),
-        notes=_unused_time(frame, roles) + _doubts("series", names) + _doubts("symbols", symbols or []),
+        notes=_unused_time(frame, roles) + _doubts("series", owners.names) + _doubts("symbols", symbols or []),
     )
     dataset = dataset if when is None else times.fill_gaps(dataset)
     return by_column(dataset) if roles.wide else dataset
@@ -86,27 +94,16 @@ def by_column(dataset: Dataset) -> Dataset:
     )
 
 
-def _owners(frame: pd.DataFrame, roles: Reading, rows: np.ndarray) -> tuple[np.ndarray, list[str], list[str]]:
-    """A code for each row's series and sequence together, and the names of both."""
+def _owners(frame: pd.DataFrame, roles: Reading, rows: np.ndarray) -> Owners:
     series, names = (
-        cells.labels(frame[roles.series], rows) if roles.series else (np.zeros(len(frame), np.uint8), ["series"])
+        cells.labels(frame[roles.series], rows) if roles.series else (np.zeros(len(frame), np.int32), ["series"])
     )
     if not roles.sequence:
-        return series, names, ["0"]
+        return Owners(series, names, np.ones(len(names), np.int64), ["0"] * len(names))
     sequence, sequences = cells.labels(frame[roles.sequence], rows)
-    return series.astype(np.int64) * len(sequences) + sequence, names, sequences
-
-
-def _order(owners: np.ndarray, when: np.ndarray | None) -> tuple[np.ndarray | slice, np.ndarray]:
-    """By owner and then by time, and where each owner starts. Most tables need one sort at most."""
-    order: np.ndarray | slice = slice(None) if (owners[1:] >= owners[:-1]).all() else np.argsort(owners, kind="stable")
-    grouped = owners[order]
-    same = grouped[1:] == grouped[:-1]
-    if when is not None and (((ordered := when[order])[1:] < ordered[:-1]) & same).any():
-        ranks = pd.factorize(when, sort=True)[0]
-        order = np.argsort(ranks.astype(np.min_scalar_type(ranks.max())), kind="stable")
-        order = order[np.argsort(owners[order], kind="stable")]
-    return order, np.append(0, np.flatnonzero(~same) + 1)
+    codes, pairs = pd.factorize(series.astype(np.int64) * len(sequences) + sequence, sort=True)
+    own = [sequences[code] for code in pairs % len(sequences)]
+    return Owners(codes.astype(np.int32), names, np.bincount(pairs // len(sequences)), own)
 
 
 def _unused_time(frame: pd.DataFrame, roles: Reading) -> tuple[str, ...]:

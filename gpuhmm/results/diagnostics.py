@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from gpuhmm.backends.cpu.compiler import compiled
 from gpuhmm.backends.layout import START_GROUPS
+from gpuhmm.compiling import compiled
 
 LEAST_DRAWS = 4
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gpuhmm.backends.cpu.compiler import cache_folder
+from gpuhmm.compiling import cache_folder
 
 __version__ = "emulated"
 HEADER = Path(__file__).with_name("cuda.h")

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from gpuhmm.backends.cpu.compiler import compiled, inlined, jitted
+from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.random import START, Stream, uniform
 from gpuhmm.backends.layout import PADDING, START_GROUPS
+from gpuhmm.compiling import compiled
 
 SAMPLE = 128  # points, plus 8 for each cluster
 ROUNDS = 3

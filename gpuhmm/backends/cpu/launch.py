@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuhmm.backends.cpu.compiler import compiled
+from gpuhmm.compiling import compiled
 
 
 @intrinsic

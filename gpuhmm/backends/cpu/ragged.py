@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuhmm.backends.cpu.compiler import compiled
+from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import starts_of
 
 

@@ -9,12 +9,13 @@ import numba
 import numpy as np
 
 from gpuhmm.backends.cpu import single, tile
-from gpuhmm.backends.cpu.compiler import compile_callback, compiled
+from gpuhmm.backends.cpu.compiler import compile_callback
 from gpuhmm.backends.cpu.launch import run_in_threads, run_serially
 from gpuhmm.backends.cpu.pointers import PointerType, StateType
 from gpuhmm.backends.cpu.vectors import WIDTH
 from gpuhmm.backends.layout import Specialisation
 from gpuhmm.backends.ops import PER_FAMILY, PER_LANE, Block, Op, Workspace
+from gpuhmm.compiling import compiled
 
 ALIGNMENT = 64
 TILE_BYTES = 1 << 28  # of messages, for each thread
