@@ -261,3 +261,11 @@ def test_new_data_takes_the_fits_time_step_and_must_be_the_same_variable():
     for new, message in ((table("1h", 3), "finer time step"), (table("6h", 3, "gust"), "the fit is of wind")):
         with pytest.raises(InputError, match=message):
             fit.score(new)
+
+
+def test_a_wide_fit_scores_a_long_table_and_nothing_scores_zero():
+    wide = pd.DataFrame({"a": np.sin(range(20)), "b": np.cos(range(20))})
+    fit = gpuhmm.fit(wide, wide=True, warmup=20, draws=20)
+    scores = fit.score(pd.DataFrame({"series": ["a", "a", "b", "b"], "y": [0.5, 0.1, np.nan, np.nan]}))
+    assert scores["log_likelihood"].tolist() == [fit.score(pd.DataFrame({"a": [0.5, 0.1]}))["log_likelihood"][0], 0]
+    assert scores["per_observation"].isna().tolist() == [False, True]

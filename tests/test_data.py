@@ -257,3 +257,8 @@ def test_each_series_finds_its_own_grid_in_any_order_of_rows(grids, order, monke
 def test_spaces_after_separators_may_start_anywhere(last):
     text = "series,t,y\n" + "".join(f"a,{step},1\n" for step in range(300)) + last
     assert_holds(read_text(text), {"a": [1] * 300, "b, c": [2]})
+
+
+def test_a_wide_tables_series_may_lie_far_apart_with_steps_of_their_own():
+    text = "time,a,b\n1975-06-27T00,1,\n1975-06-27T06,2,\n1975-06-27T18,3,\n2017-08-01T12,,4\n2017-08-02T12,,5\n"
+    assert_holds(read_text(text, wide=True), {"a": [1, 2, NAN, 3], "b": [4, 5]})

@@ -147,7 +147,7 @@ def check_case(seed):
     data["whole"] = np.nan_to_num(np.concatenate(list(data.values())), nan=np.nanmax(data["s0"]))
     options = {"chains": 2, "warmup": 20, "draws": 5, "backend": "cpu", "progress": False}
     among, alone = gpuhmm.fit(data, model, **options), gpuhmm.fit({"whole": data["whole"]}, model, **options)
-    assert all("whole rows" in reason for reason in among.failures.values())
+    assert all("in a row with no gap" in reason for reason in among.failures.values())
     sound = (among.status != "failed").to_numpy()
     for name, draws in among.posterior.items():
         assert np.isfinite(draws[..., sound]).all()

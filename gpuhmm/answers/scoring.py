@@ -69,9 +69,9 @@ def score(source: Source, pairs: list[tuple[Dataset, int]], backend: str) -> pd.
         effective = np.exp(2 * total - logsumexp(2 * logs)) if total > -np.inf else 0
         found[case.data.names[0]] = total - np.log(len(logs)) + case.log_offset, effective
     scores, effective = np.array([found.get(name, (np.nan, np.nan)) for name in table["series"]]).T
-    return table.assign(
-        log_likelihood=scores, per_observation=scores / table["observations"], effective_draws=effective
-    )
+    counts = table["observations"].where(table["observations"] > 0)
+    scores[counts.isna() & ~np.isnan(scores)] = 0  # not the filter's rounding error
+    return table.assign(log_likelihood=scores, per_observation=scores / counts, effective_draws=effective)
 
 
 def bic(source: Source, model: FiniteHMM, indices: list[int]) -> np.ndarray:

@@ -75,11 +75,8 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
                 f"Under the other prior.  {counted(reweighted['k_plus_mode'].value_counts().sort_index().items())}"
             )
         shown = (doubtful if len(doubtful) else rows).head(SHOWN_SERIES // 2)
-        click.echo(
-            f"\n{len(shown)} of the {len(doubtful):,} doubtful ones:"
-            if len(doubtful)
-            else "\nNone is doubtful. The first:"
-        )
+        heading = f"{len(shown)} of the {len(doubtful):,} doubtful ones (failed, unconverged or with unclear states):"
+        click.echo(f"\n{heading if len(doubtful) else 'None is doubtful. The first:'}")
     columns = {
         "series": shown["series"],
         "K+": shown["k_plus_mode"].astype(object).map(figure),

@@ -63,6 +63,8 @@ class Reading:
         excluded = set(self.matching("exclude", header))
         free = [name for name in header if name not in excluded and name not in self.value]
         roles: dict[str, Any] = {role: self._role(role, header, free) for role in CONVENTIONAL}
+        if self.wide and roles["series"] and "wide" in self.hints:
+            return replace(self, wide=False).resolve(header, index)
         index = header[0] if self.wide and header and plain(header[0]) in PERIODS else index
         if roles["time"] is None and index in free and index not in roles.values():
             roles["time"] = index

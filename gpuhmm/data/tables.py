@@ -52,8 +52,8 @@ def from_frame(
         reading=(replace(roles, value=()) if roles.wide else roles).options(),
         notes=_unused_time(frame, roles) + _doubts("series", owners.names) + _doubts("symbols", symbols or []),
     )
-    dataset = dataset if when is None else times.fill_gaps(dataset)
-    return by_column(dataset) if roles.wide else dataset
+    dataset = by_column(dataset) if roles.wide else dataset
+    return dataset if when is None else times.fill_gaps(dataset)
 
 
 def value_cells(

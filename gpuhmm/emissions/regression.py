@@ -41,7 +41,7 @@ def encode(series: Dataset, scales: scaling.Scales, prior: NormalPrior, order: i
     columns, (features, offset) = standard.shape[1], observe(series, prior.values, order)
     observed = ~np.isnan(features[:, -columns:])
     if not observed.any():
-        raise SeriesError(f"no observation follows {order} whole rows")
+        raise SeriesError(f"it never has {order + 1} steps in a row with no gap, which an autoregression needs")
     table = np.column_stack([prior.table, lag_weight / scales.spread**2])
     table[:, SHAPE] += (columns - 1) / 2  # half the inverse Wishart's degrees of freedom
     table[:, MEAN_WEIGHT] = table[:, MEAN_WEIGHT].mean()
