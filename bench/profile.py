@@ -18,6 +18,7 @@ from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
 from gpuhmm.engine.batch import Batch, encode
+from gpuhmm.engine.leg import MOST_PASSES
 from gpuhmm.engine.start import start
 from gpuhmm.models import MODELS, Model
 
@@ -32,17 +33,17 @@ def profile(data: Any, model: Model, backend: str, chains: int, sweeps: int) -> 
 
     def sweep() -> float:
         began = time.perf_counter()
-        for _ in range(sweeps):
-            model.sweep(scheduler)
-            scheduler.advance()
-        workspace.wait()
+        scheduler.finish_at(scheduler.chains["sweep"] + sweeps)
+        while left := int(scheduler.sweeps_left.max()):
+            scheduler.sweep(model.sweep(), min(left, MOST_PASSES))
         return time.perf_counter() - began
 
-    def timed(op: Op) -> None:
-        began = time.perf_counter()
-        run(op)
-        workspace.wait()
-        seconds[op.name.lower()] += time.perf_counter() - began
+    def timed(ops: list[Op], passes: int = 1) -> None:
+        for op in ops * passes:
+            began = time.perf_counter()
+            run([op])
+            workspace.wait()
+            seconds[op.name.lower()] += time.perf_counter() - began
 
     sweep()
     seconds["whole"] = sweep()

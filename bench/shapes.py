@@ -64,3 +64,17 @@ def scaling_rows(backend: str, lanes: int, work: float, rounds: int) -> Iterator
         yield row(f"{name}: mixed over apart", *timers(mixed(own), *own))
     for name, size in {"series": (10 * lanes, 1000), "length": (lanes, 10_000)}.items():
         yield row(f"ten times the {name}", *timers(Shape(persistent_series(4, *size)), base))
+
+
+def long_rows(backend: str, length: int, count: int, sweeps: int, rounds: int) -> Iterator[dict[str, Any]]:
+    """One series of `count` × `length` steps, beside the same data as `count` sequences, under 4 chains."""
+    [whole], model = persistent_series(4, 1, count * length), gpuhmm.TelescopingHMM()
+    parts = list(whole.reshape(count, length))
+    shapes = {"pooled sequences": Shape(parts, 4, pooled=True), "series": Shape(parts, 4)}
+    long, *others = (Timer(shape, model, backend, sweeps, 1) for shape in (Shape([whole], 4), *shapes.values()))
+    threaded = [Timer(Shape([whole], 4), model, backend, sweeps, 2)] * (backend == "cpu")
+    take_turns([long, *others, *threaded], rounds)
+    for name, timer in zip(shapes, others, strict=True):
+        yield {"comparison": f"one long series over {name}", "ratio": long.seconds / timer.seconds} | long.row
+    for timer in threaded:
+        yield {"comparison": "one core over two, a long series", "ratio": long.seconds / timer.seconds} | timer.row

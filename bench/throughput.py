@@ -25,7 +25,7 @@ import gpuhmm
 from bench import peers, shapes
 from bench.timing import Shape, Timer, persistent_series, take_turns
 
-PARTS = ("peers", "samplers", "shapes", "scaling", "start")
+PARTS = ("peers", "samplers", "shapes", "scaling", "long", "start")
 
 
 def lockstep(states: int, lanes: int, length: int) -> Shape:
@@ -110,6 +110,7 @@ def main() -> None:
         "samplers": sampler_rows(*size),
         "shapes": shapes.shape_rows(backend, lanes, work, rounds),
         "scaling": shapes.scaling_rows(backend, lanes, work, rounds),
+        "long": shapes.long_rows(backend, 1000, 1000, 60, rounds),
         "start": start_rows(backend, options.data, rounds),
     }
     warm_up(backend)

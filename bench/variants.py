@@ -1,8 +1,9 @@
 """Time the choices in the kernels that only a GPU can settle.
 
-To adopt one, edit `TEAMS` or `REGISTER_ROWS` in gpuhmm/backends/cuda/workspace.py.
+To adopt one, edit `TEAMS`, `REGISTER_ROWS` or `headroom` in gpuhmm/backends/cuda/workspace.py.
 """
 
+from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
@@ -19,18 +20,19 @@ SIZES = (4, 8, 16, 32)
 ROWS = (8, 16)
 
 
-def time_variants(series: int, length: int, chains: int, sweeps: int, sizes: tuple[int, ...] = SIZES) -> dict[str, Any]:
-    """Nanoseconds a lane-step, by model, operation and variant."""
-    found: dict[str, Any] = {}
+def time_variants(
+    series: int, length: int, chains: int, sweeps: int, sizes: tuple[int, ...] = SIZES
+) -> Iterator[dict[str, Any]]:
+    """Nanoseconds a lane-step, by variant and operation."""
     data = persistent_series(4, series, length)
     for model in (gpuhmm.TelescopingHMM(), gpuhmm.InfiniteHMM()):
         for size in sizes:
             with patch.dict(workspace.TEAMS, dict.fromkeys(FLEXIBLE, size)):
-                for name, ns in profile(data, model, "cuda", chains, sweeps).items():
-                    found.setdefault(model.kind, {}).setdefault(name, {})[f"teams of {size}"] = ns
+                yield {f"{model.kind}, teams of {size}": profile(data, model, "cuda", chains, sweeps)}
+        with patch.object(workspace.CudaWorkspace, "headroom", 0):
+            yield {f"{model.kind}, no headroom": profile(data, model, "cuda", chains, sweeps)}
     for states in (16, 32):
         for rows in ROWS[: len(sizes)]:
             with patch.object(workspace, "REGISTER_ROWS", rows):
                 ns = profile(data, gpuhmm.FiniteHMM(states=states), "cuda", chains, sweeps)["sample_paths"]
-            found.setdefault(f"finite {states}", {})[f"{rows} rows in registers"] = ns
-    return found
+            yield {f"finite {states}, {rows} rows in registers": ns}

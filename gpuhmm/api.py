@@ -72,11 +72,11 @@ def fit(
     settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)
     part = None if shard is None else fields.fraction("shard", shard)
     path = None if output is None else check_writable(output, *files_in(data))
-    with conduct.venue(settings, client, scheduler, devices) as where:
+    with conduct.venue(settings, client, scheduler, devices) as venue_for:
         reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
         dataset, model = _read_for(model, data, reading)
         job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))
-        job = job.shard(*part) if part else job
+        where, job = venue_for(job), job.shard(*part) if part else job
         if path:
             fresh = conduct.into_file(job, where, progress, path, force)
             result = Fit(open_tree(path))

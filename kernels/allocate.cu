@@ -7,6 +7,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) allocate_points(const Stat
     const Team team;
     Lane& lane = state.lanes[state.order[team.item]];
     const Chain& chain = state.chains[lane.chain];
+    if (chain.idle) return;
     const int states = chain.k;
     for (int k = team.rank; k < states; k += TEAM) weights[k] = LOG2E * state.log_rows[chain.cells + k];
     team.sync();
@@ -20,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) allocate_points(const Stat
         const auto share = [&](int k) { return exp2f(fmaxf(score(k) - shift, LEAST_POWER)); };
         for (int k = 0; k < states; ++k) shift = fmaxf(shift, score(k));
         for (int k = 0; k < states; ++k) total += share(k);
-        const float target = unit_float(Stream(state, chain, Purpose::PATH).step_word(position)) * total;
+        const float target = unit_float(Stream(chain, Purpose::PATH).step_word(position)) * total;
         int picked = 0;
         while (picked < states - 1 && (passed += share(picked)) <= target) ++picked;
         state.paths[chain.path + position] = picked;

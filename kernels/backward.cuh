@@ -32,23 +32,30 @@ __device__ inline int pick(const Group& group, Four weights, float level, float&
     return min(group.sum(passed), group.states - 1);
 }
 
-// Returns the sum of the last step's messages.
-__device__ inline float sample_back(const State& state, const Group& group, SharedMatrix& columns) {
+struct Ending {
+    float last_total;  // the sum of the last step's weights
+    bool phantom;      // whether the path owes any state to the floor
+};
+
+__device__ inline Ending sample_back(const State& state, const Group& group, SharedMatrix& columns) {
     // The column is chosen by the drawn state, which registers don't allow.
 #pragma unroll 4
     for (int k = 0; k <= CAPACITY; ++k)
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {  // the extra column, of ones, follows the last step
+        for (int i = 0; i < 4; ++i) {  // the extra column, of ones, follows a sequence's last step
             const int j = group.own + i;
             columns[k][threadIdx.x][i] = k < CAPACITY ? group.probability(state, j + 1, k) : j < group.states;
         }
     const Index first = group.chain.path + group.lane.start;
     const int start = group.lane.start;
-    const Stream stream(state, group.chain, Purpose::PATH);
+    const Stream stream(group.chain, Purpose::PATH);
     MessageBlock coming(group, group.blocks - 1);
     Four coming_levels = load_levels(state.slices + first, min(group.blocks - 1, group.last_block));
-    int following = CAPACITY;
-    float following_level = 0, last_total = 0;
+    const bool held = group.length && group.lane.next_state != FREE;
+    const int next_state = held ? group.lane.next_state : CAPACITY;
+    const float next_level = SLICED && held ? state.slices[first + group.length] : 0;
+    int following = next_state, phantom = 0;
+    float following_level = next_level, last_total = 0;
     for (int block = group.blocks - 1; block >= 0; --block) {
         const MessageBlock messages = coming;  // loaded a block ahead, to hide the wait
         const Four levels = coming_levels;
@@ -69,20 +76,19 @@ __device__ inline float sample_back(const State& state, const Group& group, Shar
             const int picked = pick(group, weights, unit_float(random[offset]), total);
             if (step == group.length - 1) last_total = total;
             path.state[offset] = inside ? picked : PADDING;
-            following = inside ? picked : CAPACITY;
-            following_level = inside ? levels[offset] : 0;
+            following = inside ? picked : next_state;
+            following_level = inside ? levels[offset] : next_level;
             drawn[offset] = NEAR_FLOOR;
 #pragma unroll
             for (int i = 0; i < 4; ++i)
-                if (following == group.own + i) drawn[offset] = message[i];
+                if (inside && picked == group.own + i) drawn[offset] = message[i];
         }
-        if (group.real && group.rank == 0 && 4 * block < group.length)
+        if (group.rank == 0 && 4 * block < group.length)
             reinterpret_cast<PathBlock*>(state.paths + first)[block] = path;
-        if (group.real && fminf(fminf(drawn[0], drawn[1]), fminf(drawn[2], drawn[3])) < NEAR_FLOOR)
+        if (fminf(fminf(drawn[0], drawn[1]), fminf(drawn[2], drawn[3])) < NEAR_FLOOR)
 #pragma unroll
             for (int offset = 0; offset < 4; ++offset)
-                if (drawn[offset] < NEAR_FLOOR && is_phantom(state, group.chain, start + 4 * block + offset, drawn[offset]))
-                    group.lane.redo = 1;
+                phantom |= drawn[offset] < NEAR_FLOOR && is_phantom(group.chain, start + 4 * block + offset, drawn[offset]);
     }
-    return last_total;
+    return {last_total, group.sum(phantom) > 0};
 }

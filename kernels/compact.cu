@@ -1,6 +1,5 @@
 // Moves the occupied states to the front, in order, with all that belongs to them.
-#include "state.cuh"
-#include "team.cuh"
+#include "labels.cuh"
 
 // Labels only fall, so working upwards, and reading before writing, never overwrites what is still to move.
 __device__ void relabel(const State& state, const Chain& chain, Margin* margins, int* counts, Team team) {
@@ -22,20 +21,18 @@ __device__ void relabel(const State& state, const Chain& chain, Margin* margins,
         if (team.rank == 0) margins[label].log_weight = margins[k].log_weight;
         for (int index = team.rank; index < size; index += TEAM) parameters[label * size + index] = parameters[k * size + index];
     }
-    short* path = state.paths + chain.path;
-#pragma unroll 4
-    for (int position = team.rank; position < chain.span; position += TEAM)
-        if (path[position] >= 0) path[position] = margins[path[position]].label;
+    if (chain.segments == 1) relabel_path(state, chain, 0, chain.span, team);  // or its segments have been relabelled
     team.sync();
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) compact(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    const Chain chain = state.chains[state.running[team.item]];
+    const Chain chain = state.chains[team.item];
+    if (chain.idle) return;
     Margin* margins = state.margins + chain.states;
     int* counts = state.counts + chain.cells;
-    if (margins[chain.k_plus - 1].label != chain.k_plus - 1) relabel(state, chain, margins, counts, team);
+    if (has_gaps(state, chain)) relabel(state, chain, margins, counts, team);
     for (int row = team.rank; row <= chain.k_plus; row += TEAM) {
         int departures = 0;
         for (int k = 0; k < (state.mixture && row ? 0 : chain.k_plus); ++k) departures += counts[row * chain.room + k];

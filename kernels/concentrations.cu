@@ -4,14 +4,15 @@
 extern "C" __global__ void __launch_bounds__(THREADS) update_concentrations(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    Chain &stored = state.chains[state.running[team.item]], chain = stored;
+    Chain &stored = state.chains[team.item], chain = stored;
+    if (chain.idle) return;
     const PathPrior prior{state, chain, team};
     const auto log_likelihood = [&](double alpha) {
         const double weight = state.dynamic ? alpha / chain.k : alpha;
         return prior.log_cells(weight) - prior.log_totals(chain.k * weight + chain.stickiness);
     };
     const int evidence = prior.used_cells() - prior.rows();  // a row's first cell comes free
-    chain.alpha = metropolis(log_likelihood, chain.alpha, state.alpha_prior, evidence, Stream(state, chain, Purpose::ALPHA));
+    chain.alpha = metropolis(log_likelihood, chain.alpha, state.alpha_prior, evidence, Stream(chain, Purpose::ALPHA));
     chain.stickiness = prior.update_stickiness();
     team.sync();
     if (team.rank == 0) stored.alpha = chain.alpha, stored.stickiness = chain.stickiness;

@@ -5,7 +5,14 @@
 extern "C" __global__ void __launch_bounds__(THREADS) count_states(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    Chain& chain = state.chains[state.running[team.item]];
+    Chain& chain = state.chains[team.item];
+    if (chain.idle) return;
+    float least = 1;
+    for (int index = team.rank; index < chain.segments; index += TEAM)
+        least = fminf(least, state.segments[chain.first_segment + index].least_slice);
+    least = team.reduce(least, [](float left, float right) { return fminf(left, right); });
+    if (team.rank == 0) chain.least_slice = least;
+    team.sync();
     int needed = chain.k_plus, broken = chain.k_plus;
     double log_tail = state.margins[chain.states + chain.k_plus].log_tail;
     for (int first = 0; first <= needed && needed <= MAX_STATES;) {
@@ -17,5 +24,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) count_states(const State s
         needed = team.reduce(needed, [](int left, int right) { return max(left, right); });
         first = min(first + TEAM, known + 1);
     }
-    if (team.rank == 0) state.sizes[state.running[team.item]] = chain.k = needed;
+    if (team.rank == 0) chain.k = needed;
 }

@@ -10,16 +10,17 @@ __device__ void draw_states(const State& state, const Chain& chain, Team team, i
         if (k >= chain.k_plus)
             for (int entry = 0; entry < STATISTIC_COUNT; ++entry) statistics[entry] = 0;
         draw(statistics, priors, shared, state.parameters + index * PARAMETER_COUNT,
-             state.coefficients + index * COEFFICIENT_COUNT, Stream(state, chain, Purpose::EMISSION), k);
+             state.coefficients + index * COEFFICIENT_COUNT, Stream(chain, Purpose::EMISSION), k);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) draw_emissions(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    const Chain& chain = state.chains[state.running[team.item]];
+    const Chain& chain = state.chains[team.item];
+    if (chain.idle) return;
     const double* priors = state.priors + Index(chain.series) * COLUMNS * PRIOR_COUNT;
-    double* shared = state.shared + Index(state.running[team.item]) * COLUMNS;
+    double* shared = state.shared + Index(team.item) * COLUMNS;
     draw_states(state, chain, team, 0, chain.k_plus, priors, shared);
     team.sync();
     for (int column = team.rank; column < COLUMNS; column += TEAM) {
@@ -29,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_emissions(const State
         for (int k = 0; k < chain.k_plus; ++k)
             rate += shared_term(state.parameters + (chain.states + k) * PARAMETER_COUNT, column);
         const double shape = prior[SHARED_SHAPE] + chain.k_plus * prior[SHAPE];
-        shared[column] = exp(log_gamma(shape, Stream(state, chain, Purpose::SHARED), column, 0)) / rate;
+        shared[column] = exp(log_gamma(shape, Stream(chain, Purpose::SHARED), column, 0)) / rate;
     }
     team.sync();
     draw_states(state, chain, team, chain.k_plus, chain.k, priors, shared);

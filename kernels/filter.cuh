@@ -14,7 +14,7 @@ __device__ inline Scaling filter(const State& state, const Group& group, SharedM
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
         const int k = group.own + i;
-        start[i] = group.probability(state, 0, k);
+        start[i] = group.lane.first_state == FREE ? group.probability(state, 0, k) : k == group.lane.first_state;
 #pragma unroll
         for (int j = 0; j < CAPACITY && j < REGISTER_ROWS; ++j) moves[j][i] = group.probability(state, j + 1, k);
 #pragma unroll 1

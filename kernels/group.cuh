@@ -44,20 +44,25 @@ using SharedMatrix = Four[CAPACITY + 1][WARP];
 
 struct Group {
     const int rank, leader, place;
-    const bool real;  // the last warp's spare groups shadow its last lane, and keep their results to themselves
-    Lane& lane;
+    Lane& lane;  // the last warp's spare groups shadow its last lane
     const Chain& chain;
+    const bool active;              // the others have no steps and no states, and so write nothing but messages
     const int length, states, own;  // `own` is this thread's first state
     const int blocks, last_block;   // of four steps: how many the warp takes, and the last that this lane may read
     Four* const messages;           // [step][thread], so that a warp's accesses are contiguous
 
     __device__ Group(const State& state, int start, int stop)
         : rank(threadIdx.x % GROUP), leader(start + blockIdx.x * (WARP / GROUP)), place(leader + threadIdx.x / GROUP),
-          real(place < stop), lane(state.lanes[state.order[real ? place : stop - 1]]), chain(state.chains[lane.chain]),
-          length(lane.length), states(chain.k), own(4 * rank), blocks((from_thread(length, 0) + 3) / 4),
-          last_block(length / 4), messages(reinterpret_cast<Four*>(state.scratch + state.offsets[leader]) + threadIdx.x) {}
+          lane(state.lanes[state.order[min(place, stop - 1)]]), chain(state.chains[lane.chain]),
+          active(place < stop && !chain.idle), length(active ? lane.length : 0), states(active ? chain.k : 0), own(4 * rank),
+          blocks((longest(length) + 3) / 4), last_block(length / 4),
+          messages(reinterpret_cast<Four*>(state.scratch + state.offsets[leader]) + threadIdx.x) {}
 
-    __device__ static int from_thread(int value, int thread) { return __shfl_sync(EVERYONE, value, thread); }
+    __device__ static int longest(int length) {
+#pragma unroll
+        for (int distance = GROUP; distance < WARP; distance *= 2) length = max(length, __shfl_xor_sync(EVERYONE, length, distance));
+        return length;
+    }
 
     __device__ static float from_rank(float value, int rank) {
         return GROUP == 1 ? value : __shfl_sync(EVERYONE, value, rank, GROUP);

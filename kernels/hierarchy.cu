@@ -18,9 +18,10 @@ __device__ int count_tables(double base, double extra, int count, Stream stream,
 extern "C" __global__ void __launch_bounds__(THREADS) update_hierarchy(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    Chain &stored = state.chains[state.running[team.item]], chain = stored;
+    Chain &stored = state.chains[team.item], chain = stored;
+    if (chain.idle) return;
     const PathPrior prior{state, chain, team};
-    const Stream weights(state, chain, Purpose::WEIGHTS), seating(state, chain, Purpose::TABLES);
+    const Stream weights(chain, Purpose::WEIGHTS), seating(chain, Purpose::TABLES);
     Margin* margins = state.margins + chain.states;
     const int size = chain.k_plus;
     int all_tables = 0;
@@ -37,11 +38,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) update_hierarchy(const Sta
     log_total = team.reduce(log_total, [](double left, double right) { return log_add(left, right); });
 
     const auto given_alpha = [&](double alpha) {
-        return all_tables * log(alpha) - log_rising(alpha, chain.lanes) - prior.log_totals(alpha + chain.stickiness);
+        return all_tables * log(alpha) - log_rising(alpha, chain.sequences) - prior.log_totals(alpha + chain.stickiness);
     };
     const auto given_gamma = [&](double gamma) { return size * log(gamma) - log_rising(gamma, all_tables); };
-    chain.alpha = metropolis(given_alpha, chain.alpha, state.alpha_prior, all_tables - size, Stream(state, chain, Purpose::ALPHA));
-    chain.gamma = metropolis(given_gamma, chain.gamma, state.gamma_prior, size - 1, Stream(state, chain, Purpose::GAMMA));
+    chain.alpha = metropolis(given_alpha, chain.alpha, state.alpha_prior, all_tables - size, Stream(chain, Purpose::ALPHA));
+    chain.gamma = metropolis(given_gamma, chain.gamma, state.gamma_prior, size - 1, Stream(chain, Purpose::GAMMA));
 
     const double log_tail = log_gamma(chain.gamma, weights, size, 0);
     log_total = log_add(log_total, log_tail);

@@ -4,7 +4,8 @@
 extern "C" __global__ void __launch_bounds__(THREADS) draw_k(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    Chain& chain = state.chains[state.running[team.item]];
+    Chain& chain = state.chains[team.item];
+    if (chain.idle) return;
     const PathPrior prior{state, chain, team};
     const int table = chain.k_plus * (state.k_max + 1);
     double total = -infinity(), threshold = -infinity();
@@ -14,8 +15,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_k(const State state, 
                                                                  ? prior.log_cells(chain.alpha / k)
                                                                  : -prior.log_totals(k * chain.alpha + chain.stickiness));
         total = log_add(total, state.k_weights[table + k] + log_path);
-        if (total > threshold) drawn = k, threshold = total - log(uniform(Stream(state, chain, Purpose::K), k, 0));
+        if (total > threshold) drawn = k, threshold = total - log(uniform(Stream(chain, Purpose::K), k, 0));
         if (log_add(total, state.k_tails[table + k] + log_path) <= threshold) break;
     }
-    if (team.rank == 0) state.sizes[state.running[team.item]] = chain.k = drawn;
+    if (team.rank == 0) chain.k = drawn;
 }

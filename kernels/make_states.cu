@@ -5,7 +5,8 @@
 extern "C" __global__ void __launch_bounds__(THREADS) make_states(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    const Chain& chain = state.chains[state.running[team.item]];
+    const Chain& chain = state.chains[team.item];
+    if (chain.idle) return;
     Margin* margins = state.margins + chain.states;
     const int old = chain.k_plus;
     for (int k = old; k < chain.k && team.rank == 0; ++k) {
@@ -14,7 +15,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) make_states(const State st
         margins[k + 1].log_tail = margins[k].log_tail + kept;
     }
     team.sync();
-    const Stream stream(state, chain, Purpose::ROWS);
+    const Stream stream(chain, Purpose::ROWS);
     for (int row = old + 1, k = team.rank;; k += TEAM) {  // a new row r is born with r cells
         while (k >= row) k -= row++;
         if (row > chain.k) break;

@@ -21,8 +21,8 @@ __device__ inline float carry(const State& state, float total, float message, fl
 }
 
 // Whether a drawn state owed its place to the floor, which makes up 1 of its message.
-__device__ inline bool is_phantom(const State& state, const Chain& chain, int position, float message) {
-    return uniform(Stream(state, chain, Purpose::PHANTOM), position, 0) * message < 1;
+__device__ inline bool is_phantom(const Chain& chain, int position, float message) {
+    return uniform(Stream(chain, Purpose::PHANTOM), position, 0) * message < 1;
 }
 
 struct Scaling {
@@ -34,9 +34,9 @@ struct Scaling {
         weakest = fminf(weakest, top);
     }
 
-    __device__ void finish(Lane& lane, float last_total) const {
+    __device__ void finish(Lane& lane, float last_total, bool phantom) const {
         const double log_likelihood = LN2 * log2_scale + log(double(last_total));
         lane.log_likelihood = log_likelihood;
-        if (weakest < NEAR_FLOOR || !(fabs(log_likelihood) < infinity())) lane.redo = 1;
+        if (phantom || weakest < NEAR_FLOOR || last_total < NEAR_FLOOR || !(fabs(log_likelihood) < infinity())) lane.redo = 1;
     }
 };

@@ -5,8 +5,8 @@
 extern "C" __global__ void __launch_bounds__(THREADS) move_chains(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    Chain& chain = state.chains[state.running[team.item]];
-    const Slot slot = state.slots[state.running[team.item]];
+    const Chain& chain = state.chains[team.item];
+    const Slot slot = state.slots[team.item];
     const int size = chain.k_plus, count = state.parameter_count;
     for (int cell = team.rank; cell < (state.mixture ? 1 : size + 1) * size; cell += TEAM) {
         const int row = cell / size, k = cell % size;
@@ -19,6 +19,4 @@ extern "C" __global__ void __launch_bounds__(THREADS) move_chains(const State st
         state.parameters[slot.states * count + index] = state.parameters[chain.states * count + index];
     for (int index = team.rank, width = state.statistic_count; index < size * width; index += TEAM)
         state.statistics[slot.states * width + index] = state.statistics[chain.states * width + index];
-    team.sync();
-    if (team.rank == 0) chain.cells = slot.cells, chain.states = slot.states, chain.room = slot.room;
 }

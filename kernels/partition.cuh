@@ -16,9 +16,9 @@ struct Partition {
     __device__ int* counts() const { return state.counts + chain.cells; }
     __device__ int* trial() const { return reinterpret_cast<int*>(state.log_rows + chain.cells); }
     __device__ double* statistics(int k) const { return state.statistics + (chain.states + k) * STATISTIC_COUNT; }
-    __device__ double* side_statistics(int side) const { return statistics(chain.k_plus + side); }
-    __device__ double* predictor(int side) const { return statistics(chain.k_plus + 2 + 2 * side); }
+    __device__ double* merged_statistics() const { return statistics(chain.k_plus); }
     __device__ const double* priors() const { return state.priors + Index(chain.series) * COLUMNS * PRIOR_COUNT; }
+    __device__ const double* shared() const { return state.shared + Index(chain.number) * COLUMNS; }
     __device__ int rows(int size) const { return state.mixture ? 1 : size + 1; }
 
     // With K states, for the telescoping models.
@@ -43,16 +43,14 @@ struct Partition {
         each(rows(size) * size, [&](int cell) { body(cell / size, cell % size, cell / size * chain.room + cell % size); });
     }
 
-    // Sets a side's predictor from statistics, and returns their log marginal likelihood.
-    __device__ double summarise(const double* sums, int side) const {
+    __device__ double marginal_of(const double* sums) const {
         double marginal = 0;
-        once([&] { marginal = summarise_alone(sums, priors(), state.shared + Index(chain.number) * COLUMNS, predictor(side)); });
+        once([&] { marginal = marginal_alone(sums, priors(), shared(), statistics(chain.k_plus + 1)); });
         return __shfl_sync(team.mask(), marginal, 0);
     }
 
-    static __device__ __noinline__ double summarise_alone(const double* sums, const double* priors, const double* shared,
-                                                          double* predictor) {
-        return ::summarise(sums, priors, shared, predictor);
+    static __device__ __noinline__ double marginal_alone(const double* sums, const double* priors, const double* shared, double* work) {
+        return log_marginal(sums, priors, shared, work);
     }
 
     struct Column {
@@ -73,7 +71,7 @@ struct Partition {
     }
 
     // Of these counts over `size` labels, `occupied` of them in use, jointly with K = k, or for the infinite model with β.
-    __device__ __noinline__ double log_probability(const int* matrix, int size, int occupied, int k) const {
+    __device__ double log_probability(const int* matrix, int size, int occupied, int k) const {
         const bool own_start = !state.infinite && !state.mixture;
         const double start_mass = own_start ? k * state.initial : chain.alpha * (state.infinite || state.dynamic ? 1 : k);
         double total = 0;

@@ -45,7 +45,7 @@ struct PathPrior {
 
     // The part of the first states' probability that depends on K.
     __device__ double log_first_states(int k) const {
-        return state.mixture ? 0 : -log_rising(k * state.initial, chain.lanes);
+        return state.mixture ? 0 : -log_rising(k * state.initial, chain.sequences);
     }
 
     __device__ double update_stickiness() const {
@@ -58,6 +58,6 @@ struct PathPrior {
             return team.sum(total) - log_totals(mass + stickiness);
         };
         return metropolis(log_likelihood, chain.stickiness, state.stickiness_prior, chain.k_plus - 1,
-                          Stream(state, chain, Purpose::STICKINESS));
+                          Stream(chain, Purpose::STICKINESS));
     }
 };

@@ -7,7 +7,8 @@
 extern "C" __global__ void __launch_bounds__(WARP, 1) sample_paths(const State state, int start, int stop) {
     __shared__ SharedMatrix matrix;
     const Group group(state, start, stop);
+    if (!group.blocks) return;
     const Scaling scaling = filter(state, group, matrix);
-    const float last_total = sample_back(state, group, matrix);
-    if (group.real && group.rank == 0) scaling.finish(group.lane, last_total);
+    const Ending ending = sample_back(state, group, matrix);
+    if (group.length && group.rank == 0) scaling.finish(group.lane, ending.last_total, ending.phantom);
 }

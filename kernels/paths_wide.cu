@@ -22,7 +22,7 @@ struct Wide {
 
     __device__ float predict(int step, int k) const {
         const float *column = state.rows + chain.cells + k, open_above = level(step);
-        if (step == 0) return carry(state, 0, 1, column[0], open_above);
+        if (step == 0) return lane.first_state == FREE ? carry(state, 0, 1, column[0], open_above) : k == lane.first_state;
         float total = 0;
 #pragma unroll 4
         for (int j = 0; j < states; ++j) total = carry(state, total, current[j], column[(j + 1) * room], open_above);
@@ -64,25 +64,25 @@ struct Wide {
     }
 
     __device__ float sample_back() const {
-        const Stream stream(state, chain, Purpose::PATH);
-        int following = -1;
+        const Stream stream(chain, Purpose::PATH);
+        int following = lane.next_state;
         float last_total = 0;
         for (int step = lane.length - 1; step >= 0; --step) {
             const float* stored = messages + Index(step) * states;
             const float* column = state.rows + chain.cells + room + following;
             __syncthreads();
             for (int j = threadIdx.x; j < states; j += blockDim.x)
-                work[j] = following < 0 ? stored[j] : carry(state, 0, stored[j], column[j * room], level(step + 1));
+                work[j] = following == FREE ? stored[j] : carry(state, 0, stored[j], column[j * room], level(step + 1));
             __syncthreads();
             const int position = lane.start + step;
             int passed;
             const float total = cumulate(0, passed);
             cumulate(unit_float(stream.step_word(position)) * total, passed);
-            if (following < 0) last_total = total;
+            if (step == lane.length - 1) last_total = total;
             following = min(passed, states - 1);
             if (threadIdx.x == 0) {
                 state.paths[chain.path + position] = following;
-                if (stored[following] < NEAR_FLOOR && is_phantom(state, chain, position, stored[following])) lane.redo = 1;
+                if (stored[following] < NEAR_FLOOR && is_phantom(chain, position, stored[following])) lane.redo = 1;
             }
         }
         return last_total;
@@ -93,8 +93,9 @@ extern "C" __global__ void __launch_bounds__(256) sample_paths(const State state
     __shared__ float current[MAX_STATES], work[MAX_STATES];
     Lane& lane = state.lanes[state.order[start + blockIdx.x]];
     const Chain& chain = state.chains[lane.chain];
+    if (chain.idle || !lane.length) return;
     const Wide wide{state, lane, chain, chain.k, chain.room, state.scratch + state.offsets[start + blockIdx.x], current, work};
     const Scaling scaling = wide.filter();
     const float last_total = wide.sample_back();
-    if (threadIdx.x == 0) scaling.finish(lane, last_total);
+    if (threadIdx.x == 0) scaling.finish(lane, last_total, false);  // this thread has marked any phantom
 }

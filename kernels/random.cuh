@@ -4,20 +4,22 @@
 
 enum class Purpose {
     START, PATH, PHANTOM, REDO, ROWS, EMISSION, AUGMENT, SHARED, ALPHA, STICKINESS, GAMMA, K,
-    SLICE, STICK, SPLIT, TABLES, WEIGHTS, MOVE, WALK, SHARE,
+    SLICE, STICK, SPLIT, TABLES, WEIGHTS, MOVE, SIDES, SHARE, CUTS,
 };
 
 struct Words {
     unsigned word[4];
     __device__ unsigned operator[](int index) const { return word[index]; }
+
+    // By the two low bits of an index that is not a constant, which would otherwise put the words in local memory.
+    __device__ unsigned choose(int index) const { return index & 2 ? (index & 1 ? word[3] : word[2]) : (index & 1 ? word[1] : word[0]); }
 };
 
 struct Stream {
     unsigned long long key;
     unsigned sweep, purpose;
 
-    __device__ Stream(const State& state, const Chain& chain, Purpose purpose)
-        : key(chain.key), sweep(state.sweep), purpose(unsigned(purpose)) {}
+    __device__ Stream(const Chain& chain, Purpose purpose) : key(chain.key), sweep(chain.sweep), purpose(unsigned(purpose)) {}
 
     // Philox4x32-10 (Salmon et al. 2011).
     __device__ Words words(unsigned first, unsigned second, unsigned attempt = 0) const {
@@ -33,10 +35,7 @@ struct Stream {
     }
 
     // A path's word for one step: four steps share a block.
-    __device__ unsigned step_word(int position, int second = 0) const {
-        const Words block = words(position / 4, second);
-        return position & 2 ? (position & 1 ? block[3] : block[2]) : (position & 1 ? block[1] : block[0]);
-    }
+    __device__ unsigned step_word(int position) const { return words(position / 4, 0).choose(position); }
 };
 
 // Strictly inside (0, 1).

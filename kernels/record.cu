@@ -1,16 +1,35 @@
-// Writes a chain's scalars to the trace.
+// Where a draw is due, writes a chain's scalars to the trace, and now and then its parameters to `kept`.
 #include "state.cuh"
 #include "team.cuh"
+
+// Copies the parameters, unpadded, and returns their place. gpuhmm/engine/kept.py gives the layout.
+__device__ int keep(const State& state, const Chain& chain, Team team) {
+    const int size = chain.k, count = state.parameter_count, rows = state.mixture ? 1 : size + 1;
+    const int place = team.sum(team.rank ? 0 : atomicAdd(state.kept_length, size * (count + 1 + rows)));
+    double* kept = state.kept + place;
+    for (int index = team.rank; index < size * count; index += TEAM) kept[index] = state.parameters[chain.states * count + index];
+    for (int k = team.rank; k < size; k += TEAM) kept[size * count + k] = state.margins[chain.states + k].occupancy;
+    for (int cell = team.rank; cell < rows * size; cell += TEAM)
+        kept[size * (count + 1) + cell] = state.rows[chain.cells + cell / size * chain.room + cell % size];
+    return place;
+}
 
 extern "C" __global__ void __launch_bounds__(THREADS) record(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    const Chain& chain = state.chains[state.running[team.item]];
+    Chain& chain = state.chains[team.item];
+    if (chain.idle || chain.sweep != chain.next_draw) return;
     double log_likelihood = 0;
     for (int lane = team.rank; lane < chain.lanes; lane += TEAM)
         log_likelihood += state.lanes[chain.first_lane + lane].log_likelihood;
     log_likelihood = team.sum(log_likelihood);
-    if (team.rank == 0)
-        state.trace[state.trace_start + state.running[team.item]] = {
-            log_likelihood, float(chain.alpha), float(chain.stickiness), float(chain.gamma), short(chain.k), short(chain.k_plus)};
+    const int place = chain.sweep == chain.next_keep ? keep(state, chain, team) : -1;
+    team.sync();
+    if (team.rank) return;
+    const Index index = Index(chain.recorded++) * state.chain_count + team.item;
+    state.trace[index] = {
+        log_likelihood, float(chain.alpha), float(chain.stickiness), float(chain.gamma), short(chain.k), short(chain.k_plus)};
+    state.places[index] = place;
+    chain.next_draw += chain.draw_every;
+    if (place >= 0) chain.next_keep += chain.keep_every;
 }

@@ -37,7 +37,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) redo_paths(const State sta
         float* stored = messages + Index(step) * states;
         for (int k = team.rank; k < states; k += TEAM) {
             const auto from = [&](int j) { return stored[j - states] + log_move(state, chain, j + 1, k, position); };
-            const double arriving = step ? log_sum(from, states) : log_move(state, chain, 0, k, position);
+            const double arriving = step                       ? log_sum(from, states)
+                                    : lane.first_state == FREE ? log_move(state, chain, 0, k, position)
+                                    : lane.first_state == k    ? 0
+                                                               : -infinity();
             const float density = log_density(state.coefficients + (chain.states + k) * COEFFICIENT_COUNT, observation);
             current[k] = density > -infinity() ? arriving + LN2 * density : -infinity();
         }
@@ -49,13 +52,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) redo_paths(const State sta
     }
     if (team.rank) return;
     lane.redo = 0, lane.log_likelihood = log_likelihood;
-    for (int step = lane.length - 1, following = -1; step >= 0; --step) {
+    for (int step = lane.length - 1, following = lane.next_state; step >= 0; --step) {
         const int position = lane.start + step;
         const auto term = [&](int j) {
-            const double leaving = following >= 0 ? log_move(state, chain, j + 1, following, position + 1) : 0;
+            const double leaving = following != FREE ? log_move(state, chain, j + 1, following, position + 1) : 0;
             return messages[Index(step) * states + j] + leaving;
         };
-        following = pick(term, states, uniform(Stream(state, chain, Purpose::REDO), position, 0));
+        if (step == lane.length - 1 && following != FREE) lane.log_likelihood += log_sum(term, states);
+        following = pick(term, states, uniform(Stream(chain, Purpose::REDO), position, 0));
         state.paths[chain.path + position] = following;
     }
 }

@@ -6,8 +6,9 @@
 extern "C" __global__ void __launch_bounds__(THREADS) draw_rows(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    const Chain& chain = state.chains[state.running[team.item]];
-    const Stream stream(state, chain, Purpose::ROWS);
+    const Chain& chain = state.chains[team.item];
+    if (chain.idle) return;
+    const Stream stream(chain, Purpose::ROWS);
     const int size = state.infinite ? chain.k_plus : chain.k, rows = state.mixture ? 1 : size + 1;
     for (int cell = team.rank; cell < rows * size; cell += TEAM) {
         const int row = cell / size, k = cell % size;

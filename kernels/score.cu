@@ -1,4 +1,4 @@
-// A lane's log-likelihood given its path.
+// A lane's log-likelihood given its path, where a draw is due.
 #include "family.cuh"
 #include "team.cuh"
 
@@ -7,6 +7,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) score_paths(const State st
     if (team.item >= items) return;
     Lane& lane = state.lanes[state.order[team.item]];
     const Chain& chain = state.chains[lane.chain];
+    if (chain.idle || chain.sweep != chain.next_draw) return;
     double total = 0;
 #pragma unroll 4
     for (int position = lane.start + team.rank; position < lane.start + lane.length; position += TEAM) {

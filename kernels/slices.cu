@@ -7,18 +7,20 @@ constexpr int WIDTH = 16;  // block b of a run of 64 steps serves steps b, b + 1
 extern "C" __global__ void __launch_bounds__(THREADS) draw_slices(const State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    Chain& chain = state.chains[state.running[team.item]];
+    Segment& segment = state.segments[team.item];
+    const Chain& chain = state.chains[segment.chain];
+    if (chain.idle) return;
     const short* path = state.paths + chain.path;
     const float* rows = state.rows + chain.cells;
     float *slices = state.slices + chain.path, least = 1;
-    const Stream stream(state, chain, Purpose::SLICE);
-    const int span = chain.span, room = chain.room;
-    for (int block = team.rank; block / WIDTH * 4 * WIDTH < span; block += TEAM) {
+    const Stream stream(chain, Purpose::SLICE);
+    const int start = segment.start, stop = segment.stop, room = chain.room;
+    for (int block = start / (4 * WIDTH) * WIDTH + team.rank; block / WIDTH * 4 * WIDTH < stop; block += TEAM) {
         const Words random = stream.words(block, 0);
 #pragma unroll
         for (int word = 0; word < 4; ++word) {
             const int position = (block / WIDTH * 4 + word) * WIDTH + block % WIDTH;
-            if (position >= span || path[position] < 0) continue;
+            if (position < start || position >= stop || path[position] < 0) continue;
             const int previous = position ? path[position - 1] : PADDING;
             const float top = fminf(rows[(previous + 1) * room + path[position]], state.slice_ceiling);
             const float level = unit_float(random[word]) * top;
@@ -26,5 +28,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_slices(const State st
         }
     }
     least = team.reduce(least, [](float left, float right) { return fminf(left, right); });
-    if (team.rank == 0) chain.least_slice = least;
+    if (team.rank == 0) segment.least_slice = least;
 }

@@ -1,10 +1,12 @@
 // Metropolis moves that split one state in two, or merge two. gpuhmm/backends/cpu/split_merge.py explains them.
-#include "walk.cuh"
+#include "tasks.cuh"
+
+enum { THRESHOLD = 1, ANCHOR };  // an attempt's random numbers, after those that choose its states
 
 __device__ inline double smallness(int occupancy) { return 1 / sqrt(double(occupancy)); }
 
-struct Moves : Partition {
-    double current;  // the partition's log probability
+struct Moves : Sides {
+    __device__ double level(int purpose) const { return uniform(Stream(chain, Purpose::MOVE), move.attempt, purpose); }
 
     __device__ double all_smallness() const {
         double total = 0;
@@ -19,8 +21,8 @@ struct Moves : Partition {
         return picked;
     }
 
-    __device__ double log_choice_odds(double pair, double total) const {
-        return log((1 - state.split_share) / state.split_share * pair / total);
+    __device__ double log_choice_odds(int first, int second, double total) const {
+        return log((1 - chain.split_share) / chain.split_share * smallness(second) / total * (first + second) / second);
     }
 
     __device__ double log_share_density(const int* matrix, int size, int first, int second) const {
@@ -28,11 +30,6 @@ struct Moves : Partition {
         const int a = column(matrix, size, first).used, b = column(matrix, size, second).used;
         const double log_beta = log_rising(1, a - 1) - log_rising(b, a);
         return (a - 1) * one + (b - 1) * other - (a + b - 1) * log_add(one, other) - log_beta;
-    }
-
-    __device__ __noinline__ double walk(int first, int second, double log_whole, int k, int attempt, double least) const {
-        const double weight = state.infinite ? 0.5 * chain.alpha * exp(log_whole) : cell_weight(k);
-        return Walk{*this, {first}, {second}, weight + LEAST_WEIGHT, row_mass(k)}.run(attempt, least);
     }
 
     // Moves one label's trial counts to another.
@@ -43,25 +40,11 @@ struct Moves : Partition {
         each(state.mixture ? 0 : chain.k_plus, [&](int k) { shift((source + 1) * room + k, (target + 1) * room + k); });
     }
 
-    // Puts a merge's counts and statistics on trial, and returns its marginal likelihood.
-    __device__ __noinline__ double combine(int first, int second) const {
-        each_cell(chain.k_plus, [&](int, int, int cell) { trial()[cell] = counts()[cell]; });
-        fold(second, first);
-        each(STATISTIC_COUNT, [&](int i) { side_statistics(0)[i] = statistics(first)[i] + statistics(second)[i]; });
-        return summarise(side_statistics(0), 0);
-    }
-
-    // `source` joins `target`, and the last label takes its place.
-    __device__ void relabel(int source, int target, int last) const {
-        short* path = state.paths + chain.path;
-        each(chain.span, [&](int step) { path[step] = path[step] == source ? target : path[step] == last ? source : path[step]; });
-    }
-
     __device__ void copy_statistics(const double* source, int k) const {
         each(STATISTIC_COUNT, [&](int index) { statistics(k)[index] = source[index]; });
     }
 
-    __device__ __noinline__ void total_margins() const {
+    __device__ void total_margins() const {
         const int size = chain.k_plus;
         each(size + 1, [&](int index) {
             if (index < size) margin(index).occupancy = column(counts(), size, index).total;
@@ -70,88 +53,164 @@ struct Moves : Partition {
     }
 
     __device__ void adopt(int change, double proposed) {
-        chain.k_plus += change, chain.k += change, current = proposed;
+        chain.k_plus += change, chain.k += change, move.current = proposed;
         each_cell(chain.k_plus, [&](int, int, int cell) { counts()[cell] = trial()[cell]; });
         total_margins();
     }
 
-    __device__ void try_split(int first, int attempt, double threshold) {
-        const int second = chain.k_plus, size = margin(first).occupancy;
-        const double log_whole = margin(first).log_weight;
-        double log_q = walk(first, second, log_whole, chain.k + 1, attempt, -infinity());
-        const Column parted = column(trial(), second + 1, second);
-        if (!parted.total) return;
-        if (state.infinite) {
-            const Stream stream(state, chain, Purpose::SHARE);
-            const double one = log_gamma(column(trial(), second + 1, first).used, stream, attempt, 0);
-            const double other = log_gamma(parted.used, stream, attempt, 1), both = log_add(one, other);
-            once([&] { margin(first).log_weight = log_whole + one - both, margin(second).log_weight = log_whole + other - both; });
-            log_q += log_share_density(trial(), second + 1, first, second);
+    __device__ void begin() {
+        for (int k = 0; k < chain.k_plus; ++k) {
+            const double marginal = marginal_of(statistics(k));
+            once([&] { margin(k).log_marginal = marginal; });
         }
-        const double proposed = log_probability(trial(), second + 1, second + 1, chain.k + 1);
-        const double first_marginal = summarise(side_statistics(0), 0), second_marginal = summarise(side_statistics(1), 1);
-        const double pair = smallness(size - parted.total) + smallness(parted.total);
-        const double log_ratio = proposed - current + first_marginal + second_marginal - margin(first).log_marginal - log_q;
-        if (!(threshold < log_ratio + log_choice_odds(pair, all_smallness() - smallness(size) + pair))) {
-            once([&] { margin(first).log_weight = log_whole; });
-            return relabel(second, first, second);
-        }
-        once([&] { margin(first).log_marginal = first_marginal, margin(second).log_marginal = second_marginal; });
-        copy_statistics(side_statistics(0), first);
-        copy_statistics(side_statistics(1), second);
-        adopt(1, proposed);
+        total_margins();
+        move.current = log_probability(counts(), chain.k_plus, chain.k_plus, chain.k);
+        move.sweep = chain.sweep, move.attempt = -1, move.task = NOTHING;
     }
 
-    __device__ void try_merge(int first, int second, int attempt, double threshold) {
-        const int last = chain.k_plus - 1;
-        const double log_part = margin(first).log_weight, log_whole = log_add(log_part, margin(second).log_weight);
-        const double pair = smallness(margin(first).occupancy) + smallness(margin(second).occupancy);
-        double log_ratio = -log_choice_odds(pair, all_smallness());
-        if (state.infinite) log_ratio += log_share_density(counts(), last + 1, first, second);
-        const double marginal = combine(first, second);
-        once([&] { margin(first).log_weight = log_whole; });
-        const double proposed = log_probability(trial(), last + 1, last, chain.k - 1);
-        once([&] { margin(first).log_weight = log_part; });
-        const double least =
-            threshold - (log_ratio + proposed - current + marginal - margin(first).log_marginal - margin(second).log_marginal);
-        if (!(least < 0 && least < walk(first, second, log_whole, chain.k, attempt, least))) return;
-        combine(first, second);
-        copy_statistics(side_statistics(0), first);
-        copy_statistics(statistics(last), second);
-        once([&] {
-            margin(first).log_weight = log_whole, margin(first).log_marginal = marginal;
-            margin(second).log_weight = margin(last).log_weight, margin(second).log_marginal = margin(last).log_marginal;
+    // Begins the next attempt, if any is left.
+    __device__ void propose() {
+        move.task = NOTHING;
+        if (++move.attempt == chain.attempts) return;
+        const Words random = Stream(chain, Purpose::MOVE).words(move.attempt, 0);
+        if (unit(random[0]) < chain.split_share) {
+            if (state.infinite ? chain.k_plus >= MAX_STATES : chain.k >= state.k_max) return;
+            move.first = unit(random[1]) * chain.k_plus, move.second = chain.k_plus;
+            move.least = -infinity(), move.task = FIND;
+        } else if (chain.k_plus > 1) {
+            move.second = pick_small(unit(random[1]));
+            move.first = (move.second + 1 + int(unit(random[2]) * (chain.k_plus - 1))) % chain.k_plus;
+            move.least = log(level(THRESHOLD)) - log_merge_ratio();
+            if (move.least < 0) move.task = FIND;
+        }
+    }
+
+    // All of it but the deal's probability. The merge's counts and statistics are left on trial.
+    __device__ double log_merge_ratio() {
+        const Margin &first = margin(move.first), &second = margin(move.second);
+        double log_ratio = -log_choice_odds(first.occupancy, second.occupancy, all_smallness());
+        if (state.infinite) log_ratio += log_share_density(counts(), chain.k_plus, move.first, move.second);
+        each_cell(chain.k_plus, [&](int, int, int cell) { trial()[cell] = counts()[cell]; });
+        fold(max(move.first, move.second), whole());
+        each(STATISTIC_COUNT, [&](int i) { merged_statistics()[i] = statistics(move.first)[i] + statistics(move.second)[i]; });
+        const double log_part = margin(whole()).log_weight;
+        once([&] { margin(whole()).log_weight = log_add(first.log_weight, second.log_weight); });
+        move.proposed = log_probability(trial(), chain.k_plus, chain.k_plus - 1, chain.k - 1);
+        once([&] { margin(whole()).log_weight = log_part; });
+        log_ratio += marginal_of(merged_statistics()) - first.log_marginal - second.log_marginal;
+        return log_ratio + move.proposed - move.current;
+    }
+
+    // Chooses it uniformly from the points that the segments have just counted, and begins the deal there.
+    __device__ void place_anchor() {
+        int rank = level(ANCHOR) * margin(is_split() ? move.first : move.second).occupancy, index = 0;
+        for (; index + TEAM < chain.segments; index += TEAM) {
+            const int passed = team.sum(segment(index + team.rank).members);
+            if (rank < passed) break;
+            rank -= passed;
+        }
+        while (index < chain.segments - 1 && rank >= segment(index).members) rank -= segment(index++).members;
+        move.anchor_segment = index, move.anchor_rank = rank;
+        move.task = DEAL, move.stride = 0, move.dealt = 0, move.log_q = 0;
+        each(2 * STATISTIC_COUNT, [&](int entry) { sums(chain.segments)[entry] = 0; });
+        each(tally_count(), [&](int entry) { tallies(chain.segments)[entry] = 0; });
+    }
+
+    __device__ void add_dealt_segments() {
+        const int count = move.stride ? (chain.segments - 1 + move.stride) / (2 * move.stride) : 1;
+        const auto dealt = [&](int place) { return (move.anchor_segment + (2 * place + 1) * move.stride) % chain.segments; };
+        const auto total = [&](auto* parts, int size, int entry) {
+            auto sum = parts[Index(chain.segments) * size + entry];
+#pragma unroll 4
+            for (int place = 0; place < count; ++place) sum += parts[Index(dealt(place)) * size + entry];
+            parts[Index(chain.segments) * size + entry] = sum;
+        };
+        each(2 * STATISTIC_COUNT, [&](int entry) { total(sums(0), 2 * STATISTIC_COUNT, entry); });
+        each(tally_count(), [&](int entry) { total(tallies(0), tally_count(), entry); });
+        double log_q = 0;
+        int members = 0;
+        each(count, [&](int place) { log_q += segment(dealt(place)).log_q, members += segment(dealt(place)).members; });
+        move.log_q += team.sum(log_q), move.dealt += team.sum(members);
+    }
+
+    // Deals the segments halfway between those dealt so far, or decides.
+    __device__ void follow_deal() {
+        add_dealt_segments();
+        int stride = max(move.stride, 1);
+        while (!move.stride && stride < chain.segments) stride *= 2;
+        move.stride = stride / 2;
+        if (!is_split() && !(move.least < move.log_q)) move.task = NOTHING;
+        else if (move.stride) return;
+        else if (!is_split()) accept_merge();
+        else if (decide_split()) move.task = NOTHING;
+        else move.task = RELABEL, move.last = move.second;
+    }
+
+    __device__ bool decide_split() {
+        const int first = move.first, second = move.second, *tallied = tallies(chain.segments);
+        each_cell(second + 1, [&](int row, int k, int cell) {
+            trial()[cell] = is_member(k)         ? tallied[row * TALLY_FIELDS + ENTRIES + (k == second)]
+                            : is_member(row - 1) ? tallied[k * TALLY_FIELDS + EXITS + (row - 1 == second)]
+                                                 : counts()[cell];
         });
-        relabel(second, first, last);
-        if (second < last) fold(last, second);
-        adopt(-1, proposed);
+        const Column stayed = column(trial(), second + 1, first), parted = column(trial(), second + 1, second);
+        if (!stayed.total) return false;
+        const double log_whole = margin(first).log_weight;
+        const double total = all_smallness() - smallness(stayed.total + parted.total) + smallness(stayed.total) + smallness(parted.total);
+        double log_ratio = log_choice_odds(stayed.total, parted.total, total) - move.log_q;
+        if (state.infinite) {
+            const Stream stream(chain, Purpose::SHARE);
+            const double one = log_gamma(stayed.used, stream, move.attempt, 0);
+            const double other = log_gamma(parted.used, stream, move.attempt, 1), both = log_add(one, other);
+            once([&] { margin(first).log_weight = log_whole + one - both, margin(second).log_weight = log_whole + other - both; });
+            log_ratio -= log_share_density(trial(), second + 1, first, second);
+        }
+        const double proposed = log_probability(trial(), second + 1, second + 1, chain.k + 1), *both = sums(chain.segments);
+        const double first_marginal = marginal_of(both), second_marginal = marginal_of(both + STATISTIC_COUNT);
+        log_ratio += proposed - move.current + first_marginal + second_marginal - margin(first).log_marginal;
+        if (!(log(level(THRESHOLD)) < log_ratio)) {
+            once([&] { margin(first).log_weight = log_whole; });
+            return false;
+        }
+        once([&] { margin(first).log_marginal = first_marginal, margin(second).log_marginal = second_marginal; });
+        copy_statistics(both, first);
+        copy_statistics(both + STATISTIC_COUNT, second);
+        adopt(1, proposed);
+        return true;
+    }
+
+    // The lower label stays, and the last takes the place of the higher.
+    __device__ void accept_merge() {
+        const int kept = whole(), gone = max(move.first, move.second), last = chain.k_plus - 1;
+        const double marginal = marginal_of(merged_statistics());
+        once([&] {
+            margin(kept).log_weight = log_add(margin(kept).log_weight, margin(gone).log_weight), margin(kept).log_marginal = marginal;
+            margin(gone).log_weight = margin(last).log_weight, margin(gone).log_marginal = margin(last).log_marginal;
+        });
+        copy_statistics(merged_statistics(), kept);
+        copy_statistics(statistics(last), gone);
+        if (gone < last) fold(last, gone);
+        adopt(-1, move.proposed);
+        move.task = RELABEL, move.last = last;
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) split_merge(const __grid_constant__ State state, int items) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1) split_merge(const __grid_constant__ State state, int items) {
     const Team team;
     if (team.item >= items) return;
-    Chain& stored = state.chains[state.running[team.item]];
-    if (!stored.collapsible) return;
-    Moves moves{{state, stored, team}};
+    Chain& stored = state.chains[team.item];
+    if (stored.idle || !stored.attempts) return;
+    Moves moves{{{state, stored, team}, state.moves[team.item]}};
     const Chain& chain = moves.chain;
-    for (int k = 0; k < chain.k_plus; ++k) {
-        const double marginal = moves.summarise(moves.statistics(k), 0);
-        moves.once([&] { moves.margin(k).log_marginal = marginal; });
+    const Move& move = moves.move;
+    if (move.sweep != chain.sweep) moves.begin();
+    while (move.attempt < chain.attempts) {
+        if (move.task == FIND) moves.place_anchor();
+        else if (move.task == DEAL) moves.follow_deal();
+        else moves.propose();
+        if (move.task == NOTHING || (move.task == FIND && chain.segments == 1)) continue;
+        if (chain.segments > 1 && !(move.task == DEAL && move.stride == 0)) break;
+        do_task(moves, move.anchor_segment);
     }
-    moves.total_margins();
-    moves.current = moves.log_probability(moves.counts(), chain.k_plus, chain.k_plus, chain.k);
-    for (int attempt = 0; attempt < state.attempts; ++attempt) {
-        const Words random = Stream(state, chain, Purpose::MOVE).words(attempt, 0);
-        const double threshold = log(unit(random[3]));
-        if (unit(random[0]) < state.split_share) {
-            if (state.infinite ? chain.k_plus < MAX_STATES : chain.k < state.k_max)
-                moves.try_split(unit(random[1]) * chain.k_plus, attempt, threshold);
-        } else if (chain.k_plus > 1) {
-            const int one = moves.pick_small(unit(random[1]));
-            const int other = (one + 1 + int(unit(random[2]) * (chain.k_plus - 1))) % chain.k_plus;
-            moves.try_merge(min(one, other), max(one, other), attempt, threshold);
-        }
-    }
-    moves.once([&] { stored.k = chain.k, stored.k_plus = chain.k_plus; });
+    moves.once([&] { stored.k = chain.k, stored.k_plus = chain.k_plus, state.moves[team.item] = move; });
 }

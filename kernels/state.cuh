@@ -5,17 +5,32 @@ using Index = long long;
 
 constexpr int MAX_STATES = 1024;
 constexpr short PADDING = -1;
+constexpr int FREE = -1, TALLY_FIELDS = 4;
+enum { SWEEPING, WAITING, FINISHED };
+enum { NOTHING, FIND, DEAL, RELABEL };
 
 struct Chain {
-    Index key, values, path, cells, states;
-    int room, span, number, series, collapsible, first_lane, lanes, k, k_plus;
+    Index key, values, path, cells, states, sums, tallies;
+    int room, limit, peak, idle, sweep, until, next_draw, draw_every, next_keep, keep_every, recorded;
+    int span, number, series, sequences, attempts, first_lane, lanes, first_segment, segments, k, k_plus;
     float least_slice;
-    double alpha, stickiness, gamma;
+    double alpha, stickiness, gamma, split_share;
 };
 
 struct Lane {
     double log_likelihood;
-    int chain, start, length, redo;
+    int chain, start, length, redo, first_state, next_state, sequence_start, sequence_length, stretch, cuts;
+};
+
+struct Segment {
+    double log_q;
+    int chain, start, stop, members;
+    float least_slice;
+};
+
+struct Move {
+    double current, proposed, log_q, least;
+    int sweep, attempt, task, first, second, anchor_segment, anchor_rank, stride, dealt, last;
 };
 
 struct Slot {
@@ -40,8 +55,8 @@ struct Hyperprior {
 struct State {
     Chain* chains;
     Lane* lanes;
-    const int* running;
-    int* sizes;
+    Segment* segments;
+    Move* moves;
     const Slot* slots;
     const int* order;
     const Index* offsets;
@@ -58,15 +73,17 @@ struct State {
     double* parameters;
     float* coefficients;
     double* statistics;
+    double* sums;
+    int* tallies;
     const double* k_weights;
     const double* k_tails;
     Draw* trace;
-    const Index* places;
+    int* places;
     double* kept;
+    int* kept_length;
     Hyperprior alpha_prior, stickiness_prior, gamma_prior;
-    double initial, split_share;
-    Index trace_start;
+    double initial;
     float slice_ceiling;
-    int sweep, k_max, attempts, dynamic, mixture, infinite;
+    int chain_count, lane_count, segment_count, tile_vectors, k_max, dynamic, mixture, infinite;
     int columns, feature_count, prior_count, parameter_count, coefficient_count, statistic_count;
 };

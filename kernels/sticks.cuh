@@ -8,7 +8,7 @@
 
 // The share of β's remainder that state k leaves: 1 − Beta(1, γ).
 __device__ inline double log_kept(const State& state, const Chain& chain, int k) {
-    return log(uniform(Stream(state, chain, Purpose::STICK), k, 0)) / chain.gamma;
+    return log(uniform(Stream(chain, Purpose::STICK), k, 0)) / chain.gamma;
 }
 
 // The logs of a Beta(taken, left) draw and of its complement.
@@ -16,7 +16,7 @@ struct Split {
     double log_taken, log_left;
 
     __device__ Split(const State& state, const Chain& chain, double taken, double left, int number) {
-        const Stream stream(state, chain, Purpose::SPLIT);
+        const Stream stream(chain, Purpose::SPLIT);
         const double first = log_gamma(taken, stream, number, 0), second = log_gamma(left, stream, number, 1);
         const double total = log_add(first, second);
         log_taken = first - total, log_left = second - total;

@@ -1,4 +1,4 @@
-// The TEAM neighbouring threads that work on one chain or lane. The launch code sets TEAM for each operation.
+// The TEAM neighbouring threads that work on one chain, lane or segment. The launch code sets TEAM for each operation.
 //
 // A team's size never depends on the batch, and its sums go in a fixed order, so neither do the draws.
 #pragma once
@@ -37,6 +37,8 @@ struct TeamOf {
         }
         return value;
     }
+
+    __device__ unsigned earlier() const { return (1u << rank) - 1; }  // a warp's threads before this one
 
     template <class Value>
     __device__ Value sum(Value value) const {

@@ -45,6 +45,16 @@ def no_gpu(monkeypatch):
 
 
 @pytest.fixture
+def finely(monkeypatch):
+    """Cut sequences, and part paths into segments, as finely as they can be, so that both act on a few points."""
+    from gpuhmm.engine import plan
+    from tests.samples import FINE
+
+    for name, value in FINE.items():
+        monkeypatch.setattr(plan, name, value)
+
+
+@pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     """The command line, in an empty folder."""
     monkeypatch.chdir(tmp_path)
@@ -65,6 +75,7 @@ def data_file(run):
     from tests.samples import ragged
 
     series = ragged(lengths=(30, 12, 45, 60, 20, 9)) | {"none": [np.nan]}
+    series["s1"] = np.random.default_rng(0).normal(size=150).cumsum()  # no number of states suits a random walk
     pd.concat({name: pd.DataFrame({"y": values}) for name, values in series.items()}, names=["series", "t"]).to_csv(
         "data.csv"
     )
@@ -73,19 +84,20 @@ def data_file(run):
 
 @pytest.fixture
 def interrupt_at(monkeypatch):
-    """Send this process a signal after so many sweeps, counted over all batches."""
+    """Send this process a signal after so many sweeps and settling draws, counted over all batches."""
     from gpuhmm.engine.scheduler import Scheduler
 
-    advance = Scheduler.advance
+    sweep = Scheduler.sweep
 
     def arm(count, number=signal.SIGINT):
-        def counted(self, sweeps=1):
+        def counted(self, ops, passes):
             nonlocal count
-            advance(self, sweeps)
-            if (count := count - 1) == 0:
+            passes = min(passes, count) if count > 0 else passes
+            sweep(self, ops, passes)
+            if passes and (count := count - passes) == 0:
                 signal.raise_signal(number)
 
-        monkeypatch.setattr(Scheduler, "advance", counted)
+        monkeypatch.setattr(Scheduler, "sweep", counted)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     yield arm

@@ -1,39 +1,74 @@
-"""Launch every kernel at every kind of capacity, for a sanitizer to watch. With --gpu, on the real device."""
+"""Launch every kernel at every kind of capacity, for a sanitizer to watch."""
 
+import argparse
+import itertools
 import sys
+from unittest.mock import patch
 
 import gpuhmm
-from gpuhmm.backends.cuda.workspace import CudaWorkspace
-from gpuhmm.backends.ops import Op
+from gpuhmm.backends.cuda.workspace import TEAMS, CudaWorkspace, kernel_source
+from gpuhmm.backends.ops import MOVES, Op
+from gpuhmm.data.arrays import from_arrays
+from gpuhmm.data.options import Reading
+from gpuhmm.engine import plan
 from tests import emulator
-from tests.samples import FAMILIES, ragged
+from tests.samples import FAMILIES, FINE, ragged
+
+HEADERS = ("gaussian", "poisson", "categorical", "student_t", "autoregressive")  # a family for each
 
 
-def models(family):
+def models(family, all_kinds):
     yield gpuhmm.TelescopingHMM(family, weights="dynamic", k_prior={"uniform": 45})
-    if family is FAMILIES["gaussian"]:
+    if all_kinds:
         yield gpuhmm.InfiniteHMM(family, gamma={"gamma": [2, 0.3]})
         yield gpuhmm.Mixture(family, weights="dynamic", k_prior={"uniform": 45})
 
 
-def main():
-    if "--gpu" not in sys.argv:
-        sys.modules["cupy"] = emulator
+def specialisation(name):
+    family = FAMILIES[name]
+    return family.specialise(from_arrays(ragged(name), Reading(symbolic=family.symbolic)))
+
+
+def sources(families):
+    """Each kernel's code, with its name."""
+    found = {}
+    for name in families:
+        family = specialisation(name)
+        for op in (op for op in TEAMS if not (op in MOVES and name == "student_t")):
+            found[kernel_source(op, family, False)] = op.name.lower()
+        for sliced, capacity in itertools.product((False, True), (4, 8, 16, 32, 64)):
+            found[kernel_source(Op.SAMPLE_PATHS, family, sliced, capacity)] = "sample_paths"
+    return found
+
+
+def launch_all(families, backend="cuda"):
     run = CudaWorkspace.run
 
-    def run_and_redo(self, op):
-        if op is Op.REDO_PATHS:  # few lanes need it of their own accord
-            lanes = self.read("lanes")
-            lanes["redo"][::3] = 1
-            self.write("lanes", lanes)
-        run(self, op)
+    def run_and_redo(self, ops, passes=1):
+        for op in list(ops) * passes:
+            if op is Op.REDO_PATHS:  # few lanes need it of their own accord
+                lanes, idle = self.read("lanes"), self.read("chains")["idle"]
+                lanes["redo"][::3] |= (lanes["length"] * (idle[lanes["chain"]] == 0) > 0)[::3]
+                self.write("lanes", lanes)
+            run(self, [op])
 
-    CudaWorkspace.run = run_and_redo
-    for name in ("gaussian", "poisson", "categorical", "student_t", "autoregressive"):
-        family = FAMILIES[name]
-        for model in models(family):
-            data = ragged(name, lengths=(13, 1, 8, 4))
-            gpuhmm.fit(data, model, chains=3, warmup=0, draws=3, backend="cuda", progress=False)
+    # The first series is cut, and in segments.
+    with patch.object(CudaWorkspace, "run", run_and_redo), patch.multiple(plan, **FINE | {"LONG": 12}):
+        for name in families:
+            for model in models(FAMILIES[name], name == "gaussian" or backend == "cpu"):
+                data = ragged(name, lengths=(21, 1, 8, 4))
+                gpuhmm.fit(data, model, chains=3, warmup=0, draws=3, backend=backend, progress=False)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", default=HEADERS)
+    parser.add_argument("--gpu", action="store_true", help="on the real device")
+    parser.add_argument("--cpu", action="store_true", help="run their Numba twins, which compiles those")
+    options = parser.parse_args()
+    if not options.gpu:
+        sys.modules["cupy"] = emulator
+    launch_all(options.families, "cpu" if options.cpu else "cuda")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuhmm import InfiniteHMM, TelescopingHMM
+from gpuhmm.backends.layout import FREE
 from gpuhmm.backends.ops import Op
 from gpuhmm.models.priors import k_tables
 
@@ -25,32 +26,44 @@ class WithoutLabellings(TelescopingHMM):
 
 
 class RowsBeforeWeights(InfiniteHMM):
-    def sweep(self, sampler):
-        run = sampler.run
-
-        def reordered(*ops):
-            first_sweep = not sampler.workspace.read("margins")["log_tail"].any()
-            run(*(ops[::-1] if ops[0] is Op.UPDATE_HIERARCHY and not first_sweep else ops))
-
-        sampler.run = reordered
-        super().sweep(sampler)
-        del sampler.run
+    def sweep(self):
+        swapped = {Op.UPDATE_HIERARCHY: Op.DRAW_ROWS, Op.DRAW_ROWS: Op.UPDATE_HIERARCHY}
+        return tuple(swapped.get(op, op) for op in super().sweep())
 
 
-class CappedSticks(InfiniteHMM):
+def rows_before_weights(rig):
+    rig.sweep()  # the first rows need a remainder of β
+    rig.model = RowsBeforeWeights(**vars(rig.model))
+
+
+def after(rig, chosen, name, change):
+    """Change one of the rig's arrays after each launch of an operation."""
+    run = rig.workspace.run
+
+    def changed(ops, passes=1):
+        for op in list(ops) * passes:
+            run([op])
+            if op is chosen:
+                change(values := rig[name])
+                rig.workspace.write(name, values)
+
+    rig.workspace.run = changed
+
+
+def capped_sticks(rig):
     """The filter sees six states at most."""
 
-    def sweep(self, sampler):
-        run = sampler.run
+    def cap(chains):
+        chains["k"] = np.minimum(chains["k"], np.maximum(chains["k_plus"], 6))
 
-        def capped(*ops):
-            for op in ops:
-                run(op)
-                if op is Op.MAKE_STATES:
-                    chains = sampler.workspace.read("chains")
-                    chains["k"] = np.minimum(chains["k"], np.maximum(chains["k_plus"], 6))
-                    sampler.workspace.write("chains", chains)
+    after(rig, Op.MAKE_STATES, "chains", cap)
 
-        sampler.run = capped
-        super().sweep(sampler)
-        del sampler.run
+
+def loose_cuts(rig):
+    """A stretch ignores the state that is held after it."""
+    after(rig, Op.CUT_SEQUENCES, "lanes", lambda lanes: lanes["next_state"].fill(FREE))
+
+
+def segments_without_their_probability(rig):
+    """A deal's probability leaves out all but the anchor's segment."""
+    after(rig, Op.MOVE_SEGMENTS, "segments", lambda segments: segments["log_q"].fill(0))

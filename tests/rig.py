@@ -38,13 +38,36 @@ class Rig:
         opener = backends.choose(backend).open if isinstance(backend, str) else backend
         self.workspace = opener(model.emission.specialise(self.dataset), model.sliced)
         self.scheduler = start(self.workspace, self.batch, model)
-        self.workspace.reserve("trace", len(self.batch.chains))
+        self.scheduler.finish_at(1 << 30)
 
-    def sweep(self, count=1, recorder=None):
-        self.scheduler.recorder = recorder
+    def sweep(self, count=1, when_recorded=None):
+        """In lockstep: room is made at once for a chain that needs it. With `when_recorded`, each draw is recorded."""
         for _ in range(count):
-            self.model.sweep(self.scheduler)
-            self.scheduler.advance()
+            if when_recorded:
+                self._record_next()
+            for op in (*self.model.sweep(), Op.ADVANCE):
+                self.scheduler.run(op)
+                if op is Op.CHECK_ROOM:
+                    self.make_room()
+                if op is Op.RECORD and when_recorded:
+                    when_recorded()
+        self.scheduler.look()
+
+    def make_room(self):
+        self.scheduler.look()
+        self.scheduler.run(Op.CHECK_ROOM)
+
+    def set(self, **fields):
+        """Of every chain."""
+        self.scheduler.look()
+        for name, value in fields.items():
+            self.scheduler.chains[name] = value
+        self.scheduler.update()
+
+    def _record_next(self):
+        for name in ("trace", "places"):
+            self.workspace.reserve(name, len(self.batch.chains))
+        self.set(next_draw=self["chains"]["sweep"], recorded=0)
 
     def __getitem__(self, name):
         return self.workspace.read(name, {"chains": len(self.batch.chains), "lanes": len(self.batch.lanes)}.get(name))
@@ -58,6 +81,7 @@ class Rig:
         return {name: variable.values for name, variable in self.model.emission.decode(stored, resolved).items()}
 
     def paths(self):
+        """Of each lane."""
         chains, paths = self["chains"], self["paths"]
         return [paths[chains["path"][lane["chain"]] + lane["start"] :][: lane["length"]] for lane in self["lanes"]]
 
@@ -65,7 +89,7 @@ class Rig:
 class Twins(CpuWorkspace):
     """Runs each operation on both backends from the CPU's state, and checks that they write the same."""
 
-    capacities = CudaWorkspace.capacities
+    capacities, headroom = CudaWorkspace.capacities, 0
     COMPARED = tuple(name for name in ARRAYS if name not in ("scratch", "offsets"))
 
     def __init__(self, device, family, sliced):
@@ -74,32 +98,36 @@ class Twins(CpuWorkspace):
         self.seen, self.capacities_seen = set(), set()
         self.lanes_drawn = self.lanes_differing = 0
 
-    def arrange(self, blocks, lengths):
-        super().arrange(blocks, lengths)
-        self.cuda.arrange(blocks, lengths)
+    def arrange(self, blocks, lengths, dealt):
+        super().arrange(blocks, lengths, dealt)
+        self.cuda.set(mixture=self.state["mixture"])
+        self.cuda.arrange(blocks, lengths, dealt)
         self.blocks = blocks
 
-    def run(self, op):
+    def run(self, ops, passes=1):
+        for op in list(ops) * passes:
+            self._run_both(op)
+
+    def _run_both(self, op):
         names = [name for name in self.COMPARED if name in self._buffers]
         for name in names:
             self.cuda.write(name, self.read(name))
         self.cuda.set(**{name: self.state[name] for name in self.state.dtype.names if name not in ARRAYS})
-        self.cuda.chain_count, self.cuda.lane_count = self.chain_count, self.lane_count
-        self.cuda.run(op)
-        super().run(op)
+        self.cuda.run([op])
+        super().run([op])
         self.seen.add(op)
         for name in names:
             expected = self.read(name)
             found = self.cuda.read(name, len(expected))
             if name == "paths" and op in (Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS):
                 self._count_differing_lanes(op, expected, found)
-            else:
+            elif name not in ("places", "kept"):  # their order is a race; `test_twins.py` compares what is fetched
                 _assert_same(found, expected, f"{op.name}: {name}")
 
     def _count_differing_lanes(self, op, expected, found):
         assert ((found < 0) == (expected < 0)).all()
         chains, lanes = self.read("chains"), self.read("lanes")
-        starts = chains["path"][lanes["chain"]] + lanes["start"]
+        starts = (chains["path"][lanes["chain"]] + lanes["start"])[lanes["length"] > 0]
         self.lanes_differing += np.logical_or.reduceat(found != expected, starts).sum()
         if op is not Op.REDO_PATHS:
             self.lanes_drawn += len(lanes)
@@ -110,7 +138,7 @@ def _assert_same(found, expected, label):
     for field in expected.dtype.names or ():
         _assert_same(found[field], expected[field], f"{label}.{field}")
     if expected.dtype.kind == "f":
-        from_float32 = expected.dtype.itemsize == 4 or "log_likelihood" in label
+        from_float32 = expected.dtype.itemsize == 4 or "log_likelihood" in label or "log_q" in label
         tolerance = 1e-5 if from_float32 else 1e-8
         np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, err_msg=label)
         assert "values" in label or not np.isnan(expected).any(), label

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuhmm import Autoregressive, Categorical, Gaussian, Poisson, StudentT
 
+FINE = {"LONG": 0, "STRETCH": 8, "SEGMENT": 4}  # for `engine/plan.py`
 FAMILIES = {
     "gaussian": Gaussian(),
     "independent": Gaussian(mean_sd=5.0, scale={"gamma": [2, 2]}, resolution=0.1),

@@ -18,8 +18,8 @@ from gpuhmm import (
     config,
 )
 from gpuhmm.backends.ops import Op
-from tests import enumeration
-from tests.planted import CappedSticks, RowsBeforeWeights, WithoutFirstStates
+from tests import enumeration, planted
+from tests.planted import WithoutFirstStates
 from tests.rig import Rig
 
 NORMAL = Gaussian(mean=0.0, mean_weight=0.3, shape=2.0, scale=0.7)
@@ -82,13 +82,32 @@ CASES = {
     ),
 }
 
+# Nine points have two cuts and three segments, so that a stretch is held, and a segment dealt, from both ends.
+NINE = [[-1.5, -1.2, 0.2, 1.6, 1.1, np.nan, 1.3, -1.4, -0.3]]
+FINE_CASES = {
+    "plain": (TelescopingHMM(NORMAL, **PLAIN | {"stickiness": 3.0}, moves=False), NINE),
+    "sticky": (TelescopingHMM(NORMAL, **PLAIN | {"stickiness": 3.0}), NINE),
+    "finite": (FiniteHMM(NORMAL, states=4, alpha=0.3, stickiness=1.0), NINE),
+    "infinite": (InfiniteHMM(NORMAL, **HIERARCHY), [NINE[0][:8]]),
+    "counts in two sequences": (InfiniteHMM(Poisson(shape=1.0, rate=0.3), **HIERARCHY), [[0, 5, 1, 7, 6], [0, 2]]),
+    "mixture": (Mixture(NORMAL, alpha=0.6, k_max=15), NINE),
+}
+POSTERIORS = {}
+
 
 def columns(sequences):
     return [np.array(sequence, float).reshape(len(sequence), -1) for sequence in sequences]
 
 
+def posterior(model, sequences):
+    """p(K+) and p(K). Several tests have each case."""
+    if (key := repr((model, sequences))) not in POSTERIORS:
+        POSTERIORS[key] = enumeration.posterior(model, columns(sequences))[:2]
+    return POSTERIORS[key]
+
+
 def error(model, sequences, backend):
-    k_plus, k, _ = enumeration.posterior(model, columns(sequences))
+    k_plus, k = posterior(model, sequences)
     data = exact.table(sequences)
     options = {"chains": 256, "warmup": 200, "draws": 1000, "backend": backend, "progress": False}
     draws = gpuhmm.fit(data, model, value=[str(name) for name in data.columns[1:]], **options).posterior
@@ -100,27 +119,52 @@ def test_the_sampler_matches_enumeration(statistical_backend, name):
     assert error(*CASES[name], statistical_backend) < exact.TOLERANCE
 
 
-def error_of_the_moves_alone(name, backend, plant=lambda rig: None):
+@pytest.mark.parametrize("name", FINE_CASES)
+def test_the_sampler_matches_enumeration_over_cuts_and_segments(statistical_backend, finely, name):
+    assert error(*FINE_CASES[name], statistical_backend) < exact.TOLERANCE
+
+
+def error_of_the_moves_alone(case, backend, plant=lambda rig: None):
     """With no path drawn, only the moves change the partition."""
-    model, sequences = CASES[name]
+    model, sequences = case
     rig = Rig(columns(sequences), model, chains=1000, backend=backend, pooled=True)
     plant(rig)
     rest = [Op.UPDATE_HIERARCHY] if model.sliced else [Op.UPDATE_CONCENTRATIONS, Op.DRAW_K]
     rig.scheduler.run(Op.GATHER_STATISTICS)
     draws = []
     for _ in range(400):
-        rig.scheduler.run(Op.SPLIT_MERGE, *rest)
-        rig.scheduler.regroup()
-        rig.scheduler.advance()
+        rig.scheduler.sweep((Op.SPLIT_MERGE, *rest), 1)
         draws.append(rig["chains"]["k_plus"])
-    return exact.distance(np.array(draws[100:]), enumeration.posterior(model, columns(sequences))[0])
+    return exact.distance(np.array(draws[100:]), posterior(model, sequences)[0])
 
 
 @pytest.mark.parametrize(
     "name", ["static", "infinite, all learned", "dynamic mixture", "full", "vector autoregressive"]
 )
 def test_the_moves_alone_match_enumeration(statistical_backend, name):
-    assert error_of_the_moves_alone(name, statistical_backend) < exact.TOLERANCE
+    assert error_of_the_moves_alone(CASES[name], statistical_backend) < exact.TOLERANCE
+
+
+@pytest.mark.parametrize("name", [name for name in FINE_CASES if name not in ("plain", "finite")])
+def test_the_moves_alone_match_enumeration_over_segments(statistical_backend, finely, name):
+    assert error_of_the_moves_alone(FINE_CASES[name], statistical_backend) < exact.TOLERANCE
+
+
+@pytest.mark.parametrize("kind", [TelescopingHMM, InfiniteHMM])
+def test_the_moves_over_many_segments_leave_the_plain_samplers_posterior(statistical_backend, kind, request):
+    """Too many points to enumerate, but enough for a deal's segments to come in four stages."""
+    values = np.tile(NINE[0], 4)[:, None] / 2
+    settings = HIERARCHY | {"stickiness": 3.0} if kind is InfiniteHMM else PLAIN | {"stickiness": 3.0}
+    options = {"chains": 256, "warmup": 300, "draws": 1500, "backend": statistical_backend, "progress": False}
+    plain = gpuhmm.fit(values, kind(NORMAL, **settings, moves=False), **options).posterior["k_plus"]
+    request.getfixturevalue("finely")
+    moved = gpuhmm.fit(values, kind(NORMAL, **settings), **options).posterior["k_plus"]
+    assert exact.distance(moved, np.bincount(plain.ravel())[1:] / plain.size) < exact.TOLERANCE
+
+
+def test_a_deal_that_forgets_its_later_segments_is_noticed(finely):
+    plant = planted.segments_without_their_probability
+    assert error_of_the_moves_alone(FINE_CASES["sticky"], "cpu", plant) > 5 * exact.TOLERANCE
 
 
 def test_a_move_with_the_wrong_ratio_is_noticed():
@@ -128,20 +172,34 @@ def test_a_move_with_the_wrong_ratio_is_noticed():
         for name, table in rig.model.tables().items():
             rig.workspace.write(name, table + np.log(2) * np.arange(len(table))[:, None])
 
-    assert error_of_the_moves_alone("static", "cpu", weigh_splits_double) > 5 * exact.TOLERANCE
+    assert error_of_the_moves_alone(CASES["static"], "cpu", weigh_splits_double) > 5 * exact.TOLERANCE
 
 
 def test_leaving_out_the_first_states_is_noticed():
     assert error(WithoutFirstStates(NORMAL, **PLAIN, moves=False), POINTS, "cpu") > 5 * exact.TOLERANCE
 
 
-@pytest.mark.parametrize("planted", [RowsBeforeWeights, CappedSticks])
-def test_the_beam_samplers_traps_are_noticed(planted):
+def error_when_planted(plant, model, sequences, k_plus):
+    rig, draws = Rig(columns(sequences), model, chains=1000, pooled=True), []
+    plant(rig)
+    for _ in range(400):
+        rig.sweep()
+        draws.append(rig["chains"]["k_plus"])
+    return exact.distance(np.array(draws[150:]), k_plus)
+
+
+@pytest.mark.parametrize("plant", [planted.rows_before_weights, planted.capped_sticks])
+def test_the_beam_samplers_traps_are_noticed(plant):
     case = exact.CASES["infinite-fixed"]
     model, _ = config.build({"model": case["model"], "emission": case["emission"]})
-    wrong = planted(model.emission, **HIERARCHY, moves=False)
-    fit = gpuhmm.fit(case["sequences"], wrong, chains=256, warmup=200, draws=1000, backend="cpu", progress=False)
-    assert exact.distance(fit.posterior["k_plus"], case["k_plus"]) > 2 * exact.TOLERANCE
+    model = InfiniteHMM(model.emission, **HIERARCHY, moves=False)
+    assert error_when_planted(plant, model, case["sequences"], case["k_plus"]) > 2 * exact.TOLERANCE
+
+
+def test_stretches_that_ignore_their_held_ends_are_noticed(finely):
+    model, sequences = FINE_CASES["plain"]
+    k_plus = posterior(model, sequences)[0]
+    assert error_when_planted(planted.loose_cuts, model, sequences, k_plus) > 2 * exact.TOLERANCE
 
 
 @pytest.mark.parametrize("name", CASES)

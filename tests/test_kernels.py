@@ -1,5 +1,6 @@
 """What can be known of the kernels with no GPU: they compile, fit their registers, and stay inside their arrays."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -8,26 +9,24 @@ import sys
 import numpy as np
 import pytest
 
+import gpuhmm
 from gpuhmm import InfiniteHMM, TelescopingHMM
 from gpuhmm.backends import layout
+from gpuhmm.backends.cuda import workspace
 from gpuhmm.backends.cuda.source import KERNELS, OPTIONS
 from gpuhmm.backends.cuda.workspace import TEAMS, kernel_source
-from gpuhmm.backends.ops import PER_FAMILY, Op
-from gpuhmm.data.arrays import from_arrays
-from gpuhmm.data.options import Reading
-from tests import emulator
+from gpuhmm.backends.ops import MOVES, PER_FAMILY, Op
+from gpuhmm.engine import plan
+from gpuhmm.models import model as model_module
+from tests import emulator, every_kernel
 from tests.rig import Rig
-from tests.samples import FAMILIES, ragged
+from tests.samples import ragged, regimes
 
 STRUCTS = {
-    name: getattr(layout, name.upper()) for name in ("Chain", "Lane", "Slot", "Margin", "Draw", "Hyperprior", "State")
+    name: getattr(layout, name.upper())
+    for name in ("Chain", "Lane", "Segment", "Move", "Slot", "Margin", "Draw", "Hyperprior", "State")
 }
-SPECIALISATIONS = {
-    name: family.specialise(from_arrays(ragged(name), Reading(symbolic=family.symbolic)))
-    for name, family in FAMILIES.items()
-}
-for repeated_header in ("independent", "diagonal", "full"):
-    del SPECIALISATIONS[repeated_header]
+SPECIALISATIONS = {name: every_kernel.specialisation(name) for name in every_kernel.HEADERS}
 
 
 def compile_with_nvrtc(code, architecture):
@@ -48,8 +47,11 @@ def compile_with_nvrtc(code, architecture):
 @pytest.mark.parametrize("family", [None, *SPECIALISATIONS])
 def test_every_specialisation_compiles(family, architecture):
     for op in TEAMS:
-        if (op in PER_FAMILY) == bool(family) and (op, family) != (Op.SPLIT_MERGE, "student_t"):
-            compile_with_nvrtc(kernel_source(op, SPECIALISATIONS.get(family), False), architecture)
+        if (op in PER_FAMILY) == bool(family) and not (op in MOVES and family == "student_t"):
+            report = compile_with_nvrtc(kernel_source(op, SPECIALISATIONS.get(family), False), architecture)
+            local = re.findall(r"(\d+) bytes (?:stack frame|spill)", report)
+            assert local
+            assert op not in MOVES or set(local) == {"0"}, report  # no local memory, in any function of the moves
     for capacity in (4, 8, 16, 32, 64) if family else ():
         for sliced in (False, True):
             report = compile_with_nvrtc(
@@ -71,17 +73,91 @@ def test_the_structs_match_the_layout():
     assert emulator.build((KERNELS / "state.cuh").read_text().replace("#pragma once", "") + "\n".join(checks))
 
 
+@pytest.fixture
+def emulated(monkeypatch):
+    """Even where there is a GPU."""
+    monkeypatch.setitem(sys.modules, "cupy", emulator)
+    return lambda watching: monkeypatch.setattr(emulator, "watching", watching)
+
+
 @pytest.mark.parametrize(
     "model", [TelescopingHMM(k_prior={"poisson": 8}), InfiniteHMM(gamma=4.0)], ids=lambda m: m.kind
 )
-def test_a_sweep_makes_few_launches_and_one_read(monkeypatch, model):
-    monkeypatch.setitem(sys.modules, "cupy", emulator)
+def test_a_sweep_makes_few_launches(emulated, model):
     rig = Rig(ragged(), model, chains=2, backend="cuda")
     for _ in range(4):
         emulator.counts.clear()
-        rig.sweep(recorder=lambda: rig.scheduler.run(Op.RECORD))
-        assert 0 < emulator.counts["launches"] <= 20
-        assert emulator.counts["downloads"] == 1
+        rig.scheduler.sweep(model.sweep(), 1)
+        assert 0 < emulator.counts["launches"] <= 21  # one may move the chains
+
+
+@pytest.mark.parametrize("model", [TelescopingHMM(), InfiniteHMM()], ids=lambda m: m.kind)
+def test_the_host_reads_at_most_once_in_16_sweeps(emulated, model):
+    def reads(draws):
+        emulator.counts.clear()
+        options = {"chains": 1, "warmup": 64, "draws": draws, "backend": "cuda", "progress": False}
+        assert not gpuhmm.fit(ragged(lengths=(12, 20)), model, **options).failures
+        return emulator.counts["downloads"]
+
+    assert 0 < reads(1 + 512) - reads(1) <= 512 / 16
+
+
+@pytest.mark.parametrize("model", [TelescopingHMM(), InfiniteHMM()], ids=lambda m: m.kind)
+def test_a_sweep_is_little_deeper_for_100_times_the_length(emulated, model, monkeypatch):
+    """The deepest of a few sweeps, in each of which every attempt is a split, as those are dealt in full."""
+    monkeypatch.setattr(model_module, "STARTING_STATES", (2,) * 8)
+
+    def depth(length):
+        random = np.random.default_rng(0)
+        rig = Rig(random.normal(6.0 * regimes(random, length, 2, 0.02)), model, backend="cuda")
+        rig.set(split_share=1 - 1e-9)
+        emulated("depth")
+        depths = []
+        for _ in range(2):
+            emulator.counts.clear()
+            rig.sweep(1, lambda: None)
+            depths.append(emulator.counts["depth"])
+        emulated(None)
+        return max(depths)
+
+    shortest = plan.LONG + 8
+    assert 0 < depth(100 * shortest) <= 3 * depth(shortest)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "categorical", "autoregressive"])
+def test_the_kernels_have_no_races(emulated, family):
+    emulated("races")
+    every_kernel.launch_all([family])
+
+
+def test_a_removed_barrier_is_a_race(emulated, monkeypatch):
+    """Between the deal's backward pass, which writes the odds, and its forward pass."""
+    source, barrier = workspace.kernel_source, "sides.team.sync();\n            log_q +="
+    assert barrier in source(Op.SPLIT_MERGE, SPECIALISATIONS["gaussian"], False)
+    monkeypatch.setattr(workspace, "kernel_source", lambda *arguments: source(*arguments).replace(barrier, "log_q +="))
+    emulated("races")
+    with pytest.raises(emulator.LaunchError, match="split_merge: a race"):
+        every_kernel.launch_all(["gaussian"])
+
+
+@pytest.mark.parametrize(
+    ("body", "grid", "streams", "races"),
+    [
+        ("if (!threadIdx.x) x[0] = 1; __syncthreads(); x[1 + threadIdx.x] = x[0];", 1, 1, False),
+        ("if (!threadIdx.x) x[0] = 1; __syncwarp(); x[1 + threadIdx.x] = x[0];", 1, 1, True),
+        ("if (!threadIdx.x) x[0] = 1; __shfl_sync(~0u, 0, 0); if (threadIdx.x == 1) x[1] = x[0];", 1, 1, True),
+        ("atomicAdd(x, 1);", 2, 2, False),
+        ("x[1 + threadIdx.x] = 1;", 2, 1, True),
+        ("x[1 + threadIdx.x] = 1;", 1, 2, True),
+    ],
+)
+def test_only_barriers_order_threads_and_nothing_orders_blocks_or_streams(emulated, body, grid, streams, races):
+    emulated("races")
+    kernel = emulator.RawModule(code=f'extern "C" __global__ void own(int* x) {{ {body} }}').get_function("own")
+    memory = emulator.empty(65, np.int32)
+    with pytest.raises(emulator.LaunchError, match="a race") if races else contextlib.nullcontext():
+        for _ in range(streams):
+            kernel((grid,), (64,), (memory,), stream=emulator.cuda.Stream() if streams > 1 else None)
 
 
 def test_the_kernels_are_clean_under_the_address_sanitizer():

@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from gpuhmm import FiniteHMM, Gaussian, InfiniteHMM, Mixture, Poisson
+from gpuhmm import FiniteHMM, Gaussian, InfiniteHMM, Mixture, Poisson, TelescopingHMM
 from gpuhmm.backends.ops import Op
+from gpuhmm.engine import plan
 from tests import reference
 from tests.rig import Rig
 from tests.samples import FAMILIES, ragged
@@ -48,7 +49,7 @@ def test_paths_and_likelihoods(backend, family, states):
 def test_sliced_paths(backend, gamma, redo):
     rig = Rig(ragged(), InfiniteHMM(alpha=3.0, gamma=gamma), chains=4, backend=backend, pooled=True)
     rig.scheduler.run(Op.UPDATE_HIERARCHY, Op.DRAW_ROWS, Op.DRAW_SLICES, Op.COUNT_STATES)
-    rig.scheduler.regroup()
+    rig.make_room()
     rig.scheduler.run(Op.MAKE_STATES)
     for chain in rig["chains"]:  # nothing that is left of any row could pass a slice
         rows = rig["rows"][chain["cells"] :][: (chain["k"] + 1) * chain["room"]].reshape(-1, chain["room"])
@@ -58,6 +59,27 @@ def test_sliced_paths(backend, gamma, redo):
     lanes["redo"] = redo
     rig.workspace.write("lanes", lanes)
     assert (draw_and_compare(rig) == redo).all()
+
+
+@pytest.mark.parametrize("redo", [0, 1])
+@pytest.mark.parametrize("states", [3, 8, 11, 40, "sliced"])
+@pytest.mark.parametrize("chains", [1, 4])
+def test_paths_and_likelihoods_between_cuts(backend, finely, chains, states, redo):
+    """With one chain the CPU takes the stretches singly."""
+    model = InfiniteHMM(alpha=3.0, gamma=2.0) if states == "sliced" else FiniteHMM(states=states)
+    rig = Rig(ragged(lengths=(70, 1, 9) if chains > 1 else (13,)), model, chains=chains, backend=backend, pooled=True)
+    rig.scheduler.run(*(ops := model.sweep())[: ops.index(Op.SAMPLE_PATHS)])
+    rig.make_room()
+    rig.scheduler.run(*ops[ops.index(Op.CHECK_ROOM) : ops.index(Op.SAMPLE_PATHS)] if model.sliced else ())
+    rig.workspace.run([Op.CUT_SEQUENCES])
+    lanes, before = rig["lanes"], rig["paths"]
+    lanes["redo"] = redo
+    rig.workspace.write("lanes", lanes)
+    draw_and_compare(rig)
+    held = (rig["chains"]["path"][lanes["chain"]] + lanes["start"])[lanes["first_state"] >= 0]
+    assert len(held)
+    np.testing.assert_array_equal(rig["paths"][held], before[held])
+    assert lanes["length"].sum() == chains * len(rig.dataset.values)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -135,8 +157,34 @@ def test_the_floor_leaves_the_draw_exact(statistical_backend):
     assert np.abs(found - expected).max() < 4 * np.sqrt(0.25 / 20_000)
 
 
+@pytest.mark.parametrize("model", [TelescopingHMM(), InfiniteHMM(), Mixture()], ids=lambda m: m.kind)
+def test_the_moves_keep_the_counts_and_statistics_up_to_date(backend, finely, model):
+    rig = Rig(ragged(lengths=(45, 1, 18)), model, chains=16, backend=backend, pooled=True)
+
+    def occupied():
+        for chain in rig["chains"]:
+            size, rows = chain["k_plus"], 1 + chain["k_plus"] * model.ordered
+            yield from rig["counts"][
+                chain["cells"] + chain["room"] * np.arange(rows)[:, None] + np.arange(size)
+            ].ravel()
+            yield from rig["statistics"][3 * chain["states"] :][: 3 * size]
+
+    changes = set()
+    for _ in range(6):
+        before = rig["chains"]["k_plus"]
+        rig.scheduler.sweep((Op.GATHER_STATISTICS, Op.SPLIT_MERGE), 1)
+        changes, kept = changes | set(np.sign(rig["chains"]["k_plus"] - before)), list(occupied())
+        rig.scheduler.run(Op.TALLY, Op.GATHER_STATISTICS)
+        np.testing.assert_allclose(kept, list(occupied()), atol=1e-9, equal_nan=False)
+    assert {-1, 1} <= changes
+
+
 @pytest.mark.parametrize("states", [3, 20, 40])
-def test_counts_and_statistics(backend, states):
+@pytest.mark.parametrize("segmented", [False, True])
+def test_counts_and_statistics(backend, states, segmented, monkeypatch):
+    if segmented:  # the sequences are too short to be cut, but not their whole
+        monkeypatch.setattr(plan, "LONG", 70)
+        monkeypatch.setattr(plan, "SEGMENT", 12)
     data = ragged()
     rig = Rig(data, FiniteHMM(states=states, alpha=0.05), backend=backend, pooled=True)
     rig.sweep(3)

@@ -13,6 +13,7 @@ import pytest
 
 import gpuhmm
 from gpuhmm.engine import checkpoint, job, leg
+from gpuhmm.engine.ledger import Ledger
 from gpuhmm.engine.start import SETTLING_DRAWS
 from tests.processes import FIT, assert_same_results, checkpoints, command, running, wait_until
 
@@ -45,6 +46,24 @@ def test_signals_leave_a_checkpoint_that_only_the_same_job_takes_up(run, data_fi
     Path("other.csv").write_text(Path("data.csv").read_text().replace("none,0,", "none,0,1"))
     assert "the data's values differ" in run(f"{FIT} -o run.nc".replace("data", "other"), code=2).err
     monkeypatch.setattr(job, "PIECE_BYTES", 1 << 30)
+    run(f"{FIT} -o run.nc", code=1)
+    assert_same_results("run.nc", "whole.nc")
+
+
+def test_a_checkpoint_from_before_some_of_its_series_finished(run, data_file, interrupt_at, monkeypatch):
+    """A kill can fall between storing the finished series and the next checkpoint. The rest go on from the last."""
+    run(f"{FIT} -o whole.nc", code=1)
+    monkeypatch.setattr(job, "PIECE_BYTES", 600_000)
+    interrupt_at(1000)
+    run(f"{FIT} -o run.nc", code=130)
+    [older] = Path("run.nc.checkpoint").glob("*.npz")
+    kept = older.read_bytes()
+    interrupt_at(600)
+    run(f"{FIT} -o run.nc", code=130)
+    [newer], [finished] = (Path("run.nc.checkpoint").glob(ending) for ending in ("*.npz", "*.nc"))
+    newer.unlink()
+    older.write_bytes(kept)
+    assert 0 < len(gpuhmm.load(finished).series) < len(checkpoint.read_series(older))
     run(f"{FIT} -o run.nc", code=1)
     assert_same_results("run.nc", "whole.nc")
 
@@ -132,7 +151,10 @@ def test_series_that_were_too_large_are_tried_again_on_resuming(run, interrupt_a
         for sequence, length in enumerate(own)
     }
     pd.concat(sequences, names=["series", "sequence", "t"]).to_parquet("data.parquet")
-    line, code = "fit data.parquet --backend cpu --warmup 2 --draws 4 --chains 2 --memory", int(memory == "1MB")
+    line, code = (
+        "fit data.parquet --model finite --states 3 --backend cpu --warmup 2 --draws 4 --chains 2 --memory",
+        int(memory == "1MB"),
+    )
     run(f"{line} {memory} -o whole.nc", code=code)
     monkeypatch.setattr(job, "PIECE_BYTES", 3_000_000)
     interrupt_at(3 * (SETTLING_DRAWS + 6) + 1)  # in the batch after the second long series
@@ -146,8 +168,15 @@ def test_series_that_were_too_large_are_tried_again_on_resuming(run, interrupt_a
 
 def test_so_are_those_in_a_piece_of_some_chains(run, interrupt_at, monkeypatch):
     options = {"data": [np.arange(200_000.0), np.arange(9.0)], "warmup": 2, "draws": 4, "backend": "cpu"}
-    whole = gpuhmm.fit(**options)
-    monkeypatch.setattr(job.Piece, "split_to_fit", lambda piece: piece.split(2))
+    options["model"] = gpuhmm.FiniteHMM(states=3)
+    whole, remaining = gpuhmm.fit(**options), Ledger.remaining
+
+    def in_halves(ledger, *under_way):
+        return (
+            remaining(ledger, *under_way) if ledger.parts or under_way else [own.extent for own in ledger.job.split(2)]
+        )
+
+    monkeypatch.setattr(Ledger, "remaining", in_halves)
     interrupt_at(SETTLING_DRAWS + 6 + 1)
     with pytest.raises(KeyboardInterrupt):
         gpuhmm.fit(memory="1MB", output="run.nc", **options)

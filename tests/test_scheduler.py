@@ -11,7 +11,8 @@ import gpuhmm
 from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM, backends
 from gpuhmm.backends.cpu import workspace
 from gpuhmm.backends.ops import Workspace
-from gpuhmm.engine import job
+from gpuhmm.engine import job, leg, scheduler
+from gpuhmm.engine import run as run_module
 from gpuhmm.engine.assemble import assemble
 from gpuhmm.engine.run import Run
 from tests.conftest import ON_GPU
@@ -84,6 +85,64 @@ def test_the_capacities_change_nothing(backend, monkeypatch):
     assert_same_draws(usual, fit(data, model, backend))
 
 
+@pytest.mark.parametrize(
+    "model", [TelescopingHMM(**WANDERING), InfiniteHMM(), Mixture(**WANDERING)], ids=lambda m: m.kind
+)
+def test_waiting_for_room_changes_nothing(backend, model, monkeypatch):
+    """Nor does how often the host looks."""
+    from gpuhmm.backends.cuda.workspace import CudaWorkspace
+
+    data, look, waited = ragged(), scheduler.Scheduler.look, []
+
+    def watched(self):
+        look(self)
+        waited.append(np.ptp(self.chains["sweep"]))
+
+    monkeypatch.setattr(scheduler.Scheduler, "look", watched)
+    monkeypatch.setattr(scheduler, "REMEMBERED", 1)
+    fits = []
+    for passes in (1, 7):
+        monkeypatch.setattr(leg, "MOST_PASSES", passes)
+        for kind in (workspace.CpuWorkspace, CudaWorkspace):
+            monkeypatch.setattr(kind, "least_passes", passes)
+            monkeypatch.setattr(kind, "headroom", 0)
+        fits.append(fit(data, model, backend))
+    assert max(waited) > 3
+    np.testing.assert_equal(fits[0].tree.groups, fits[1].tree.groups)
+
+
+@pytest.mark.parametrize("model", [TelescopingHMM(), InfiniteHMM(), Mixture()], ids=lambda m: m.kind)
+def test_a_long_series_ignores_its_batch_and_the_threads(model, monkeypatch):
+    """It has a pilot, cuts and segments."""
+    data, fits = ragged(lengths=(9000, 40, 2500, 30_000)), []
+    for threads, names in ((1, ["s0"]), (3, list(data))):
+        chosen = backends.Backend("cpu", "", partial(workspace.CpuWorkspace, threads=threads))
+        monkeypatch.setattr(backends, "choose", lambda *_, chosen=chosen: chosen)
+        fits.append(fit({name: data[name] for name in names}, model))
+    assert_same_draws(*fits)
+
+
+def test_waiting_series_take_the_lanes_of_those_that_finish(monkeypatch):
+    data, legs, advance = ragged(lengths=[30, 60, 12, 45, 20, 9] * 4), [], leg.Leg.advance
+    options = {"max_sweeps": 6000, "backend": "cpu", "progress": False}
+    monkeypatch.setattr(run_module, "has_converged", lambda assessment: assessment["rhat"] * 1e6 % 1 < 0.6)
+    whole = gpuhmm.fit(data, **options)
+    assert set(whole.summary()["sweeps"]) == {1500, 3000, 6000}
+
+    def watched(self, *arguments):
+        legs.append((len(self.members), set(self.until)))
+        return advance(self, *arguments)
+
+    monkeypatch.setattr(leg.Leg, "advance", watched)
+    monkeypatch.setattr(job, "PIECE_BYTES", 1_000_000)
+    np.testing.assert_equal(gpuhmm.fit(data, **options).tree.groups, whole.tree.groups)
+    held, stages = zip(*legs, strict=True)
+    assert max(held) <= 6
+    assert max(map(len, stages)) > 2
+    last_to_join = max(place for place, own in enumerate(stages) if 1500 in own)
+    assert all(1500 in own for own in stages[:last_to_join])  # no tail ran by itself while series waited
+
+
 def test_more_chains_extend_a_run_and_the_seed_and_name_change_it():
     values, model = ragged()["s0"], TelescopingHMM()
     first = fit({"a": values}, model).posterior["alpha"]
@@ -108,10 +167,12 @@ def test_a_series_whose_posterior_is_improper_fails_alone(columns):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("kind", [TelescopingHMM, InfiniteHMM, Mixture, partial(FiniteHMM, states=5)])
-def test_parking_the_chains_after_any_sweep_changes_nothing(family, kind):
+def test_parking_the_chains_after_any_sweep_changes_nothing(family, kind, request):
+    if family == "gaussian":
+        request.getfixturevalue("finely")
     piece = whole_job(ragged(family), kind(FAMILIES[family]), warmup=5, draws=20)
     runs, cpu = (Run(piece), Run(piece)), backends.choose("cpu")
-    runs[0].advance(cpu, ignore, lambda: False)
+    runs[0].finish(cpu, ignore, lambda: False)
     while not runs[1].finished:
         runs[1].advance(cpu, ignore, lambda: True)
     np.testing.assert_equal(*(assemble(run).groups for run in runs))
@@ -125,7 +186,7 @@ def test_little_memory_changes_nothing_and_is_kept_to(backend, model, monkeypatc
 
     def watched(self, *arguments, **options):
         reserve(self, *arguments, **options)
-        held.append((self.chain_count, sum(buffer.size for buffer in self._buffers.values())))
+        held.append((self.state["chain_count"][0], sum(buffer.size for buffer in self._buffers.values())))
 
     monkeypatch.setattr(Workspace, "reserve", watched)
     monkeypatch.setattr(job, "PIECE_BYTES", 1)
@@ -139,12 +200,14 @@ def test_a_card_that_runs_out_of_memory_gets_smaller_batches(device, monkeypatch
     data, run = ragged(), CudaWorkspace.run
     usual = fit(data, TelescopingHMM(), "cuda")
 
-    def cramped(self, op):
-        if self.state["sweep"] > 9 and self.chain_count > 10:
+    def cramped(self, ops, passes=1):
+        if self.state["chain_count"] > 10 and self.read("chains")["sweep"].max() > 9:
             raise MemoryError  # CuPy's error is one
-        run(self, op)
+        run(self, ops, passes)
 
     monkeypatch.setattr(CudaWorkspace, "run", cramped)
+    monkeypatch.setattr(CudaWorkspace, "least_passes", 2)
+    monkeypatch.setattr(leg, "MOST_PASSES", 2)
     np.testing.assert_equal(fit(data, TelescopingHMM(), "cuda").tree.groups, usual.tree.groups)
 
 
@@ -157,20 +220,16 @@ def test_a_series_too_long_for_the_memory_fails_alone():
 
 
 def test_the_host_does_no_work_for_each_lane():
-    def lines(series):
-        rig, counted = Rig(ragged(lengths=[20] * series), TelescopingHMM(), chains=4), itertools.count()
-        rig.sweep(3)
+    rig, counted = Rig(ragged(lengths=[20] * 500), TelescopingHMM(), chains=40), itertools.count()
+    rig.scheduler.sweep(rig.model.sweep(), 3)
 
-        def trace(*_):
-            next(counted)
-            return trace
+    def trace(*_):
+        next(counted)
+        return trace
 
-        sys.settrace(trace)
-        try:
-            rig.sweep(5)
-        finally:
-            sys.settrace(None)
-        return next(counted)
-
-    lines(500)  # compiles
-    assert lines(1000) < 2 * lines(50)
+    sys.settrace(trace)
+    try:
+        rig.scheduler.sweep(rig.model.sweep(), 5)
+    finally:
+        sys.settrace(None)
+    assert 0 < next(counted) < len(rig.batch.lanes) / 2

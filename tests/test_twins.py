@@ -8,15 +8,22 @@ import pytest
 from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.backends.ops import Op
-from gpuhmm.engine.recorder import Recorder
+from gpuhmm.engine import scheduler
+from gpuhmm.engine.recorder import Recorder, schedules
 from gpuhmm.engine.settings import Stage
 from tests.rig import Rig, Twins
 from tests.samples import FAMILIES, ragged
 
 
+@pytest.fixture(autouse=True)
+def tight_blocks(monkeypatch):
+    """Each sweep's blocks fit its own K, so that a few sweeps see many capacities."""
+    monkeypatch.setattr(scheduler, "REMEMBERED", 1)
+
+
 def run_twins(device, data, model, sweeps, **options):
     rig = Rig(data, model, backend=partial(Twins, device), **options)
-    rig.sweep(sweeps, recorder=lambda: rig.scheduler.run(Op.RECORD))
+    rig.sweep(sweeps, lambda: None)
     twins = rig.workspace
     assert twins.lanes_differing <= 0.01 * twins.lanes_drawn
     return twins
@@ -70,7 +77,7 @@ def test_moves_over_several_sequences(device, model, family):
         partial(Twins, device),
         True,
     )
-    rig.workspace.set(split_share=0.5)
+    rig.set(split_share=0.5)
     before = rig["chains"]["k_plus"]
     rig.scheduler.run(Op.GATHER_STATISTICS, Op.SPLIT_MERGE)
     assert {-1, 1} <= set(np.sign(rig["chains"]["k_plus"] - before))
@@ -86,9 +93,37 @@ def test_a_whole_sweep_gives_the_cpu_path(device):
 
 @pytest.mark.parametrize("model", [TelescopingHMM(), Mixture()], ids=lambda m: m.kind)
 def test_keeping_the_parameters(device, model):
-    rig, stage = Rig(ragged(), model, 3, partial(Twins, device)), Stage(range(1, 3), range(1, 3))
-    chains = np.arange(21)
-    recorder = Recorder(rig.scheduler, stage, chains, np.zeros((2, 21), DRAW), chains)
-    for sweep in stage.draws:
-        rig.sweep(recorder=partial(recorder.record, sweep))
-    assert Op.KEEP in rig.workspace.seen
+    def fetched(backend):
+        rig, chains, trace = Rig(ragged(), model, 3, backend), np.arange(21), np.zeros((2, 21), DRAW)
+        recorder = Recorder(rig.scheduler, schedules([Stage(range(1, 3), range(2, 3))] * 21), chains, trace, chains)
+        recorder.make_room(2)
+        rig.sweep(2)
+        recorder.fetch()
+        [kept] = recorder.kept
+        return trace["k"], kept
+
+    (k, cpu), (_, cuda) = fetched("cpu"), fetched("cuda")
+    np.testing.assert_array_equal(cpu.draws, cuda.draws)
+    np.testing.assert_array_equal(cpu.draws["k"], k[1])
+    np.testing.assert_allclose(cpu.values, cuda.values, rtol=1e-5, atol=1e-6, equal_nan=False)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "categorical", "student_t", "autoregressive"])
+@pytest.mark.parametrize("model", [TelescopingHMM, InfiniteHMM, Mixture])
+def test_sweeps_over_cuts_and_segments(device, finely, model, family):
+    twins = run_twins(device, ragged(family, lengths=(1, 37, 21)), model(FAMILIES[family]), sweeps=4, chains=4)
+    assert {Op.CUT_SEQUENCES, Op.COUNT_SEGMENTS, Op.SUM_STATISTICS, Op.RELABEL_SEGMENTS} <= twins.seen
+    assert (Op.MOVE_SEGMENTS in twins.seen) == (family != "student_t")
+
+
+@pytest.mark.parametrize("model", [TelescopingHMM(), InfiniteHMM()], ids=lambda m: m.kind)
+def test_long_deals_at_their_usual_sizes(device, model):
+    """Rounds of many warps' worth, in one segment and in several."""
+    rig = Rig(ragged(lengths=(700, 5200), states=2), model, 8, partial(Twins, device))
+    rig.set(split_share=0.5)
+    before = rig["chains"]["k_plus"]
+    for _ in range(2):
+        rig.scheduler.run(Op.GATHER_STATISTICS, Op.SPLIT_MERGE, Op.ADVANCE)
+        rig.scheduler.look()
+    changed = (rig["chains"]["k_plus"] != before).reshape(2, 8)
+    assert changed.any(axis=1).all()

@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 from bench.gibbs import Gibbs
 from bench.validation.common import Rows, configured, hamming, save
 from gpuhmm import InfiniteHMM, TelescopingHMM, backends, plots
+from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
 from gpuhmm.engine.batch import Batch, encode
 from gpuhmm.engine.parked import Parked
-from gpuhmm.engine.start import resume
+from gpuhmm.engine.start import start
 from gpuhmm.results.diagnostics import Diagnostics
 
 STARTING_STATES = 20
@@ -31,7 +32,10 @@ class Engine:
 
     def __init__(self, values: np.ndarray, model: Any, paths: np.ndarray) -> None:
         dataset = model.emission.accept(from_arrays(values, Reading(symbolic=model.emission.symbolic)))
-        batch, parked = Batch.whole(encode(dataset, model)[0], len(paths), seed=0), Parked.unstarted(len(paths))
+        batch, parked = (
+            Batch.whole(encode(dataset, model)[0], len(paths), seed=0),
+            Parked.unstarted(np.arange(len(paths))),
+        )
         parked.chains["span"], parked.chains["k"], parked.chains["k_plus"] = (
             batch.chains["span"],
             STARTING_STATES,
@@ -45,7 +49,7 @@ class Engine:
         )
         parked = Parked(parked.chains, np.repeat(batch.stacked("shared"), len(paths), axis=0), padded.ravel(), states)
         self._workspace = backends.choose("cpu").open(model.emission.specialise(dataset), model.sliced)
-        self._scheduler, self._model, self._shape = resume(self._workspace, batch, model, parked), model, paths.shape
+        self._scheduler, self._model, self._shape = start(self._workspace, batch, model, parked), model, paths.shape
         self.predecessors: list[float] = []
 
     @property
@@ -53,9 +57,16 @@ class Engine:
         return self._workspace.read("paths").reshape(self._shape[0], -1)[:, : self._shape[1]]
 
     def sweep(self, counting: bool = False) -> None:
-        self._scheduler.recorder = self._count_predecessors if counting else None
-        self._model.sweep(self._scheduler)
-        self._scheduler.advance()
+        scheduler, ops = self._scheduler, self._model.sweep()
+        scheduler.finish_at(scheduler.chains["sweep"] + 1)
+        if counting:  # while the rows are those that the paths were drawn under
+            scheduler.run(*ops[: ops.index(Op.CHECK_ROOM) + 1])
+            scheduler.look()
+            scheduler.run(*ops[ops.index(Op.CHECK_ROOM) : ops.index(Op.RECORD)])
+            self._count_predecessors()
+            scheduler.sweep(ops[ops.index(Op.RECORD) :], 1)
+        while scheduler.sweeps_left.any():
+            scheduler.sweep(ops, 1)
 
     def _count_predecessors(self) -> None:
         """The mean number of open moves into a state that the filter can reach."""

@@ -10,6 +10,7 @@ from gpuhmm.answers.source import Source
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import listed, plain
 from gpuhmm.data.times import on_grid_of
+from gpuhmm.engine.plan import cuts_in
 from gpuhmm.errors import InputError
 from gpuhmm.models import FiniteHMM
 
@@ -79,6 +80,9 @@ def bic(source: Source, model: FiniteHMM, indices: list[int]) -> np.ndarray:
     each = np.array([source.family.free_parameters(source.priors(index)) for index in indices])
     observations = [_observations(source, source.dataset.between(index, index + 1)) for index in indices]
     best = source.values("posterior")["log_likelihood"].max(axis=(0, 1))[indices]
+    for place, index in enumerate(indices):
+        if cuts_in(source.dataset.between(index, index + 1).lengths).any():  # its draws' include the states at the cuts
+            best[place] = np.fmax.reduce(source.log_likelihoods(index), initial=best[place])
     return (model.states * (model.states + each) - 1) * np.log(np.maximum(observations, 1)) - 2 * best
 
 

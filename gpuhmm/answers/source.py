@@ -100,25 +100,40 @@ class Source(Stored):
         """Paths through other data, which may enter the states that the fit left empty."""
         return self._replay(pairs, backend, fitted=False, paths=paths)
 
+    def log_likelihoods(self, index: int) -> np.ndarray:
+        """Of a series' stored draws with the whole path summed out, as the sampler records it for uncut sequences."""
+        pairs = [(self.dataset.between(index, index + 1), index)]
+        replayed = self._replay(pairs, "auto", fitted=False, paths=1, rounding=True)
+        return np.concatenate(
+            [[], *(part.log_likelihoods + case.log_offset for case, drawn in replayed for part in drawn)]
+        )
+
     def _replay(
-        self, pairs: Iterable[tuple[Dataset, int]], backend: str, fitted: bool, paths: int
+        self, pairs: Iterable[tuple[Dataset, int]], backend: str, fitted: bool, paths: int, rounding: bool = False
     ) -> Iterator[tuple[Case, Iterator[Drawn]]]:
         pairs = list(pairs)
-        chosen = backends.choose(fields.choice("backend", backend, backends.BACKENDS))
+        steps, depth = (
+            sum(len(data.values) for data, _ in pairs),
+            max((data.lengths.max() for data, _ in pairs), default=0),
+        )
+        large = backends.suits_gpu(steps * max(paths, self.settings.parameter_draws), depth * self.model.ordered)
+        chosen = backends.choose(fields.choice("backend", backend, backends.BACKENDS), large=large)
         family = self.family.specialise(self.dataset).covering(
             self.family.specialise(data) for data, _ in pairs if not fitted
         )
-        series = (given for data, index in pairs if (given := self._given(data, index, fitted, paths)))
+        series = (
+            given for data, index in pairs if (given := self._given(data, index, fitted, paths, rounding or fitted))
+        )
         for given, drawn in Replayer(chosen, family, self.model.ordered, self.settings.seed).replay(
             series, visit_all=fitted
         ):
             yield given.context, drawn
 
-    def _given(self, data: Dataset, index: int, fitted: bool, paths: int) -> Given | None:
+    def _given(self, data: Dataset, index: int, fitted: bool, paths: int, rounding: bool) -> Given | None:
         if (parameters := self.parameters(index)) is None:
             return None
         parameters, priors = parameters.visited() if fitted else parameters, dict[str, Any](self.priors(index))
-        if not fitted:  # the rounding term keeps a fit from collapsing, but is no part of a predictive density
+        if not rounding:  # the rounding term keeps a fit from collapsing, but is no part of a predictive density
             priors["resolution"] = 0.0
         try:
             features, log_offset = self.family.observe(data, priors)

@@ -11,6 +11,9 @@ from gpuhmm.errors import InputError
 
 BACKENDS = ("auto", "cpu", "cuda")
 DEVICE_SHARE, HOST_SHARE = 0.8, 0.25  # of the free memory; the host also holds the data and the draws
+# Estimates, until a GPU is measured. It takes a step some 20 times slower than a core does, so it needs many lanes at
+# once to beat a machine's cores. Its launches cost about as much as lanes of this depth.
+LEAST_GPU_LANES, LEAST_GPU_DEPTH = 1000, 1000
 
 
 class Backend(NamedTuple):
@@ -19,8 +22,13 @@ class Backend(NamedTuple):
     open: Callable[[Specialisation, bool], Workspace]
 
 
-def choose(name: str, memory: int | None = None) -> Backend:
-    """Only "auto" falls back to the CPU, and then its description says why."""
+def suits_gpu(steps: float, depth: int) -> bool:
+    """Whether a GPU should be quicker at passes over this many steps, of which `depth` come one after another."""
+    return steps >= LEAST_GPU_LANES * max(depth, LEAST_GPU_DEPTH)
+
+
+def choose(name: str, memory: int | None = None, large: bool = True) -> Backend:
+    """Only "auto" takes the CPU beside a GPU, where the work isn't `large`, or falls back. Its description says why."""
     from gpuhmm.backends.cuda.device import NoDeviceError, find_device
     from gpuhmm.backends.cuda.workspace import CudaWorkspace
 
@@ -32,6 +40,8 @@ def choose(name: str, memory: int | None = None) -> Backend:
         if name == "cuda":
             raise InputError(f"the cuda backend can't run: {reason}") from None
         return _cpu(f"the CPU, because {reason}", memory)
+    if name == "auto" and not large:
+        return _cpu(f"the CPU, because a job this small should be slower on the {device.name} (an estimate)", memory)
     opener = partial(CudaWorkspace, device, memory=memory or DEVICE_SHARE * device.free_bytes())
     return Backend("cuda", f"CUDA ({device.name})", opener)
 

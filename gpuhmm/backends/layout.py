@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 MAX_STATES = 1024
-MOST_ATTEMPTS = 10  # to split or merge, in a sweep
-SPARE_STATES = MOST_ATTEMPTS + 5  # room that the moves need beyond K: for each to split, and for their working
+ATTEMPTS = 8  # to split or merge, in a sweep, but for long chains
+SPARE_STATES = ATTEMPTS + 2  # room that the moves need beyond K: for each to split, and for their working
 START_GROUPS = 8  # chain c starts where chain c mod 8 does, so that nested R-hat can compare the groups
 STRIDE = 4  # sequences start on multiples of this, so that one Philox block and one load serve four steps
 PADDING = -1  # the path's value between sequences; there is always at least one such step
+FREE = -1  # a lane's end at which no state is held
+SWEEPING, WAITING, FINISHED = range(3)  # values of a chain's `idle`; it waits in mid-sweep for room for its K
+NOTHING, FIND, DEAL, RELABEL = range(4)  # what a move asks of its chain's segments
+TALLY_FIELDS = 4  # of a deal, for each state: the moves from it into the two sides, and from the two sides into it
 
 
 def _struct(**fields: Any) -> Any:
@@ -24,21 +28,69 @@ CHAIN = _struct(
     path="i8",  # its first step in `paths` and `slices`
     cells="i8",  # its first entry in the matrices, which have room + 1 rows: the start row, then a row a state
     states="i8",  # its first entry in the per-state arrays, which have room + 1 entries
+    sums="i8",  # its first entry in `sums`
+    tallies="i8",  # and in `tallies`
     room="i4",
+    limit="i4",  # the largest K that its slot and its block allow
+    peak="i4",  # the largest K that it has needed since the host last cleared this
+    idle="i4",
+    sweep="i4",  # which indexes its random numbers
+    until="i4",  # the sweep at which it is finished
+    next_draw="i4",  # the next sweep to record
+    draw_every="i4",
+    next_keep="i4",  # the next sweep whose parameters are kept too
+    keep_every="i4",
+    recorded="i4",  # its draws in `trace`
     span="i4",  # steps, padding included
     number="i4",  # its place in `chains`
     series="i4",
-    collapsible="i4",  # whether its emissions' parameters can be integrated out
+    sequences="i4",
+    attempts="i4",  # to split or merge, in a sweep
     first_lane="i4",
     lanes="i4",
+    first_segment="i4",
+    segments="i4",
     k="i4",
     k_plus="i4",
     least_slice="f4",
     alpha="f8",
     stickiness="f8",
     gamma="f8",
+    split_share="f8",  # of its attempts
 )
-LANE = _struct(log_likelihood="f8", chain="i4", start="i4", length="i4", redo="i4")
+# A sequence under one chain, or one stretch of a long sequence between two cuts.
+LANE = _struct(
+    log_likelihood="f8",
+    chain="i4",
+    start="i4",
+    length="i4",
+    redo="i4",
+    first_state="i4",  # held at its first step
+    next_state="i4",  # held at the step after its last
+    sequence_start="i4",
+    sequence_length="i4",
+    stretch="i4",  # its place among its sequence's lanes
+    cuts="i4",  # in its sequence
+)
+# A fixed part of a chain's path, over which counts, statistics, slices and moves are spread.
+SEGMENT = _struct(log_q="f8", chain="i4", start="i4", stop="i4", members="i4", least_slice="f4")
+# A chain's attempt to split or merge, which may take several launches. `cpu/split_merge.py` explains it.
+MOVE = _struct(
+    current="f8",  # the log probability of the chain's partition
+    proposed="f8",  # and of a merge's
+    log_q="f8",  # of the deal so far
+    least="f8",  # the log q at or below which a merge is refused
+    sweep="i4",  # in which the attempts began
+    attempt="i4",
+    task="i4",
+    first="i4",  # the sides' labels; a split's second is K+
+    second="i4",
+    anchor_segment="i4",
+    anchor_rank="i4",  # among the second side's points in that segment; for a split, among the state's
+    stride="i4",  # between the segments dealt so far, or 0 while the anchor's is being dealt
+    dealt="i4",  # points
+    last="i4",  # the label that takes the place of the one that goes
+)
 SLOT = _struct(cells="i8", states="i8", room="i8")
 MARGIN = _struct(
     log_weight="f8",  # β of state i
@@ -57,11 +109,11 @@ HYPERPRIOR = _struct(power="f8", rate="f8", tail="f8", knee="f8")
 ARRAYS: dict[str, np.dtype] = {
     "chains": CHAIN,
     "lanes": LANE,
-    "running": np.dtype("i4"),  # the chains that operations run on
-    "sizes": np.dtype("i4"),  # each chain's next K: all that the host reads in a sweep
+    "segments": SEGMENT,
+    "moves": MOVE,
     "slots": SLOT,  # where `move_chains` sends each chain
-    "order": np.dtype("i4"),  # the running lanes, by block and then from long to short
-    "offsets": np.dtype("i8"),  # CUDA: each ordered lane's place in `scratch`; CPU: where tiles start in `order`
+    "order": np.dtype("i4"),  # the lanes of unfinished chains, by block and then from long to short
+    "offsets": np.dtype("i8"),  # CUDA: each ordered lane's place in `scratch`; CPU: see `cpu/tiling.py`
     "scratch": np.dtype("f4"),
     "values": np.dtype("f4"),  # [row, feature]
     "priors": np.dtype("f8"),  # [series, column, prior field]
@@ -75,11 +127,14 @@ ARRAYS: dict[str, np.dtype] = {
     "parameters": np.dtype("f8"),
     "coefficients": np.dtype("f4"),  # the parameters in the form that the density wants
     "statistics": np.dtype("f8"),
+    "sums": np.dtype("f8"),  # each segment's part of the statistics, or of a deal's
+    "tallies": np.dtype("i4"),  # each segment's part of a deal's counts
     "k_weights": np.dtype("f8"),  # [K+, K]: log p(K) + log K!/(K − K+)!
     "k_tails": np.dtype("f8"),  # [K+, K]: the log of the weights' sum over all larger K
     "trace": DRAW,  # [draw, chain]
-    "places": np.dtype("i8"),  # where `keep` puts each running chain
+    "places": np.dtype("i4"),  # [draw, chain]: where the draw's parameters are in `kept`, or −1
     "kept": np.dtype("f8"),
+    "kept_length": np.dtype("i4"),  # one number: how much of `kept` is taken
 }
 
 STATE = _struct(
@@ -88,12 +143,12 @@ STATE = _struct(
     stickiness_prior=HYPERPRIOR,
     gamma_prior=HYPERPRIOR,
     initial="f8",
-    split_share="f8",  # of the attempts to split or merge
-    trace_start="i8",  # this sweep's first entry in `trace`
     slice_ceiling="f4",  # slices lie below this, and a move that is likelier keeps its own weight
-    sweep="i4",
+    chain_count="i4",
+    lane_count="i4",  # in `order`
+    segment_count="i4",
+    tile_vectors="i4",  # CPU: the most messages that a tile may hold
     k_max="i4",
-    attempts="i4",
     dynamic="i4",
     mixture="i4",
     infinite="i4",

@@ -1,11 +1,12 @@
 """The operations that sweeps are made of, and what a backend must offer to run them.
 
 Each operation is a pair of twins with one name: a Numba function in `cpu/` and a kernel in `kernels/`. Both take the
-state of `layout.py` and work on one chain, or one lane, at a time.
+state of `layout.py` and work on one chain, lane or segment at a time. They pass over the chains that are idle.
 """
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
 from typing import Any, NamedTuple
@@ -26,7 +27,6 @@ class Op(Enum):
     REDO_PATHS = "redo"
     TALLY = "tally"
     RECORD = "record"
-    KEEP = "keep"
     COMPACT = "compact"
     UPDATE_CONCENTRATIONS = "concentrations"
     DRAW_K = "k"
@@ -37,10 +37,22 @@ class Op(Enum):
     SCORE_PATHS = "score"
     UPDATE_HIERARCHY = "hierarchy"
     SPLIT_MERGE = "split_merge"
+    CHECK_ROOM = "room"
+    ADVANCE = "advance"
+    # The scheduler adds these where a batch has long chains.
+    CUT_SEQUENCES = "cut"
+    SUM_STATISTICS = "sum_statistics"
+    CLEAR_COUNTS = "clear_counts"
+    COUNT_SEGMENTS = "count_segments"
+    RELABEL_SEGMENTS = "relabel"
+    MOVE_SEGMENTS = "move_segments"
 
 
-PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
-PER_FAMILY = PER_LANE | {Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.SPLIT_MERGE}  # compiled for each family
+_DENSITY_PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
+PER_LANE = _DENSITY_PER_LANE | {Op.CUT_SEQUENCES}
+PER_SEGMENT = {Op.GATHER_STATISTICS, Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RELABEL_SEGMENTS, Op.MOVE_SEGMENTS}
+MOVES = {Op.SPLIT_MERGE, Op.MOVE_SEGMENTS}
+PER_FAMILY = _DENSITY_PER_LANE | MOVES | {Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS}  # compiled for each family
 
 
 class Block(NamedTuple):
@@ -55,6 +67,8 @@ class Workspace(ABC):
     """One run's arrays on a backend, and the means to run operations on them."""
 
     capacities: tuple[int, ...]  # the block sizes that this backend is fast at
+    headroom: int  # states to allow beyond a chain's recent K, so that it seldom has to wait
+    least_passes: int  # between two looks at the chains, however long they take
     message_bytes: int  # of scratch, for each step and state of every lane
 
     def __init__(self, family: Specialisation, sliced: bool, memory: float = math.inf) -> None:
@@ -63,8 +77,6 @@ class Workspace(ABC):
         self.family = family
         self.sliced = sliced
         self.state = np.zeros(1, STATE)
-        self.chain_count = 0  # running
-        self.lane_count = 0
         self._buffers: dict[str, Any] = {}
         self._lengths = dict.fromkeys(ARRAYS, 0)
         self.set(**family.sizes)
@@ -97,22 +109,32 @@ class Workspace(ABC):
     def write(self, name: str, values: np.ndarray) -> None:
         flat = np.ascontiguousarray(values, ARRAYS[name]).reshape(-1)
         self.reserve(name, flat.size)
-        self._upload(self._buffers[name][: flat.nbytes], flat.view(np.uint8))
+        if flat.size:
+            self._upload(self._buffers[name][: flat.nbytes], flat.view(np.uint8))
 
     def read(self, name: str, length: int | None = None) -> np.ndarray:
         count = self._lengths[name] if length is None else length
         return self._download(self._buffers[name][: count * ARRAYS[name].itemsize]).view(ARRAYS[name])
+
+    def items(self, op: Op) -> int:
+        return int(
+            self.state["lane_count" if op in PER_LANE else "segment_count" if op in PER_SEGMENT else "chain_count"][0]
+        )
 
     def active(self) -> AbstractContextManager[Any]:
         """The context in which to use the workspace."""
         return nullcontext()
 
     @abstractmethod
-    def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:
-        """Size the scratch for these blocks. `lengths` are those of the lanes in `order`."""
+    def arrange(self, blocks: list[Block], lengths: np.ndarray, dealt: np.ndarray) -> None:
+        """Size the scratch for these blocks.
+
+        `lengths` are the most steps of the lanes in `order`, and `dealt` those of the segments, if there are moves.
+        """
 
     @abstractmethod
-    def run(self, op: Op) -> None: ...
+    def run(self, ops: Sequence[Op], passes: int = 1) -> None:
+        """Run the operations in order, so many times over."""
 
     @abstractmethod
     def wait(self) -> None:

@@ -52,7 +52,7 @@ CONFIG_KEYS = {
 @click.option(
     "--memory", metavar="SIZE", help="For the sampler's arrays, such as 2GB.  [default: a share of what is free]"
 )
-@click.option("--backend", metavar="auto|cpu|cuda", help="Only auto, the default, falls back to the CPU.")
+@click.option("--backend", metavar="auto|cpu|cuda", help="auto, the default, takes a GPU for large jobs.")
 @click.option("--force", is_flag=True, help="Replace another job's result or checkpoint.")
 @click.option("--checkpoint-every", type=float, metavar="SECONDS", help="[default: 300]")
 @click.option("--shard", metavar="I/N", help="Do part I of N, for gpuhmm merge to join.")

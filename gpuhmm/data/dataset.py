@@ -54,11 +54,22 @@ class Dataset:
     def between(self, start: int, stop: int) -> "Dataset":
         """These series alone."""
         sequences, steps = self.spans(start, stop)
+        return self._only(slice(start, stop), self.names[start:stop], sequences, self.sequence_names[sequences], steps)
+
+    def take(self, series: np.ndarray) -> "Dataset":
+        """The series at these places, which are in order. Neighbours are not copied."""
+        if series[-1] - series[0] < len(series):
+            return self.between(series[0], series[-1] + 1)
+        sequences, steps = (ranges(ends[series], ends[series + 1] - ends[series]) for ends in self._ends)
+        names, sequence_names = [self.names[own] for own in series], [self.sequence_names[own] for own in sequences]
+        return self._only(series, names, sequences, sequence_names, steps)
+
+    def _only(self, series: Any, names: list[str], sequences: Any, sequence_names: list[str], steps: Any) -> "Dataset":
         return replace(
             self,
-            names=self.names[start:stop],
-            sequence_counts=self.sequence_counts[start:stop],
-            sequence_names=self.sequence_names[sequences],
+            names=names,
+            sequence_counts=self.sequence_counts[series],
+            sequence_names=sequence_names,
             lengths=self.lengths[sequences],
             values=self.values[steps],
             times=self.times[steps],

@@ -150,17 +150,21 @@ def shared_term(state: State, parameters: Pointer, column: int) -> float:
 
 
 @jitted
-def summarise(state: State, statistics: Pointer, prior: Pointer, shared: Pointer, predictor: Pointer) -> float:
-    """The predictor is the Dirichlet's total, and then its parameters."""
-    total, unseen = 0.0, math.lgamma(prior[SHAPE])
-    predictor[0] = 0
+def log_marginal(state: State, statistics: Pointer, prior: Pointer, shared: Pointer, work: Pointer) -> float:
+    total, mass, unseen = 0.0, 0.0, math.lgamma(prior[SHAPE])
     for symbol in range(1, int(prior[SYMBOLS]) + 1):
-        predictor[symbol] = prior[SHAPE] + statistics[symbol]
-        predictor[0] += predictor[symbol]
-        total += math.lgamma(predictor[symbol]) - unseen if statistics[symbol] else 0.0
-    return total + math.lgamma(prior[SHAPE] * prior[SYMBOLS]) - math.lgamma(predictor[0])
+        mass += prior[SHAPE] + statistics[symbol]
+        total += math.lgamma(prior[SHAPE] + statistics[symbol]) - unseen if statistics[symbol] else 0.0
+    return total + math.lgamma(prior[SHAPE] * prior[SYMBOLS]) - math.lgamma(mass)
 
 
-@inlined
-def log_predictive(state: State, predictor: Pointer, observation: Pointer) -> float:
-    return math.log(predictor[int(observation[0])] / predictor[0]) if observation[0] == observation[0] else 0.0
+@jitted
+def estimate(
+    state: State, statistics: Pointer, prior: Pointer, shared: Pointer, work: Pointer, coefficients: Pointer
+) -> None:
+    symbols, mass = int(prior[SYMBOLS]), 0.0
+    for symbol in range(1, symbols + 1):
+        mass += prior[SHAPE] + statistics[symbol]
+    coefficients[0] = 0
+    for symbol in range(1, symbols + 1):
+        coefficients[symbol] = math.log2((prior[SHAPE] + statistics[symbol]) / mass)

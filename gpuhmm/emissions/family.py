@@ -38,7 +38,7 @@ class Encoded:
     parameters: np.ndarray  # [parameter]: a state's first values
     log_offset: float  # what the log-likelihood adds to the sum of the operations' densities
     resolved: dict[str, Variable]  # the priors in the data's units, and all that `decode` needs
-    collapsible: bool = True  # whether `summarise` gives this series' marginal likelihood
+    collapsible: bool = True  # whether `log_marginal` gives this series' marginal likelihood
 
 
 class Family(ABC):

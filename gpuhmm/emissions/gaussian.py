@@ -109,7 +109,7 @@ class Gaussian(NormalFamily):
 
 
 # For each column a state has the parameters (mean, precision), the coefficients (slope, intercept, peak) and the
-# statistics (count, sum, sum of squares). Its predictor is a Student-t's (centre, curvature, power, peak).
+# statistics (count, sum, sum of squares).
 
 
 @inlined
@@ -157,9 +157,13 @@ def draw(
         precision = draw_precision(sums[0], sums[0], sums[1], sums[2], own[0], prior, shared[column], stream, k, column)
         mean = draw_mean(sums[0], sums[1], precision, prior, stream, k, column)
         own[0], own[1] = mean, precision
-        slope = math.sqrt(0.5 * LOG2E * precision)
-        coefficients[3 * column], coefficients[3 * column + 1] = slope, -slope * mean
-        coefficients[3 * column + 2] = 0.5 * LOG2E * (math.log(precision) - prior[ROUNDING] * precision)
+        _set_coefficients(coefficients + 3 * column, mean, precision, prior)
+
+
+@inlined
+def _set_coefficients(own: Pointer, mean: float, precision: float, prior: Pointer) -> None:
+    slope = math.sqrt(0.5 * LOG2E * precision)
+    own[0], own[1], own[2] = slope, -slope * mean, 0.5 * LOG2E * (math.log(precision) - prior[ROUNDING] * precision)
 
 
 @inlined
@@ -167,27 +171,31 @@ def shared_term(state: State, parameters: Pointer, column: int) -> float:
     return parameters[2 * column + 1]
 
 
+@inlined
+def _posterior(sums: Pointer, prior: Pointer, scale: float) -> tuple[float, float, float]:
+    """The mean's weight, and the variance's shape and scale."""
+    weight, mean = prior[MEAN_WEIGHT] + sums[0], sums[1] / sums[0] if sums[0] else 0.0
+    squares = max(sums[2] - mean * sums[1], 0.0) + prior[MEAN_WEIGHT] * sums[0] / weight * (mean - prior[MEAN]) ** 2
+    return weight, prior[SHAPE] + 0.5 * sums[0], scale + 0.5 * (squares + sums[0] * prior[ROUNDING])
+
+
 @jitted
-def summarise(state: State, statistics: Pointer, priors: Pointer, shared: Pointer, predictor: Pointer) -> float:
+def log_marginal(state: State, statistics: Pointer, priors: Pointer, shared: Pointer, work: Pointer) -> float:
     total = 0.0
     for column in range(state.columns):
-        sums, own, prior = statistics + 3 * column, predictor + 4 * column, priors + column * state.prior_count
-        weight, shape = prior[MEAN_WEIGHT] + sums[0], prior[SHAPE] + 0.5 * sums[0]
-        mean = sums[1] / max(sums[0], 1.0)
-        squares = max(sums[2] - mean * sums[1], 0.0) + prior[MEAN_WEIGHT] * sums[0] / weight * (mean - prior[MEAN]) ** 2
-        scale = shared[column] + 0.5 * (squares + sums[0] * prior[ROUNDING])
-        own[0], own[1] = (prior[MEAN_WEIGHT] * prior[MEAN] + sums[1]) / weight, weight / ((weight + 1) * 2 * scale)
-        own[2], own[3] = shape + 0.5, 0.5 * math.log(own[1] * shape * shape / (shape + 0.25))
+        prior = priors + column * state.prior_count
+        weight, shape, scale = _posterior(statistics + 3 * column, prior, shared[column])
         total += math.lgamma(shape) - math.lgamma(prior[SHAPE]) + 0.5 * math.log(prior[MEAN_WEIGHT] / weight)
         total += prior[SHAPE] * math.log(shared[column]) - shape * math.log(scale)
     return total
 
 
 @inlined
-def log_predictive(state: State, predictor: Pointer, observation: Pointer) -> float:
-    total = 0.0
+def estimate(
+    state: State, statistics: Pointer, priors: Pointer, shared: Pointer, work: Pointer, coefficients: Pointer
+) -> None:
     for column in range(state.columns):
-        own = predictor + 4 * column
-        gap = observation[column] - own[0]
-        total += own[3] - own[2] * math.log(1 + own[1] * gap * gap) if gap == gap else 0.0
-    return total
+        sums, prior = statistics + 3 * column, priors + column * state.prior_count
+        weight, shape, scale = _posterior(sums, prior, shared[column])
+        mean = (prior[MEAN_WEIGHT] * prior[MEAN] + sums[1]) / weight
+        _set_coefficients(coefficients + 3 * column, mean, shape * weight / (scale * (weight + 1)), prior)

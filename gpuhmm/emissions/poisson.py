@@ -148,6 +148,11 @@ def draw(
     k: int,
 ) -> None:
     log_intensity = log_gamma(prior[SHAPE] + statistics[1], stream, k, 0) - math.log(shared[0] + statistics[0])
+    _set_intensity(log_intensity, parameters, coefficients)
+
+
+@inlined
+def _set_intensity(log_intensity: float, parameters: Pointer, coefficients: Pointer) -> None:
     parameters[0] = math.exp(log_intensity)
     coefficients[0] = parameters[0]
     # The log must be that of the rounded intensity, or their errors would not cancel.
@@ -162,17 +167,13 @@ def shared_term(state: State, parameters: Pointer, column: int) -> float:
 
 
 @jitted
-def summarise(state: State, statistics: Pointer, prior: Pointer, shared: Pointer, predictor: Pointer) -> float:
-    """The predictor is a negative binomial's (shape, its log gamma, log chance of 0, log of rate + 1)."""
+def log_marginal(state: State, statistics: Pointer, prior: Pointer, shared: Pointer, work: Pointer) -> float:
     shape, rate = prior[SHAPE] + statistics[1], shared[0] + statistics[0]
-    predictor[0], predictor[1] = shape, math.lgamma(shape)
-    predictor[2], predictor[3] = -shape * math.log1p(1 / rate), math.log1p(rate)
-    return predictor[1] - math.lgamma(prior[SHAPE]) + prior[SHAPE] * math.log(shared[0]) - shape * math.log(rate)
+    return math.lgamma(shape) - math.lgamma(prior[SHAPE]) + prior[SHAPE] * math.log(shared[0]) - shape * math.log(rate)
 
 
 @inlined
-def log_predictive(state: State, predictor: Pointer, observation: Pointer) -> float:
-    count = observation[0]
-    if count > 0:
-        return math.lgamma(predictor[0] + count) - predictor[1] + predictor[2] - count * predictor[3]
-    return predictor[2] if count == 0 else 0.0
+def estimate(
+    state: State, statistics: Pointer, prior: Pointer, shared: Pointer, work: Pointer, coefficients: Pointer
+) -> None:
+    _set_intensity(math.log((prior[SHAPE] + statistics[1]) / (shared[0] + statistics[0])), work, coefficients)

@@ -141,7 +141,12 @@ def draw(
         solve_transposed(sums, last + 1, row)
     if independent:
         _draw_mean(state, count, sums, priors, parameters, stream, k)
-    peak = 0.0
+    _set_coefficients(state, priors, parameters, coefficients)
+
+
+@jitted
+def _set_coefficients(state: State, priors: Pointer, parameters: Pointer, coefficients: Pointer) -> None:
+    columns, width, peak = state.columns, state.feature_count + 1, 0.0
     for column in range(columns):
         rounding = priors[column * state.prior_count + ROUNDING] * shared_term(state, parameters, column)
         peak += math.log(parameters[column * width + width - columns + column]) - 0.5 * rounding
@@ -217,38 +222,36 @@ def shared_term(state: State, parameters: Pointer, column: int) -> float:
 
 
 @jitted
-def summarise(state: State, statistics: Pointer, priors: Pointer, shared: Pointer, predictor: Pointer) -> float:
-    """The predictor is the factor L, and then a Student-t's power and peak."""
-    columns, width, size = state.columns, state.feature_count + 1, state.statistic_count
-    for index in range(size):
-        predictor[index] = statistics[index]
-    _add_prior(state, predictor, priors, shared, statistics[0])
-    cholesky(predictor, width, width)
-    shape, total, peak = priors[SHAPE] + 0.5 * statistics[0], 0.0, 0.0
+def log_marginal(state: State, statistics: Pointer, priors: Pointer, shared: Pointer, factor: Pointer) -> float:
+    columns, width = state.columns, state.feature_count + 1
+    for index in range(state.statistic_count):
+        factor[index] = statistics[index]
+    _add_prior(state, factor, priors, shared, statistics[0])
+    cholesky(factor, width, width)
+    shape, total = priors[SHAPE] + 0.5 * statistics[0], 0.0
     for i in range(width - columns):
         weight = priors[(i - 1) % columns * state.prior_count + LAG_WEIGHT] if i else priors[MEAN_WEIGHT]
-        total += columns * math.log(math.sqrt(weight) / predictor[triangle(i) + i])
+        total += columns * math.log(math.sqrt(weight) / factor[triangle(i) + i])
     for column in range(columns):
-        log_pivot = math.log(predictor[triangle(width - column) - 1])
         total += math.lgamma(shape - 0.5 * column) - math.lgamma(priors[SHAPE] - 0.5 * column)
-        total += priors[SHAPE] * math.log(2 * shared[column]) - 2 * shape * log_pivot
-        peak -= log_pivot
-    predictor[size] = shape + 0.5
-    predictor[size + 1] = peak + math.lgamma(shape + 0.5) - math.lgamma(shape + 0.5 - 0.5 * columns)
+        total += priors[SHAPE] * math.log(2 * shared[column]) - 2 * shape * math.log(
+            factor[triangle(width - column) - 1]
+        )
     return total
 
 
 @jitted
-def log_predictive(state: State, predictor: Pointer, observation: Pointer) -> float:
-    if observation[state.feature_count - 1] != observation[state.feature_count - 1]:
-        return 0.0
-    solved, width, leverage, residual = stack_doubles(_WIDEST), state.feature_count + 1, 1.0, 0.0
-    for i in range(width):
-        row, left = predictor + triangle(i), observation[i - 1] * 1.0 if i else 1.0
-        for j in range(i):
-            left -= row[j] * solved[j]
-        solved[i] = left / row[i]
-        leverage += solved[i] ** 2 if i < width - state.columns else 0.0
-        residual += solved[i] ** 2 if i >= width - state.columns else 0.0
-    power, peak = predictor[state.statistic_count], predictor[state.statistic_count + 1]
-    return peak - 0.5 * state.columns * math.log(leverage) - power * math.log1p(residual / leverage)
+def estimate(
+    state: State, sums: Pointer, priors: Pointer, shared: Pointer, parameters: Pointer, coefficients: Pointer
+) -> None:
+    """As `draw`, with each random number at its mean."""
+    columns, width, count = state.columns, state.feature_count + 1, sums[0]
+    _add_prior(state, sums, priors, shared, count)
+    cholesky(sums, width, width)
+    for column in range(columns):
+        row, last = parameters + column * width, width - columns + column
+        for index in range(width):
+            row[index] = 0
+        row[last] = math.sqrt(2 * priors[SHAPE] + count - (columns - 1 - column))
+        solve_transposed(sums, last + 1, row)
+    _set_coefficients(state, priors, parameters, coefficients)

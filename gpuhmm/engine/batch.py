@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuhmm.backends.layout import CHAIN, LANE, START_GROUPS, STRIDE
+from gpuhmm.backends.layout import CHAIN, FREE, LANE, SEGMENT, START_GROUPS, STRIDE
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.emissions.family import Encoded, SeriesError
+from gpuhmm.engine import plan
 from gpuhmm.models import Model
 
 KEY_STEP = np.uint64(0x9E3779B97F4A7C15)  # odd, so a series' chains all get different keys
@@ -42,6 +43,8 @@ def encode(dataset: Dataset, model: Model) -> tuple[list[Member], dict[int, str]
 class Layout:
     """Chains, each given by the index of its series and its number within that. Every series must have some."""
 
+    cut = False  # whether long sequences are; that takes a path to hold at the cuts
+
     def __init__(
         self, names: list[str], sequences: list[np.ndarray], series: np.ndarray, numbers: np.ndarray, seed: int
     ) -> None:
@@ -60,13 +63,37 @@ class Layout:
         self.chains["series"], self.chains["number"] = series, np.arange(len(series))
         self.chains["values"] = starts_of(spans)[series]
         self.chains["span"], self.chains["path"] = spans[series], starts_of(spans[series])
-        self.chains["lanes"], self.chains["first_lane"] = counts[series], starts_of(counts[series])
+        self.chains["sequences"] = counts[series]
 
-        owned = ranges(starts_of(counts)[series], counts[series])
-        self.lanes = np.zeros(len(owned), LANE)
-        self.lanes["chain"] = np.repeat(np.arange(len(series)), counts[series])
-        self.lanes["start"] = starts_of(padded)[owned] - self.chains["values"][self.lanes["chain"]]
-        self.lanes["length"] = lengths[owned]
+        owned, owners = (
+            ranges(starts_of(counts)[series], counts[series]),
+            np.repeat(self.chains["number"], counts[series]),
+        )
+        self.lanes = self._lanes(owners, starts_of(padded)[owned] - self.chains["values"][owners], lengths[owned])
+        self.segments = self._segments()
+
+    def _lanes(self, owners: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """From each chain's sequences. Until a sweep makes the cuts, a sequence's first lane has all of it."""
+        counts = 1 + plan.cuts_in(lengths) * self.cut
+        lanes = np.zeros(counts.sum(), LANE)
+        fields = {"chain": owners, "sequence_start": starts, "sequence_length": lengths, "cuts": counts - 1}
+        for name, values in fields.items():
+            lanes[name] = np.repeat(values, counts)
+        lanes["stretch"], lanes["first_state"], lanes["next_state"] = ranges(0 * counts, counts), FREE, FREE
+        lanes["start"], lanes["length"] = lanes["sequence_start"], lanes["sequence_length"] * (lanes["stretch"] == 0)
+        self.chains["lanes"] = np.bincount(lanes["chain"])
+        self.chains["first_lane"] = starts_of(self.chains["lanes"])
+        return lanes
+
+    def _segments(self) -> np.ndarray:
+        spans, steps = self.chains["span"], plan.segment_steps(self.chains["span"])
+        self.chains["segments"] = counts = -(-spans // steps)
+        self.chains["first_segment"] = starts_of(counts)
+        segments = np.zeros(counts.sum(), SEGMENT)
+        segments["chain"] = owners = np.repeat(self.chains["number"], counts)
+        segments["start"] = ranges(0 * counts, counts) * steps[owners]
+        segments["stop"] = np.minimum(segments["start"] + steps[owners], spans[owners])
+        return segments
 
     def pad(self, steps: list[np.ndarray]) -> np.ndarray:
         """Each series' rows, end to end, with missing rows between the sequences."""
@@ -78,13 +105,14 @@ class Layout:
 class Batch(Layout):
     """Some members' chains."""
 
+    cut = True
+
     def __init__(self, members: Sequence[Member], owners: np.ndarray, numbers: np.ndarray, seed: int) -> None:
         present, series = np.unique(owners, return_inverse=True)
         self.members = [members[index] for index in present]
         super().__init__(
             [one.name for one in self.members], [one.lengths for one in self.members], series, numbers, seed
         )
-        self.chains["collapsible"] = self.stacked("collapsible")[series]
 
     @staticmethod
     def whole(members: Sequence[Member], chains: int, seed: int) -> "Batch":

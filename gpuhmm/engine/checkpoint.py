@@ -18,10 +18,11 @@ from gpuhmm.storage import local_copy, replacing
 
 def save(run: Run, path: Path) -> None:
     draws, leg = run.draws, run.leg
-    header = run.piece.attributes | {"stage": run.stage, "backends": sorted(run.backends), "failures": draws.failures}
-    arrays: dict[str, Any] = {"header": json.dumps(header), "running": leg.running, "trace": leg.trace}
-    if run.stage:
-        arrays |= {f"earlier.{name}": getattr(draws, name) for name in ("trace", "completed", "assessment")}
+    header = run.piece.attributes | {"backends": sorted(run.backends), "failures": draws.failures}
+    arrays: dict[str, Any] = {"header": json.dumps(header), "series": run.piece.series}
+    arrays |= {"running": leg.running, "until": leg.until, "trace": leg.trace}
+    arrays |= {"earlier.completed": draws.completed, "earlier.assessment": draws.assessment}
+    arrays["earlier.trace"] = draws.trace[:, draws.completed > 0]
     lists: dict[str, list[Any]] = {"earlier.kept": [draws.kept], "kept": leg.kept, "parked": leg.parked}
     for kind, parts in lists.items():
         for index, part in enumerate(parts):
@@ -37,21 +38,30 @@ def read_header(path: Path) -> dict[str, Any]:
     return header
 
 
+def read_series(path: Path) -> np.ndarray:
+    with path.open("rb") as file, np.load(file) as arrays:
+        return arrays["series"]
+
+
 def restore(piece: Piece, path: Path) -> Run:
     header = read_header(path)
     versions = {"gpuhmm_version": union(header["gpuhmm_version"], piece.attributes["gpuhmm_version"])}
     run = Run(replace(piece, attributes=piece.attributes | versions))
-    run.stage, run.backends = header["stage"], set(header["backends"])
-    run.draws.failures = {int(member): reason for member, reason in header["failures"].items()}
+    run.backends, draws = set(header["backends"]), run.draws
+    draws.failures = {int(member): reason for member, reason in header["failures"].items()}
     with local_copy(path) as copy, np.load(copy) as arrays:
 
         def parts(kind: str, form: Any) -> list[Any]:
             count = sum(name.startswith(f"{kind}.") for name in arrays) // len(form._fields)
             return [form(*(arrays[f"{kind}.{index}.{name}"] for name in form._fields)) for index in range(count)]
 
-        run.begin(arrays["running"], parts("parked", Parked))
+        # Earlier releases had all of a piece in one stage, and stored no earlier draws during the first.
+        if "earlier.completed" in arrays:
+            draws.completed, draws.assessment = arrays["earlier.completed"], arrays["earlier.assessment"]
+            draws.trace[:, draws.completed > 0] = arrays["earlier.trace"]
+        running = arrays["running"]
+        until = arrays["until"] if "until" in arrays else run.stage_ends(running)
+        run.begin(running, parts("parked", Parked), until)
         run.leg.trace, run.leg.kept = arrays["trace"], parts("kept", Kept)
-        [run.draws.kept] = parts("earlier.kept", Kept)
-        for name in ("trace", "completed", "assessment") if run.stage else ():
-            setattr(run.draws, name, arrays[f"earlier.{name}"])
+        [draws.kept] = parts("earlier.kept", Kept)
     return run

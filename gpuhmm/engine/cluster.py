@@ -62,7 +62,7 @@ def sample(client: Any, backend: str, ledger: Ledger, report: Report, stop: Stop
     while not (stop or client.nthreads()):
         time.sleep(POLL)
     pieces, topic = _cut(ledger, len(client.nthreads())), f"gpuhmm-{uuid4().hex}"
-    report(planned=sum(piece.first_work for piece in pieces))
+    report(planned=sum(piece.first_work(piece.extent) for piece in pieces))
     client.subscribe_topic(topic, partial(_relay, report, defaultdict(Counter)))
     running: dict[Any, Piece] = {}
     try:
@@ -74,7 +74,7 @@ def sample(client: Any, backend: str, ledger: Ledger, report: Report, stop: Stop
                     running[client.submit(task, key=f"{topic}-{len(pieces)}")] = pieces.pop(0)
             time.sleep(POLL / 10)
             for future in [future for future in running if future.done()]:
-                ledger.add(running.pop(future), _result(future))
+                ledger.add(running.pop(future).extent, _result(future))
     finally:
         with suppress(OSError):
             client.cancel(list(running))
@@ -82,7 +82,7 @@ def sample(client: Any, backend: str, ledger: Ledger, report: Report, stop: Stop
 
 
 def _cut(ledger: Ledger, workers: int) -> list[Piece]:
-    pieces = ledger.remaining()
+    pieces = [ledger.job.part(*extent) for extent in ledger.remaining()]
     count = workers if len(ledger.job.series) < workers else PIECES_EACH * workers
     whole = [piece for piece in pieces if piece.chains == ledger.job.chains]
     cut = [part for piece in whole for part in piece.split(max(1, -(-count // len(whole))))]
@@ -114,14 +114,14 @@ def _work(piece: Piece, backend: str, topic: str) -> Tree:
         if time.monotonic() < due:
             return False
         due = time.monotonic() + POLL
-        worker.log_event(topic, (str(piece.extent), dict(totals)))
+        worker.log_event(topic, (task.key, dict(totals)))
         return bool(task.state == "cancelled")  # by the client, or by its death; Dask can't stop a thread
 
     with _DEVICE:
         numba.set_num_threads(min(worker.state.nthreads, numba.config.NUMBA_NUM_THREADS))
         run, chosen = Run(piece), backends.choose(backend, piece.settings.memory_bytes)
-        run.advance(chosen, lambda **progress: totals.update(progress), pause)
-        worker.log_event(topic, (str(piece.extent), dict(totals)))
+        run.finish(chosen, lambda **progress: totals.update(progress), pause)
+        worker.log_event(topic, (task.key, dict(totals)))
         if not run.finished:
             raise distributed.Reschedule  # in case the client has come back for it
         return assemble(run)

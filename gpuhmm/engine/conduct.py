@@ -26,10 +26,14 @@ class Venue(NamedTuple):
 
 
 @contextmanager
-def venue(settings: Settings, client: Any, scheduler: str | None, devices: str | None) -> Iterator[Venue]:
+def venue(
+    settings: Settings, client: Any, scheduler: str | None, devices: str | None
+) -> Iterator[Callable[[Piece], Venue]]:
+    """Gives the venue for a whole job. What can't work is refused first, before the data is read."""
     if not (given := sum(own is not None for own in (client, scheduler, devices))):
-        backend = backends.choose(settings.backend, settings.memory_bytes)
-        yield Venue(backend.description, partial(local.sample, backend))
+        if settings.backend == "cuda":
+            backends.choose("cuda")
+        yield _here
         return
     if given > 1 or (devices and settings.backend == "cpu"):
         raise InputError(
@@ -43,18 +47,30 @@ def venue(settings: Settings, client: Any, scheduler: str | None, devices: str |
         cluster.connected(scheduler) if scheduler else cluster.on_devices(backends.gpus(devices)) if devices else None
     )
     with opened or nullcontext(client) as own:
-        yield Venue(
-            f"a cluster of {len(own.nthreads())} workers",
-            partial(cluster.sample, own, "cuda" if devices else settings.backend),
-        )
+
+        def on_cluster(job: Piece) -> Venue:
+            backend, description = (
+                "cuda" if devices else settings.backend,
+                f"a cluster of {len(own.nthreads())} workers",
+            )
+            if backend == "auto" and not job.suits_gpu:
+                backend, description = "cpu", f"the CPUs of {description}, as a job this small should be slower on GPUs"
+            return Venue(description, partial(cluster.sample, own, backend))
+
+        yield on_cluster
+
+
+def _here(job: Piece) -> Venue:
+    backend = backends.choose(job.settings.backend, job.settings.memory_bytes, job.suits_gpu)
+    return Venue(backend.description, partial(local.sample, backend))
 
 
 def into_memory(job: Piece, where: Venue, progress: bool) -> Tree:
     """After Ctrl-C, the draws so far."""
     ledger = Ledger(job)
     stop = _sample(ledger, where, progress)
-    for piece in ledger.remaining():
-        ledger.add(piece, assemble(Run.abandoned(piece, job.settings.stages())))
+    for extent in ledger.remaining():
+        ledger.add(extent, assemble(Run.abandoned(job.part(*extent), job.settings.stages())))
     tree = join_series(list(ledger.trees()))
     if stop:
         if (tree.groups["constant_data"]["failure"].values != "").all():
@@ -91,6 +107,6 @@ def _sample(ledger: Ledger, where: Venue, progress: bool) -> signals.Stop:
         signals.deferred(ledger.durable) as stop,
         progress_bar(progress, len(job.series), len(job.chains), job.settings.fixed) as report,
     ):
-        report(chains=sum(extent.size for extent in ledger.parts))
+        report(chains=sum(part.extent.size for part in ledger.parts))
         where.sample(ledger, report, stop)
     return stop

@@ -26,6 +26,13 @@ class Draws:
         trace = np.zeros((len(stages[0].draws), members, chains), DRAW)
         return Draws(stages, trace, np.zeros(members, np.int64), np.full(members, np.nan, ASSESSMENT))
 
+    def take_over(self, other: "Draws", theirs: np.ndarray, ours: np.ndarray) -> None:
+        """All that belongs to those members of another run but `kept`."""
+        self.trace[:, ours], self.completed[ours] = other.trace[:, theirs], other.completed[theirs]
+        self.assessment[ours] = other.assessment[theirs]
+        pairs = zip(theirs.tolist(), ours.tolist(), strict=True)
+        self.failures |= {own: other.failures[member] for member, own in pairs if member in other.failures}
+
     def add_kept(self, parts: list[Kept]) -> None:
         """Put them in order, less those that are not of their member's last completed stage."""
         kept = Kept.join([self.kept, *parts])

@@ -9,6 +9,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,19 @@ import numpy as np
 
 from gpuhmm.engine import checkpoint
 from gpuhmm.engine.job import Extent, Piece
-from gpuhmm.engine.ledger import Ledger, gaps
+from gpuhmm.engine.ledger import Ledger, Part
 from gpuhmm.engine.leg import TOO_LARGE
 from gpuhmm.engine.run import Run
 from gpuhmm.errors import InputError
-from gpuhmm.results.excerpt import Excerpt
 from gpuhmm.results.file import Tree, open_tree, write_trees
 from gpuhmm.results.merge import differences
 from gpuhmm.storage import is_remote
 
-NAME = re.compile(r"(?P<job>\w{12})-series-(\d+)-(\d+)-chains-(\d+)-(\d+)(\.nc|-(?P<count>\d+)\.npz)")
+# Earlier releases named a file by its range of series, in the place of `part`.
+NAME = re.compile(
+    r"(?P<job>\w{12})-(?:part-\w{12}|series-(?P<start>\d+)-(?P<stop>\d+))"
+    r"-chains-(?P<first>\d+)-(?P<end>\d+)(?:\.nc|-(?P<count>\d+)\.npz)"
+)
 
 
 def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
@@ -46,6 +50,10 @@ def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
 
 def _too_large(tree: Tree) -> list[int]:
     return np.flatnonzero(tree.groups["constant_data"]["failure"].values == TOO_LARGE).tolist()
+
+
+def _chains_in(name: re.Match[str]) -> range:
+    return range(int(name["first"]), int(name["end"]))
 
 
 @contextmanager
@@ -85,8 +93,7 @@ class Folder(Ledger):
         self._key = hashlib.sha256(
             json.dumps([json.loads(job.attributes["job"]), job.attributes.get("shard")], sort_keys=True).encode()
         ).hexdigest()[:12]
-        self._saved: list[tuple[int, Extent, Path]] = []  # checkpoints, the newest last
-        self._cramped: Extent | None = None  # of the restored run, if an earlier process left a series short of memory
+        self._saved: list[tuple[int, Path]] = []  # checkpoints, the newest last
 
     @property
     def begun(self) -> bool:
@@ -95,41 +102,38 @@ class Folder(Ledger):
     def open(self, force: bool) -> None:
         """Take up this job's files. Another job's are refused, or with `force` removed."""
         for name, path in self._files():
-            bounds = [int(bound) for bound in name.groups()[1:5]]
-            extent = Extent(range(*bounds[:2]), range(*bounds[2:]))
             if name["job"] != self._key:
                 self._discard(path, force)
             elif name["count"]:
-                self._saved.append((int(name["count"]), extent, path))
+                self._saved.append((int(name["count"]), path))
             else:
-                self._take_up(extent, path)
+                self._take_up(path, _chains_in(name))
         self._saved.sort(key=lambda saved: saved[0])
 
-    def add(self, piece: Piece, tree: Tree) -> None:
-        path = self._folder / f"{self._name(piece)}.nc"
-        if piece.extent == self._cramped:
-            write_trees([tree], path)
-            self._cramped = None
-            self._take_up(piece.extent, path)
-        elif self.remaining(piece.extent):
-            write_trees([tree], path)
-            self.parts[piece.extent] = Excerpt(path, 0, len(piece.series))
+    def add(self, extent: Extent, tree: Tree) -> None:
+        if self.remaining(extent):
+            write_trees([tree], path := self._folder / f"{self._name(extent)}.nc")
+            self.parts.append(Part(extent, path, np.arange(len(extent.series))))
         else:  # the last goes straight into the output
-            super().add(piece, tree)
+            super().add(extent, tree)
 
     def save(self, run: Run) -> None:
         count = self._saved[-1][0] + 1 if self._saved else 0
-        checkpoint.save(run, path := self._folder / f"{self._name(run.piece)}-{count}.npz")
-        for _, _, older in self._saved:
+        checkpoint.save(run, path := self._folder / f"{self._name(run.piece.extent)}-{count}.npz")
+        for _, older in self._saved:
             older.unlink(missing_ok=True)
-        self._saved = [(count, run.piece.extent, path)]
+        self._saved = [(count, path)]
 
     def unfinished(self) -> Run | None:
-        for _, extent, path in self._saved[-1:]:
-            if self.is_free(extent):
+        """The newest checkpoint, less the series that have been finished since, or that were short of memory."""
+        for _, path in self._saved[-1:]:
+            name: Any = NAME.fullmatch(path.name)
+            series = np.arange(int(name["start"]), int(name["stop"])) if name["start"] else checkpoint.read_series(path)
+            if (free := self.free_of(extent := Extent(series, _chains_in(name)))).any():
                 run = checkpoint.restore(self.job.part(*extent), path)
-                self._cramped = extent if TOO_LARGE in run.draws.failures.values() else None
-                return run
+                cramped = [member for member, reason in run.draws.failures.items() if reason == TOO_LARGE]
+                if (wanted := self._without(extent, free, run.series[cramped])).any():
+                    return run if wanted.all() else run.carried_into(run.piece.part(series[wanted], extent.chains))
         return None
 
     def finish(self, output: Path) -> None:
@@ -141,19 +145,27 @@ class Folder(Ledger):
             if name["job"] == self._key:
                 path.unlink(missing_ok=True)
 
-    def _take_up(self, extent: Extent, path: Path) -> None:
-        """A finished piece, less the series that another process had no memory for: this one may have."""
-        series, chains = extent
-        cramped = [series[place : place + 1] for place in _too_large(open_tree(path))]
-        if cramped and chains != self.job.chains:  # it can't be cut, as other pieces have the same series
-            return
-        for own in gaps(series, cramped):
-            if self.is_free(Extent(own, chains)):
-                self.parts[Extent(own, chains)] = Excerpt(path, own.start - series.start, own.stop - series.start)
+    def _take_up(self, path: Path, chains: range) -> None:
+        tree = open_tree(path)
+        series = self.job.series[[self._places[name] for name in tree.groups["constant_data"]["series"].values]]
+        extent = Extent(series, chains)
+        if (wanted := self._without(extent, self.free_of(extent), series[_too_large(tree)])).any():
+            self.parts.append(Part(Extent(series[wanted], chains), path, np.flatnonzero(wanted)))
 
-    def _name(self, piece: Piece) -> str:
-        series, chains = piece.extent
-        return f"{self._key}-series-{series.start}-{series.stop}-chains-{chains.start}-{chains.stop}"
+    def _without(self, extent: Extent, free: np.ndarray, cramped: np.ndarray) -> np.ndarray:
+        """The free series, less those that another process had no memory for: this one may have.
+
+        A piece of some of the chains can't be cut, as other pieces have the same series.
+        """
+        return free & (~np.isin(extent.series, cramped) if extent.chains == self.job.chains else not len(cramped))
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.job.dataset.names)}
+
+    def _name(self, extent: Extent) -> str:
+        digest = hashlib.sha256(extent.series.astype("<i8").tobytes()).hexdigest()[:12]
+        return f"{self._key}-part-{digest}-chains-{extent.chains.start}-{extent.chains.stop}"
 
     def _files(self) -> list[tuple[re.Match[str], Path]]:
         paths = sorted(self._folder.iterdir(), key=str) if self._folder.exists() else []

@@ -1,4 +1,4 @@
-"""A job is data, a model and settings. It is cut into pieces, each a range of series and of chains."""
+"""A job is data, a model and settings. It is cut into pieces, each some of its series under a range of chains."""
 
 import hashlib
 import json
@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuhmm import __version__
+from gpuhmm import __version__, backends
 from gpuhmm.backends.layout import DRAW, START_GROUPS, Specialisation
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.emissions.family import Variable
+from gpuhmm.engine import plan
 from gpuhmm.engine.batch import encode
 from gpuhmm.engine.kept import Kept
 from gpuhmm.engine.settings import FREE_SETTINGS, Settings
@@ -20,13 +21,14 @@ from gpuhmm.errors import InputError
 from gpuhmm.models import Model
 from gpuhmm.results.file import FORMAT_VERSION
 
-PIECE_BYTES = 360 << 20  # of draws and encoded observations, which the host holds until the piece is finished
+PIECE_BYTES = 360 << 20  # of draws and encoded observations, which the host holds for the series under way
 CHAIN_COST = 300  # in steps: what a sweep costs a chain beside its path
+USUAL_STATES = 5  # a step costs in proportion to K, from about here
 IMBALANCE = 1.25  # chains are split only where that is this much quicker, since all their pieces need all the data
 
 
 class Extent(NamedTuple):
-    series: range
+    series: np.ndarray  # their places in the job, in order
     chains: range
 
     @property
@@ -39,7 +41,7 @@ class Piece:
     """All that a process needs to sample some of a job."""
 
     dataset: Dataset  # of these series alone
-    series: range
+    series: np.ndarray
     chains: range
     model: Model
     settings: Settings
@@ -64,7 +66,7 @@ class Piece:
             "time_step": dataset.time_step,
         }
         return Piece(
-            dataset, range(len(dataset.names)), range(settings.chains), model, settings, family, priors, attributes
+            dataset, np.arange(len(dataset.names)), range(settings.chains), model, settings, family, priors, attributes
         )
 
     @property
@@ -72,13 +74,22 @@ class Piece:
         return Extent(self.series, self.chains)
 
     @property
-    def first_work(self) -> int:
-        """Steps to sample before the first check."""
-        return len(self.dataset.values) * len(self.chains) * self.settings.stages()[0].draws[-1]
+    def suits_gpu(self) -> bool:
+        """It depends on the job alone, so that every shard and every restart of it has the same backend."""
+        k, lengths = self.model.starting_states(np.arange(START_GROUPS)).mean(), self.dataset.lengths
+        steps = self._costs.sum() * len(self.chains) * self.family.columns * max(k / USUAL_STATES, 1)
+        depth = np.where(plan.cuts_in(lengths), plan.STRETCH, lengths).max() if self.model.ordered else 0
+        return backends.suits_gpu(steps, int(depth))
 
-    def part(self, series: range, chains: range) -> "Piece":
-        dataset = self.dataset.between(series.start - self.series.start, series.stop - self.series.start)
-        return replace(self, dataset=dataset, series=series, chains=chains)
+    def first_work(self, extent: Extent) -> int:
+        """Steps to sample before the first check."""
+        steps = int(self.dataset.series_lengths[np.searchsorted(self.series, extent.series)].sum())
+        return steps * len(extent.chains) * self.settings.stages()[0].draws[-1]
+
+    def part(self, series: np.ndarray, chains: range) -> "Piece":
+        return replace(
+            self, dataset=self.dataset.take(np.searchsorted(self.series, series)), series=series, chains=chains
+        )
 
     def shard(self, index: int, count: int) -> "Piece":
         """`index` counts from 1."""
@@ -100,13 +111,24 @@ class Piece:
             return [self.part(self.series, self.chains[start:stop]) for start, stop in pairwise(ends)]
         return [self.part(self.series[start:stop], self.chains) for start, stop in pairwise(ends)]
 
-    def split_to_fit(self) -> list["Piece"]:
+    def split_to_fit(self, series: np.ndarray) -> list[np.ndarray]:
+        """These series, in runs that the host can hold."""
+        needs = self._needs[np.searchsorted(self.series, series)]
+        ends = _even_ends(needs, min(len(needs), 1 + int(needs.sum() // PIECE_BYTES)))
+        return [series[start:stop] for start, stop in pairwise(ends)]
+
+    def room_beside(self, held: np.ndarray, waiting: np.ndarray) -> np.ndarray:
+        """As many of the waiting series as the host can hold beside the others."""
+        held_needs, needs = (self._needs[np.searchsorted(self.series, own)] for own in (held, waiting))
+        return waiting[np.cumsum(needs) <= PIECE_BYTES - held_needs.sum()]
+
+    @cached_property
+    def _needs(self) -> np.ndarray:
+        """Each series' bytes."""
         stage, k = self.settings.stages()[0], self.model.starting_states(np.arange(START_GROUPS))
         kept = 8 * int(Kept.lengths(k, self.family.parameter_count, self.model.ordered).mean())
         draws = len(self.chains) * (len(stage.draws) * DRAW.itemsize + len(stage.parameter_draws) * kept)
-        needs = draws + self.dataset.series_lengths * (8 * self.family.feature_count + 2 * len(self.chains))
-        ends = _even_ends(needs, min(len(needs), 1 + int(needs.sum() // PIECE_BYTES)))
-        return [self.part(self.series[start:stop], self.chains) for start, stop in pairwise(ends)]
+        return draws + self.dataset.series_lengths * (8 * self.family.feature_count + 2 * len(self.chains))
 
     @cached_property
     def _costs(self) -> np.ndarray:

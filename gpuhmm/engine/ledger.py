@@ -1,13 +1,26 @@
 """Which parts of a job are done, and their results."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from gpuhmm.engine.job import Extent, Piece
 from gpuhmm.engine.run import Run
-from gpuhmm.results.excerpt import Excerpt
+from gpuhmm.results.excerpt import read_series, take_series
 from gpuhmm.results.file import Tree
-from gpuhmm.results.merge import in_series_order
+from gpuhmm.results.merge import in_series_order, join_series
+
+
+class Part(NamedTuple):
+    extent: Extent
+    source: Tree | Path
+    places: np.ndarray  # of its series in the source
+
+    def read(self, chosen: np.ndarray) -> Tree:
+        places = self.places[chosen]
+        return take_series(self.source, places) if isinstance(self.source, Tree) else read_series(self.source, places)
 
 
 class Ledger:
@@ -17,10 +30,10 @@ class Ledger:
 
     def __init__(self, job: Piece) -> None:
         self.job = job
-        self.parts: dict[Extent, Tree | Excerpt] = {}
+        self.parts: list[Part] = []
 
-    def add(self, piece: Piece, tree: Tree) -> None:
-        self.parts[piece.extent] = tree
+    def add(self, extent: Extent, tree: Tree) -> None:
+        self.parts.append(Part(extent, tree, np.arange(len(extent.series))))
 
     def save(self, run: Run) -> None:
         pass
@@ -28,32 +41,54 @@ class Ledger:
     def unfinished(self) -> Run | None:
         return None
 
-    def is_free(self, extent: Extent) -> bool:
-        """Whether a part could join these: those that share any series must share all, and have other chains."""
-        return not any(
-            _overlap(extent.series, other.series)
-            and (extent.series != other.series or _overlap(extent.chains, other.chains))
-            for other in self.parts
-        )
+    def free_of(self, extent: Extent) -> np.ndarray:
+        """A mask of its series that could join these parts. Parts of some of the chains go whole, or not at all."""
+        taken = np.zeros(len(extent.series), bool)
+        for series, chains in (part.extent for part in self.parts):
+            if not np.array_equal(series, extent.series) or _overlap(chains, extent.chains):
+                taken |= np.isin(extent.series, series)
+        return ~taken if extent.chains == self.job.chains else np.full(len(taken), not taken.any())
 
-    def remaining(self, *under_way: Extent) -> list[Piece]:
-        job, chains = self.job, defaultdict(list)
-        for extent in (*self.parts, *under_way):
-            chains[extent.series].append(extent.chains)
-        begun = [job.part(series, gap) for series, taken in chains.items() for gap in gaps(job.chains, taken)]
-        return begun + [piece for gap in gaps(job.series, chains) for piece in job.part(gap, job.chains).split_to_fit()]
+    def waiting(self, *under_way: Extent) -> np.ndarray:
+        """The series of which no chain has been begun."""
+        begun = [series for series, _ in (*(part.extent for part in self.parts), *under_way)]
+        return self.job.series[~np.isin(self.job.series, np.concatenate([[], *begun]))]
+
+    def remaining(self, *under_way: Extent) -> list[Extent]:
+        job, waiting = self.job, self.waiting(*under_way)
+        begun = [Extent(series, gap) for series, taken in self._split(*under_way) for gap in _gaps(job.chains, taken)]
+        return begun + [Extent(series, job.chains) for series in job.split_to_fit(waiting)]
 
     def trees(self) -> Iterator[Tree]:
-        order = sorted(self.parts, key=lambda extent: (extent.series.start, extent.chains.start))
-        parts = (self.parts[extent] for extent in order)
-        return in_series_order((own if isinstance(own, Tree) else own.read() for own in parts), self.job.attributes)
+        """All the results in order, no more at a time than a run holds."""
+        split = [series for series, _ in self._split()]
+        whole = ~np.isin(self.job.series, np.concatenate([[], *split]))
+        runs = np.split(self.job.series[whole], np.flatnonzero(np.diff(self.job.series[whole]) > 1) + 1)
+        windows = sorted([*split, *(own for run in runs for own in self.job.split_to_fit(run))], key=lambda own: own[0])
+        return in_series_order((tree for series in windows for tree in self._gather(series)), self.job.attributes)
+
+    def _split(self, *under_way: Extent) -> Iterable[tuple[np.ndarray, list[range]]]:
+        """The series whose chains are in several parts, with the chains of each."""
+        found: dict[int, tuple[np.ndarray, list[range]]] = {}
+        for series, chains in (*(part.extent for part in self.parts), *under_way):
+            if chains != self.job.chains:
+                found.setdefault(series[0], (series, []))[1].append(chains)
+        return found.values()
+
+    def _gather(self, series: np.ndarray) -> Iterator[Tree]:
+        """A tree of these series for each range of chains."""
+        shares = [(part, chosen) for part in self.parts if (chosen := np.isin(part.extent.series, series)).any()]
+        for first in sorted({part.extent.chains.start for part, _ in shares}):
+            own = [(part, chosen) for part, chosen in shares if part.extent.chains.start == first]
+            order = np.argsort(np.concatenate([part.extent.series[chosen] for part, chosen in own]))
+            yield take_series(join_series([part.read(chosen) for part, chosen in own]), order)
 
 
 def _overlap(one: range, other: range) -> bool:
     return one.start < other.stop and other.start < one.stop
 
 
-def gaps(whole: range, taken: Iterable[range]) -> list[range]:
+def _gaps(whole: range, taken: Iterable[range]) -> list[range]:
     ordered = sorted(taken, key=lambda own: own.start)
     starts, stops = [whole.start, *(own.stop for own in ordered)], [*(own.start for own in ordered), whole.stop]
     return [range(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]

@@ -1,8 +1,9 @@
-"""One stage's sampling, in batches that fit the memory."""
+"""Sampling from one check to the next, in batches that fit the memory."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -15,37 +16,41 @@ from gpuhmm.engine.kept import Kept
 from gpuhmm.engine.memory import chains_that_fit
 from gpuhmm.engine.parked import Parked, park
 from gpuhmm.engine.recorder import Recorder
-from gpuhmm.engine.settings import Stage
-from gpuhmm.engine.start import resume, start
+from gpuhmm.engine.scheduler import Scheduler
+from gpuhmm.engine.start import SETTLING_DRAWS, first_paths, start
 from gpuhmm.progress import Report
 
 OVERFLOW = f"the slices needed more than {MAX_STATES:,} states; lower gamma, or give it a tighter prior"
 TOO_LARGE = "one chain of it needs more memory than the run may use; raise memory, and add --force"
-Pause = Callable[[], bool]  # asked after each sweep
+MOST_PASSES, PATIENCE = 64, 0.25  # between two looks at the chains: sweeps, and seconds if the backend allows
+Pause = Callable[[], bool]  # asked after each look
 
 
 @dataclass
 class Leg:
+    """The running members all make the same number of sweeps, though they may be in different stages."""
+
     piece: Piece
     members: list[Member]
     failures: dict[int, str]  # the run's, by member
-    stage: Stage
     running: np.ndarray  # members
+    schedule: np.ndarray  # [running member]
+    until: np.ndarray  # [running member]: its sweeps at the leg's end
     trace: np.ndarray  # [draw, running chain]
-    parked: list[Parked]  # those still to sample come first
+    parked: list[Parked]  # the chains of each have the same sweeps left
     kept: list[Kept] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._steps = self.piece.dataset.series_lengths[[member.index for member in self.members]]
+        self.steps = np.array([len(member.encoded.features) for member in self.members])
         self._most_chains = self.trace.shape[1]  # in a batch
 
     def owners(self, parked: Parked) -> np.ndarray:
         return parked.chains["chain"] // len(self.piece.chains)
 
-    def work_left(self) -> int:
-        """In steps."""
-        return sum(
-            int(self._steps[self.owners(part)].sum()) * (self.stage.draws[-1] - part.sweeps) for part in self.parked
+    def sweeps_left(self, parked: Parked) -> int:
+        first = parked.chains[0]
+        return int(
+            self.until[np.searchsorted(self.running, first["chain"] // len(self.piece.chains))] - first["sweeps"]
         )
 
     def fail(self, members: np.ndarray, reason: str) -> None:
@@ -53,20 +58,29 @@ class Leg:
             self.failures.setdefault(member, reason)
 
     def advance(self, backend: Backend, report: Report, pause: Pause) -> bool:
-        """Returns whether it reached the stage's end."""
-        while self.parked and self.parked[0].sweeps < self.stage.draws[-1]:
+        """Returns whether it reached its end. Parts that are still to be sampled come first."""
+        started = (
+            part if part.started else first_paths(self.batch(part), self.piece.model, part.chains["chain"])
+            for part in self.parked
+        )
+        self.parked = [Parked.join(list(level)) for _, level in groupby(started, self.sweeps_left)]
+        while self.parked and self.sweeps_left(self.parked[0]):
             swept, waiting = self._take_batch(backend, self.parked[0], report, pause)
-            paused = len(swept.chains) > 0 and swept.sweeps < self.stage.draws[-1]
+            paused = len(swept.chains) > 0 and self.sweeps_left(swept) > 0
             parts = [swept, waiting, *self.parked[1:]] if paused else [waiting, *self.parked[1:], swept]
             self.parked = [part for part in parts if len(part.chains)]
             if paused:
                 return False
         return True
 
+    def batch(self, parked: Parked) -> Batch:
+        chains, numbers = self.piece.chains, parked.chains["chain"]
+        return Batch(self.members, self.owners(parked), chains.start + numbers % len(chains), self.piece.settings.seed)
+
     def _take_batch(self, backend: Backend, waiting: Parked, report: Report, pause: Pause) -> tuple[Parked, Parked]:
         """Returns the chains that it swept, and those still waiting. Out of memory, it sweeps none."""
         workspace, owners = backend.open(self.piece.family, self.piece.model.sliced), self.owners(waiting)
-        most = min(self._most_chains, chains_that_fit(workspace, self._steps[owners], owners, waiting.chains["k"]))
+        most = min(self._most_chains, chains_that_fit(workspace, self.steps[owners], owners, waiting.chains["k"]))
         size = -(-len(owners) // -(-len(owners) // most))  # even batches
         chosen = np.arange(len(owners)) < size
         try:
@@ -80,25 +94,29 @@ class Leg:
         return swept, waiting.select(~chosen & ~np.isin(owners, list(self.failures)))
 
     def _sweep(self, workspace: Workspace, parked: Parked, report: Report, pause: Pause) -> Parked:
-        model, chains, stage = self.piece.model, self.piece.chains, self.stage
-        numbers, owners, done = parked.chains["chain"], self.owners(parked), parked.sweeps
-        batch = Batch(self.members, owners, chains.start + numbers % len(chains), self.piece.settings.seed)
-        scheduler = resume(workspace, batch, model, parked) if done else start(workspace, batch, model)
-        columns = np.searchsorted(self.running, owners) * len(chains) + numbers % len(chains)
-        recorder, steps = Recorder(scheduler, stage, numbers, self.trace, columns), int(self._steps[owners].sum())
-        try:
-            while done < stage.draws[-1] and len(scheduler.running):
-                done += 1
-                scheduler.recorder = partial(recorder.record, done) if done in stage.draws else None
-                model.sweep(scheduler)
-                scheduler.advance()
-                report(done=steps)
-                if pause():
-                    break
-        finally:
-            scheduler.recorder = None  # or their cycle would keep the device's memory until the next collection
+        chains, numbers, owners = self.piece.chains, parked.chains["chain"], self.owners(parked)
+        scheduler = start(workspace, self.batch(parked), self.piece.model, parked)
+        places = np.searchsorted(self.running, owners)
+        scheduler.finish_at(SETTLING_DRAWS + self.until[places])
+        columns = places * len(chains) + numbers % len(chains)
+        recorder = Recorder(scheduler, self.schedule[places], numbers, self.trace, columns)
+        self._sample(scheduler, recorder, self.steps[owners], report, pause)
         recorder.fetch()
-        swept = park(scheduler, numbers, done)
+        swept = park(scheduler, numbers, scheduler.chains["sweep"] - SETTLING_DRAWS)
         self.kept += recorder.kept
-        self.fail(np.delete(owners, scheduler.running), OVERFLOW)
+        self.fail(owners[scheduler.overflowed], OVERFLOW)
         return swept
+
+    def _sample(
+        self, scheduler: Scheduler, recorder: Recorder, steps: np.ndarray, report: Report, pause: Pause
+    ) -> None:
+        ops, least, pausing = self.piece.model.sweep(), scheduler.workspace.least_passes, False
+        pace = least
+        while left := int(scheduler.sweeps_left.max()):
+            before, began, passes = scheduler.chains["sweep"], time.monotonic(), recorder.make_room(min(left, pace))
+            scheduler.sweep(ops, passes)
+            in_time = PATIENCE * passes / max(time.monotonic() - began, 1e-9)
+            pace = int(max(least, min(in_time, 2 * pace, MOST_PASSES)))
+            report(done=int(steps @ (scheduler.chains["sweep"] - before)))
+            if not pausing and (pausing := pause()):
+                scheduler.finish_soon()

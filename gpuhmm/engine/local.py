@@ -1,51 +1,60 @@
-"""Sample a job's pieces in this process."""
+"""Sample a job in this process. At each check, waiting series take the places of those that have finished."""
 
 import math
 import time
 
+import numpy as np
+
 from gpuhmm.backends import Backend
 from gpuhmm.engine.assemble import assemble
-from gpuhmm.engine.job import Piece
+from gpuhmm.engine.job import Extent
 from gpuhmm.engine.ledger import Ledger
 from gpuhmm.engine.run import Run
 from gpuhmm.engine.signals import Stop
 from gpuhmm.progress import Report
+from gpuhmm.results.excerpt import take_series
 
 
 def sample(backend: Backend, ledger: Ledger, report: Report, stop: Stop) -> None:
     """If stopped, it leaves a checkpoint in a durable ledger, and otherwise the draws so far."""
-    run, every = ledger.unfinished(), ledger.job.settings.checkpoint_every if ledger.durable else math.inf
-    pieces = ledger.remaining(run.piece.extent) if run else ledger.remaining()
-    report(planned=sum(piece.first_work for piece in pieces))
+    job, run = ledger.job, ledger.unfinished()
+    report(planned=sum(map(job.first_work, ledger.remaining(run.piece.extent) if run else ledger.remaining())))
     if run:
-        report(planned=run.leg.work_left(), chains=(len(run.members) - len(run.leg.running)) * len(run.piece.chains))
+        report(planned=run.work_left(), chains=(len(run.members) - len(run.leg.running)) * len(run.piece.chains))
+    every = job.settings.checkpoint_every if ledger.durable else math.inf
     due = time.monotonic() + every
 
     def pause() -> bool:
         return bool(stop) or time.monotonic() >= due
 
-    while run or (pieces and not stop):
-        run = run or Run(pieces.pop(0))
-        run.advance(backend, report, pause)
-        if stop and not ledger.durable:
-            _keep_draws_so_far(run, pieces, ledger)
+    while run or (not stop and ledger.remaining()):
+        run = run or Run(job.part(*ledger.remaining()[0]))
+        if run.advance(backend, report, pause) and (run.finished or not stop):
+            run = _refill(run, ledger, report)
+        if run and stop and not ledger.durable:
+            _keep_draws_so_far(run, ledger)
             return
-        if run.finished:
-            report(chains=len(run.unfit) * len(run.piece.chains))
-            ledger.add(run.piece, assemble(run))
-            run, again = None, ledger.remaining(*(piece.extent for piece in pieces))  # series that it gave back
-            report(planned=sum(piece.first_work for piece in again), chains=-sum(piece.extent.size for piece in again))
-            pieces += again
-        else:
+        if run and pause():
             ledger.save(run)
             if stop:
                 return
             due = time.monotonic() + every
 
 
-def _keep_draws_so_far(run: Run, unreached: list[Piece], ledger: Ledger) -> None:
-    if not run.finished:
-        run.cut_short(whole_stages=bool(ledger.parts))
-    ledger.add(run.piece, assemble(run))
-    for piece in unreached:
-        ledger.add(piece, assemble(Run.abandoned(piece, run.draws.stages)))
+def _refill(run: Run, ledger: Ledger, report: Report) -> Run | None:
+    """Hand over the finished series, if no others are left or waiting ones can have their places."""
+    piece, staying = run.piece, run.unfinished_series
+    joining = ledger.job.room_beside(staying, ledger.waiting(piece.extent)) if len(staying) else staying
+    if len(staying) and not len(joining):
+        return run
+    if len(leaving := np.flatnonzero(~np.isin(piece.series, staying))):
+        report(chains=len(run.unfit) * len(piece.chains))
+        ledger.add(Extent(piece.series[leaving], piece.chains), take_series(assemble(run), leaving))
+    return run.carried_into(ledger.job.part(np.union1d(staying, joining), piece.chains)) if len(staying) else None
+
+
+def _keep_draws_so_far(run: Run, ledger: Ledger) -> None:
+    run.cut_short(whole_stages=bool(ledger.parts))
+    ledger.add(run.piece.extent, assemble(run))
+    for extent in ledger.remaining():
+        ledger.add(extent, assemble(Run.abandoned(ledger.job.part(*extent), run.draws.stages)))

@@ -13,7 +13,7 @@ PARKED = np.dtype([(name, "i8") for name in ("chain", "sweeps", *CARRIED[:3])] +
 
 
 class Parked(NamedTuple):
-    """The chains have all had the same number of sweeps. Before the first, they have no paths and no states."""
+    """Until they are started, the chains have no paths and no states."""
 
     chains: np.ndarray
     shared: np.ndarray  # [chain, column]
@@ -21,18 +21,18 @@ class Parked(NamedTuple):
     states: np.ndarray  # [occupied state, its log weight and then its parameters]
 
     @staticmethod
-    def unstarted(count: int) -> "Parked":
-        chains = np.zeros(count, PARKED)
-        chains["chain"] = np.arange(count)
-        return Parked(chains, np.zeros((count, 0)), np.zeros(0, np.int16), np.zeros((0, 0)))
+    def unstarted(numbers: np.ndarray) -> "Parked":
+        chains = np.zeros(len(numbers), PARKED)
+        chains["chain"] = numbers
+        return Parked(chains, np.zeros((len(numbers), 0)), np.zeros(0, np.int16), np.zeros((0, 0)))
 
     @staticmethod
     def join(parts: Sequence["Parked"]) -> "Parked":
         return Parked(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
-    def sweeps(self) -> int:
-        return int(self.chains["sweeps"][0])
+    def started(self) -> bool:
+        return len(self.paths) > 0
 
     def select(self, chosen: np.ndarray) -> "Parked":
         paths = parts_of(self.paths, self.chains["span"], chosen)
@@ -41,11 +41,11 @@ class Parked(NamedTuple):
         )
 
 
-def park(scheduler: Scheduler, numbers: np.ndarray, sweeps: int) -> Parked:
-    """The running chains of a batch whose chains have these numbers."""
-    workspace, family, running = scheduler.workspace, scheduler.workspace.family, scheduler.running
-    live, chains = workspace.read("chains", len(numbers))[running], np.zeros(len(running), PARKED)
-    chains["chain"], chains["sweeps"] = numbers[running], sweeps
+def park(scheduler: Scheduler, numbers: np.ndarray, sweeps: np.ndarray) -> Parked:
+    """Of a batch whose chains have these numbers and have made so many sweeps, all that haven't overflowed."""
+    workspace, family, running = scheduler.workspace, scheduler.workspace.family, ~scheduler.overflowed
+    live, chains = scheduler.chains[running], np.zeros(running.sum(), PARKED)
+    chains["chain"], chains["sweeps"] = numbers[running], sweeps[running]
     for name in CARRIED:
         chains[name] = live[name]
     end = scheduler.extent["states"][1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuhmm.backends import Backend
 from gpuhmm.backends.cpu.ragged import parts_of
-from gpuhmm.backends.layout import PADDING, Specialisation
+from gpuhmm.backends.layout import FINISHED, PADDING, Specialisation
 from gpuhmm.backends.ops import Op, Workspace
 from gpuhmm.data.dataset import ranges
 from gpuhmm.engine.batch import Layout
@@ -94,9 +94,9 @@ class Replayer:
     def _load(self, workspace: Workspace, layout: Layout, tasks: list[_Task]) -> Scheduler:
         k, coefficients, cells = map(np.concatenate, zip(*map(self._parameters, tasks), strict=True))
         chains = layout.chains.copy()
-        chains["k"] = k
+        chains["k"], chains["sweep"] = k, FIRST_SWEEP
         workspace.set(mixture=not self._ordered)
-        scheduler = Scheduler(workspace, chains, layout.lanes)
+        scheduler = Scheduler(workspace, layout, chains, growing=False)
         by_state = np.zeros((scheduler.extent["states"][1], self._family.coefficient_count), np.float32)
         by_state[ranges(chains["states"], k)] = coefficients
         heights, rows = 1 + k * self._ordered, np.zeros(scheduler.extent["cells"][1], np.float32)
@@ -116,12 +116,13 @@ class Replayer:
         return given.k[draws], parts_of(given.coefficients, given.k, draws), parts_of(given.rows, cells, draws)
 
     def _draw(self, scheduler: Scheduler, visit_all: bool) -> None:
-        scheduler.advance(FIRST_SWEEP)
+        ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS) if self._ordered else (Op.ALLOCATE_POINTS,)
+        if not visit_all:
+            scheduler.run(*ops)
+            return
         for _ in range(MOST_TRIES):
-            scheduler.run(*((Op.SAMPLE_PATHS, Op.REDO_PATHS) if self._ordered else (Op.ALLOCATE_POINTS,)))
-            if visit_all:
-                scheduler.run(Op.TALLY)
-                scheduler.retire(scheduler.workspace.read("chains")["k_plus"] == scheduler.sizes)
-            if not visit_all or not len(scheduler.running):
+            scheduler.sweep((*ops, Op.TALLY), 1)
+            if (visited := scheduler.chains["k_plus"] == scheduler.chains["k"]).all():
                 return
-            scheduler.advance()
+            scheduler.chains["idle"][visited] = FINISHED
+            scheduler.update()

@@ -1,28 +1,40 @@
-"""Take a piece through the stages, and let each series go once it has converged."""
+"""Take series through the stages, each at its own, and let each go once it has converged."""
+
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import DRAW
+from gpuhmm.data.dataset import ranges
 from gpuhmm.engine.batch import encode
 from gpuhmm.engine.draws import Draws
 from gpuhmm.engine.job import Piece
+from gpuhmm.engine.kept import Kept
 from gpuhmm.engine.leg import Leg, Pause
 from gpuhmm.engine.parked import Parked
+from gpuhmm.engine.pilot import run_pilots
+from gpuhmm.engine.recorder import schedules
 from gpuhmm.engine.settings import Stage
 from gpuhmm.progress import Report
 from gpuhmm.results.convergence import assess, has_converged
 
 INTERRUPTED = "the run was interrupted before it had its draws"
+Chains = TypeVar("Chains", Parked, Kept)  # the first array of each has the chains' numbers
 
 
 class Run:
+    """A running member is in the stage after the last that it completed."""
+
     def __init__(self, piece: Piece) -> None:
-        self.piece, self.stage, self._chains = piece, 0, len(piece.chains)
+        self.piece, self._chains = piece, len(piece.chains)
         self.members, self.unfit = encode(piece.dataset, piece.model)
+        self.series = piece.series[[member.index for member in self.members]]  # the members', in the job
         self.draws = Draws.blank(piece.settings.stages(), len(self.members), self._chains)
         self.backends: set[str] = set()
-        self.begin(np.arange(len(self.members)), [Parked.unstarted(len(self.members) * self._chains)])
+        everyone = np.arange(len(self.members))
+        self.begin(everyone, [Parked.unstarted(self._chains_of(everyone))])
 
     @staticmethod
     def abandoned(piece: Piece, stages: list[Stage]) -> "Run":
@@ -36,70 +48,138 @@ class Run:
     def finished(self) -> bool:
         return not len(self.leg.running)
 
-    def begin(self, running: np.ndarray, parked: list[Parked]) -> None:
-        """Start the present stage's leg."""
-        stage, trace = (
-            self.draws.stages[self.stage],
-            np.zeros((len(self.draws.trace), len(running) * self._chains), DRAW),
-        )
-        self.leg = Leg(
-            self.piece, self.members, self.draws.failures, stage, running, trace, parked if len(running) else []
-        )
+    @property
+    def unfinished_series(self) -> np.ndarray:
+        return self.series[self.leg.running]
 
-    def advance(self, backend: Backend, report: Report, pause: Pause) -> None:
-        """Sample until the run is finished or paused."""
+    def work_left(self) -> int:
+        """In steps, to the end of each running member's stage."""
+        ends = self.stage_ends(np.arange(len(self.members)))
+        owners = [self.leg.owners(part) for part in self.leg.parked]
+        left = (ends[own] - part.chains["sweeps"] for own, part in zip(owners, self.leg.parked, strict=True))
+        return sum(int(self.leg.steps[own] @ sweeps) for own, sweeps in zip(owners, left, strict=True))
+
+    def begin(self, running: np.ndarray, parked: list[Parked], until: np.ndarray | None = None) -> None:
+        """Start a leg, which by default lasts until the first of these members ends its stage."""
+        parked, draws = [part for part in parked if len(part.chains)], self.draws
+        if until is None:
+            sweeps = np.zeros(len(self.members), np.int64)
+            for part in parked:
+                sweeps[part.chains["chain"] // self._chains] = part.chains["sweeps"]
+            until = sweeps[running] + (self.stage_ends(running) - sweeps[running]).min(
+                initial=draws.stages[-1].draws[-1]
+            )
+        schedule = schedules(draws.stages)[draws.completed[running]]
+        trace = np.zeros((len(draws.trace), len(running) * self._chains), DRAW)
+        self.leg = Leg(self.piece, self.members, draws.failures, running, schedule, until, trace, parked)
+
+    def advance(self, backend: Backend, report: Report, pause: Pause) -> bool:
+        """Sample to the next check, unless paused. Returns whether it got there."""
         self.backends.add(backend.name)
-        while not self.finished and self.leg.advance(backend, report, pause):
-            before = len(self.leg.running)
-            self._complete()
-            self._move_on(self._unsettled())
-            report(planned=self.leg.work_left(), chains=(before - len(self.leg.running)) * self._chains)
+        parts = ([part] if part.started else run_pilots(self.leg, part, backend) for part in self.leg.parked)
+        self.leg.parked = [part for own in parts for part in own]
+        if not self.leg.advance(backend, report, pause):
+            return False
+        before, work = len(self.leg.running), self.work_left()
+        self._check()
+        report(planned=self.work_left() - work, chains=(before - len(self.leg.running)) * self._chains)
+        return True
+
+    def finish(self, backend: Backend, report: Report, pause: Pause) -> None:
+        """Sample until the run is finished or paused."""
+        while self.advance(backend, report, pause) and not self.finished:
+            pass
+
+    def carried_into(self, piece: Piece) -> "Run":
+        """A run of another piece, which goes on with the series that the two share.
+
+        It may have new series only at a check.
+        """
+        versions = {"gpuhmm_version": self.piece.attributes["gpuhmm_version"]}
+        run = Run(replace(piece, attributes=piece.attributes | versions))
+        _, old, new = np.intersect1d(self.series, run.series, return_indices=True)
+        renumbered = np.full(len(self.members), -1)
+        renumbered[old], run.backends = new, self.backends
+        run.draws.take_over(self.draws, old, new)
+        fresh = np.setdiff1d(np.arange(len(run.members)), new)
+        staying = renumbered[self.leg.running] >= 0
+        running = np.union1d(renumbered[self.leg.running[staying]], fresh)
+        parked = [
+            Parked.unstarted(self._chains_of(fresh)),
+            *(self._renumber(part, renumbered) for part in self.leg.parked),
+        ]
+        run.begin(running, parked, None if len(fresh) else self.leg.until[staying])
+        places = np.searchsorted(running, renumbered[self.leg.running[staying]])
+        run._trace()[:, places] = self._trace()[:, staying]
+        run.draws.kept = self._renumber(self.draws.kept, renumbered)
+        run.leg.kept = [self._renumber(part, renumbered) for part in self.leg.kept]
+        return run
 
     def cut_short(self, whole_stages: bool) -> None:
-        """Settle for the last completed stage, or in the first, unless `whole_stages`, for the furthest chains."""
-        leg, stage = self.leg, self.leg.stage
-        if not self.stage:
-            reached = stage.draws[-1] if whole_stages else max(part.sweeps for part in leg.parked)
+        """Settle for each member's last completed stage, or if there is none, for the draws of the furthest chains.
+
+        With `whole_stages` those must be a whole stage's, to match the results that are already stored.
+        """
+        leg, draws, stage = self.leg, self.draws, self.draws.stages[0]
+        if not (whole_stages or draws.completed.any()):
+            reached = max(int(part.chains["sweeps"][0]) for part in leg.parked)
             if reached >= stage.draws[0]:
                 stage = Stage(*(range(sweeps.start, reached + 1, sweeps.step) for sweeps in stage))
-            for part in (part for part in leg.parked if part.sweeps < stage.draws[-1]):
-                leg.fail(leg.owners(part), INTERRUPTED)
-            self.draws.stages, leg.trace = [stage], leg.trace[: len(stage.draws)]
-            self._complete()
-        self._move_on(leg.running[:0])
+            draws.stages, leg.trace = [stage], leg.trace[: len(stage.draws)]
+            draws.trace = draws.trace[: len(stage.draws)]
+        first = draws.completed == 0
+        for part in leg.parked:
+            leg.fail(leg.owners(part)[first[leg.owners(part)] & (part.chains["sweeps"] < stage.draws[-1])], INTERRUPTED)
+        self._complete(first[leg.running])
+        self.begin(leg.running[:0], [])
 
-    def _complete(self) -> None:
-        """Make the leg's draws the running members' own, and assess them."""
-        draws, running = self.draws, self.leg.running
-        trace = self.leg.trace.reshape(len(self.leg.trace), len(running), self._chains)
-        if self.stage:
-            draws.trace[:, running] = trace
+    def _check(self) -> None:
+        """Assess the members that have ended a stage, and begin the next leg with those that go on."""
+        leg, draws = self.leg, self.draws
+        due, trace = leg.until == self.stage_ends(leg.running), self._trace()
+        self._complete(due)
+        finite = np.isfinite(trace["log_likelihood"]).all(axis=(0, 2))
+        staying = ~due | (finite & ~has_converged(draws.assessment[leg.running]))
+        staying &= (draws.completed[leg.running] < len(draws.stages)) & ~np.isin(leg.running, list(draws.failures))
+        running = leg.running[staying]
+        self.begin(running, [part.select(np.isin(leg.owners(part), running)) for part in leg.parked])
+        kept = Kept.join(leg.kept if len(running) else [])
+        self.leg.kept = [kept.select(np.isin(kept.draws["chain"] // self._chains, leg.running[staying & ~due]))]
+        self._trace()[:] = trace[:, staying]
+        for count in np.unique(draws.completed[leg.running[staying & due]]):  # the next stage keeps some of these draws
+            earlier, later = draws.stages[count - 1].draws, draws.stages[count].draws
+            rows = np.array([earlier.index(sweep) for sweep in later if sweep in earlier])
+            places = np.flatnonzero(due[staying] & (draws.completed[running] == count))
+            self._trace()[: len(rows), places] = self._trace()[rows[:, None], places]
+
+    def _complete(self, due: np.ndarray) -> None:
+        """Make the leg's draws of these running members their own, and assess them."""
+        draws, members = self.draws, self.leg.running[due]
+        if len(members) == len(self.members):
+            draws.trace = trace = self._trace()
         else:
-            draws.trace = trace
-        draws.completed[running] = self.stage + 1
+            draws.trace[:, members] = trace = self._trace()[:, due]
+        draws.completed[members] += 1
         draws.add_kept(self.leg.kept)
-        if (sound := ~np.isin(running, list(draws.failures))).any():
-            offsets = np.array([self.members[member].encoded.log_offset for member in running[sound]])
+        if (sound := ~np.isin(members, list(draws.failures))).any():
+            offsets = np.array([self.members[member].encoded.log_offset for member in members[sound]])
             k_plus, likelihood = (trace[name].transpose(1, 2, 0)[sound] for name in ("k_plus", "log_likelihood"))
-            draws.assessment[running[sound]] = assess(k_plus, likelihood + offsets[:, None, None])
+            draws.assessment[members[sound]] = assess(k_plus, likelihood + offsets[:, None, None])
 
-    def _unsettled(self) -> np.ndarray:
-        draws, running = self.draws, self.leg.running
-        finite = np.isfinite(self.leg.trace["log_likelihood"]).all(axis=0).reshape(len(running), -1).all(axis=1)
-        staying = finite & ~has_converged(draws.assessment[running]) & ~np.isin(running, list(draws.failures))
-        return running[staying & (self.stage + 1 < len(draws.stages))]
+    def _trace(self) -> np.ndarray:
+        """The leg's, as [draw, running member, chain]."""
+        return self.leg.trace.reshape(len(self.leg.trace), len(self.leg.running), self._chains)
 
-    def _move_on(self, running: np.ndarray) -> None:
-        """To the next stage, which keeps some of this one's draws."""
-        earlier = self.leg
-        if not len(running):
-            self.begin(running, [])
-            return
-        self.stage += 1
-        self.begin(
-            running, [Parked.join([part.select(np.isin(earlier.owners(part), running)) for part in earlier.parked])]
-        )
-        rows = np.array(
-            [earlier.stage.draws.index(sweep) for sweep in self.leg.stage.draws if sweep in earlier.stage.draws]
-        )
-        self.leg.trace[: len(rows)] = self.draws.trace[rows[:, None], running].reshape(len(rows), -1)
+    def stage_ends(self, members: np.ndarray) -> np.ndarray:
+        ends = np.array([stage.draws[-1] for stage in self.draws.stages])
+        return ends.take(self.draws.completed[members], mode="clip")
+
+    def _chains_of(self, members: np.ndarray) -> np.ndarray:
+        return ranges(members * self._chains, np.full(len(members), self._chains))
+
+    def _renumber(self, part: Chains, members: np.ndarray) -> Chains:
+        """`members` has each member's new number, or −1 to leave it out."""
+        part = part.select(members[part[0]["chain"] // self._chains] >= 0)
+        owners, chains = np.divmod(part[0]["chain"], self._chains)
+        part[0]["chain"] = members[owners] * self._chains + chains
+        return part

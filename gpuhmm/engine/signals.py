@@ -1,4 +1,4 @@
-"""Let Ctrl-C and SIGTERM wait for the end of a sweep."""
+"""Let Ctrl-C and SIGTERM wait until the chains can be parked."""
 
 import signal
 import threading

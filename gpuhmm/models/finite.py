@@ -9,7 +9,7 @@ from gpuhmm import fields
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.backends.ops import Op
 from gpuhmm.errors import InputError
-from gpuhmm.models.model import Model, Sampler
+from gpuhmm.models.model import Model
 from gpuhmm.models.priors import ALPHA, STICKINESS
 
 
@@ -37,8 +37,9 @@ class FiniteHMM(Model):
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
         return np.full(len(chains), self.states)
 
-    def sweep(self, sampler: Sampler) -> None:
-        sampler.run(Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
-        sampler.run(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY)
-        sampler.record()
-        sampler.run(Op.COMPACT, Op.UPDATE_CONCENTRATIONS)
+    def sweep(self) -> tuple[Op, ...]:
+        return (
+            *(Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS),
+            *(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY, Op.RECORD, Op.COMPACT),
+            Op.UPDATE_CONCENTRATIONS,
+        )

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
-from gpuhmm.models.model import ATTEMPTS, Model, Sampler
+from gpuhmm.models.model import Model
 from gpuhmm.models.priors import ALPHA, STICKINESS
 
 # Plain slices shut a move of probability p at all but a share p of the steps, so change points hardly shift.
@@ -24,21 +24,16 @@ class InfiniteHMM(Model):
     stickiness: float | fields.Form = field(default_factory=STICKINESS.copy)
     moves: bool = True
 
-    def attempts(self) -> int:
-        return ATTEMPTS if fields.switch("moves", self.moves) else 0
+    def has_moves(self) -> bool:
+        return fields.switch("moves", self.moves)
 
     def settings(self) -> dict[str, Any]:
         return {"infinite": True, "slice_ceiling": SLICE_CEILING if self.moves else 1}
 
-    def sweep(self, sampler: Sampler) -> None:
-        sampler.run(Op.GATHER_STATISTICS)
-        sampler.split_and_merge()
-        sampler.run(Op.UPDATE_HIERARCHY, Op.DRAW_ROWS)  # in this order, since the first integrates the rows out
-        sampler.run(Op.DRAW_SLICES, Op.COUNT_STATES)
-        sampler.regroup()
-        sampler.run(Op.MAKE_STATES, Op.DRAW_EMISSIONS)
-        sampler.run(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY)
-        if sampler.recording:
-            sampler.run(Op.SCORE_PATHS)
-            sampler.record()
-        sampler.run(Op.COMPACT)
+    def sweep(self) -> tuple[Op, ...]:
+        return (
+            *(Op.GATHER_STATISTICS, Op.SPLIT_MERGE),
+            *(Op.UPDATE_HIERARCHY, Op.DRAW_ROWS),  # in this order, since the first integrates the rows out
+            *(Op.DRAW_SLICES, Op.COUNT_STATES, Op.CHECK_ROOM, Op.MAKE_STATES, Op.DRAW_EMISSIONS),
+            *(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY, Op.SCORE_PATHS, Op.RECORD, Op.COMPACT),
+        )

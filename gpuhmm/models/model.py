@@ -1,13 +1,13 @@
-"""What the engine asks of a model, and what it offers in return."""
+"""What the engine asks of a model."""
 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuhmm.backends.layout import MOST_ATTEMPTS, START_GROUPS
+from gpuhmm.backends.layout import START_GROUPS
 from gpuhmm.backends.ops import Op
 from gpuhmm.emissions import Family, Gaussian
 from gpuhmm.errors import InputError
@@ -15,25 +15,6 @@ from gpuhmm.models.priors import Concentration, concentration
 
 STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble
 UNCHOSEN = Gaussian()  # this very one gives way to Categorical if the values are text
-ATTEMPTS, SPLIT_SHARE = MOST_ATTEMPTS, 0.05
-
-
-class Sampler(Protocol):
-    @property
-    def recording(self) -> bool:
-        """Whether this sweep's draw is kept."""
-
-    def run(self, *ops: Op) -> None:
-        """Run operations on every chain."""
-
-    def split_and_merge(self) -> None:
-        """Make the moves, where they apply. The statistics must be up to date, and stay so."""
-
-    def regroup(self) -> None:
-        """Read each chain's new K, and give it room and a block that fit."""
-
-    def record(self) -> None:
-        """Keep the draw, if `recording`. The path must have been tallied, and not yet compacted."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +31,7 @@ class Model(ABC):
                 f"a model's first argument is its emission family, such as Gaussian(), not {self.emission!r}"
             )
         self.concentrations()
-        self.attempts()
+        self.has_moves()
 
     def concentrations(self) -> dict[str, Concentration]:
         names = (name for name in ("alpha", "gamma", "stickiness") if hasattr(self, name))
@@ -65,9 +46,9 @@ class Model(ABC):
         """Where the prior on K is cut short, if it is."""
         return math.inf
 
-    def attempts(self) -> int:
-        """To split or merge, in each sweep."""
-        return 0
+    def has_moves(self) -> bool:
+        """Whether it splits and merges states."""
+        return False
 
     def tables(self) -> dict[str, np.ndarray]:
         return {}
@@ -76,4 +57,9 @@ class Model(ABC):
         return np.array(STARTING_STATES)[chains % START_GROUPS]
 
     @abstractmethod
-    def sweep(self, sampler: Sampler) -> None: ...
+    def sweep(self) -> tuple[Op, ...]:
+        """Its operations in order.
+
+        The moves need statistics that are up to date. CHECK_ROOM must follow a new K before anything uses it. RECORD
+        comes once the path has been tallied, and before it is compacted.
+        """

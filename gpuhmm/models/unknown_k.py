@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
-from gpuhmm.models.model import ATTEMPTS, Model, Sampler
+from gpuhmm.models.model import Model
 from gpuhmm.models.priors import ALPHA, k_tables, log_k_prior
 
 
@@ -33,8 +33,8 @@ class UnknownK(Model):
     def k_cut(self) -> float:
         return self.k_max if np.ravel(self.k_prior.get("uniform", np.inf))[0] > self.k_max else np.inf
 
-    def attempts(self) -> int:
-        return ATTEMPTS if fields.switch("moves", self.moves) else 0
+    def has_moves(self) -> bool:
+        return fields.switch("moves", self.moves)
 
     def settings(self) -> dict[str, Any]:
         return {"dynamic": self.weights == "dynamic", "k_max": len(self.log_k_prior())}
@@ -45,12 +45,9 @@ class UnknownK(Model):
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
         return np.minimum(super().starting_states(chains), len(self.log_k_prior()))
 
-    def sweep(self, sampler: Sampler) -> None:
-        sampler.run(Op.GATHER_STATISTICS)
-        sampler.split_and_merge()
-        sampler.run(Op.UPDATE_CONCENTRATIONS, Op.DRAW_K)
-        sampler.regroup()
-        sampler.run(Op.DRAW_EMISSIONS, Op.DRAW_ROWS)
-        sampler.run(*self.path_ops, Op.TALLY)
-        sampler.record()
-        sampler.run(Op.COMPACT)
+    def sweep(self) -> tuple[Op, ...]:
+        return (
+            *(Op.GATHER_STATISTICS, Op.SPLIT_MERGE, Op.UPDATE_CONCENTRATIONS),
+            *(Op.DRAW_K, Op.CHECK_ROOM, Op.DRAW_EMISSIONS, Op.DRAW_ROWS),
+            *(*self.path_ops, Op.TALLY, Op.RECORD, Op.COMPACT),
+        )

@@ -120,19 +120,19 @@ def _name_dimensions(group: h5py.Group, variables: dict[str, tuple[str, ...]]) -
                 group[name].dims[axis].attach_scale(group[dimension])
 
 
-def open_tree(location: Location) -> Tree:
-    """Each group is read when it is first used, from the file as it was on opening."""
+def open_tree(location: Location, spans: Mapping[str, slice] | None = None) -> Tree:
+    """Each group is read when it is first used, from the file as it was on opening, and within dimensions' `spans`."""
     path = existing(location)
     try:
         file = h5py.File(path.open("rb") if is_remote(path) else path)
     except OSError as error:
         raise InputError(f"{path} is not a whole gpuhmm results file ({error})") from None
     check_version(file.attrs.get("format_version"), path)
-    return Tree(dict(file.attrs), _Groups(file))
+    return Tree(dict(file.attrs), _Groups(file, spans or {}))
 
 
-def read_tree(location: Location) -> Tree:
-    attributes, groups = open_tree(location)
+def read_tree(location: Location, spans: Mapping[str, slice] | None = None) -> Tree:
+    attributes, groups = open_tree(location, spans)
     return Tree(attributes, dict(groups))
 
 
@@ -144,13 +144,13 @@ def check_version(version: int | None, path: Path) -> None:
 
 
 class _Groups(Mapping[str, Group]):
-    def __init__(self, file: h5py.File) -> None:
-        self._file = file
+    def __init__(self, file: h5py.File, spans: Mapping[str, slice]) -> None:
+        self._file, self._spans = file, spans
         self._read: dict[str, Group] = {}
 
     def __getitem__(self, name: str) -> Group:
         if name not in self._read:
-            self._read[name] = _read_group(self._file[name])
+            self._read[name] = _read_group(self._file[name], self._spans)
         return self._read[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -163,12 +163,13 @@ class _Groups(Mapping[str, Group]):
         return dict, (dict(self),)
 
 
-def _read_group(group: h5py.Group) -> Group:
+def _read_group(group: h5py.Group, spans: Mapping[str, slice]) -> Group:
     variables = {}
     for name, stored in group.items():
         if stored.attrs.get("NAME", b"").startswith(NO_COORDINATE.encode()):
             continue
-        values = stored.asstr()[...] if h5py.check_string_dtype(stored.dtype) else stored[...]
         dimensions = (name,) if stored.is_scale else tuple(axis[0].name.rsplit("/", 1)[1] for axis in stored.dims)
+        within = tuple(spans.get(dimension, slice(None)) for dimension in dimensions)
+        values = stored.asstr()[within] if h5py.check_string_dtype(stored.dtype) else stored[within]
         variables[name] = Variable(dimensions, values.astype("datetime64[us]") if "units" in stored.attrs else values)
     return variables

@@ -14,6 +14,8 @@ from gpuhmm.results.convergence import ASSESSMENT, assess
 from gpuhmm.results.file import Group, Tree, blank, growing_axis, open_tree
 from gpuhmm.storage import Location
 
+MAKERS = ("backend", "gpuhmm_version")  # attributes that list all that made a result's parts
+
 
 def differences(one: dict[str, Any], other: dict[str, Any]) -> str:
     """Between two jobs, from their results' attributes; empty if they are the same job."""
@@ -49,7 +51,7 @@ def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, A
 
 def in_series_order(parts: Iterable[Tree], attributes: dict[str, Any]) -> Iterator[Tree]:
     """Trees with all their chains and these attributes, from parts in order of series and then of chains."""
-    makers = dict.fromkeys(("backend", "gpuhmm_version"), "")
+    makers = dict.fromkeys(MAKERS, "")
     for _, same in groupby(parts, key=lambda tree: tree.groups["constant_data"]["series"].values[0]):
         own = list(same)
         makers = {name: union(so_far, *(tree.attributes[name] for tree in own)) for name, so_far in makers.items()}
@@ -66,7 +68,8 @@ def join_series(trees: Sequence[Tree]) -> Tree:
     if len(trees) == 1:
         return trees[0]
     groups = {name: _join([tree.groups[name] for tree in trees], growing_axis) for name in trees[0].groups}
-    return Tree(trees[-1].attributes, groups)
+    makers = {name: union(*(tree.attributes[name] for tree in trees)) for name in MAKERS}
+    return Tree(trees[-1].attributes | makers, groups)
 
 
 def _join(groups: list[Group], axis_of: Callable[[Variable], int | None]) -> Group:

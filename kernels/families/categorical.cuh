@@ -1,16 +1,17 @@
 // Categorical emissions. gpuhmm/emissions/categorical.py gives the layouts.
 #pragma once
 
+#define ATOMIC_STATISTICS  // they are whole numbers, whose sums are the same in any order
+
 enum { SYMBOLS = FIRST_OWN };
 
 __device__ inline float log_density(const float* coefficients, const float* observation) {
     return observation[0] == observation[0] ? coefficients[int(observation[0])] : 0;
 }
 
-__device__ inline void accumulate(double* statistics, Share share, const float* observation, const double*,
+__device__ inline void accumulate(double* statistics, Share, const float* observation, const double*,
                                   const double*, Stream, int) {
-    if (observation[0] == observation[0] && int(observation[0]) % share.size == share.rank)
-        statistics[int(observation[0])] += 1;
+    if (observation[0] == observation[0]) atomicAdd(statistics + int(observation[0]), 1.0);
 }
 
 __device__ inline void draw(double* statistics, const double* prior, const double*, double* parameters,
@@ -28,17 +29,19 @@ __device__ inline void draw(double* statistics, const double* prior, const doubl
 
 __device__ inline double shared_term(const double*, int) { return 0; }
 
-__device__ inline double summarise(const double* statistics, const double* prior, const double*, double* predictor) {
+__device__ inline double log_marginal(const double* statistics, const double* prior, const double*, double*) {
     const double unseen = lgamma(prior[SHAPE]);
     double total = 0, mass = 0;
     for (int symbol = 1; symbol <= prior[SYMBOLS]; ++symbol) {
-        mass += predictor[symbol] = prior[SHAPE] + statistics[symbol];
-        if (statistics[symbol]) total += lgamma(predictor[symbol]) - unseen;
+        mass += prior[SHAPE] + statistics[symbol];
+        if (statistics[symbol]) total += lgamma(prior[SHAPE] + statistics[symbol]) - unseen;
     }
-    predictor[0] = mass;
     return total + lgamma(prior[SHAPE] * prior[SYMBOLS]) - lgamma(mass);
 }
 
-__device__ inline double log_predictive(const double* predictor, const float* observation) {
-    return observation[0] == observation[0] ? log(predictor[int(observation[0])] / predictor[0]) : 0;
+__device__ inline void estimate(double* statistics, const double* prior, const double*, double*, float* coefficients) {
+    double mass = 0;
+    for (int symbol = 1; symbol <= prior[SYMBOLS]; ++symbol) mass += prior[SHAPE] + statistics[symbol];
+    coefficients[0] = 0;
+    for (int symbol = 1; symbol <= prior[SYMBOLS]; ++symbol) coefficients[symbol] = log2((prior[SHAPE] + statistics[symbol]) / mass);
 }

@@ -12,25 +12,25 @@ __device__ inline void accumulate(double* statistics, Share share, const float* 
     if (share.rank == 0 && observation[0] == observation[0]) statistics[0] += 1, statistics[1] += observation[0];
 }
 
-__device__ inline void draw(double* statistics, const double* prior, const double* shared, double* parameters,
-                            float* coefficients, Stream stream, int k) {
-    const double log_intensity = log_gamma(prior[SHAPE] + statistics[1], stream, k, 0) - log(shared[0] + statistics[0]);
+__device__ inline void set_intensity(double log_intensity, double* parameters, float* coefficients) {
     const float rounded = parameters[0] = exp(log_intensity);
     // The log must be that of the rounded intensity, or their errors would not cancel.
     const double log2_intensity = LOG2E * (rounded > 1 ? log(double(rounded)) : log_intensity);
     coefficients[0] = rounded, coefficients[1] = log2_intensity, coefficients[2] = log2_intensity - coefficients[1];
 }
 
-__device__ inline double shared_term(const double* parameters, int) { return parameters[0]; }
-
-__device__ inline double summarise(const double* statistics, const double* prior, const double* shared, double* predictor) {
-    const double shape = prior[SHAPE] + statistics[1], rate = shared[0] + statistics[0];
-    predictor[0] = shape, predictor[1] = lgamma(shape), predictor[2] = -shape * log1p(1 / rate), predictor[3] = log1p(rate);
-    return predictor[1] - lgamma(prior[SHAPE]) + prior[SHAPE] * log(shared[0]) - shape * log(rate);
+__device__ inline void draw(double* statistics, const double* prior, const double* shared, double* parameters,
+                            float* coefficients, Stream stream, int k) {
+    set_intensity(log_gamma(prior[SHAPE] + statistics[1], stream, k, 0) - log(shared[0] + statistics[0]), parameters, coefficients);
 }
 
-__device__ inline double log_predictive(const double* predictor, const float* observation) {
-    const double count = observation[0];
-    if (count > 0) return lgamma(predictor[0] + count) - predictor[1] + predictor[2] - count * predictor[3];
-    return count == 0 ? predictor[2] : 0;
+__device__ inline double shared_term(const double* parameters, int) { return parameters[0]; }
+
+__device__ inline double log_marginal(const double* statistics, const double* prior, const double* shared, double*) {
+    const double shape = prior[SHAPE] + statistics[1], rate = shared[0] + statistics[0];
+    return lgamma(shape) - lgamma(prior[SHAPE]) + prior[SHAPE] * log(shared[0]) - shape * log(rate);
+}
+
+__device__ inline void estimate(double* statistics, const double* prior, const double* shared, double* work, float* coefficients) {
+    set_intensity(log((prior[SHAPE] + statistics[1]) / (shared[0] + statistics[0])), work, coefficients);
 }

@@ -7,7 +7,11 @@
 
 enum { LAG_WEIGHT = NORMAL_FIELDS };
 constexpr int WIDTH = FEATURE_COUNT + 1, REGRESSORS = WIDTH - COLUMNS;
+#ifdef WHOLE_ROWS
+constexpr bool PARTIAL_ROWS = false;
+#else
 constexpr bool PARTIAL_ROWS = MOST_MISSING > 0;
+#endif
 constexpr double BASE_TWO = 0.8493218002880191;  // the square root of LOG2E / 2
 
 __device__ inline int count_missing(const float* observation) {
@@ -147,6 +151,17 @@ __device__ inline void draw_means(double count, double* work, const double* prio
     }
 }
 
+__device__ inline void set_coefficients(const double* priors, const double* parameters, float* coefficients) {
+    double peak = 0;
+#pragma unroll 1
+    for (int column = 0; column < COLUMNS; ++column) {
+        const double rounding = priors[column * PRIOR_COUNT + ROUNDING] * shared_term(parameters, column);
+        peak += log(parameters[column * WIDTH + REGRESSORS + column]) - 0.5 * rounding;
+    }
+    for (int index = 0; index < COLUMNS * WIDTH; ++index) coefficients[index] = BASE_TWO * parameters[index];
+    coefficients[COLUMNS * WIDTH] = LOG2E * peak;
+}
+
 // With L the factor of the posterior's cross-products, W = (normals, a Bartlett factor)·L⁻¹.
 __device__ inline void draw(double* sums, const double* priors, const double* shared, double* parameters,
                             float* coefficients, Stream stream, int k) {
@@ -166,49 +181,40 @@ __device__ inline void draw(double* sums, const double* priors, const double* sh
         solve_transposed(sums, last + 1, row);
     }
     if (independent) draw_means(count, sums, priors, parameters, stream, k);
-    double peak = 0;
-#pragma unroll 1
-    for (int column = 0; column < COLUMNS; ++column) {
-        const double rounding = priors[column * PRIOR_COUNT + ROUNDING] * shared_term(parameters, column);
-        peak += log(parameters[column * WIDTH + REGRESSORS + column]) - 0.5 * rounding;
-    }
-    for (int index = 0; index < COLUMNS * WIDTH; ++index) coefficients[index] = BASE_TWO * parameters[index];
-    coefficients[COLUMNS * WIDTH] = LOG2E * peak;
+    set_coefficients(priors, parameters, coefficients);
 }
 
-inline __device__ __noinline__ double summarise(const double* statistics, const double* priors, const double* shared,
-                                                double* predictor) {
-    for (int index = 0; index < STATISTIC_COUNT; ++index) predictor[index] = statistics[index];
-    add_prior(predictor, priors, shared, statistics[0]);
-    cholesky(predictor, WIDTH, WIDTH);
+__device__ inline double log_marginal(const double* statistics, const double* priors, const double* shared, double* factor) {
+    for (int index = 0; index < STATISTIC_COUNT; ++index) factor[index] = statistics[index];
+    add_prior(factor, priors, shared, statistics[0]);
+    cholesky(factor, WIDTH, WIDTH);
     const double shape = priors[SHAPE] + 0.5 * statistics[0];
-    double total = 0, peak = 0;
+    double total = 0;
 #pragma unroll 1
     for (int i = 0; i < REGRESSORS; ++i) {
         const double weight = i ? priors[(i - 1) % COLUMNS * PRIOR_COUNT + LAG_WEIGHT] : priors[MEAN_WEIGHT];
-        total += COLUMNS * log(sqrt(weight) / predictor[triangle(i) + i]);
+        total += COLUMNS * log(sqrt(weight) / factor[triangle(i) + i]);
     }
 #pragma unroll 1
     for (int column = 0; column < COLUMNS; ++column) {
-        const double log_pivot = log(predictor[triangle(WIDTH - column) - 1]);
         total += lgamma(shape - 0.5 * column) - lgamma(priors[SHAPE] - 0.5 * column);
-        total += priors[SHAPE] * log(2 * shared[column]) - 2 * shape * log_pivot;
-        peak -= log_pivot;
+        total += priors[SHAPE] * log(2 * shared[column]) - 2 * shape * log(factor[triangle(WIDTH - column) - 1]);
     }
-    predictor[STATISTIC_COUNT] = shape + 0.5;
-    predictor[STATISTIC_COUNT + 1] = peak + lgamma(shape + 0.5) - lgamma(shape + 0.5 - 0.5 * COLUMNS);
     return total;
 }
 
-inline __device__ __noinline__ double log_predictive(const double* predictor, const float* observation) {
-    if (observation[FEATURE_COUNT - 1] != observation[FEATURE_COUNT - 1]) return 0;
-    double solved[WIDTH], leverage = 1, residual = 0;
-    for (int i = 0; i < WIDTH; ++i) {
-        const double* row = predictor + triangle(i);
-        double left = i ? observation[i - 1] : 1;
-        for (int j = 0; j < i; ++j) left -= row[j] * solved[j];
-        solved[i] = left / row[i];
-        (i < REGRESSORS ? leverage : residual) += solved[i] * solved[i];
+// As `draw`, with each random number at its mean.
+inline __device__ __noinline__ void estimate(double* sums, const double* priors, const double* shared, double* parameters,
+                                             float* coefficients) {
+    const double count = sums[0];
+    add_prior(sums, priors, shared, count);
+    cholesky(sums, WIDTH, WIDTH);
+#pragma unroll 1
+    for (int column = 0; column < COLUMNS; ++column) {
+        double* row = parameters + column * WIDTH;
+        for (int index = 0; index < WIDTH; ++index) row[index] = 0;
+        row[REGRESSORS + column] = sqrt(2 * priors[SHAPE] + count - (COLUMNS - 1 - column));
+        solve_transposed(sums, REGRESSORS + column + 1, row);
     }
-    return predictor[STATISTIC_COUNT + 1] - 0.5 * COLUMNS * log(leverage) - predictor[STATISTIC_COUNT] * log1p(residual / leverage);
+    set_coefficients(priors, parameters, coefficients);
 }

@@ -7,6 +7,7 @@ import subprocess
 import weakref
 from collections import Counter
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,13 +16,18 @@ import numpy as np
 from gpuhmm.compiling import cache_folder
 
 __version__ = "emulated"
-HEADER = Path(__file__).with_name("cuda.h")
-FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
+FOLDER = Path(__file__).parent
+FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing"]
 FLAGS += ["-U_FORTIFY_SOURCE", "-fcf-protection=none"]  # both would object to jumps between stacks
 if os.environ.get("GPUHMM_TEST_SANITIZE"):
     FLAGS += ["-O0", "-g1", "-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all"]
+# watch.h has these sanitizers' hooks, so their own libraries are left out.
+WATCHED = ["-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0", "-fsanitize-coverage=trace-pc"]
+WATCHED += ["-nodefaultlibs"]
 
-counts = Counter()  # of "launches" and "downloads"
+watching = None  # or "races", to refuse them, or "depth", to count it alone
+counts = Counter()  # of "launches", "downloads" and, while watching, "depth"
+_last_stream = None
 _allocations = weakref.WeakValueDictionary()
 
 
@@ -78,8 +84,9 @@ def _by_value(argument):
     value = np.asarray(argument)
     if value.size != 1:
         raise LaunchError("a host array was passed to a kernel")
-    for field in value.dtype.names or ():
-        if value.dtype[field] == np.uint64 and value[field].item() and value[field].item() not in _allocations:
+    struct = value if value.base is None else value.base  # a struct may be passed as a view of its bytes
+    for field in struct.dtype.names or ():
+        if struct.dtype[field] == np.uint64 and struct[field].item() and struct[field].item() not in _allocations:
             raise LaunchError(f"{field} doesn't point to device memory")
     return value, value.dtype.kind
 
@@ -89,26 +96,51 @@ class RawModule:
         self._code = code
 
     def get_function(self, name):
-        launch = ctypes.CDLL(build(f"{self._code}\nEXPORT_KERNEL({name})\n")).launch
-        launch.restype = ctypes.c_char_p
+        code = f"{self._code}\nEXPORT_KERNEL({name})\n"
+        _launcher(code, bool(watching))
 
         def kernel(grid, block, arguments, stream=None):
-            counts["launches"] += 1
+            global _last_stream
             values = [_by_value(argument) for argument in arguments]
             packed = [_Argument(value.ctypes.data, ord(kind), value.itemsize) for value, kind in values]
+            launch, runtime = _launcher(code, bool(watching)), _runtime()
+            runtime.begin_launch(watching == "races", bool(stream and _last_stream) and stream is not _last_stream)
+            _last_stream = stream
             if error := launch(*grid, *block, (_Argument * len(packed))(*packed), len(packed)):
                 raise LaunchError(f"{name}: {error.decode()}")
+            counts.update(launches=1, depth=runtime.depth_of_launch())
 
         return kernel
 
 
-def build(code):
-    digest = hashlib.sha256(f"{FLAGS}{HEADER.read_text()}{code}".encode()).hexdigest()[:20]
+@cache
+def _launcher(code, watched):
+    launch = ctypes.CDLL(build(code, *WATCHED * watched)).launch
+    launch.restype = ctypes.c_char_p
+    return launch
+
+
+@cache
+def _runtime():
+    runtime = ctypes.CDLL(_compile('#include "runtime.cpp"', "-O2"))
+    runtime.depth_of_launch.restype = ctypes.c_ulonglong
+    return runtime
+
+
+def build(code, *flags):
+    return _compile(
+        f'#include "cuda.h"\n{code}', "-fvisibility=hidden", *flags, "-x", "none", _runtime()._name, "-lm", "-lc"
+    )
+
+
+def _compile(code, *arguments):
+    sources = [path.read_text() for path in sorted(FOLDER.glob("*.[ch]*"))]
+    digest = hashlib.sha256(f"{FLAGS}{arguments}{sources}{code}".encode()).hexdigest()[:20]
     library = cache_folder().parent / "emulator" / f"{digest}.so"
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
         partial = library.with_suffix(f".{os.getpid()}")
-        command = ["g++", *FLAGS, "-include", HEADER, "-x", "c++", "-", "-o", partial]
+        command = ["g++", *FLAGS, "-I", FOLDER, "-x", "c++", "-", *arguments, "-o", partial]
         environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
         done = subprocess.run(command, input=code, text=True, capture_output=True, env=environment)
         assert done.returncode == 0, done.stderr

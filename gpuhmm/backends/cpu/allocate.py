@@ -13,6 +13,8 @@ from gpuhmm.backends.cpu.vectors import WIDTH, element, floats, integers, larges
 def allocate_points(state: State, item: int, scratch: Pointer) -> None:
     lane = state.lanes[state.order[item]]
     chain = state.chains[lane.chain]
+    if chain.idle:
+        return
     states, groups = chain.k, family.vectors_for(chain.k)
     weights = family.pack_states(state, chain, scratch)
     work = weights + groups * WIDTH

@@ -5,10 +5,14 @@ from gpuhmm.backends.cpu.pointers import Pointer, Record, State
 
 
 def compact(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    chain = state.chains[item]
+    if chain.idle:
+        return
     margins, counts = state.margins + chain.states, state.counts + chain.cells
-    if margins[chain.k_plus - 1].label != chain.k_plus - 1:
+    if has_gaps(state, chain):
         _relabel(state, chain, margins, counts)
+        if chain.segments == 1:  # a longer chain's segments have been relabelled
+            relabel_path(state, chain, 0, chain.span)
     for row in range(chain.k_plus + 1):
         margins[row].departures = 0
         for k in range(0 if state.mixture and row else chain.k_plus):
@@ -32,7 +36,16 @@ def _relabel(state: State, chain: Record, margins: Pointer, counts: Pointer) -> 
             margins[label].log_weight = margins[k].log_weight
             for index in range(size):
                 parameters[label * size + index] = parameters[k * size + index]
-    path = state.paths + chain.path
-    for position in range(chain.span):
+
+
+@inlined
+def has_gaps(state: State, chain: Record) -> bool:
+    return state.margins[chain.states + chain.k_plus - 1].label != chain.k_plus - 1
+
+
+@inlined
+def relabel_path(state: State, chain: Record, start: int, stop: int) -> None:
+    path, margins = state.paths + chain.path, state.margins + chain.states
+    for position in range(start, stop):
         if path[position] >= 0:
             path[position] = margins[path[position]].label

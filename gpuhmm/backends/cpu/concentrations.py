@@ -9,7 +9,9 @@ from gpuhmm.backends.cpu.terms import add_cells, add_term, add_totals
 
 
 def update_concentrations(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    chain = state.chains[item]
+    if chain.idle:
+        return
     if state.alpha_prior.power:
         slope = 1 / chain.k if state.dynamic else 1.0
         cells = add_cells(state, chain, scratch, 0, slope)

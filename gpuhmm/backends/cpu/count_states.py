@@ -6,11 +6,16 @@ from gpuhmm.backends.layout import MAX_STATES
 
 
 def count_states(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    chain = state.chains[item]
+    if chain.idle:
+        return
+    chain.least_slice = 1
+    for index in range(chain.first_segment, chain.first_segment + chain.segments):
+        chain.least_slice = min(chain.least_slice, state.segments[index].least_slice)
     row, needed, log_tail = 0, chain.k_plus + 0, state.margins[chain.states + chain.k_plus].log_tail
     while row <= needed <= MAX_STATES:
         if row > chain.k_plus:
             log_tail += log_kept(state, chain, row - 1)
         needed = max(needed, walk_row(state, chain, row, log_tail, False)[0])
         row += 1
-    state.sizes[state.running[item]] = chain.k = needed
+    chain.k = needed

@@ -12,9 +12,11 @@ SHAPE, SHARED_SHAPE, SHARED_RATE, FIRST_OWN = range(4)
 
 
 def draw_emissions(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    chain = state.chains[item]
+    if chain.idle:
+        return
     priors = state.priors + chain.series * state.columns * state.prior_count
-    shared = state.shared + state.running[item] * state.columns
+    shared = state.shared + item * state.columns
     _draw_states(state, chain, 0, chain.k_plus + 0, priors, shared)
     for column in range(state.columns):
         prior = priors + column * state.prior_count

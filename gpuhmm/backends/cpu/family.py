@@ -31,7 +31,7 @@ def _forward(name: str) -> Any:
 
 
 log_density, accumulate, draw, shared_term = map(_forward, ("log_density", "accumulate", "draw", "shared_term"))
-summarise, log_predictive = map(_forward, ("summarise", "log_predictive"))
+log_marginal, estimate = map(_forward, ("log_marginal", "estimate"))
 
 
 @inlined

@@ -13,7 +13,9 @@ from gpuhmm.backends.cpu.terms import add_term, add_totals
 
 
 def update_hierarchy(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    chain = state.chains[item]
+    if chain.idle:
+        return
     margins, size, weights = state.margins + chain.states, chain.k_plus + 0, stream_of(state, chain, WEIGHTS)
     all_tables, log_total = 0, -math.inf
     for k in range(size):
@@ -25,7 +27,7 @@ def update_hierarchy(state: State, item: int, scratch: Pointer) -> None:
         all_tables, log_total = all_tables + tables, log_add(log_total, margins[k].log_weight)
     if state.alpha_prior.power:
         terms = add_term(
-            scratch, add_totals(state, chain, scratch, 0, chain.stickiness, 1.0), 0.0, 1.0, chain.lanes, -1
+            scratch, add_totals(state, chain, scratch, 0, chain.stickiness, 1.0), 0.0, 1.0, chain.sequences, -1
         )
         stream = stream_of(state, chain, ALPHA)
         chain.alpha = metropolis(chain.alpha, state.alpha_prior, scratch, terms, all_tables, all_tables - size, stream)

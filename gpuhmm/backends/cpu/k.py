@@ -14,9 +14,11 @@ from gpuhmm.backends.cpu.vectors import WIDTH
 
 
 def draw_k(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    chain = state.chains[item]
+    if chain.idle:
+        return
     in_k, in_inverse = scratch, scratch + 2 * FIELDS * WIDTH  # the path's terms in K, and those in 1/K
-    size = add_term(in_k, 0, 0.0, state.initial, 0 if state.mixture else chain.lanes, -1)  # the first states
+    size = add_term(in_k, 0, 0.0, state.initial, 0 if state.mixture else chain.sequences, -1)  # the first states
     cells = add_cells(state, chain, in_inverse, 0, chain.alpha) if state.dynamic else 0
     size = size if state.dynamic else add_totals(state, chain, in_k, size, chain.stickiness, chain.alpha)
     table = chain.k_plus * (state.k_max + 1)
@@ -29,4 +31,3 @@ def draw_k(state: State, item: int, scratch: Pointer) -> None:
             threshold = total - math.log(uniform(stream_of(state, chain, K), k, 0))
         if log_add(total, state.k_tails[table + k] + log_path) <= threshold:
             break
-    state.sizes[state.running[item]] = chain.k

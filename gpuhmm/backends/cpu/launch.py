@@ -1,4 +1,4 @@
-"""Run a compiled operation over its items, as a GPU runs a kernel over a grid."""
+"""Run compiled operations over their items, as a GPU runs kernels over grids."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuhmm.compiling import compiled
+
+EACH_TILE = -1  # as a number of items: as many as `cut_tiles` has just made
 
 
 @intrinsic
@@ -31,12 +33,6 @@ def _claim(typing: Any, counter: Any, amount: Any) -> Any:
     return types.int64(counter, types.int64), lower
 
 
-@compiled
-def run_serially(function: int, state: int, items: int, scratch: int) -> None:
-    for item in range(items):
-        _call(function, state, item, scratch)
-
-
 def _run_in_threads(function: int, state: int, items: int, scratch: int, share: int, threads: int) -> None:
     """Threads claim items as they finish, since items differ widely in cost."""
     claimed = np.zeros(1, np.int64)
@@ -50,3 +46,18 @@ def _run_in_threads(function: int, state: int, items: int, scratch: int, share: 
 
 
 run_in_threads = compiled(_run_in_threads, parallel={"prange": True, "numpy": False})
+
+
+@compiled
+def run_program(
+    program: np.ndarray, passes: int, tiles: np.ndarray, state: int, scratch: int, share: int, threads: int
+) -> None:
+    """`program` has a row for each operation: its address, and its number of items."""
+    for _ in range(passes):
+        for step in range(len(program)):
+            function, items = program[step, 0], tiles[0] if program[step, 1] == EACH_TILE else program[step, 1]
+            if threads > 1 and items > 1:
+                run_in_threads(function, state, items, scratch, share, threads)
+            else:
+                for item in range(items):
+                    _call(function, state, item, scratch)

@@ -10,7 +10,9 @@ from gpuhmm.backends.cpu.vectors import WIDTH
 
 
 def make_states(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    chain = state.chains[item]
+    if chain.idle:
+        return
     margins, old = state.margins + chain.states, chain.k_plus
     for k in range(old, chain.k):
         kept = log_kept(state, chain, k)

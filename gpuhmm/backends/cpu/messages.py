@@ -40,5 +40,5 @@ def is_phantom(state: State, chain: Record, position: int, message: float) -> bo
 @jitted
 def finish_lane(lane: Record, log2_scale: float, last_total: float, weakest: float) -> None:
     lane.log_likelihood = LN2 * log2_scale + math.log(last_total)
-    if weakest < NEAR_FLOOR or not math.isfinite(lane.log_likelihood):
+    if weakest < NEAR_FLOOR or last_total < NEAR_FLOOR or not math.isfinite(lane.log_likelihood):
         lane.redo = 1

@@ -28,15 +28,15 @@ WINDOW = 128  # steps
 
 
 @inlined
-def sum_moments(state: State, chain: Record, scratch: Pointer) -> None:
+def sum_moments(state: State, chain: Record, segment: Record, statistics: Pointer, scratch: Pointer) -> None:
     """Gaps and padding go to a spare state before the others, so that no step branches."""
     wide, places = as_doubles(scratch), as_integers(as_doubles(scratch) + WINDOW)
     sums = as_doubles(places + WINDOW)
     for index in range((chain.k_plus + 1) * STRIDE):
         sums[index] = 0
-    path, values, span = state.paths + chain.path, state.values + chain.values, chain.span
-    for first in range(0, span, WINDOW):
-        left = min(span - first, WINDOW)
+    path, values, stop = state.paths + chain.path, state.values + chain.values, segment.stop
+    for first in range(segment.start, stop, WINDOW):
+        left = min(stop - first, WINDOW)
         for step in range(0, left, WIDTH):
             narrow = as_vectors(values + first + step)[0]
             labels = where((narrow == narrow) & (ramp() < left - step), load_shorts(path + first + step) + 1, 0)
@@ -50,7 +50,7 @@ def sum_moments(state: State, chain: Record, scratch: Pointer) -> None:
             total = 0.0
             for copy in range(COPIES):
                 total += sums[(k + 1) * STRIDE + copy * SLOT + moment]
-            state.statistics[3 * (chain.states + k) + moment] = total
+            statistics[3 * k + moment] = total
 
 
 @intrinsic

@@ -4,7 +4,7 @@ from gpuhmm.backends.cpu.pointers import Pointer, State
 
 
 def move_chains(state: State, item: int, scratch: Pointer) -> None:
-    chain, slot = state.chains[state.running[item]], state.slots[state.running[item]]
+    chain, slot = state.chains[item], state.slots[item]
     for row in range(1 if state.mixture else chain.k_plus + 1):
         source, target = chain.cells + row * chain.room, slot.cells + row * slot.room
         for k in range(chain.k_plus):
@@ -21,4 +21,3 @@ def move_chains(state: State, item: int, scratch: Pointer) -> None:
     count = state.statistic_count
     for index in range(chain.k_plus * count):
         state.statistics[slot.states * count + index] = state.statistics[chain.states * count + index]
-    chain.cells, chain.states, chain.room = slot.cells, slot.states, slot.room

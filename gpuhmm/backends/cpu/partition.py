@@ -23,23 +23,20 @@ def statistics_of(state: State, chain: Record, k: int) -> Pointer:
 
 
 @inlined
-def side_statistics(state: State, chain: Record, side: int) -> Pointer:
-    return statistics_of(state, chain, chain.k_plus + side)
+def merged_statistics(state: State, chain: Record) -> Pointer:
+    return statistics_of(state, chain, chain.k_plus + 0)
 
 
 @inlined
-def predictor(state: State, chain: Record, side: int) -> Pointer:
-    """Twice as long as a state's statistics."""
-    return statistics_of(state, chain, chain.k_plus + 2 + 2 * side)
+def priors_of(state: State, chain: Record) -> tuple[Pointer, Pointer]:
+    """The emissions' prior, and the values that the chain's states share."""
+    return state.priors + chain.series * state.columns * state.prior_count, state.shared + chain.number * state.columns
 
 
 @jitted
-def summarise(state: State, chain: Record, statistics: Pointer, side: int) -> float:
-    """Set a side's predictor from statistics, and return their log marginal likelihood."""
-    priors = state.priors + chain.series * state.columns * state.prior_count
-    return family.summarise(
-        state, statistics, priors, state.shared + chain.number * state.columns, predictor(state, chain, side)
-    )
+def log_marginal(state: State, chain: Record, statistics: Pointer) -> float:
+    priors, shared = priors_of(state, chain)
+    return family.log_marginal(state, statistics, priors, shared, statistics_of(state, chain, chain.k_plus + 1))
 
 
 @inlined
@@ -78,3 +75,49 @@ def log_partition(state: State, chain: Record, counts: Pointer, size: int, k: in
     if state.infinite:
         return evaluate(terms, held, 0.0) + occupied * math.log(chain.gamma) - log_weights
     return evaluate(terms, held, 0.0) + state.k_weights[occupied * (state.k_max + 1) + k]
+
+
+@jitted
+def column_totals(state: State, chain: Record, counts: Pointer, size: int, k: int) -> tuple[int, int]:
+    """A state's time points, and the number of rows that lead to it."""
+    total = used = 0
+    for row in range(1 if state.mixture else size + 1):
+        total, used = total + counts[row * chain.room + k], used + (counts[row * chain.room + k] > 0)
+    return total, used
+
+
+@jitted
+def fold(state: State, chain: Record, source: int, target: int) -> None:
+    """Move one label's trial counts to another."""
+    counts, room = trial_counts(state, chain), chain.room
+    for row in range(1 if state.mixture else chain.k_plus + 1):
+        counts[row * room + target] += counts[row * room + source]
+        counts[row * room + source] = 0
+    for k in range(0 if state.mixture else chain.k_plus):
+        counts[(target + 1) * room + k] += counts[(source + 1) * room + k]
+        counts[(source + 1) * room + k] = 0
+
+
+@jitted
+def adopt(state: State, chain: Record, change: int, size: int) -> None:
+    for row in range(1 if state.mixture else size + 1):
+        copy(trial_counts(state, chain) + row * chain.room, state.counts + (chain.cells + row * chain.room), size)
+    chain.k_plus, chain.k = size, chain.k + change
+    total_margins(state, chain)
+
+
+@jitted
+def total_margins(state: State, chain: Record) -> None:
+    margins, counts = state.margins + chain.states, state.counts + chain.cells
+    for k in range(chain.k_plus):
+        margins[k].occupancy = column_totals(state, chain, counts, chain.k_plus + 0, k)[0]
+    for row in range(chain.k_plus + 1):
+        margins[row].departures = 0
+        for k in range(0 if state.mixture and row else chain.k_plus):
+            margins[row].departures += counts[row * chain.room + k]
+
+
+@inlined
+def copy(source: Pointer, target: Pointer, count: int) -> None:
+    for index in range(count):
+        target[index] = source[index]

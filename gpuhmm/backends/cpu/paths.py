@@ -3,10 +3,11 @@
 from gpuhmm.backends.cpu.pointers import Pointer, State
 from gpuhmm.backends.cpu.single import sample_single
 from gpuhmm.backends.cpu.tile import sample_tile
+from gpuhmm.backends.cpu.tiling import members_of
 
 
 def sample_paths(state: State, item: int, scratch: Pointer) -> None:
-    members, size = state.order + state.offsets[item], state.offsets[item + 1] - state.offsets[item]
+    members, size = members_of(state, item)
     if size == 1:
         sample_single(state, state.lanes[members[0]], scratch)
     else:
@@ -15,4 +16,4 @@ def sample_paths(state: State, item: int, scratch: Pointer) -> None:
 
 def sample_single_paths(state: State, item: int, scratch: Pointer) -> None:
     """For the families whose density takes one lane at a time."""
-    sample_single(state, state.lanes[state.order[item]], scratch)
+    sample_single(state, state.lanes[members_of(state, item)[0][0]], scratch)

@@ -151,6 +151,17 @@ stack_doubles, stack_vectors = map(_stack, (types.float64, FLOATS))
 
 
 @intrinsic
+def atomic_add(typing: Any, target: Any, amount: Any) -> Any:
+    """Add to an int32 that other threads may be adding to, and return what it was."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(arguments[0], cgutils.int32_t.as_pointer())
+        return builder.atomic_rmw("add", address, arguments[1], "monotonic")
+
+    return types.int32(target, types.int32), lower
+
+
+@intrinsic
 def lookup(typing: Any, table: Any, index: Any) -> Any:
     """table[index] for each element of a table of vectors. The index is a float or floats, and NaN counts as 0."""
 

@@ -27,7 +27,7 @@ from gpuhmm.backends.cpu.vectors import (
 
 # Purposes, as in kernels/random.cuh.
 START, PATH, PHANTOM, REDO, ROWS, EMISSION, AUGMENT, SHARED, ALPHA, STICKINESS, GAMMA, K = range(12)
-SLICE, STICK, SPLIT, TABLES, WEIGHTS, MOVE, WALK, SHARE = range(12, 20)
+SLICE, STICK, SPLIT, TABLES, WEIGHTS, MOVE, SIDES, SHARE, CUTS = range(12, 21)
 
 Stream = tuple[int, int, int]  # key, sweep, purpose
 
@@ -65,7 +65,7 @@ def philox(typing: Any, key_low: Any, key_high: Any, first: Any, second: Any, th
 
 @inlined
 def stream_of(state: State, chain: Record, purpose: int) -> Stream:
-    return chain.key, state.sweep + 0, purpose + 0  # adding 0 gives every stream the one type
+    return chain.key, chain.sweep + 0, purpose + 0  # adding 0 gives every stream the one type
 
 
 @inlined

@@ -8,6 +8,7 @@ from gpuhmm.backends.cpu.elementary import LN2, log_sum
 from gpuhmm.backends.cpu.pointers import Pointer, Record, State, as_doubles
 from gpuhmm.backends.cpu.random import REDO, stream_of, uniform
 from gpuhmm.backends.cpu.vectors import WIDTH
+from gpuhmm.backends.layout import FREE
 
 
 def redo_paths(state: State, item: int, scratch: Pointer) -> None:
@@ -27,6 +28,8 @@ def redo_paths(state: State, item: int, scratch: Pointer) -> None:
         family.fill_densities(state, scratch, groups, observation, densities)
         for k in range(states):
             arriving = _log_move(state, chain, 0, k, position)
+            if lane.first_state != FREE:
+                arriving = 0.0 if k == lane.first_state else -math.inf
             if step:
                 for j in range(states):
                     terms[j] = messages[(step - 1) * states + j] + _log_move(state, chain, j + 1, k, position)
@@ -36,12 +39,14 @@ def redo_paths(state: State, item: int, scratch: Pointer) -> None:
         lane.log_likelihood += total
         for k in range(states):
             messages[step * states + k] = current[k] - total
-    following = -1
+    following = lane.next_state + 0
     for step in range(lane.length - 1, -1, -1):
         position = lane.start + step
         for j in range(states):
-            leaving = _log_move(state, chain, j + 1, following, position + 1) if following >= 0 else 0.0
+            leaving = _log_move(state, chain, j + 1, following, position + 1) if following != FREE else 0.0
             terms[j] = messages[step * states + j] + leaving
+        if step == lane.length - 1 and following != FREE:
+            lane.log_likelihood += log_sum(terms, states)
         following = _pick(terms, states, uniform(stream_of(state, chain, REDO), position, 0))
         state.paths[chain.path + position] = following
 

@@ -24,7 +24,9 @@ LEAST_LOG = LEAST_POWER * LN2  # what `rows` drops is far below the filter's flo
 
 
 def draw_rows(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    chain = state.chains[item]
+    if chain.idle:
+        return
     size = chain.k_plus if state.infinite else chain.k
     rows, width = 1 if state.mixture else size + 1, size + state.infinite  # the infinite model's rows have a remainder
     logs, numbers = as_doubles(scratch), as_integers(as_doubles(scratch) + (rows * width + WIDTH))

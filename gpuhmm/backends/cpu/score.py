@@ -1,4 +1,4 @@
-"""A lane's log-likelihood given its path."""
+"""A lane's log-likelihood given its path, where a draw is due."""
 
 from gpuhmm.backends.cpu import family
 from gpuhmm.backends.cpu.elementary import LN2
@@ -9,6 +9,8 @@ from gpuhmm.backends.cpu.vectors import WIDTH
 def score_paths(state: State, item: int, scratch: Pointer) -> None:
     lane = state.lanes[state.order[item]]
     chain = state.chains[lane.chain]
+    if chain.idle or chain.sweep != chain.next_draw:
+        return
     densities, total = family.pack_states(state, chain, scratch), 0.0
     path, values = state.paths + chain.path, state.values + chain.values * state.feature_count
     for position in range(lane.start, lane.start + lane.length):

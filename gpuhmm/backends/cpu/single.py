@@ -22,7 +22,7 @@ from gpuhmm.backends.cpu.messages import (
 from gpuhmm.backends.cpu.pointers import Pointer, Record, State, as_floats, as_vectors
 from gpuhmm.backends.cpu.random import PATH, stream_of, unit_floats, words
 from gpuhmm.backends.cpu.vectors import WIDTH, element, floats, integers, largest
-from gpuhmm.backends.layout import SPARE_STATES, Specialisation
+from gpuhmm.backends.layout import FREE, SPARE_STATES, Specialisation
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
@@ -54,6 +54,8 @@ def _filter(
     for row in range(states + 1):
         for k in range(groups * WIDTH):
             matrix[row * groups * WIDTH + k] = state.rows[chain.cells + row * chain.room + k] if k < states else 0
+    for k in range(states if lane.first_state != FREE else 0):
+        matrix[k] = k == lane.first_state
     if state.sliced:
         for group in range(groups):
             predicted[group] = carry(state, floats(0), floats(1), predicted[group], floats(slices[0]))
@@ -84,14 +86,14 @@ def _sample_back(state: State, lane: Record, sums: Pointer, columns: Pointer, me
     chain = state.chains[lane.chain]
     states, groups = chain.k, family.vectors_for(chain.k)
     path, slices = state.paths + (chain.path + lane.start), state.slices + (chain.path + lane.start)
-    for k in range(states + 1):  # the extra column, of ones, follows the last step
+    for k in range(states + 1):  # the extra column, of ones, follows a sequence's last step
         for j in range(groups * WIDTH):
             inside = j < states and k < states
             columns[k * groups * WIDTH + j] = (
                 state.rows[chain.cells + (j + 1) * chain.room + k] if inside else j < states
             )
     stream = stream_of(state, chain, PATH)
-    following, last_total = states + 0, 0.0
+    following, last_total = states if lane.next_state == FREE else lane.next_state, 0.0
     for block in range((lane.length - 1) // 4, -1, -1):
         random = words(stream, lane.start // 4 + block, 0, 0)
         for step in range(min(4 * block + 3, lane.length - 1), 4 * block - 1, -1):
@@ -100,7 +102,7 @@ def _sample_back(state: State, lane: Record, sums: Pointer, columns: Pointer, me
                 level = floats(slices[step + 1] if state.sliced else 0)
                 as_vectors(sums)[group] = carry(state, floats(0), as_vectors(current)[group], column[group], level)
             total = cumulate(as_floats(sums), states)
-            last_total = total if following == states else last_total
+            last_total = total if step == lane.length - 1 else last_total
             following = pick(sums, states, element(unit_floats(integers(random[step % 4])), 0) * total)
             path[step] = following
             if current[following] < NEAR_FLOOR and is_phantom(state, chain, lane.start + step, current[following]):

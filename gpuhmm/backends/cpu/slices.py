@@ -12,18 +12,21 @@ RUN = 4 * WIDTH  # steps: block b of a run serves steps b, b + 16, b + 32 and b 
 
 
 def draw_slices(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    segment = state.segments[item]
+    chain = state.chains[segment.chain]
+    if chain.idle:
+        return
     path, slices, rows = state.paths + chain.path, state.slices + chain.path, state.rows + chain.cells
-    previous, room, least = PADDING, chain.room, np.float32(1)
-    for first in range(0, chain.span, RUN):
+    previous, room, least = path[segment.start - 1] if segment.start else PADDING, chain.room, np.float32(1)
+    for first in range(segment.start // RUN * RUN, segment.stop, RUN):
         random = words(stream_of(state, chain, SLICE), ramp() + first // 4, 0, 0)
         for word in range(4):
             as_vectors(scratch)[word] = unit_floats(random[word])
-        for position in range(first, min(first + RUN, chain.span)):
+        for position in range(max(first, segment.start), min(first + RUN, segment.stop)):
             current = path[position]
             if current >= 0:
                 top = min(rows[(previous + 1) * room + current], state.slice_ceiling)
                 slices[position] = level = scratch[position - first] * top
                 least = min(least, level)
             previous = current
-    chain.least_slice = least
+    segment.least_slice = least

@@ -1,123 +1,214 @@
 """Metropolis moves that split one state in two, or merge two. `docs/method.md` derives the acceptance ratios.
 
-Most attempts are merges, since a hopeless merge is refused before its walk, at almost no cost. K changes with K+,
+Most attempts are merges, since a hopeless merge is refused before its deal, at almost no cost. K changes with K+,
 so that the number of empty states stays the same.
+
+An attempt sets its chain's segments a series of tasks: to find the anchor, to deal, and to relabel. A short chain does
+them here. A long one returns with each, for `move_segments` to do in parallel, and goes on at the next launch.
 """
 
 import math
 
 from gpuhmm.backends.cpu.compiler import inlined, jitted
 from gpuhmm.backends.cpu.elementary import log_add
+from gpuhmm.backends.cpu.move_segments import do_task, has_task
 from gpuhmm.backends.cpu.partition import (
-    cell_weight,
+    adopt,
+    column_totals,
+    copy,
+    fold,
+    log_marginal,
     log_partition,
-    row_mass,
-    side_statistics,
+    merged_statistics,
     statistics_of,
-    summarise,
+    total_margins,
     trial_counts,
 )
 from gpuhmm.backends.cpu.pointers import Pointer, Record, State
-from gpuhmm.backends.cpu.random import MOVE, SHARE, log_gamma, stream_of, unit, words
-from gpuhmm.backends.cpu.walk import walk
-from gpuhmm.backends.layout import MAX_STATES
+from gpuhmm.backends.cpu.random import MOVE, SHARE, log_gamma, stream_of, uniform, unit, words
+from gpuhmm.backends.cpu.sides import ENTRIES, EXITS, is_split, side_sums, side_tallies, tally_count
+from gpuhmm.backends.layout import DEAL, FIND, MAX_STATES, NOTHING, RELABEL, TALLY_FIELDS
+
+THRESHOLD, ANCHOR = 1, 2  # an attempt's random numbers, after those that choose its states
 
 
 def split_merge(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
-    if not chain.collapsible:
+    chain, move = state.chains[item], state.moves[item]
+    if chain.idle or not chain.attempts:
         return
-    for k in range(chain.k_plus):
-        state.margins[chain.states + k].log_marginal = summarise(state, chain, statistics_of(state, chain, k), 0)
-    _total_margins(state, chain)
-    current = log_partition(state, chain, state.counts + chain.cells, chain.k_plus + 0, chain.k + 0, scratch)
-    for attempt in range(state.attempts):
-        random = words(stream_of(state, chain, MOVE), attempt, 0, 0)
-        threshold = math.log(unit(random[3]))
-        if unit(random[0]) < state.split_share:
-            if chain.k_plus < MAX_STATES if state.infinite else chain.k < state.k_max:
-                current = _try_split(
-                    state, chain, int(unit(random[1]) * chain.k_plus), attempt, current, threshold, scratch
-                )
-        elif chain.k_plus > 1:
-            one = _pick_small(state, chain, unit(random[1]))
-            other = (one + 1 + int(unit(random[2]) * (chain.k_plus - 1))) % chain.k_plus
-            current = _try_merge(state, chain, min(one, other), max(one, other), attempt, current, threshold, scratch)
-
-
-@jitted
-def _try_split(
-    state: State, chain: Record, first: int, attempt: int, current: float, threshold: float, terms: Pointer
-) -> float:
-    """Returns the partition's log probability afterwards, as does `_try_merge`."""
-    margins, counts, second = state.margins + chain.states, trial_counts(state, chain), chain.k_plus + 0
-    log_whole, size = margins[first].log_weight, margins[first].occupancy
-    log_q = _walk(state, chain, first, second, log_whole, chain.k + 1, attempt, -math.inf)
-    parted = _column(state, chain, counts, second + 1, second)[0]
-    if not parted:
-        return current
-    if state.infinite:
-        stream = stream_of(state, chain, SHARE)
-        one = log_gamma(_column(state, chain, counts, second + 1, first)[1] * 1.0, stream, attempt, 0)
-        other = log_gamma(_column(state, chain, counts, second + 1, second)[1] * 1.0, stream, attempt, 1)
-        margins[first].log_weight = log_whole + one - log_add(one, other)
-        margins[second].log_weight = log_whole + other - log_add(one, other)
-        log_q += _log_share_density(state, chain, counts, second + 1, first, second)
-    proposed = log_partition(state, chain, counts, second + 1, chain.k + 1, terms)
-    first_marginal = summarise(state, chain, side_statistics(state, chain, 0), 0)
-    second_marginal = summarise(state, chain, side_statistics(state, chain, 1), 1)
-    pair = _smallness(size - parted) + _smallness(parted)
-    log_ratio = proposed - current + first_marginal + second_marginal - margins[first].log_marginal - log_q
-    if not threshold < log_ratio + _log_choice_odds(
-        state, pair, _all_smallness(state, chain) - _smallness(size) + pair
-    ):
-        margins[first].log_weight = log_whole
-        _relabel(state, chain, second, first, second)
-        return current
-    margins[first].log_marginal, margins[second].log_marginal = first_marginal, second_marginal
-    _copy(side_statistics(state, chain, 0), statistics_of(state, chain, first), state.statistic_count)
-    _copy(side_statistics(state, chain, 1), statistics_of(state, chain, second), state.statistic_count)
-    _adopt(state, chain, 1, second + 1)
-    return proposed
-
-
-@jitted
-def _try_merge(
-    state: State, chain: Record, first: int, second: int, attempt: int, current: float, threshold: float, terms: Pointer
-) -> float:
-    margins, last = state.margins + chain.states, chain.k_plus - 1
-    log_part, log_whole = margins[first].log_weight, log_add(margins[first].log_weight, margins[second].log_weight)
-    pair = _smallness(margins[first].occupancy) + _smallness(margins[second].occupancy)
-    log_ratio = -_log_choice_odds(state, pair, _all_smallness(state, chain))
-    if state.infinite:
-        log_ratio += _log_share_density(state, chain, state.counts + chain.cells, last + 1, first, second)
-    marginal = _combine(state, chain, first, second)
-    margins[first].log_weight = log_whole
-    proposed = log_partition(state, chain, trial_counts(state, chain), last + 1, chain.k - 1, terms)
-    margins[first].log_weight = log_part
-    least = threshold - (
-        log_ratio + proposed - current + marginal - margins[first].log_marginal - margins[second].log_marginal
-    )
-    if not (least < 0 and least < _walk(state, chain, first, second, log_whole, chain.k + 0, attempt, least)):
-        return current
-    margins[first].log_weight, margins[first].log_marginal = log_whole, _combine(state, chain, first, second)
-    _copy(side_statistics(state, chain, 0), statistics_of(state, chain, first), state.statistic_count)
-    _copy(statistics_of(state, chain, last), statistics_of(state, chain, second), state.statistic_count)
-    margins[second].log_weight, margins[second].log_marginal = margins[last].log_weight, margins[last].log_marginal
-    _relabel(state, chain, second, first, last)
-    if second < last:
-        _fold(state, chain, last, second)
-    _adopt(state, chain, -1, last)
-    return proposed
+    if move.sweep != chain.sweep:
+        _begin(state, chain, move, scratch)
+    while move.attempt < chain.attempts:
+        if move.task == FIND:
+            _place_anchor(state, chain, move)
+        elif move.task == DEAL:
+            _follow_deal(state, chain, move, scratch)
+        else:
+            _propose(state, chain, move, scratch)
+        if move.task == NOTHING or (move.task == FIND and chain.segments == 1):
+            continue
+        if chain.segments > 1 and not (move.task == DEAL and move.stride == 0):
+            return
+        do_task(state, chain, move, move.anchor_segment + 0, scratch)
 
 
 @inlined
-def _walk(
-    state: State, chain: Record, first: int, second: int, log_whole: float, k: int, attempt: int, least: float
-) -> float:
-    """The walk may depend on nothing that a split and its reverse merge don't share."""
-    weight = 0.5 * chain.alpha * math.exp(log_whole) if state.infinite else cell_weight(state, chain, k)
-    return walk(state, chain, first, second, weight, row_mass(state, chain, k), attempt, least)
+def _begin(state: State, chain: Record, move: Record, terms: Pointer) -> None:
+    for k in range(chain.k_plus):
+        state.margins[chain.states + k].log_marginal = log_marginal(state, chain, statistics_of(state, chain, k))
+    total_margins(state, chain)
+    move.current = log_partition(state, chain, state.counts + chain.cells, chain.k_plus + 0, chain.k + 0, terms)
+    move.sweep, move.attempt, move.task = chain.sweep, -1, NOTHING
+
+
+@inlined
+def _level(state: State, chain: Record, move: Record, purpose: int) -> float:
+    return uniform(stream_of(state, chain, MOVE), move.attempt + 0, purpose + 0)
+
+
+@inlined
+def _propose(state: State, chain: Record, move: Record, terms: Pointer) -> None:
+    """Begin the next attempt, if any is left."""
+    move.attempt, move.task = move.attempt + 1, NOTHING
+    if move.attempt == chain.attempts:
+        return
+    random = words(stream_of(state, chain, MOVE), move.attempt, 0, 0)
+    if unit(random[0]) < chain.split_share:
+        if chain.k_plus < MAX_STATES if state.infinite else chain.k < state.k_max:
+            move.first, move.second = int(unit(random[1]) * chain.k_plus), chain.k_plus
+            move.least, move.task = -math.inf, FIND
+    elif chain.k_plus > 1:
+        move.second = _pick_small(state, chain, unit(random[1]))
+        move.first = (move.second + 1 + int(unit(random[2]) * (chain.k_plus - 1))) % chain.k_plus
+        move.least = math.log(_level(state, chain, move, THRESHOLD)) - _log_merge_ratio(state, chain, move, terms)
+        move.task = FIND if move.least < 0 else NOTHING
+
+
+@inlined
+def _log_merge_ratio(state: State, chain: Record, move: Record, terms: Pointer) -> float:
+    """All of it but the deal's probability. The merge's counts and statistics are left on trial."""
+    margins, counts, size = state.margins + chain.states, state.counts + chain.cells, chain.k_plus + 0
+    first, second, whole = margins[move.first], margins[move.second], margins[min(move.first, move.second)]
+    log_ratio = -_log_choice_odds(chain, first.occupancy + 0, second.occupancy + 0, _all_smallness(state, chain))
+    for row in range(1 if state.mixture else size + 1):
+        copy(counts + row * chain.room, trial_counts(state, chain) + row * chain.room, size)
+    fold(state, chain, max(move.first, move.second) + 0, min(move.first, move.second) + 0)
+    merged = merged_statistics(state, chain)
+    for index in range(state.statistic_count):
+        merged[index] = statistics_of(state, chain, move.first)[index] + statistics_of(state, chain, move.second)[index]
+    log_part = whole.log_weight
+    if state.infinite:
+        log_ratio += _log_share_density(state, chain, counts, size, move.first + 0, move.second + 0)
+        whole.log_weight = log_add(first.log_weight, second.log_weight)
+    move.proposed = log_partition(state, chain, trial_counts(state, chain), size, chain.k - 1, terms)
+    whole.log_weight = log_part
+    log_ratio += log_marginal(state, chain, merged) - first.log_marginal - second.log_marginal
+    return log_ratio + move.proposed - move.current
+
+
+@inlined
+def _place_anchor(state: State, chain: Record, move: Record) -> None:
+    """Choose it uniformly from the points that the segments have just counted, and begin the deal there."""
+    segments = state.segments + chain.first_segment
+    size = state.margins[chain.states + (move.first if is_split(chain, move) else move.second)].occupancy
+    rank, index = int(_level(state, chain, move, ANCHOR) * size), 0
+    while index < chain.segments - 1 and rank >= segments[index].members:
+        rank, index = rank - segments[index].members, index + 1
+    move.anchor_segment, move.anchor_rank = index, rank
+    move.task, move.stride, move.dealt, move.log_q = DEAL, 0, 0, 0.0
+    for entry in range(2 * state.statistic_count):
+        side_sums(state, chain, chain.segments)[entry] = 0
+    for entry in range(tally_count(chain)):
+        side_tallies(state, chain, chain.segments)[entry] = 0
+
+
+@inlined
+def _follow_deal(state: State, chain: Record, move: Record, terms: Pointer) -> None:
+    """Add up the segments just dealt, and then deal those halfway between, or decide."""
+    sums, tallies = side_sums(state, chain, chain.segments), side_tallies(state, chain, chain.segments)
+    for index in range(chain.segments):
+        if has_task(chain, move, index):
+            segment = state.segments[chain.first_segment + index]
+            move.log_q, move.dealt = move.log_q + segment.log_q, move.dealt + segment.members
+            for entry in range(2 * state.statistic_count):
+                sums[entry] += side_sums(state, chain, index)[entry]
+            for entry in range(tally_count(chain)):
+                tallies[entry] += side_tallies(state, chain, index)[entry]
+    stride = move.stride or 1
+    while not move.stride and stride < chain.segments:
+        stride *= 2
+    move.stride = stride // 2
+    if not (is_split(chain, move) or move.least < move.log_q):
+        move.task = NOTHING
+    elif not move.stride:
+        if not is_split(chain, move):
+            _accept_merge(state, chain, move)
+        elif _decide_split(state, chain, move, terms):
+            move.task = NOTHING
+        else:
+            move.task, move.last = RELABEL, move.second
+
+
+@inlined
+def _decide_split(state: State, chain: Record, move: Record, terms: Pointer) -> bool:
+    margins, counts = state.margins + chain.states, trial_counts(state, chain)
+    first, second, log_whole = move.first + 0, move.second + 0, margins[move.first].log_weight
+    _count_split(state, chain, move, counts)
+    stayed, into_first = column_totals(state, chain, counts, second + 1, first)
+    parted, into_second = column_totals(state, chain, counts, second + 1, second)
+    if not stayed:
+        return False
+    total = _all_smallness(state, chain) - _smallness(stayed + parted) + _smallness(stayed) + _smallness(parted)
+    log_ratio = _log_choice_odds(chain, stayed, parted, total) - move.log_q
+    if state.infinite:
+        stream = stream_of(state, chain, SHARE)
+        one = log_gamma(into_first * 1.0, stream, move.attempt + 0, 0)
+        other = log_gamma(into_second * 1.0, stream, move.attempt + 0, 1)
+        margins[first].log_weight = log_whole + one - log_add(one, other)
+        margins[second].log_weight = log_whole + other - log_add(one, other)
+        log_ratio -= _log_share_density(state, chain, counts, second + 1, first, second)
+    proposed = log_partition(state, chain, counts, second + 1, chain.k + 1, terms)
+    sums, count = side_sums(state, chain, chain.segments), state.statistic_count
+    first_marginal, second_marginal = log_marginal(state, chain, sums), log_marginal(state, chain, sums + count)
+    log_ratio += proposed - move.current + first_marginal + second_marginal - margins[first].log_marginal
+    if not math.log(_level(state, chain, move, THRESHOLD)) < log_ratio:
+        margins[first].log_weight = log_whole
+        return False
+    margins[first].log_marginal, margins[second].log_marginal, move.current = first_marginal, second_marginal, proposed
+    copy(sums, statistics_of(state, chain, first), count)
+    copy(sums + count, statistics_of(state, chain, second), count)
+    adopt(state, chain, 1, second + 1)
+    return True
+
+
+@inlined
+def _count_split(state: State, chain: Record, move: Record, counts: Pointer) -> None:
+    tallies = side_tallies(state, chain, chain.segments)
+    for row in range(1 if state.mixture else move.second + 2):
+        for k in range(move.second + 1):
+            cell = row * chain.room + k
+            if k == move.first or k == move.second:
+                counts[cell] = tallies[row * TALLY_FIELDS + ENTRIES + (k == move.second)]
+            elif row - 1 == move.first or row - 1 == move.second:
+                counts[cell] = tallies[k * TALLY_FIELDS + EXITS + (row - 1 == move.second)]
+            else:
+                counts[cell] = state.counts[chain.cells + cell]
+
+
+@inlined
+def _accept_merge(state: State, chain: Record, move: Record) -> None:
+    """The lower label stays, and the last takes the place of the higher."""
+    margins, merged = state.margins + chain.states, merged_statistics(state, chain)
+    whole, gone, last = min(move.first, move.second), max(move.first, move.second), chain.k_plus - 1
+    margins[whole].log_weight = log_add(margins[whole].log_weight, margins[gone].log_weight)
+    margins[whole].log_marginal = log_marginal(state, chain, merged)
+    margins[gone].log_weight, margins[gone].log_marginal = margins[last].log_weight, margins[last].log_marginal
+    copy(merged, statistics_of(state, chain, whole), state.statistic_count)
+    copy(statistics_of(state, chain, last), statistics_of(state, chain, gone), state.statistic_count)
+    if gone < last:
+        fold(state, chain, last, gone + 0)
+    adopt(state, chain, -1, last)
+    move.task, move.last, move.current = RELABEL, last, move.proposed
 
 
 @inlined
@@ -144,82 +235,21 @@ def _pick_small(state: State, chain: Record, level: float) -> int:
 
 
 @inlined
-def _log_choice_odds(state: State, pair: float, total: float) -> float:
-    """Of choosing the merge against its split. Each also picks uniformly among the coarser path's K+ states."""
-    return math.log((1 - state.split_share) / state.split_share * pair / total)
+def _log_choice_odds(chain: Record, first: int, second: int, total: float) -> float:
+    """Of choosing the merge of states of these sizes, with its anchor, against its split with the same anchor.
 
-
-@jitted
-def _column(state: State, chain: Record, counts: Pointer, size: int, k: int) -> tuple[int, int]:
-    """A state's time points, and the number of rows that lead to it."""
-    total = used = 0
-    for row in range(1 if state.mixture else size + 1):
-        total, used = total + counts[row * chain.room + k], used + (counts[row * chain.room + k] > 0)
-    return total, used
+    Each also picks uniformly among the coarser path's K+ states. `total` is the finer path's smallness.
+    """
+    return math.log(
+        (1 - chain.split_share) / chain.split_share * _smallness(second) / total * (first + second) / second
+    )
 
 
 @jitted
 def _log_share_density(state: State, chain: Record, counts: Pointer, size: int, first: int, second: int) -> float:
     """Of the first state's β given the pair's: a beta in the rows that lead to each, as those are near the tables."""
     one, other = state.margins[chain.states + first].log_weight, state.margins[chain.states + second].log_weight
-    a, b = _column(state, chain, counts, size, first)[1] * 1.0, _column(state, chain, counts, size, second)[1] * 1.0
+    a = column_totals(state, chain, counts, size, first)[1] * 1.0
+    b = column_totals(state, chain, counts, size, second)[1] * 1.0
     log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
     return (a - 1) * one + (b - 1) * other - (a + b - 1) * log_add(one, other) - log_beta
-
-
-@jitted
-def _combine(state: State, chain: Record, first: int, second: int) -> float:
-    """Put a merge's counts and statistics on trial, and return its marginal likelihood."""
-    counts, merged = trial_counts(state, chain), side_statistics(state, chain, 0)
-    for row in range(1 if state.mixture else chain.k_plus + 1):
-        _copy(state.counts + (chain.cells + row * chain.room), counts + row * chain.room, chain.k_plus + 0)
-    _fold(state, chain, second, first)
-    for index in range(state.statistic_count):
-        merged[index] = statistics_of(state, chain, first)[index] + statistics_of(state, chain, second)[index]
-    return summarise(state, chain, merged, 0)
-
-
-@jitted
-def _fold(state: State, chain: Record, source: int, target: int) -> None:
-    """Move one label's trial counts to another."""
-    counts, room = trial_counts(state, chain), chain.room
-    for row in range(1 if state.mixture else chain.k_plus + 1):
-        counts[row * room + target] += counts[row * room + source]
-        counts[row * room + source] = 0
-    for k in range(0 if state.mixture else chain.k_plus):
-        counts[(target + 1) * room + k] += counts[(source + 1) * room + k]
-        counts[(source + 1) * room + k] = 0
-
-
-@jitted
-def _relabel(state: State, chain: Record, source: int, target: int, last: int) -> None:
-    """`source` joins `target`, and the last label takes its place."""
-    path = state.paths + chain.path
-    for position in range(chain.span):
-        label = path[position]
-        path[position] = target if label == source else source if label == last else label
-
-
-@jitted
-def _adopt(state: State, chain: Record, change: int, size: int) -> None:
-    for row in range(1 if state.mixture else size + 1):
-        _copy(trial_counts(state, chain) + row * chain.room, state.counts + (chain.cells + row * chain.room), size)
-    chain.k_plus, chain.k = size, chain.k + change
-    _total_margins(state, chain)
-
-
-@jitted
-def _total_margins(state: State, chain: Record) -> None:
-    margins, counts = state.margins + chain.states, state.counts + chain.cells
-    for k in range(chain.k_plus):
-        margins[k].occupancy = _column(state, chain, counts, chain.k_plus + 0, k)[0]
-    for row in range(chain.k_plus + 1):
-        margins[row].departures = 0
-        for k in range(0 if state.mixture and row else chain.k_plus):
-            margins[row].departures += counts[row * chain.room + k]
-
-
-@inlined
-def _copy(source: Pointer, target: Pointer, count: int) -> None:
-    for index in range(count):
-        target[index] = source[index]

@@ -1,4 +1,4 @@
-"""Sum each occupied state's sufficient statistics along the path."""
+"""Sum each occupied state's sufficient statistics along a segment of the path."""
 
 from gpuhmm.backends.cpu import family
 from gpuhmm.backends.cpu.compiler import inlined
@@ -11,18 +11,23 @@ FEW = 8
 
 
 def gather_statistics(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
+    segment = state.segments[item]
+    chain = state.chains[segment.chain]
+    if chain.idle:
+        return
+    statistics = state.statistics + chain.states * state.statistic_count
+    if chain.segments > 1:
+        statistics = state.sums + (chain.sums + (item - chain.first_segment) * chain.k_plus * state.statistic_count)
     if state.moments:
-        sum_moments(state, chain, scratch)
+        sum_moments(state, chain, segment, statistics, scratch)
     else:
-        _accumulate(state, chain, scratch)
+        _accumulate(state, chain, segment, statistics, scratch)
 
 
 @inlined
-def _accumulate(state: State, chain: Record, scratch: Pointer) -> None:
+def _accumulate(state: State, chain: Record, segment: Record, statistics: Pointer, scratch: Pointer) -> None:
     count = state.statistic_count
-    size, span = chain.k_plus * count, chain.span
-    statistics = state.statistics + chain.states * count
+    size = chain.k_plus * count
     sums, copies = (as_doubles(scratch), COPIES) if count <= FEW else (statistics, 1)
     for index in range(copies * size):
         sums[index] = 0
@@ -30,7 +35,7 @@ def _accumulate(state: State, chain: Record, scratch: Pointer) -> None:
     parameters = state.parameters + chain.states * state.parameter_count
     prior = state.priors + chain.series * state.columns * state.prior_count
     stream = stream_of(state, chain, AUGMENT)
-    for first in range(0, span, COPIES):
+    for first in range(segment.start, segment.stop, COPIES):
         for copy in range(COPIES):
             position, k = first + copy, path[first + copy]
             if k >= 0:

@@ -3,7 +3,7 @@
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuhmm.backends.cpu.compiler import inlined
-from gpuhmm.backends.cpu.pointers import Pointer, State
+from gpuhmm.backends.cpu.pointers import Pointer, Record, State
 from gpuhmm.backends.cpu.transposes import load_shorts, ramp
 from gpuhmm.backends.cpu.vectors import WIDTH, bits_of
 
@@ -11,13 +11,14 @@ WORD = 64  # steps whose changes of state are found at once
 
 
 def tally(state: State, item: int, scratch: Pointer) -> None:
-    chain = state.chains[state.running[item]]
-    counts, path, room = state.counts + chain.cells, state.paths + chain.path, chain.room
+    chain = state.chains[item]
+    if chain.idle:
+        return
+    counts, room = state.counts + chain.cells, chain.room
     rows = 1 if state.mixture else chain.k + 1
-    for row in range(rows):
-        for k in range(chain.k):
-            counts[row * room + k] = 0
-    _count_runs(path, chain.span, counts, 0 if state.mixture else room)
+    if chain.segments == 1:  # a longer chain's segments have been counted
+        clear(state, chain, counts, room)
+        count_runs(state.paths + chain.path, 0, chain.span, counts, 0 if state.mixture else room)
     chain.k_plus = 0
     for k in range(chain.k):
         margin = state.margins[chain.states + k]
@@ -29,21 +30,28 @@ def tally(state: State, item: int, scratch: Pointer) -> None:
 
 
 @inlined
-def _count_runs(path: Pointer, span: int, counts: Pointer, stride: int) -> None:
-    """A run at a time, since a count that each step adds to would wait on its own last sum.
+def clear(state: State, chain: Record, counts: Pointer, stride: int) -> None:
+    for row in range(1 if state.mixture else chain.k + 1):
+        for k in range(chain.k):
+            counts[row * stride + k] = 0
 
-    Padding is −1, so a sequence's first state lands in the start row, and the last step is in no run.
+
+@inlined
+def count_runs(path: Pointer, start: int, stop: int, counts: Pointer, stride: int) -> None:
+    """Count the moves into these steps a run at a time, since a count that each step adds to would wait on itself.
+
+    Padding is −1, so a sequence's first state lands in the start row.
     """
-    previous, start = -1, 0
-    for first in range(0, span - 1, WORD):
-        ends = 0
-        for step in range(first, min(first + WORD, span - 1), WIDTH):
+    previous, begun = path[start - 1] if start else -1, start + 0
+    for first in range(start, stop, WORD):
+        ends = 1 << (stop - 1 - first) if stop - first <= WORD else 0
+        for step in range(first, min(first + WORD, stop - 1), WIDTH):
             here, following = load_shorts(path + step), load_shorts(path + step + 1)
-            ends |= bits_of(((here < following) | (here > following)) & (ramp() < span - 1 - step)) << (step - first)
+            ends |= bits_of(((here < following) | (here > following)) & (ramp() < stop - 1 - step)) << (step - first)
         while ends:
             end = first + trailing_zeros(ends)
             current = path[end]
             if current >= 0:
                 counts[(previous + 1) * stride + current] += 1
-                counts[(current + 1) * stride + current] += end - start
-            previous, start, ends = current, end + 1, ends & (ends - 1)
+                counts[(current + 1) * stride + current] += end - begun
+            previous, begun, ends = current, end + 1, ends & (ends - 1)

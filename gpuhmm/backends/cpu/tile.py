@@ -34,10 +34,11 @@ from gpuhmm.backends.cpu.vectors import (
     element,
     floats,
     integers,
+    largest,
     where,
     with_element,
 )
-from gpuhmm.backends.layout import Specialisation
+from gpuhmm.backends.layout import FREE, Specialisation
 
 TILE_STATES = 32  # above this, loading a tile's transition matrices costs more than its vectors save
 SELECTED_STATES = 8  # up to here, selecting from every column is faster than fetching each lane's own
@@ -89,7 +90,7 @@ def _sample(
     state: State, members: Pointer, size: int, capacity: int, lengths: Vector, states: Vector, scratch: Pointer
 ) -> None:
     held = stack_vectors(TILE_STATES), stack_vectors(TILE_STATES)
-    steps = state.lanes[members[0]].length + 0
+    steps = int(element(largest(floats(lengths)), 0))
     tile = Tile(members, size, capacity, steps, *held, *_carve(state, capacity, steps, as_vectors(scratch)))
     _load_parameters(state, tile)
     log2_scale, weakest = _filter(state, tile, lengths)
@@ -116,11 +117,14 @@ def _load_parameters(state: State, tile: Tile) -> None:
     for cell in range((tile.capacity + 1) * tile.capacity):
         tile.start[cell] = floats(0)
     for index in range(WIDTH):
-        chain = state.chains[state.lanes[tile.members[index if index < tile.size else 0]].chain]
+        lane = state.lanes[tile.members[index if index < tile.size else 0]]
+        chain = state.chains[lane.chain]
         rows, states, room = state.rows + chain.cells, chain.k, chain.room
         for row in range(states + 1):
             for k in range(states):
                 as_floats(tile.start + (row * tile.capacity + k))[index] = rows[row * room + k]
+        for k in range(states if lane.first_state != FREE else 0):
+            as_floats(tile.start + k)[index] = k == lane.first_state
         for k in range(tile.capacity):
             source = state.coefficients + (chain.states + (k if k < states else 0)) * count
             for entry in range(count):
@@ -142,7 +146,7 @@ def _load_columns(state: State, members: Pointer, size: int, capacity: int, colu
 
 @jitted
 def _load_window(state: State, members: Pointer, size: int, window: Pointer, levels: Pointer, first: int) -> None:
-    """Past its end a lane's observations are missing, and its slices are the padding's."""
+    """Past its end a lane's observations are missing, and its slices, but for the first, are the padding's."""
     width = state.feature_count
     for index in range(WIDTH):
         lane = state.lanes[members[index if index < size else 0]]
@@ -152,7 +156,7 @@ def _load_window(state: State, members: Pointer, size: int, window: Pointer, lev
             window[entry + index] = _load_some(values + entry, left * width - entry, math.nan)
         for step in range(0, WINDOW + WIDTH if state.sliced else 0, WIDTH):
             slices = state.slices + (chain.path + lane.start + first + step)
-            levels[first + step + index] = _load_some(slices, left - step, 0.5)
+            levels[first + step + index] = _load_some(slices, left + 1 - step, 0.5)
     for entry in range(0, WINDOW * width, WIDTH):
         transpose(window + entry)
     for step in range(0, WINDOW + WIDTH if state.sliced else 0, WIDTH):
@@ -211,21 +215,26 @@ def _predict(state: State, tile: Tile, messages: Pointer, level: Vector) -> None
 
 @inlined
 def _sample_back(state: State, tile: Tile, lengths: Vector, states: Vector) -> Vector:
-    key_low = key_high = blocks = integers(0)
+    key_low = key_high = blocks = sweeps = held = integers(0)
+    shortest = tile.steps
     for index in range(tile.size):
         lane = state.lanes[tile.members[index]]
         key = state.chains[lane.chain].key
         key_low, key_high = with_element(key_low, index, key), with_element(key_high, index, key >> 32)
         blocks = with_element(blocks, index, lane.start // 4)
-    following, last_total, shortest = integers(0), floats(1), element(lengths, tile.size - 1)
+        sweeps = with_element(sweeps, index, state.chains[lane.chain].sweep)
+        held, shortest = with_element(held, index, lane.next_state), min(shortest, lane.length)
+    following, last_total = integers(0), floats(1)
     for block in range((tile.steps - 1) // 4, -1, -1):
-        words = philox(key_low, key_high, blocks + block, 0, state.sweep, PATH << 24)
+        words = philox(key_low, key_high, blocks + block, 0, sweeps, PATH << 24)
         for step in range(min(4 * block + 3, tile.steps - 1), 4 * block - 1, -1):
             messages = tile.messages + step * tile.capacity
+            if step + 1 >= shortest:
+                following = where(step + 1 < lengths, following, maximum(held, integers(0)))
             _fetch_columns(tile, following)
-            if step + 1 >= shortest:  # a lane's last step has no following state, and weighs its states alike
+            if step + 1 >= shortest:  # a sequence's last step has no following state, and weighs its states alike
                 for j in range(tile.capacity):
-                    tile.work[j] = where(step + 1 < lengths, tile.work[j], where(j < states, 1, 0))
+                    tile.work[j] = where((step + 1 < lengths) | (held > FREE), tile.work[j], where(j < states, 1, 0))
             total = _cumulate(state, tile, messages, tile.levels[step + 1])
             last_total = where(lengths == step + 1, total, last_total)
             following, message = _pick(tile, messages, unit_floats(words[step % 4]) * total)

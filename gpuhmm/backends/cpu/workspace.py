@@ -1,6 +1,7 @@
 """The CPU's arrays, and its way to run an operation."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -8,14 +9,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from gpuhmm.backends.cpu import single, tile
+from gpuhmm.backends.cpu import deal, single, tile, tiling
 from gpuhmm.backends.cpu.compiler import compile_callback
-from gpuhmm.backends.cpu.launch import run_in_threads, run_serially
+from gpuhmm.backends.cpu.launch import EACH_TILE, run_program
 from gpuhmm.backends.cpu.pointers import PointerType, StateType
 from gpuhmm.backends.cpu.vectors import WIDTH
 from gpuhmm.backends.layout import Specialisation
-from gpuhmm.backends.ops import PER_FAMILY, PER_LANE, Block, Op, Workspace
-from gpuhmm.compiling import compiled
+from gpuhmm.backends.ops import PER_FAMILY, Block, Op, Workspace
 
 ALIGNMENT = 64
 TILE_BYTES = 1 << 28  # of messages, for each thread
@@ -25,7 +25,10 @@ BAKED_SIZE = 4  # a single column's sizes up to this are compiled in; all other 
 
 
 class CpuWorkspace(Workspace):
-    capacities: tuple[int, ...] = (4, 8, 12, 16, 20, 24, 32, 64, 128, 256, 512, 1024)
+    # These only size the scratch, as tiles follow each sweep's K.
+    capacities: tuple[int, ...] = (*range(32, 128, 16), *range(128, 1025, 64))
+    headroom = 6
+    least_passes = 1
     message_bytes = 0  # only the threads have scratch
 
     def __init__(
@@ -33,38 +36,39 @@ class CpuWorkspace(Workspace):
     ) -> None:
         super().__init__(family, sliced, memory)
         self._most_threads = threads or numba.get_num_threads()
-        self._threads, self._tiles = 1, 0
-        self._scratch = self._share = 0
-        self._state_address = self.state.ctypes.data
-        self._functions: dict[Op, int] = {}
+        self._threads, self._share = 1, 0
+        self._programs: dict[tuple[Op, ...], np.ndarray] = {}
 
-    def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:
-        offsets = np.empty(len(lengths) + 1, np.int64)
-        self._tiles = share = 0
+    def arrange(self, blocks: list[Block], lengths: np.ndarray, dealt: np.ndarray) -> None:
         messages = not self.state["mixture"][0]
         tiled = messages and self.family.tiled
         vectors = int(min(TILE_BYTES, TILE_SHARE * self.memory / self._most_threads)) // (4 * WIDTH) if tiled else 0
-        for capacity, start, stop in blocks:
-            most_steps = vectors // capacity if capacity <= tile.TILE_STATES else 0
-            self._tiles, tiled_steps = _cut_tiles(lengths, start, stop, most_steps, offsets, self._tiles)
-            share = max(share, single.scratch_floats(self.family, capacity, int(lengths[start]) * messages))
-            share = max(share, tile.scratch_floats(self.family, capacity, tiled_steps) if tiled_steps else 0)
-        offsets[self._tiles] = len(lengths)
-        self.write("offsets", offsets[: self._tiles + 1])
-        work = int(lengths.sum()) + 200 * self.chain_count
+        share = 0
+        for capacity, start, _ in blocks:
+            steps = int(lengths[start])
+            share = max(share, deal.scratch_floats(self.family, capacity, int(dealt.max(initial=0))))
+            share = max(share, single.scratch_floats(self.family, capacity, steps * messages))
+            for own in range(4, min(capacity, tile.TILE_STATES) + 4, 4) if tiled else ():
+                share = max(share, tile.scratch_floats(self.family, own, min(steps, vectors // own)))
+        work = int(lengths.sum()) + 200 * int(self.state["chain_count"][0])
         self._threads = max(1, min(self._most_threads, work // THREAD_WORK, len(lengths)))
-        share += -share % WIDTH
-        self.reserve("scratch", share * self._threads)
-        self._scratch, self._share = int(self.state["scratch"][0]), 4 * share
+        self._share, self._programs = share + -share % WIDTH, {}
+        self.set(tile_vectors=vectors)
+        self.reserve("offsets", tiling.offset_count(len(lengths)))
+        self.reserve("scratch", self._share * self._threads)
 
-    def run(self, op: Op) -> None:
-        if op not in self._functions:
-            self._functions[op] = _compile(*specialise(op, self.family, self.sliced)).address
-        items = self._tiles if op is Op.SAMPLE_PATHS else self.lane_count if op in PER_LANE else self.chain_count
-        if self._threads > 1:
-            run_in_threads(self._functions[op], self._state_address, items, self._scratch, self._share, self._threads)
-        else:
-            run_serially(self._functions[op], self._state_address, items, self._scratch)
+    def run(self, ops: Sequence[Op], passes: int = 1) -> None:
+        if (key := tuple(ops)) not in self._programs:
+            self._programs[key] = np.array([row for op in ops for row in self._calls(op)], np.int64).reshape(-1, 2)
+        addresses = self.state.ctypes.data, int(self.state["scratch"][0])
+        tiles = self._buffers["offsets"].view(np.int64)
+        run_program(self._programs[key], passes, tiles, *addresses, 4 * self._share, self._threads)
+
+    def _calls(self, op: Op) -> list[tuple[int, int]]:
+        address = _address(op, self.family, self.sliced)
+        if op is Op.SAMPLE_PATHS:
+            return [(_compile(tiling.cut_tiles, StateType()).address, 1), (address, EACH_TILE)]
+        return [(address, self.items(op))]
 
     def wait(self) -> None:
         pass
@@ -83,21 +87,6 @@ class CpuWorkspace(Workspace):
         return buffer.copy()
 
 
-@compiled
-def _cut_tiles(
-    lengths: np.ndarray, start: int, stop: int, most_steps: int, offsets: np.ndarray, tiles: int
-) -> tuple[int, int]:
-    """Cut a block into tiles, leaving alone each lane that would have a tile mostly to itself."""
-    longest_tile = 0
-    while start < stop:
-        end = min(start + WIDTH, stop)
-        worthwhile = lengths[start] <= most_steps and lengths[start:end].sum() >= 3 * lengths[start]
-        longest_tile = max(longest_tile, lengths[start] if worthwhile else 0)
-        offsets[tiles] = start
-        tiles, start = tiles + 1, end if worthwhile else start + 1
-    return tiles, longest_tile
-
-
 def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, StateType]:
     name, state = op.name.lower(), StateType()
     if op in PER_FAMILY:
@@ -112,6 +101,11 @@ def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, State
 
 def signature(state: StateType) -> Any:
     return numba.void(state, numba.int64, PointerType(numba.float32))
+
+
+@cache
+def _address(op: Op, family: Specialisation, sliced: bool) -> int:
+    return _compile(*specialise(op, family, sliced)).address
 
 
 @cache

@@ -1,23 +1,25 @@
 """The GPU's arrays, and the shape of each launch."""
 
 import math
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from gpuhmm.backends.cuda.device import Device
 from gpuhmm.backends.cuda.source import OPTIONS, source
-from gpuhmm.backends.layout import Specialisation
-from gpuhmm.backends.ops import PER_FAMILY, PER_LANE, Block, Op, Workspace
+from gpuhmm.backends.layout import STATE, Specialisation
+from gpuhmm.backends.ops import PER_FAMILY, Block, Op, Workspace
 
 WARP = 32
 THREADS = 128  # a thread block, as in kernels/team.cuh
 GROUP_STATES = 32  # up to here a group of threads takes a lane, and above it a thread block does
 REGISTER_ROWS = 16  # of a transition matrix; all 32 would spill
+DEAL_FLOATS = 5  # of scratch for each step, as in kernels/deal.cuh
 
-# Threads for each chain or lane.
+# Threads for each chain, lane or segment.
 TEAMS = {
     Op.MOVE_CHAINS: 32,
     Op.GATHER_STATISTICS: 128,
@@ -25,8 +27,7 @@ TEAMS = {
     Op.DRAW_ROWS: 32,
     Op.REDO_PATHS: 32,
     Op.TALLY: 128,
-    Op.RECORD: 8,
-    Op.KEEP: 32,
+    Op.RECORD: 32,
     Op.COMPACT: 32,
     Op.UPDATE_CONCENTRATIONS: 8,
     Op.DRAW_K: 8,
@@ -37,6 +38,14 @@ TEAMS = {
     Op.SCORE_PATHS: 32,
     Op.UPDATE_HIERARCHY: 8,
     Op.SPLIT_MERGE: 32,
+    Op.CHECK_ROOM: 1,
+    Op.ADVANCE: 1,
+    Op.CUT_SEQUENCES: 1,
+    Op.SUM_STATISTICS: 128,
+    Op.CLEAR_COUNTS: 32,
+    Op.COUNT_SEGMENTS: 128,
+    Op.RELABEL_SEGMENTS: 128,
+    Op.MOVE_SEGMENTS: 32,
 }
 
 
@@ -50,6 +59,8 @@ def kernel_source(op: Op, family: Specialisation, sliced: bool, capacity: int = 
 
 class CudaWorkspace(Workspace):
     capacities: tuple[int, ...] = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
+    headroom = 1
+    least_passes = 32
     message_bytes = 6  # a float, and a half for padding and headroom
 
     def __init__(self, device: Device, family: Specialisation, sliced: bool, memory: float = math.inf) -> None:
@@ -57,45 +68,56 @@ class CudaWorkspace(Workspace):
         device.cupy.get_default_memory_pool().free_all_blocks()  # the last batch's, which may not suit this one
         self._cupy = device.cupy
         self._blocks: list[Block] = []
+        self._argument = self.state.view(
+            f"V{STATE.itemsize}"
+        )  # CuPy would go through a structure's fields at each launch
         self._kernels: dict[tuple[Op, int], Any] = {}
         # The default stream waits for these and they for it, so blocks overlap each other and nothing else.
         self._streams = {capacity: self._cupy.cuda.Stream() for capacity in self.capacities}
 
-    def arrange(self, blocks: list[Block], lengths: np.ndarray) -> None:
+    def arrange(self, blocks: list[Block], lengths: np.ndarray, dealt: np.ndarray) -> None:
+        """The moves and the paths take turns with the scratch. A mixture stores no messages."""
+        family, self._blocks = self.family, blocks
+        work = 4 * (family.statistic_count + family.parameter_count) + 2 * family.coefficient_count
+        moves = DEAL_FLOATS * int(dealt.sum()) + work * len(dealt)
+        self.reserve("scratch", max(moves, 0 if self.state["mixture"][0] else self._lay_out_messages(lengths)))
+
+    def _lay_out_messages(self, lengths: np.ndarray) -> int:
         """The lanes of a warp interleave their messages, so each gets as much space as the longest of them."""
-        if self.state["mixture"][0]:  # it stores no messages
-            return
-        self._blocks = blocks
         sizes = np.empty(len(lengths), np.int64)
-        for capacity, start, stop in blocks:
+        for capacity, start, stop in self._blocks:
             together = max(1, 4 * WARP // capacity) if capacity <= GROUP_STATES else 1
             longest = (lengths[start:stop:together].astype(np.int64) + 3) // 4 * 4
             sizes[start:stop] = np.repeat(longest * capacity, together)[: stop - start]
             sizes[stop - 1] *= 1 + (start - stop) % together  # the last warp's spare threads write too
-        ends = np.cumsum(sizes)
-        self.write("offsets", ends - sizes)
-        self.reserve("scratch", int(ends[-1]) if len(ends) else 0)
+        self.write("offsets", np.cumsum(sizes) - sizes)
+        return int(sizes.sum())
 
-    def run(self, op: Op) -> None:
-        if op is Op.SAMPLE_PATHS:
-            for block in reversed(self._blocks):  # the slowest first
-                self._sample_block(block)
-        else:
-            items = self.lane_count if op in PER_LANE else self.chain_count
-            grid = -(-items * TEAMS[op] // THREADS)
-            self._kernel(op)((grid,), (THREADS,), (self.state, np.int32(items)))
+    def run(self, ops: Sequence[Op], passes: int = 1) -> None:
+        launches = [launch for op in ops for launch in self._launches(op)]
+        for launch in launches * passes:
+            launch()
 
     def wait(self) -> None:
         self._cupy.cuda.runtime.deviceSynchronize()
 
-    def _sample_block(self, block: Block) -> None:
+    def _launches(self, op: Op) -> list[Callable[[], None]]:
+        if op is Op.SAMPLE_PATHS:
+            return [self._sample_block(block) for block in reversed(self._blocks)]  # the slowest first
+        if not (items := self.items(op)):
+            return []
+        grid = -(-items * TEAMS[op] // THREADS)
+        return [partial(self._kernel(op), (grid,), (THREADS,), (self._argument, np.int32(items)))]
+
+    def _sample_block(self, block: Block) -> Callable[[], None]:
         capacity, start, stop = block
         if capacity <= GROUP_STATES:
             grid, threads = -(-(stop - start) * capacity // (4 * WARP)), WARP
         else:
             grid, threads = stop - start, min(capacity, 256)
         kernel = self._kernel(Op.SAMPLE_PATHS, min(capacity, 2 * GROUP_STATES))
-        kernel((grid,), (threads,), (self.state, np.int32(start), np.int32(stop)), stream=self._streams[capacity])
+        arguments = self._argument, np.int32(start), np.int32(stop)
+        return partial(kernel, (grid,), (threads,), arguments, stream=self._streams[capacity])
 
     def _kernel(self, op: Op, capacity: int = 0) -> Any:
         if (op, capacity) not in self._kernels:

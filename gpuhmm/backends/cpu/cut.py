@@ -1,0 +1,30 @@
+"""Cut each long sequence into stretches, and hold the path's states at the cuts, so that the stretches are independent.
+
+The cuts are evenly spaced, on multiples of four steps, and all shift together at random in each sweep. The first can
+fall on the sequence's start, which leaves the lane before it empty.
+"""
+
+from gpuhmm.backends.cpu.compiler import inlined
+from gpuhmm.backends.cpu.pointers import Pointer, Record, State
+from gpuhmm.backends.cpu.random import CUTS, stream_of, words
+from gpuhmm.backends.layout import FREE
+
+
+def cut_sequences(state: State, item: int, scratch: Pointer) -> None:
+    lane = state.lanes[state.order[item]]
+    chain = state.chains[lane.chain]
+    if chain.idle or not lane.cuts:
+        return
+    word = words(stream_of(state, chain, CUTS), lane.sequence_start, 0, 0)[0]
+    start = _cut(lane, lane.stretch - 1, word) if lane.stretch else 0
+    stop = _cut(lane, lane.stretch + 0, word) if lane.stretch < lane.cuts else lane.sequence_length
+    path = state.paths + (chain.path + lane.sequence_start)
+    lane.start, lane.length, lane.log_likelihood = lane.sequence_start + start, stop - start, 0.0
+    lane.first_state = path[start] if start else FREE
+    lane.next_state = path[stop] if stop < lane.sequence_length else FREE
+
+
+@inlined
+def _cut(lane: Record, index: int, word: int) -> int:
+    fours = (lane.sequence_length + 3) // 4
+    return (index * fours + word % fours) // lane.cuts * 4
