@@ -17,10 +17,11 @@ from gpuhmm.engine.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.models import Model, TelescopingHMM
 from gpuhmm.models.model import UNCHOSEN
-from gpuhmm.progress import say
-from gpuhmm.results.file import open_tree, read_tree, write_trees
-from gpuhmm.results.merge import in_series_order, order_shards
-from gpuhmm.storage import Location, check_writable
+from gpuhmm.results.file import write_trees
+from gpuhmm.results.merge import in_series_order, join_series, order_shards
+from gpuhmm.results.reading import open_tree, read_tree
+from gpuhmm.storage import Location, check_writable, is_stream
+from gpuhmm.terminal import say
 
 
 def fit(
@@ -77,11 +78,13 @@ def fit(
         dataset, model = _read_for(model, data, reading)
         job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))
         where, job = venue_for(job), job.shard(*part) if part else job
-        if path:
+        if path and not is_stream(path):
             fresh = conduct.into_file(job, where, progress, path, force)
             result = Fit(open_tree(path))
         else:
             fresh, result = True, Fit(conduct.into_memory(job, where, progress))
+            if path:  # nothing can be kept beside a stream
+                result.save(path)
     for line in ([f"{path} already holds this fit."] * (not fresh) + result.warnings()) if progress else ():
         say(line)
     return result
@@ -95,6 +98,9 @@ def load(path: Location) -> Fit:
 def merge(shards: Sequence[Location], output: Location, *, force: bool = False) -> Fit:
     """Join all of a job's shards into the result that one run would have given."""
     path, (ordered, attributes) = check_writable(output, *shards), order_shards(shards)
+    if is_stream(path):
+        (merged := Fit(join_series(list(in_series_order(map(read_tree, ordered), attributes))))).save(path)
+        return merged
     with claimed(path) as folder:
         if not is_finished(path, attributes, force):
             write_trees(in_series_order(map(read_tree, ordered), attributes), path, folder)

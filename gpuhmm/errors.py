@@ -1,5 +1,9 @@
-"""The one exception that users see."""
+"""The exceptions that users see."""
 
 
 class InputError(ValueError):
     """Bad data, config or usage. The message is one line that names the cause."""
+
+
+class DamagedError(InputError):
+    """A results file or a checkpoint is not as it was written."""

@@ -1,6 +1,5 @@
 """Progress on standard error."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,6 +8,8 @@ from typing import Protocol
 from rich.console import Console
 from rich.progress import Progress
 
+from gpuhmm.terminal import say
+
 REFRESH = 0.1  # seconds between updates of the bar
 LOG_EVERY = 30  # seconds between lines, where there is no terminal
 
@@ -16,10 +17,6 @@ LOG_EVERY = 30  # seconds between lines, where there is no terminal
 class Report(Protocol):
     def __call__(self, *, done: float = 0, planned: float = 0, chains: int = 0) -> None:
         """Add to the steps sampled, to the steps known to be needed, and to the chains of the finished series."""
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 class _Tally:

@@ -1,11 +1,14 @@
 """Files on a disk or in object storage. Both are paths; a URL's has the same methods, from universal-pathlib."""
 
+import errno
 import hashlib
 import os
 import re
+import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 from uuid import uuid4
@@ -13,6 +16,7 @@ from uuid import uuid4
 from gpuhmm.errors import InputError
 
 Location = str | os.PathLike[str]
+STREAMS = re.compile(r"/dev/(stdout|stderr|fd/\d+)$|/proc/\w+/fd/\d+$")
 
 
 def locate(location: Location) -> Path:
@@ -54,17 +58,33 @@ def existing(location: Location) -> Path:
     return path
 
 
+def is_stream(path: Path) -> bool:
+    """Whether it is written in place, as /dev/stdout is, wherever that leads."""
+    return not is_remote(path) and (path.is_fifo() or path.is_char_device() or bool(STREAMS.match(str(path))))
+
+
 def signature(path: Path) -> str:
-    """Enough to know a file again, without saying what or where it is."""
-    return hashlib.sha256(os.fsencode(f"{path.name} {path.stat().st_size}")).hexdigest()[:12]
+    """Enough to know a file again, without saying what or where it is: by its name and size, or by its place."""
+    place = str(path if is_remote(path) else path.resolve())
+    marks = f"{path.name} {path.stat().st_size}", place
+    return " ".join(hashlib.sha256(os.fsencode(mark)).hexdigest()[:12] for mark in marks)
+
+
+def remove(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        if is_remote(path):
+            path.fs.rm_file(path.path)  # type: ignore[attr-defined]  # `unlink` would take the name for a pattern
+        else:
+            path.unlink()
 
 
 def check_writable(location: Location, *inputs: Location | None) -> Path:
     """Refuse now what would fail, or destroy an input, after the work is done."""
-    output = locate(location)
+    if is_stream(output := locate(location)):
+        return output
     try:
-        (probe := _partial(output, output.parent)).write_bytes(b"")
-        probe.unlink()
+        (probe := _partial(output, _followed(output).parent)).write_bytes(b"")
+        remove(probe)
     except Exception as error:
         raise InputError(f"can't write {output}: {getattr(error, 'strerror', None) or error}") from None
     if output.exists() and not output.is_file():
@@ -87,22 +107,55 @@ def local_copy(location: Location) -> Iterator[Path]:
 
 @contextmanager
 def replacing(location: Location, folder: Path | None = None) -> Iterator[Path]:
-    """A local file to write, beside the target or in `folder`. It takes the target's place only once whole and safe."""
+    """A local file to write, beside the target or in `folder`. It takes the target's place only once whole and safe.
+
+    A link is written through, and an earlier file's permissions are kept.
+    """
     target = locate(location)
-    partial = _partial(target, Path(tempfile.gettempdir()) if is_remote(target) else folder or target.parent)
+    elsewhere, real = is_remote(target) or is_stream(target), _followed(target)
+    beside = real.parent if elsewhere or target.is_symlink() else folder or real.parent
+    partial = _partial(target, Path(tempfile.gettempdir()) if elsewhere else beside)
     try:
+        mode = 0o600 if elsewhere else stat.S_IMODE(real.stat().st_mode) if real.exists() else None
+        partial.touch(0o666 if mode is None else 0o600)
         yield partial
-        if is_remote(target):  # an object appears only once its upload is complete
-            target.fs.put_file(str(partial), target.path)  # type: ignore[attr-defined]
-        else:
-            _sync(partial, os.O_RDWR)
-            partial.replace(target)
-            if os.name == "posix":
-                _sync(target.parent, os.O_RDONLY)
+        if elsewhere:
+            _send(partial, target)
+            return
+        _sync(partial, os.O_RDWR)
+        if mode is not None:
+            partial.chmod(mode)
+        partial.replace(real)
+        if os.name == "posix":
+            _sync(real.parent, os.O_RDONLY)
     except OSError as error:
         raise OSError(error.errno, f"can't write {target}: {error.strerror or error}") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _followed(path: Path) -> Path:
+    return path if is_remote(path) else path.resolve()
+
+
+def _send(partial: Path, target: Path) -> None:
+    if not is_remote(target):
+        with partial.open("rb") as source, target.open("ab") as stream:
+            shutil.copyfileobj(source, stream)
+        return
+    with reaching(target):  # an object appears only once its upload is complete
+        target.fs.put_file(str(partial), target.path)  # type: ignore[attr-defined]
+
+
+@contextmanager
+def reaching(path: Path) -> Iterator[None]:
+    """Each store's library has its own errors, which become OSError."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) or not is_remote(path):
+            raise
+        raise OSError(errno.EIO, str(error)) from None
 
 
 def _partial(target: Path, folder: Path) -> Path:

@@ -9,9 +9,6 @@ import pytest
 
 from gpuhmm import cli
 
-# Two test processes share two cores; `threads=` tests ask for more themselves, and waiting threads must not spin.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-
 ON_GPU = bool(os.environ.get("GPUHMM_TEST_GPU"))
 
 

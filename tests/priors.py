@@ -68,7 +68,7 @@ def _draw_regression(family, shared, random):
     if not order:
         return {"mean": level, "covariance": covariance}
     lags = noise[..., 1:].reshape(size, columns, order, columns).swapaxes(1, 2) / np.sqrt(family.lag_weight)
-    return {"intercept": level - (lags * family.mean).sum(axis=(1, 3)), "coefficient": lags, "covariance": covariance}
+    return {"constant": level - (lags * family.mean).sum(axis=(1, 3)), "coefficient": lags, "covariance": covariance}
 
 
 def draw_values(family, parameters, random):

@@ -46,7 +46,7 @@ def _regression_density(history, parameters, resolution):
     if len(lags) < order or np.isnan(lags).any() or not seen.any():
         return np.zeros(len(covariance))
     mean = (
-        parameters["intercept"] + np.einsum("slij,lj->si", parameters["coefficient"], lags)
+        parameters["constant"] + np.einsum("slij,lj->si", parameters["coefficient"], lags)
         if order
         else parameters["mean"]
     )

@@ -70,5 +70,5 @@ def test_auto_judges_the_whole_job_and_says_why_it_takes_the_cpu(run, device, mo
     assert "on CUDA" in run(f"{line} --backend cuda --seed 1").err
     monkeypatch.setattr(backends, "LEAST_GPU_LANES", 1)  # enough for the four series, but not for one
     assert "on CUDA" in run(f"{line} --shard 1/4").err
-    run("simulate -o data.csv --series 1 --length 20")
+    run("simulate -o data.csv --series 1 --length 20 --force")
     assert "on the CPU" in run(line).err

@@ -26,6 +26,7 @@ def test_a_result_opens_and_answers(path):
             np.testing.assert_array_equal(fit.posterior[name], stored["posterior"][name])
     counts = then.groupby("series", sort=False)["k_plus"].first()
     now = pd.concat(fit.regimes(name, k_plus=k_plus) for name, k_plus in counts.items())
+    then = then.rename(columns=lambda name: name.replace("intercept", "constant"))  # which is what it had reported
     numbers = list(then.select_dtypes("float"))
     np.testing.assert_allclose(now[numbers], then[numbers], rtol=0.02, atol=0.02)
     assert fit.states()["prob"].notna().sum() == 160
@@ -40,3 +41,34 @@ def test_a_stopped_run_is_finished(run, release):
     assert "Resuming" in run(f"fit {STOPPED} --backend cpu").err
     assert (gpuhmm.load("stopped.nc").summary()["k_plus_mode"] == 2).all()
     assert not Path("stopped.nc.checkpoint").exists()
+
+
+def test_a_run_stopped_in_its_second_stage_is_finished_under_its_own_priors(run, interrupt_at):
+    """Its first two series are finished, the next two are under way, and the last two are not begun."""
+    shutil.copytree(RELEASED / "a28cd27/second-stage", ".", dirs_exist_ok=True)
+    line = "fit bursts.csv --family poisson --chains 2 --parameter-draws 4 --max-sweeps 3000 --backend cpu -o"
+    finished = gpuhmm.load(*Path("run.nc.checkpoint").glob("*.nc"))
+    with np.load(*Path("run.nc.checkpoint").glob("*.npz")) as stopped:
+        running, carried = stopped["running"], stopped["trace"]["k_plus"][:250]
+    interrupt_at(100)  # it keeps to them through a checkpoint of this release too
+    run(f"{line} run.nc", code=130)
+    run(f"{line} run.nc")
+    run(f"{line} fresh.nc")
+    fit, fresh = gpuhmm.load("run.nc"), gpuhmm.load("fresh.nc")
+    np.testing.assert_array_equal(fit.posterior["k_plus"][..., :2], finished.posterior["k_plus"])
+    np.testing.assert_array_equal(
+        fit.posterior["k_plus"][:, :250, 2 + running].transpose(1, 2, 0).reshape(250, -1), carried
+    )
+    assert (fit.tree.groups["resolved_priors"]["shape"].values == 0.2).all()
+    assert (fresh.tree.groups["resolved_priors"]["shape"].values == 1).all()
+
+
+def test_an_old_autoregression_gets_the_intercept_that_a_new_one_has(tmp_path):
+    old = gpuhmm.load(path := RELEASED / "a28cd27/telescoping-autoregressive.nc")
+    old.save(tmp_path / "again.nc")
+    np.testing.assert_equal(gpuhmm.load(tmp_path / "again.nc").tree, old.tree)
+    with h5py.File(path) as stored:
+        np.testing.assert_array_equal(old.tree.groups["parameters"]["constant"].values, stored["parameters/intercept"])
+    draws, mean = old.relabelled(old.series[1]), old.tree.groups["resolved_priors"]["mean"].values[1]
+    pull = np.einsum("dslij,j->dsi", draws["coefficient"].values, mean)
+    np.testing.assert_allclose(draws["intercept"] + mean - pull, draws["constant"], equal_nan=False)

@@ -63,7 +63,7 @@ def test_a_checkpoint_from_before_some_of_its_series_finished(run, data_file, in
     [newer], [finished] = (Path("run.nc.checkpoint").glob(ending) for ending in ("*.npz", "*.nc"))
     newer.unlink()
     older.write_bytes(kept)
-    assert 0 < len(gpuhmm.load(finished).series) < len(checkpoint.read_series(older))
+    assert 0 < len(gpuhmm.load(finished).series) < len(checkpoint.inspect(older)[1])
     run(f"{FIT} -o run.nc", code=1)
     assert_same_results("run.nc", "whole.nc")
 
@@ -72,7 +72,7 @@ def test_a_finished_job_is_left_alone_and_another_needs_force(run, data_file):
     line = "fit data.csv -o run.nc --warmup 5 --draws 5"
     run(line, code=1)
     written = Path("run.nc").stat()
-    assert "already holds" in run(f"{line} --memory 1GB --backend cpu").err
+    assert "already holds" in run(f"{line} --memory 1GB --backend cpu", code=1).err  # a series has still failed
     assert "run.draws was 5, not 6" in run(f"{line} --draws 6", code=2).err
     assert (Path("run.nc").stat().st_ino, Path("run.nc").stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
     run(f"{line} --draws 6 --force", code=1)
@@ -161,7 +161,7 @@ def test_series_that_were_too_large_are_tried_again_on_resuming(run, interrupt_a
     run(f"{line} 1MB -o run.nc", code=130)
     folder = Path("run.nc.checkpoint")
     assert gpuhmm.load(*folder.glob("*.nc")).failures == {"1": leg.TOO_LARGE}
-    assert list(checkpoint.read_header(*folder.glob("*.npz"))["failures"].values()) == [leg.TOO_LARGE]
+    assert list(checkpoint.inspect(*folder.glob("*.npz"))[0]["failures"].values()) == [leg.TOO_LARGE]
     run(f"{line} {memory} -o run.nc", code=code)
     assert_same_results("run.nc", "whole.nc")
 

@@ -34,7 +34,7 @@ def test_merged_shards_are_one_run(run, flags):
     parts = " ".join(f"part{index}.nc" for index in range(count, 0, -1))
     run(f"merge {parts} -o run.nc", code=failed)
     assert_same_results("run.nc", "whole.nc")
-    assert "already holds" in run(f"{line} -o run.nc").err
+    assert "already holds" in run(f"{line} -o run.nc", code=failed).err
     run(f"{line} -o other.nc --shard 2/{count} --seed 1", code=int(count == 9))
     for given, message in (
         ("part1.nc part3.nc", "missing: 2"),

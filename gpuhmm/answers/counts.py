@@ -47,7 +47,7 @@ def summary(source: Source, series: Names) -> pd.DataFrame:
 
 def by_series(source: Source, quantity: str, indices: Sequence[int]) -> np.ndarray:
     """[series, chain, draw]."""
-    return source.values("posterior")[quantity].transpose(2, 0, 1)[list(indices)]
+    return source.draws(quantity).transpose(2, 0, 1)[list(indices)]
 
 
 def diagnostics(source: Source, series: Names) -> pd.DataFrame:

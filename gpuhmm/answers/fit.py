@@ -17,6 +17,7 @@ from gpuhmm.errors import InputError
 from gpuhmm.models import Model
 from gpuhmm.results.diagnostics import probability_errors, shares_of
 from gpuhmm.results.file import Tree, write_trees
+from gpuhmm.results.outputs import check_output
 from gpuhmm.storage import Location, replacing
 
 
@@ -137,8 +138,8 @@ class Fit:
         """Write one self-contained HTML page, with plots of these series or else of a dozen."""
         from gpuhmm.answers.report import render
 
-        page = render(self, series, backend)
-        with replacing(path) as partial:
+        output, page = check_output(path, "page", self.tree), render(self, series, backend)
+        with replacing(output) as partial:
             partial.write_text(page, encoding="utf-8")
 
     def to_xarray(self) -> Any:
@@ -161,8 +162,8 @@ class Fit:
         return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
     def save(self, path: Location) -> None:
-        """Write a netCDF-4 file that ArviZ and xarray open. An earlier file is replaced only once this one is whole."""
-        write_trees([self.tree], path)
+        """Write a netCDF-4 file that ArviZ and xarray open. An earlier fit is replaced only once this one is whole."""
+        write_trees([self.tree], check_output(path, "fit", self.tree))
 
     def _new(self, data: Any, reading: dict[str, Any]) -> list[tuple[Dataset, int]]:
         fitted, family = self._source.reading, self.model.emission

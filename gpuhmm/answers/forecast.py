@@ -15,14 +15,22 @@ from gpuhmm.engine.batch import series_key
 from gpuhmm.errors import InputError
 
 FUTURES = 4000  # for each sequence, at least
-MAX_STEPS = 100_000
+MAX_STEPS, MAX_ROWS = 100_000, 4_000_000
 
 
 def forecast(source: Source, steps: int, series: Names, quantiles: Sequence[float], backend: str) -> pd.DataFrame:
     fields.whole("steps", steps, 1, MAX_STEPS)
     levels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles]
-    keys, stamps, figures = [], [], []
-    for case, drawn in source.own_paths(source.indices(series), backend):
+    keys, stamps, figures, indices = [], [], [], source.indices(series)
+    labels = source.labels("symbol") if source.family.symbolic else source.columns
+    sequences = int(source.values("constant_data")["sequence_count"][indices].sum())
+    if (rows := sequences * steps * len(labels)) > MAX_ROWS:
+        kind = "symbols" if source.family.symbolic else "columns"
+        raise InputError(
+            f"a forecast of {sequences:,} sequences × {steps:,} steps × {len(labels):,} {kind} has {rows:,} rows, "
+            f"and the limit is {MAX_ROWS:,}; ask for fewer steps or series"
+        )
+    for case, drawn in source.own_paths(indices, backend):
         data, parameters = case.data, source.parameters(case.place)
         assert parameters is not None
         firsts, ends = _restarts(data, source.family.lags), np.cumsum(data.lengths)
@@ -30,29 +38,38 @@ def forecast(source: Source, steps: int, series: Names, quantiles: Sequence[floa
         tails = np.vstack(
             [visited[starts_of(case.parameters.k)[part.draws, None] + part.paths[:, wanted]] for part in drawn]
         )
-        tails, moves = np.repeat(tails, -(-FUTURES // len(tails)), axis=0), _Moves(parameters)
+        moves, priors, places = _Moves(parameters), source.priors(case.place), starts_of(ends - firsts + 1)
         random = np.random.default_rng(series_key(source.settings.seed, data.names[0]))
-        for name, first, end, length in zip(data.sequence_names, firsts, ends, data.lengths, strict=True):
-            path = tails[:, (wanted >= first - 1) & (wanted < end)]
+        for name, first, end, length, place in zip(
+            data.sequence_names, firsts, ends, data.lengths, places, strict=True
+        ):
+            path = np.repeat(tails[:, place : place + end - first + 1], -(-FUTURES // len(tails)), axis=0)
             known = data.values[max(first - source.family.lags, end - length) : end]
-            futures = _futures(source.family, parameters, source.priors(case.place), moves, path, known, steps, random)
+            futures = _futures(source.family, parameters, priors, moves, path, known, steps, random)
             figures += [np.column_stack([mean, *_quantiles(values, levels)]) for mean, values in futures]
             keys.append((data.names[0], name))
         stamps.append(times.following(data, steps))
     if not keys:
         raise InputError("no parameter draws are stored")
-    return _table(source, keys, np.concatenate(stamps), np.vstack(figures), levels)
+    return _table(source.family.symbolic, keys, labels, np.concatenate(stamps), np.vstack(figures), levels)
 
 
 def _table(
-    source: Source, keys: list[tuple[str, str]], stamps: np.ndarray, figures: np.ndarray, levels: list[float]
+    symbolic: bool,
+    keys: list[tuple[str, str]],
+    labels: list[str],
+    stamps: np.ndarray,
+    figures: np.ndarray,
+    levels: list[float],
 ) -> pd.DataFrame:
-    symbolic, steps = source.family.symbolic, len(stamps) // len(keys)
-    labels = source.labels("symbol") if symbolic else source.dataset.columns
+    steps = len(stamps) // len(keys)
     table = pd.DataFrame(keys, columns=["series", "sequence"])
     table = table.iloc[np.repeat(np.arange(len(keys)), steps * len(labels))].reset_index(drop=True)
     table["step"] = np.tile(np.repeat(np.arange(1, steps + 1), len(labels)), len(keys))
-    table["time"], table["symbol" if symbolic else "column"] = np.repeat(stamps, len(labels)), labels * len(stamps)
+    table["time"] = np.repeat(stamps, len(labels))
+    table["symbol" if symbolic else "column"] = pd.Series(labels).array.take(
+        np.tile(np.arange(len(labels)), len(stamps))
+    )
     names = ["prob"] if symbolic else ["mean", *(f"q{100 * level:g}" for level in levels)]
     return table.assign(**dict(zip(names, figures.T, strict=True)))
 

@@ -31,7 +31,7 @@ class Matched:
     order: np.ndarray  # each label's place among its draw's visited states
     clean_share: float
     rare: np.ndarray  # [state]
-    occupancy: np.ndarray  # as a share of the time
+    occupancy: np.ndarray  # as a share of the observed steps
     transitions: np.ndarray | None  # given that the path stays among these states
     emission: Arrays
 
@@ -47,15 +47,15 @@ class Matched:
         return labels
 
 
-def match(parameters: Parameters, family: Family, k_plus: int) -> Matched:
-    """Some draw must have visited `k_plus` states."""
+def match(parameters: Parameters, observed: np.ndarray, family: Family, k_plus: int) -> Matched:
+    """Some draw must have visited `k_plus` states. `observed` has each visited state's steps that have a value."""
     visited, draws = parameters.visited(), np.flatnonzero(parameters.k_plus == k_plus)
     states = starts_of(visited.k)[draws, None] + np.arange(k_plus)
     emission = {name: values[states.ravel()] for name, values in visited.emission.items()}
     signatures = family.signature(emission, visited.occupancy[states.ravel()]).reshape(*states.shape, -1)
     order, clean = _cluster(signatures, int(visited.log_likelihood[draws].argmax()))
     each = np.arange(len(draws))[:, None]
-    steps = visited.occupancy[states[each, order]].mean(axis=0)
+    steps = observed[states[each, order]].mean(axis=0)
     shares = steps / steps.sum()
     rare = ((shares < RARE_SHARE / k_plus) & (steps < MANY_STEPS)) | ((steps < FEW_STEPS) & (shares < 0.5 / k_plus))
     ranks = np.lexsort((family.rank(signatures[each, order].mean(axis=0), shares), rare))
@@ -68,7 +68,7 @@ def match(parameters: Parameters, family: Family, k_plus: int) -> Matched:
             transitions = np.nan_to_num(transitions / transitions.sum(axis=2, keepdims=True), nan=1 / k_plus)
     emission = {name: values[states] for name, values in visited.emission.items()}
     return Matched(
-        draws, order, float(clean.mean()), rare[ranks], visited.occupancy[states] / steps.sum(), transitions, emission
+        draws, order, float(clean.mean()), rare[ranks], observed[states] / steps.sum(), transitions, emission
     )
 
 

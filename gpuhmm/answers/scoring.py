@@ -20,7 +20,7 @@ def pair_up(source: Source, data: Dataset, renamed: bool) -> list[tuple[Dataset,
 
     `renamed` says that the user chose the value columns, so their names may differ from the fit's.
     """
-    columns = source.dataset.columns
+    columns = source.columns
     if len(data.columns) != len(columns):
         raise InputError(f"the fit has {len(columns)} value columns, and the new data {len(data.columns)}")
     if sorted(names := list(map(plain, data.columns))) == sorted(map(plain, columns)):
@@ -79,7 +79,7 @@ def bic(source: Source, model: FiniteHMM, indices: list[int]) -> np.ndarray:
     """From the best log-likelihood among the draws, which is a little below the maximum."""
     each = np.array([source.family.free_parameters(source.priors(index)) for index in indices])
     observations = [_observations(source, source.dataset.between(index, index + 1)) for index in indices]
-    best = source.values("posterior")["log_likelihood"].max(axis=(0, 1))[indices]
+    best = source.draws("log_likelihood").max(axis=(0, 1))[indices]
     for place, index in enumerate(indices):
         if cuts_in(source.dataset.between(index, index + 1).lengths).any():  # its draws' include the states at the cuts
             best[place] = np.fmax.reduce(source.log_likelihoods(index), initial=best[place])

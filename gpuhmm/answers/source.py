@@ -10,15 +10,16 @@ from gpuhmm import backends, config, fields
 from gpuhmm.answers.relabel import Matched, match
 from gpuhmm.answers.stored import Parameters, Stored
 from gpuhmm.backends.layout import MAX_STATES
-from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.emissions.family import SeriesError
 from gpuhmm.engine.replay import Drawn, Given, Replayer
 from gpuhmm.errors import InputError
-from gpuhmm.progress import say
 from gpuhmm.results.file import Tree
+from gpuhmm.terminal import say
 
 Names = str | Sequence[str] | None
 PATHS = 400  # for each series, at least
+FEW_GAPS = 0.02  # of the steps: so few move an occupancy by less than the noise of drawing new paths would
 
 
 class Case(NamedTuple):
@@ -41,6 +42,10 @@ class Source(Stored):
         self.places = {name: index for index, name in enumerate(self.names)}
         self._shares: dict[str, np.ndarray] = {}
 
+    @property
+    def columns(self) -> list[str]:
+        return list(self._outline.groups["observed_data"]["column"].values)
+
     def indices(self, series: Names) -> list[int]:
         names: Any = self.names if series is None else series if np.ndim(series) else [series]
         if not len(names):
@@ -62,7 +67,7 @@ class Source(Stored):
     def shares(self, quantity: str) -> np.ndarray:
         """[series, count], from 0, which only a failed series has."""
         if quantity not in self._shares:
-            draws = self.values("posterior")[quantity].reshape(-1, len(self.names))
+            draws = self.draws(quantity).reshape(-1, len(self.names))
             size = int(draws.max()) + 1
             totals = np.bincount((draws + size * np.arange(len(self.names))).ravel(), minlength=size * len(self.names))
             self._shares[quantity] = totals.reshape(-1, size) / len(draws)
@@ -74,10 +79,22 @@ class Source(Stored):
             return None
         stored = np.unique(parameters.k_plus)
         if k_plus is None:
-            k_plus = int(stored[self.shares("k_plus")[index, stored].argmax()])
-        return (
-            match(parameters, self.family, k_plus) if fields.whole("k_plus", k_plus, 1, MAX_STATES) in stored else None
-        )
+            k_plus = int(stored[np.bincount(self.k_plus(index).ravel())[stored].argmax()])
+        if fields.whole("k_plus", k_plus, 1, MAX_STATES) not in stored:
+            return None
+        return match(parameters, self._observed_steps(index, parameters), self.family, k_plus)
+
+    def _observed_steps(self, index: int, parameters: Parameters) -> np.ndarray:
+        """Of each draw's visited states. The stored counts include the gaps, so a series with many gets new paths."""
+        visited, data = parameters.visited(), self.data(index)
+        if (seen := ~np.isnan(data.values).all(axis=1)).mean() >= 1 - FEW_GAPS:
+            return visited.occupancy
+        steps = np.zeros(len(visited.occupancy), np.int64)
+        for _, drawn in self._replay([(data, index)], "cpu", fitted=True, paths=1):
+            for part in drawn:
+                states = starts_of(visited.k)[part.draws, None] + part.paths[:, seen]
+                steps += np.bincount(states.ravel(), minlength=len(steps))
+        return steps
 
     @staticmethod
     def check_found(found: int, wanted: int, k_plus: int | None) -> None:
@@ -91,7 +108,7 @@ class Source(Stored):
 
     def own_paths(self, indices: Iterable[int], backend: str) -> Iterator[tuple[Case, Iterator[Drawn]]]:
         """Posterior paths through the fitted data. Each visits just the states that its draw's own path did."""
-        pairs = ((self.dataset.between(index, index + 1), index) for index in indices)
+        pairs = ((self.data(index), index) for index in indices)
         return self._replay(pairs, backend, fitted=True, paths=PATHS)
 
     def new_paths(
@@ -102,7 +119,7 @@ class Source(Stored):
 
     def log_likelihoods(self, index: int) -> np.ndarray:
         """Of a series' stored draws with the whole path summed out, as the sampler records it for uncut sequences."""
-        pairs = [(self.dataset.between(index, index + 1), index)]
+        pairs = [(self.data(index), index)]
         replayed = self._replay(pairs, "auto", fitted=False, paths=1, rounding=True)
         return np.concatenate(
             [[], *(part.log_likelihoods + case.log_offset for case, drawn in replayed for part in drawn)]
@@ -111,20 +128,19 @@ class Source(Stored):
     def _replay(
         self, pairs: Iterable[tuple[Dataset, int]], backend: str, fitted: bool, paths: int, rounding: bool = False
     ) -> Iterator[tuple[Case, Iterator[Drawn]]]:
-        pairs = list(pairs)
+        if not (pairs := list(pairs)):
+            return
         steps, depth = (
             sum(len(data.values) for data, _ in pairs),
-            max((data.lengths.max() for data, _ in pairs), default=0),
+            max(data.lengths.max() for data, _ in pairs),
         )
         large = backends.suits_gpu(steps * max(paths, self.settings.parameter_draws), depth * self.model.ordered)
         chosen = backends.choose(fields.choice("backend", backend, backends.BACKENDS), large=large)
-        family = self.family.specialise(self.dataset).covering(
-            self.family.specialise(data) for data, _ in pairs if not fitted
-        )
+        family, *others = (self.family.specialise(data) for data, _ in pairs)
         series = (
             given for data, index in pairs if (given := self._given(data, index, fitted, paths, rounding or fitted))
         )
-        for given, drawn in Replayer(chosen, family, self.model.ordered, self.settings.seed).replay(
+        for given, drawn in Replayer(chosen, family.covering(others), self.model.ordered, self.settings.seed).replay(
             series, visit_all=fitted
         ):
             yield given.context, drawn

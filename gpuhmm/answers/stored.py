@@ -8,9 +8,12 @@ import numpy as np
 from gpuhmm.backends.cpu.ragged import parts_of
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.emissions.family import Arrays
+from gpuhmm.results.excerpt import Excerpts
 from gpuhmm.results.file import Tree
+from gpuhmm.results.reading import in_memory
 
 NOT_THE_FAMILYS = ("occupancy", "initial", "weight")
+WINDOW = 256  # series, at most
 
 
 @dataclass(frozen=True)
@@ -53,59 +56,93 @@ class Parameters:
 
 class Stored:
     def __init__(self, tree: Tree) -> None:
-        self._groups = tree.groups
-        self._time_step = tree.attributes["time_step"]
+        self._tree = tree
+        self._series = range(0)  # those in the window
+        self._held: tuple[int, Tree] | None = None
 
     def values(self, group: str) -> dict[str, np.ndarray]:
-        return {name: values for name, (_, values) in self._groups[group].items()}
+        return _values(self._tree, group)
+
+    def draws(self, quantity: str) -> np.ndarray:
+        """[chain, draw, series]."""
+        return self._tree.groups["posterior"][quantity].values
 
     @cached_property
     def dataset(self) -> Dataset:
-        layout, observed = self.values("constant_data"), self.values("observed_data")
-        return Dataset(
-            names=list(layout["series"]),
-            sequence_counts=layout["sequence_count"],
-            sequence_names=list(layout["sequence_name"]),
-            lengths=layout["length"],
-            columns=list(observed["column"]),
-            values=observed["value"],
-            times=observed["time"],
-            rows=np.broadcast_to(-1, len(observed["time"])),
-            symbols=list(observed["symbol"]) if "symbol" in observed else None,
-            time_step=self._time_step,
-        )
+        return _dataset(self._tree)
 
     @cached_property
     def dimensions(self) -> dict[str, tuple[str, ...]]:
         """Of each of the family's parameters, after that of the states."""
-        variables = self._groups["parameters"].items()
+        variables = self._outline.groups["parameters"].items()
         return {name: own[1:] for name, (own, _) in variables if own[0] == "state" and name not in NOT_THE_FAMILYS}
 
     def labels(self, dimension: str) -> list[str]:
-        group = self._groups["parameters"]
+        group = self._outline.groups["parameters"]
         if dimension in group:
             return list(group[dimension].values)
         return [str(lag + 1) for lag in range(group["coefficient"].values.shape[1])]
 
     def priors(self, index: int) -> Arrays:
-        variables = self._groups["resolved_priors"].items()
+        variables = self._tree.groups["resolved_priors"].items()
         return {name: values[index] for name, (own, values) in variables if own[0] == "series" != name}
+
+    def data(self, index: int) -> Dataset:
+        return _dataset(self._one(index))
+
+    def k_plus(self, index: int) -> np.ndarray:
+        """[chain, draw]."""
+        return self._one(index).groups["posterior"]["k_plus"].values[..., 0]
 
     def parameters(self, index: int) -> Parameters | None:
         """A failed series has none, nor has a run that was interrupted before it stored any."""
-        group, (states, cells) = self.values("parameters"), (slice(*ends[index : index + 2]) for ends in self._ends)
-        if states.start == states.stop:
+        group = _values(tree := self._one(index), "parameters")
+        if not len(group["occupancy"]):
             return None
         return Parameters(
-            k=group["k"][index].ravel().astype(np.int64),
-            log_likelihood=self._groups["posterior"]["log_likelihood"].values[:, group["draw"], index].ravel(),
-            occupancy=group["occupancy"][states],
-            start=group["initial" if "initial" in group else "weight"][states],
-            transitions=group["transition"][cells] if "transition" in group else None,
-            emission={name: group[name][states] for name in self.dimensions},
+            k=group["k"].ravel().astype(np.int64),
+            log_likelihood=tree.groups["posterior"]["log_likelihood"].values[:, group["draw"]].ravel(),
+            occupancy=group["occupancy"],
+            start=group["initial" if "initial" in group else "weight"],
+            transitions=group.get("transition"),
+            emission={name: group[name] for name in self.dimensions},
         )
 
+    def _one(self, index: int) -> Tree:
+        """Series that are asked for in order are read in ever larger windows, and others singly."""
+        if self._held and self._held[0] == index:
+            return self._held[1]
+        if index not in self._series:
+            count = min(2 * len(self._series), WINDOW) if self._series and index == self._series.stop else 1
+            self._series = range(index, index + count)
+            self._window = Excerpts(in_memory(self._excerpts.between(index, index + count)))
+        self._held = index, self._window.between(index - self._series.start, index - self._series.start + 1)
+        return self._held[1]
+
     @cached_property
-    def _ends(self) -> list[np.ndarray]:
-        k = self._groups["parameters"]["k"].values.astype(np.int64)
-        return [np.append(0, np.cumsum((k**power).sum(axis=(1, 2)))) for power in (1, 2)]
+    def _excerpts(self) -> Excerpts:
+        return Excerpts(self._tree)
+
+    @cached_property
+    def _outline(self) -> Tree:
+        return self._excerpts.between(0, 0)
+
+
+def _values(tree: Tree, group: str) -> dict[str, np.ndarray]:
+    return {name: values for name, (_, values) in tree.groups[group].items()}
+
+
+def _dataset(tree: Tree) -> Dataset:
+    layout, observed = _values(tree, "constant_data"), _values(tree, "observed_data")
+    return Dataset(
+        names=list(layout["series"]),
+        sequence_counts=layout["sequence_count"],
+        sequence_names=list(layout["sequence_name"]),
+        lengths=layout["length"],
+        columns=list(observed["column"]),
+        values=observed["value"],
+        times=observed["time"],
+        rows=np.broadcast_to(-1, len(observed["time"])),
+        symbols=list(observed["symbol"]) if "symbol" in observed else None,
+        time_step=tree.attributes["time_step"],
+    )

@@ -24,7 +24,7 @@ class Timeline(NamedTuple):
 
 def own_states(source: Source, series: Names, k_plus: int | None, backend: str) -> pd.DataFrame:
     indices = source.indices(series)
-    every = [source.dataset.between(index, index + 1) for index in indices]
+    every = [source.data(index) for index in indices]
     return _table(source, every, source.own_paths(indices, backend), k_plus)
 
 
@@ -69,7 +69,7 @@ def _table(
     """A series with no draws keeps its rows, and has blanks."""
     lengths = np.array([len(data.times) for data in every])
     starts = dict(zip((data.names[0] for data in every), starts_of(lengths), strict=True))
-    columns = [] if source.family.symbolic else source.dataset.columns
+    columns = [] if source.family.symbolic else source.columns
     figures = np.full((3 + len(columns), lengths.sum()), np.nan)
     for case, drawn in paths:
         (probabilities, changes, levels), own = (
@@ -94,8 +94,8 @@ def _table(
     values: Any = np.concatenate([data.values for data in every]).T
     if every[0].symbols is not None:
         values = [pd.Categorical.from_codes(np.nan_to_num(values[0], nan=-1).astype(int), every[0].symbols)]
-    frame = pd.DataFrame(table | dict(zip(headings("value", source.dataset.columns), values, strict=True)))
-    frame.attrs["column"] = source.dataset.columns[0]  # for a plot's label
+    frame = pd.DataFrame(table | dict(zip(headings("value", source.columns), values, strict=True)))
+    frame.attrs["column"] = source.columns[0]  # for a plot's label
     return frame
 
 

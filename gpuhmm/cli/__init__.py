@@ -16,6 +16,7 @@ from gpuhmm.cli.simulate import simulate
 from gpuhmm.cli.states import states
 from gpuhmm.cli.summary import summary
 from gpuhmm.errors import InputError
+from gpuhmm.terminal import say
 
 
 @click.group(
@@ -40,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
         message, code = f"Error: {_explain(error)}", 1
     except click.Abort:
         message, code = "Interrupted.", 130
-    click.echo(message, err=True)
+    say(message)
     sys.exit(code)
 
 

@@ -5,6 +5,7 @@ import click
 
 from gpuhmm.cli.files import INPUT, OUTPUT, open_run, write_table
 from gpuhmm.cli.tables import print_table
+from gpuhmm.terminal import show
 
 SHOWN_SERIES = 5
 SHOWN_CHAINS = 8
@@ -24,17 +25,17 @@ def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
     for name in names or rows.index[:SHOWN_SERIES]:
         _show(fit, name, rows.loc[name])
     if not names and len(rows) > SHOWN_SERIES:
-        click.echo(f"... and {len(rows) - SHOWN_SERIES:,} more series; pick with --series, or write all with -o.")
+        show(f"... and {len(rows) - SHOWN_SERIES:,} more series; pick with --series, or write all with -o.")
 
 
 def _show(fit: Any, name: str, row: Any) -> None:
     from gpuhmm.answers.wording import figure, likeliest
 
     if row.failure:
-        click.echo(f"{name}: failed: {row.failure}\n")
+        show(f"{name}: failed: {row.failure}\n")
         return
-    click.echo(f"{name}: {row.status} after {row.sweeps:,} sweeps")
-    click.echo(f"Largest gap between chains: {row.chain_gap:.3f}.  Share of draws near k_max: {row.near_k_max:.3f}.")
+    show(f"{name}: {row.status} after {row.sweeps:,} sweeps")
+    show(f"Largest gap between chains: {row.chain_gap:.3f}.  Share of draws near k_max: {row.near_k_max:.3f}.")
     chains, errors = fit.chain_distributions(name), fit.distribution_errors([name]).iloc[0]
     pooled = chains.mean().nlargest(4).sort_index()
     overall = "  ".join(f"{k}: {p:.3f} ± {errors[k]:.3f}" for k, p in pooled.items() if p)
@@ -47,4 +48,4 @@ def _show(fit: Any, name: str, row: Any) -> None:
             for one in fit.diagnostics([name]).itertuples()
         ),
     )
-    click.echo()
+    show()

@@ -4,6 +4,7 @@ from importlib import import_module
 import click
 
 from gpuhmm import __version__
+from gpuhmm.terminal import show
 
 LIBRARIES = ("numpy", "numba", "scipy", "pandas", "h5py")
 
@@ -17,18 +18,16 @@ def doctor() -> int:
     from gpuhmm.compiling import cache_folder
     from gpuhmm.self_test import LEAST_AGREEMENT, backend_agreement
 
-    click.echo(f"gpuhmm {__version__} on Python {platform.python_version()}, {platform.system()} {platform.machine()}")
-    click.echo(", ".join(f"{name} {import_module(name).__version__}" for name in LIBRARIES))
-    click.echo(f"CPU: {numba.config.NUMBA_NUM_THREADS} threads; compiled code is kept in {cache_folder().parent}")
+    show(f"gpuhmm {__version__} on Python {platform.python_version()}, {platform.system()} {platform.machine()}")
+    show(", ".join(f"{name} {import_module(name).__version__}" for name in LIBRARIES))
+    show(f"CPU: {numba.config.NUMBA_NUM_THREADS} threads; compiled code is kept in {cache_folder().parent}")
     try:
         device = find_device()
     except NoDeviceError as reason:
-        click.echo(f"GPU: none, because {reason}")
+        show(f"GPU: none, because {reason}")
         return 0
-    click.echo(f"GPU: {device.name}, with CuPy {device.cupy.__version__}")
+    show(f"GPU: {device.name}, with CuPy {device.cupy.__version__}")
     agreement = backend_agreement()
     passed = agreement >= LEAST_AGREEMENT
-    click.echo(
-        f"Self-test {'passed' if passed else 'FAILED'}: {agreement:.1%} of chains agree between CUDA and the CPU"
-    )
+    show(f"Self-test {'passed' if passed else 'FAILED'}: {agreement:.1%} of chains agree between CUDA and the CPU")
     return 0 if passed else 1

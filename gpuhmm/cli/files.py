@@ -1,5 +1,7 @@
 """The files that commands read and write."""
 
+import csv
+import re
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -9,7 +11,11 @@ from typing import Any
 import click
 
 from gpuhmm.errors import InputError
-from gpuhmm.storage import check_writable, existing, locate, replacing, signature
+from gpuhmm.storage import existing, is_stream, locate, replacing
+from gpuhmm.terminal import printable
+
+FORMULAS = ("=", "+", "-", "@", "\t", "\r")
+BREAKS = re.compile(r"[\r\t;]")  # these end a row or a cell for some readers, and the CSV writer doesn't quote them
 
 
 class _Location(click.ParamType):
@@ -27,44 +33,45 @@ DATA = OUTPUT  # it may be a folder, which reading looks into
 
 
 def open_run(run: Path, outputs: list[Path | None], *inputs: Path) -> Any:
-    """The fit, read as needed, once it is clear that no output would destroy it, its data or another fit."""
+    """The fit, read as needed, once it is clear that these tables would destroy nothing."""
     from gpuhmm.answers.fit import Fit
-    from gpuhmm.results.file import open_tree
+    from gpuhmm.results.outputs import check_output
+    from gpuhmm.results.reading import open_tree
 
-    check_outputs(outputs, run, *inputs)
     fit = Fit(open_tree(run))
-    for output in (output for output in outputs if output and output.exists()):
-        if signature(output) in fit.tree.attributes["sources"].split():
-            raise InputError(f"{output} is the data of this fit; choose another output")
+    named = [check_output(output, "table", fit.tree, run, *inputs) for output in outputs if output]
+    if len({output.resolve() for output in named if not is_stream(output)}) < sum(not is_stream(own) for own in named):
+        raise InputError("two outputs have the same name")
     return fit
 
 
-def check_outputs(outputs: list[Path | None], *inputs: Path | None) -> None:
-    """For tables and pages, which replace any file but a fit."""
-    named = [check_writable(output, *inputs).resolve() for output in outputs if output]
-    for output in (output for output in named if output.exists()):
-        with output.open("rb") as file:
-            if file.read(4) == b"\x89HDF":
-                raise InputError(f"{output.name} holds a fit or other HDF5 data; choose another output")
-    if len(set(named)) < len(named):
-        raise InputError("two outputs have the same name")
-
-
 def write_table(table: Any, output: Path | None) -> None:
-    """As CSV, or Parquet if so named. In CSV, text that a spreadsheet would run as a formula gets an apostrophe."""
-    import pandas as pd
-
+    """As CSV, or Parquet if so named."""
     if output and output.suffix.lower() == ".parquet":
         with replacing(output) as partial:
             table.to_parquet(partial, index=False)
         return
+    on_terminal = (not output or is_stream(output)) and sys.stdout.isatty()
+    table, breaking = _as_text(table, printable if on_terminal else str)
+    with replacing(output) if output else nullcontext(sys.stdout) as target:
+        table.to_csv(target, index=False, quoting=csv.QUOTE_NONNUMERIC if breaking else csv.QUOTE_MINIMAL)
+
+
+def _as_text(table: Any, shown: Callable[[str], str]) -> tuple[Any, bool]:
+    """Text that a spreadsheet would run as a formula gets an apostrophe. Also says whether any needs quotes."""
+    import pandas as pd
+
+    breaking = False
 
     def guard(text: Any) -> Any:
-        return f"'{text}" if isinstance(text, str) and text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+        nonlocal breaking
+        if not isinstance(text, str):
+            return text
+        breaking |= bool(BREAKS.search(text))
+        return shown(f"'{text}" if text.startswith(FORMULAS) else text)
 
     table = table.rename(columns=guard)
     for name, column in table.items():
         if column.dtype.kind == "O":
             table[name] = pd.Categorical(column).map(guard, na_action="ignore")
-    with replacing(output) if output else nullcontext(sys.stdout) as target:
-        table.to_csv(target, index=False)
+    return table, breaking

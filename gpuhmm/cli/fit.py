@@ -8,6 +8,7 @@ import click
 from gpuhmm.cli import options
 from gpuhmm.cli.files import DATA, INPUT, OUTPUT
 from gpuhmm.storage import check_writable
+from gpuhmm.terminal import say
 
 CONFIG_KEYS = {
     "model": ("model", "kind"),
@@ -72,12 +73,9 @@ def fit(data: tuple[Path, ...], output: Path, config_path: Path | None, **flags:
         if (value := flags.pop(flag)) is not None:
             tables.setdefault(table, {})[key] = value
     model, settings = config.build(tables)
-    before = output.exists() and output.stat().st_mtime
     result = api.fit(
         list(data), model, output=output, **asdict(settings), **{name: value for name, value in flags.items() if value}
     )
-    if output.stat().st_mtime == before:  # it was finished already
-        return 0
     converged = f"{(result.status == 'converged').sum():,} of {len(result.series):,} series converged"
-    click.echo(f"{converged} in {clock.perf_counter() - began:.1f} s. Next: gpuhmm summary {output}", err=True)
+    say(f"{converged} in {clock.perf_counter() - began:.1f} s. Next: gpuhmm summary {output}")
     return 1 if result.failures else 0

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from gpuhmm.cli.files import INPUT, OUTPUT
+from gpuhmm.terminal import say
 
 
 @click.command()
@@ -15,5 +16,5 @@ def merge(shards: tuple[Path, ...], output: Path, force: bool) -> int:
 
     fit = api.merge(shards, output, force=force)
     for line in (*fit.warnings(), f"Merged {len(shards):,} shards into {output}."):
-        click.echo(line, err=True)
+        say(line)
     return 1 if fit.failures else 0

@@ -4,6 +4,7 @@ import click
 
 from gpuhmm.cli import options
 from gpuhmm.cli.files import OUTPUT, open_run
+from gpuhmm.terminal import say
 
 
 @click.command()
@@ -14,4 +15,4 @@ from gpuhmm.cli.files import OUTPUT, open_run
 def report(run: Path, output: Path, names: tuple[str, ...], backend: str) -> None:
     """Write one self-contained page: an overview of all series, and plots of a dozen or those named."""
     open_run(run, [output]).report(output, names or None, backend=backend)
-    click.echo(f"Wrote {output}.", err=True)
+    say(f"Wrote {output}.")

@@ -8,6 +8,7 @@ from gpuhmm.cli import options
 from gpuhmm.cli.files import OUTPUT, open_run, write_table
 from gpuhmm.cli.tables import print_table
 from gpuhmm.errors import InputError
+from gpuhmm.terminal import say, show
 
 SHOWN_SERIES = 40
 SHOWN_STATES = 12  # in a transition matrix
@@ -50,9 +51,9 @@ def summary(
         for name in rows["series"][rows["clean_share"].notna()] if names or len(rows) == 1 else ():
             _show_regimes(fit, name, **choice)
         if not names and len(rows) > 1:
-            click.echo("\n--series NAME shows a series' regimes; -o, --regimes and --transitions write all as CSV.")
+            show("\n--series NAME shows a series' regimes; -o, --regimes and --transitions write all as CSV.")
     for warning in fit.warnings():
-        click.echo(warning, err=True)
+        say(warning)
 
 
 def _priors(lines: tuple[str, ...]) -> dict[str, Any]:
@@ -68,15 +69,13 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
     k_plus, k, shown = fit.distribution("k_plus"), fit.distribution("k"), rows
     if len(rows) > SHOWN_SERIES and not everyone:
         doubtful = by_doubt(rows).query("doubtful")
-        click.echo(f"{len(rows):,} series.  {counted(rows['status'].value_counts().items())}")
-        click.echo(f"Series by likeliest K+.  {counted(rows['k_plus_mode'].value_counts().sort_index().items())}")
+        show(f"{len(rows):,} series.  {counted(rows['status'].value_counts().items())}")
+        show(f"Series by likeliest K+.  {counted(rows['k_plus_mode'].value_counts().sort_index().items())}")
         if reweighted is not None:
-            click.echo(
-                f"Under the other prior.  {counted(reweighted['k_plus_mode'].value_counts().sort_index().items())}"
-            )
+            show(f"Under the other prior.  {counted(reweighted['k_plus_mode'].value_counts().sort_index().items())}")
         shown = (doubtful if len(doubtful) else rows).head(SHOWN_SERIES // 2)
         heading = f"{len(shown)} of the {len(doubtful):,} doubtful ones (failed, unconverged or with unclear states):"
-        click.echo(f"\n{heading if len(doubtful) else 'None is doubtful. The first:'}")
+        show(f"\n{heading if len(doubtful) else 'None is doubtful. The first:'}")
     columns = {
         "series": shown["series"],
         "K+": shown["k_plus_mode"].astype(object).map(figure),
@@ -107,16 +106,17 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
 
     table = fit.regimes(name, k_plus=k_plus, interval=interval)
     draws, clean = table["draws"][0], table["clean_share"][0]
-    click.echo(f"\n{name}, given K+ = {len(table)}: {draws:,} draws, of which {clean:.0%} matched cleanly.")
+    show(f"\n{name}, given K+ = {len(table)}: {draws:,} draws, of which {clean:.0%} matched cleanly.")
     if clean < LEAST_CLEAN:
-        click.echo("Some of these states are hard to tell apart; a smaller --k-plus may be clearer.")
+        show("Some of these states are hard to tell apart; a smaller --k-plus may be clearer.")
     for rare, own in table.groupby("rare"):
-        click.echo("\nRarely used states:" if rare else f"Medians, with {interval:.0%} intervals:")
+        show("\nRarely used states:" if rare else f"Medians, with {interval:.0%} intervals:")
         (header, *rows), note = regime_rows(own)
         print_table(header, rows)
-        click.echo(note, nl=bool(note))
+        if note:
+            show(note)
     if fit.model.ordered and 1 < len(table) <= SHOWN_STATES:
         matrix = fit.transitions(name, k_plus=k_plus)["prob"].to_numpy().reshape(len(table), -1)
-        click.echo("\nTransitions:")
+        show("\nTransitions:")
         header = ["from", *(f"to {state}" for state in range(len(table)))]
         print_table(header, ([str(state), *map("{:.3f}".format, row)] for state, row in enumerate(matrix)))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from gpuhmm.terminal import printable
+
 PIPE_WIDTH = 400
 
 
@@ -16,7 +18,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], optional: 
     from rich.text import Text
 
     console = Console(width=None if Console().is_terminal else PIPE_WIDTH)
-    columns = list(zip(header, *rows, strict=True))
+    columns = [[printable(cell).replace("\n", "\\n") for cell in column] for column in zip(header, *rows, strict=True)]
     for name in optional:
         columns = [column for column in columns if column[0] != name] if _width(columns) > console.width else columns
     parts = [columns[:2]]

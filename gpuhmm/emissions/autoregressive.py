@@ -58,12 +58,12 @@ class Autoregressive(NormalFamily):
         return regression.coefficients(self.level_terms(states), states["covariance"], resolved)
 
     def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
-        """The level is the prediction at the series' usual values, since an intercept trades off against the lags."""
+        """The level is the prediction at the series' usual values, since a constant trades off against the lags."""
         sd, lags = states["sd"], states["coefficient"]
         usual = np.exp(occupancy @ np.log(sd) / occupancy.sum())
-        mean_lags, mean_intercept = (np.average(own, 0, occupancy) for own in (lags.sum(axis=1), states["intercept"]))
-        centre = np.linalg.lstsq(np.eye(len(usual)) - mean_lags, mean_intercept)[0]
-        level = states["intercept"] + lags.sum(axis=1) @ centre
+        mean_lags, mean_constant = (np.average(own, 0, occupancy) for own in (lags.sum(axis=1), states["constant"]))
+        centre = np.linalg.lstsq(np.eye(len(usual)) - mean_lags, mean_constant)[0]
+        level = states["constant"] + lags.sum(axis=1) @ centre
         scaled = (lags * usual / usual[:, None]).reshape(len(sd), -1)
         return np.hstack([normal_signature(level, sd, occupancy), scaled, regression.correlations(states)])
 
@@ -72,7 +72,7 @@ class Autoregressive(NormalFamily):
         return columns * (columns + 3) / 2 + self.order * columns**2
 
     def level_terms(self, states: Arrays) -> np.ndarray:
-        return np.dstack([states["intercept"], *states["coefficient"].swapaxes(0, 1)])
+        return np.dstack([states["constant"], *states["coefficient"].swapaxes(0, 1)])
 
     def noise(self, states: Arrays, resolved: Arrays) -> Noise:
         return regression.noise(states["covariance"])

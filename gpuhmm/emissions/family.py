@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -44,6 +45,13 @@ class Encoded:
 class Family(ABC):
     name: ClassVar[str]
     symbolic: ClassVar[bool] = False
+    first_defaults = False  # whether priors that are left out are those of the first release
+
+    def under(self, sampler_version: int) -> "Family":
+        """With that version's default priors, to finish a job that it began."""
+        family = copy(self)
+        object.__setattr__(family, "first_defaults", sampler_version == 1)
+        return family
 
     @property
     def listed_symbols(self) -> list[str]:

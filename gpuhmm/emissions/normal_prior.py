@@ -59,7 +59,7 @@ class NormalFamily(Family):
     def measure(self, values: np.ndarray, ordered: bool, otherwise: float | None = None) -> Scales:
         """`otherwise` is a state's standard deviation, where no `scale` tells it."""
         scale = shared_prior("scale", self.scale, (otherwise or 0) ** 2, values.shape[1])[0]
-        return measure(values, ordered, np.sqrt(scale))
+        return measure(values, ordered, np.sqrt(scale), by_digits=not self.first_defaults)
 
     def normal_prior(self, scales: Scales, mean_weight: PerColumn, mean_sd: PerColumn) -> NormalPrior:
         """With no `mean_sd` the mean's prior is the conjugate one."""

@@ -63,9 +63,11 @@ class Poisson(Family):
     def encode(self, series: Dataset, ordered: bool) -> Encoded:
         counts = series.values[:, 0]
         seen = counts[~np.isnan(counts)]
-        # The default prior is about as wide as the counts, with a mean of at least 1 so that it can cover a rare burst.
-        shape = np.array([self.shape or np.clip(seen.mean() ** 2 / (seen.var() or 1), 0.2, 2)], float)
-        rate, rate_shape, rate_rate = shared_prior("rate", self.rate, shape / max(seen.mean(), 1), 1)
+        # The default prior has the mean of the count that an event falls in, which covers bursts however rare. A shape
+        # under 1 would pile its mass near 0, and make twin states there.
+        least, level = (0.2, seen.mean()) if self.first_defaults else (1, seen @ seen / (seen.sum() or 1))
+        shape = np.array([self.shape or np.clip(seen.mean() ** 2 / (seen.var() or 1), least, 2)], float)
+        rate, rate_shape, rate_rate = shared_prior("rate", self.rate, shape / max(level, 1), 1)
         resolved = by_column(rate_shape=rate_shape, rate_rate=rate_rate) if rate_shape.any() else by_column(rate=rate)
         features, offset = self.observe(series, {})
         return Encoded(

@@ -61,9 +61,15 @@ def decode(parameters: np.ndarray, resolved: Mapping[str, np.ndarray], order: in
     covariance = solved[..., -columns:] @ solved[..., -columns:].mT
     lags = solved[..., 1:-columns].reshape(count, columns, order, columns).swapaxes(1, 2) / spread[:, None, None]
     level = centre + solved[..., 0] - np.einsum("slij,sj->si", lags, centre)
-    decoded = by_column(**{"intercept" if order else "mean": level}, sd=np.sqrt(np.einsum("sii->si", covariance)))
+    levels = {"intercept": intercept(level, lags, resolved["mean"]), "constant": level} if order else {"mean": level}
+    decoded = by_column(**levels, sd=np.sqrt(np.einsum("sii->si", covariance)))
     decoded["covariance"] = Variable(("column", "other_column"), covariance)
     return decoded | ({"coefficient": Variable(("lag", "column", "other_column"), lags)} if order else {})
+
+
+def intercept(constant: np.ndarray, lags: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The c of y − mean = c + Σ A·(lag − mean), from the constant of y = constant + Σ A·lag. Each has a row a state."""
+    return constant - mean + np.einsum("slij,sj->si", lags, mean)
 
 
 def observe(series: Dataset, resolved: Arrays, order: int) -> tuple[np.ndarray, float]:

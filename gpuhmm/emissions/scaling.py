@@ -1,5 +1,6 @@
 """Robust measures of a continuous series, which set its units and its default priors."""
 
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,14 @@ class Scales(NamedTuple):
     resolution: np.ndarray  # the step that values were rounded to, or 0
 
 
-def measure(values: np.ndarray, ordered: bool, units: np.ndarray | None = None) -> Scales:
-    """A column that never varies has no spread, and takes its entry of `units`, if not 0, or else its own size."""
-    pairs = zip(values.T, np.zeros(values.shape[1]) if units is None else units, strict=True)
-    return Scales(*np.array([_measure_column(column[~np.isnan(column)], ordered, unit) for column, unit in pairs]).T)
+def measure(values: np.ndarray, ordered: bool, units: np.ndarray, by_digits: bool) -> Scales:
+    """A column that never varies has no spread, and takes its entry of `units` if that is not 0.
+
+    Otherwise it takes a tenth of its last digit, or for a single value, or if not `by_digits`, its own size.
+    """
+    columns = (column[~np.isnan(column)] for column in values.T)
+    pairs = zip(columns, units, strict=True)
+    return Scales(*np.array([_measure_column(column, ordered, unit, by_digits) for column, unit in pairs]).T)
 
 
 def standardise(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -39,7 +44,9 @@ def log_offset(standard: np.ndarray, spread: np.ndarray) -> float:
     return -float((~np.isnan(standard)).sum(axis=0) @ np.log(spread * np.sqrt(2 * np.pi)))
 
 
-def _measure_column(values: np.ndarray, ordered: bool, unit: float) -> tuple[float, float, float, float]:
+def _measure_column(
+    values: np.ndarray, ordered: bool, unit: float, by_digits: bool
+) -> tuple[float, float, float, float]:
     if not len(values):
         return 0.0, unit or 1.0, (unit or 1.0) / 2, 0.0
     ranked = np.sort(values)
@@ -47,12 +54,19 @@ def _measure_column(values: np.ndarray, ordered: bool, unit: float) -> tuple[flo
     centre = ranked[len(ranked) // 2]
     resolution = _resolution(ranked)
     distances = np.sort(np.abs(values[values != centre] - centre))
-    fallback = distances[len(distances) // 2] if len(distances) else unit or abs(centre) or 1.0
+    size = _last_digit(centre) / 10 if by_digits and len(values) > 1 else abs(centre) or 1.0
+    fallback = distances[len(distances) // 2] if len(distances) else unit or size
     spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or fallback
     if not 1e-150 < spread < 1e150:
         raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")
     noise = np.clip(_least_jump(values) / NORMAL_STEP, spread / 1000, spread) if ordered else spread / 3
     return centre, spread, noise, resolution
+
+
+def _last_digit(value: float) -> float:
+    """Its place when the value is written to at most twelve figures, and at least one decimal."""
+    place = Decimal(f"{value:.12g}").normalize().as_tuple().exponent
+    return max(10.0 ** min(int(place), -1), 1e-12 * abs(value))
 
 
 def _least_jump(values: np.ndarray) -> float:

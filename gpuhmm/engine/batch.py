@@ -43,12 +43,16 @@ def encode(dataset: Dataset, model: Model) -> tuple[list[Member], dict[int, str]
 class Layout:
     """Chains, each given by the index of its series and its number within that. Every series must have some."""
 
-    cut = False  # whether long sequences are; that takes a path to hold at the cuts
-
     def __init__(
-        self, names: list[str], sequences: list[np.ndarray], series: np.ndarray, numbers: np.ndarray, seed: int
+        self,
+        names: list[str],
+        sequences: list[np.ndarray],
+        series: np.ndarray,
+        numbers: np.ndarray,
+        seed: int,
+        cut: bool,
     ) -> None:
-        """`sequences` holds each series' lengths."""
+        """`sequences` holds each series' lengths. Long ones can be `cut` only where there is a path to hold."""
         lengths, counts = np.concatenate(sequences), np.array(list(map(len, sequences)))
         padded = (lengths // STRIDE + 1) * STRIDE
         spans = np.add.reduceat(padded, starts_of(counts))
@@ -69,12 +73,12 @@ class Layout:
             ranges(starts_of(counts)[series], counts[series]),
             np.repeat(self.chains["number"], counts[series]),
         )
-        self.lanes = self._lanes(owners, starts_of(padded)[owned] - self.chains["values"][owners], lengths[owned])
+        self.lanes = self._lanes(owners, starts_of(padded)[owned] - self.chains["values"][owners], lengths[owned], cut)
         self.segments = self._segments()
 
-    def _lanes(self, owners: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def _lanes(self, owners: np.ndarray, starts: np.ndarray, lengths: np.ndarray, cut: bool) -> np.ndarray:
         """From each chain's sequences. Until a sweep makes the cuts, a sequence's first lane has all of it."""
-        counts = 1 + plan.cuts_in(lengths) * self.cut
+        counts = 1 + plan.cuts_in(lengths) * cut
         lanes = np.zeros(counts.sum(), LANE)
         fields = {"chain": owners, "sequence_start": starts, "sequence_length": lengths, "cuts": counts - 1}
         for name, values in fields.items():
@@ -105,13 +109,13 @@ class Layout:
 class Batch(Layout):
     """Some members' chains."""
 
-    cut = True
-
-    def __init__(self, members: Sequence[Member], owners: np.ndarray, numbers: np.ndarray, seed: int) -> None:
+    def __init__(
+        self, members: Sequence[Member], owners: np.ndarray, numbers: np.ndarray, seed: int, cut: bool = True
+    ) -> None:
         present, series = np.unique(owners, return_inverse=True)
         self.members = [members[index] for index in present]
         super().__init__(
-            [one.name for one in self.members], [one.lengths for one in self.members], series, numbers, seed
+            [one.name for one in self.members], [one.lengths for one in self.members], series, numbers, seed, cut
         )
 
     @staticmethod

@@ -23,7 +23,7 @@ def breakdowns(piece: Piece, draws: Draws) -> dict[int, str]:
         units = np.ones((len(owners), piece.family.columns))
         with np.errstate(all="ignore"):
             decoded = piece.model.emission.decode(
-                last.parameters(count)[occupied], {"centre": 0 * units, "spread": units}
+                last.parameters(count)[occupied], {"centre": 0 * units, "mean": 0 * units, "spread": units}
             )
             widths = (decoded.get("sd") or decoded["scale"]).values
             if "covariance" in decoded:  # a state may be narrow in a direction that is no column's

@@ -11,8 +11,8 @@ from gpuhmm.engine.job import Piece
 from gpuhmm.engine.kept import Kept
 from gpuhmm.engine.parked import Parked
 from gpuhmm.engine.run import Run
-from gpuhmm.results.file import check_version
 from gpuhmm.results.merge import union
+from gpuhmm.results.reading import check_version, noticing_damage
 from gpuhmm.storage import local_copy, replacing
 
 
@@ -31,25 +31,23 @@ def save(run: Run, path: Path) -> None:
         np.savez(file, **arrays)
 
 
-def read_header(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file, np.load(file) as arrays:
+def inspect(path: Path) -> tuple[dict[str, Any], np.ndarray]:
+    """Its header and its series, once every array has passed its checksum. An earlier release's names no series."""
+    with local_copy(path) as copy, noticing_damage(path), copy.open("rb") as file, np.load(file) as arrays:
+        if torn := arrays.zip.testzip():
+            raise ValueError(f"{torn} has changed")
         header = json.loads(arrays["header"].item())
-    check_version(header["format_version"], path)
-    return header
-
-
-def read_series(path: Path) -> np.ndarray:
-    with path.open("rb") as file, np.load(file) as arrays:
-        return arrays["series"]
+        check_version(header["format_version"], path)
+        return {"sampler_version": 1} | header, arrays.get("series", np.zeros(0, int))
 
 
 def restore(piece: Piece, path: Path) -> Run:
-    header = read_header(path)
-    versions = {"gpuhmm_version": union(header["gpuhmm_version"], piece.attributes["gpuhmm_version"])}
-    run = Run(replace(piece, attributes=piece.attributes | versions))
-    run.backends, draws = set(header["backends"]), run.draws
-    draws.failures = {int(member): reason for member, reason in header["failures"].items()}
     with local_copy(path) as copy, np.load(copy) as arrays:
+        header = json.loads(arrays["header"].item())
+        versions = {"gpuhmm_version": union(header["gpuhmm_version"], piece.attributes["gpuhmm_version"])}
+        run = Run(replace(piece, attributes=piece.attributes | versions))
+        run.backends, draws = set(header["backends"]), run.draws
+        draws.failures = {int(member): reason for member, reason in header["failures"].items()}
 
         def parts(kind: str, form: Any) -> list[Any]:
             count = sum(name.startswith(f"{kind}.") for name in arrays) // len(form._fields)

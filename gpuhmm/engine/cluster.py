@@ -1,31 +1,41 @@
 """Sample a job's pieces on a Dask cluster."""
 
+import math
+import operator
 import os
+import pickle
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import dask
 import distributed
 import numba
+from toolz import compose
 
 from gpuhmm import __version__, backends
+from gpuhmm.engine import checkpoint
 from gpuhmm.engine.assemble import assemble
-from gpuhmm.engine.job import Piece
+from gpuhmm.engine.job import Extent, Piece
 from gpuhmm.engine.ledger import Ledger
 from gpuhmm.engine.run import Run
 from gpuhmm.engine.signals import Stop
-from gpuhmm.errors import InputError
-from gpuhmm.progress import Report, say
+from gpuhmm.engine.store import Store
+from gpuhmm.errors import DamagedError, InputError
+from gpuhmm.progress import Report
 from gpuhmm.results.file import Tree
+from gpuhmm.storage import is_remote, reaching
+from gpuhmm.terminal import say
 
 PIECES_EACH = 3  # for a worker: more would even out the finish, but leave a GPU short of lanes
 POLL = 0.5  # seconds
+QUEUED = 10  # seconds that a piece waits for a busy worker's device
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
 _DEVICE = threading.Lock()  # a worker with several threads still has one GPU, or one set of cores
 
@@ -56,37 +66,54 @@ def on_devices(devices: list[str]) -> Iterator[Any]:
 
 
 def sample(client: Any, backend: str, ledger: Ledger, report: Report, stop: Stop) -> None:
-    """Dask runs a lost worker's piece again. One is sent for each worker at a time, so that none waits on another."""
+    """Dask runs a lost worker's piece again.
+
+    A piece is out for each worker, and one more, which an adaptive cluster takes as its cue to grow. Each is cut as it
+    is sent, to suit the workers that there are by then.
+    """
     if not client.nthreads():
         say("Waiting for a worker to join the cluster.")
-    while not (stop or client.nthreads()):
-        time.sleep(POLL)
-    pieces, topic = _cut(ledger, len(client.nthreads())), f"gpuhmm-{uuid4().hex}"
-    report(planned=sum(piece.first_work(piece.extent) for piece in pieces))
+    job, topic = ledger.job, f"gpuhmm-{uuid4().hex}"
+    waiting, stopped = ledger.remaining(), ledger.stopped
+    ledger.stopped = []  # their workers take up the checkpoints
+    report(planned=sum(map(job.first_work, waiting)))
     client.subscribe_topic(topic, partial(_relay, report, defaultdict(Counter)))
-    running: dict[Any, Piece] = {}
+    running: dict[Any, Extent] = {}
     try:
-        while (pieces or running) and not stop:
-            while pieces and len(running) < max(1, len(client.nthreads())):
-                with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-                    # The data goes with the task, as scattered data would be lost with its worker.
-                    task = partial(_work, pieces[0], backend, topic)
-                    running[client.submit(task, key=f"{topic}-{len(pieces)}")] = pieces.pop(0)
+        while (waiting or running) and not stop:
+            while waiting and len(running) <= (workers := len(client.nthreads())):
+                extent = waiting.pop(0)
+                if extent.chains == job.chains and not any(extent is own for own in stopped):
+                    extent, *rest = _cut(job, extent, max(workers, 1))
+                    waiting[:0] = rest
+                running[_submit(client, partial(_work, job.part(*extent), backend, topic, ledger.store), topic)] = (
+                    extent
+                )
             time.sleep(POLL / 10)
             for future in [future for future in running if future.done()]:
-                ledger.add(running.pop(future).extent, _result(future))
+                ledger.add(running.pop(future), _result(future))
     finally:
         with suppress(OSError):
             client.cancel(list(running))
             client.unsubscribe_topic(topic)
 
 
-def _cut(ledger: Ledger, workers: int) -> list[Piece]:
-    pieces = [ledger.job.part(*extent) for extent in ledger.remaining()]
-    count = workers if len(ledger.job.series) < workers else PIECES_EACH * workers
-    whole = [piece for piece in pieces if piece.chains == ledger.job.chains]
-    cut = [part for piece in whole for part in piece.split(max(1, -(-count // len(whole))))]
-    return [piece for piece in pieces if piece.chains != ledger.job.chains] + cut
+def _cut(job: Piece, extent: Extent, workers: int) -> list[Extent]:
+    """A worker's share of it comes first. The other series stay together, to be cut when their turn comes."""
+    count = workers if len(job.series) < workers else PIECES_EACH * workers
+    first, *rest = job.part(*extent).split(max(1, round(count * job.first_work(extent) / job.first_work(job.extent))))
+    if rest and first.chains == job.chains:
+        return [first.extent, Extent(extent.series[len(first.series) :], job.chains)]
+    return [piece.extent for piece in (first, *rest)]
+
+
+def _submit(client: Any, work: Callable[[], Tree], topic: str) -> Any:
+    """The work is pickled here and unpickled by the worker, so that the scheduler needs no gpuhmm.
+
+    The data goes with it, as scattered data would be lost with its worker.
+    """
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        return client.submit(compose(operator.call, pickle.loads), pickle.dumps(work), key=f"{topic}-{uuid4().hex}")
 
 
 def _result(future: Any) -> Tree:
@@ -94,6 +121,8 @@ def _result(future: Any) -> Tree:
         return future.result()
     except (distributed.KilledWorker, distributed.client.FutureCancelledError) as error:
         raise OSError(f"the cluster could not finish a piece of the job: {error}") from None
+    except ModuleNotFoundError as error:
+        raise InputError(f"a worker lacks {error.name}; install gpuhmm {__version__} on every worker") from None
 
 
 def _relay(report: Report, seen: dict[str, Counter[str]], event: tuple[float, Any]) -> None:
@@ -103,25 +132,55 @@ def _relay(report: Report, seen: dict[str, Counter[str]], event: tuple[float, An
     seen[name] = Counter(totals)
 
 
-def _work(piece: Piece, backend: str, topic: str) -> Tree:
+def _work(piece: Piece, backend: str, topic: str, store: Store | None) -> Tree:
     if (wanted := piece.attributes["gpuhmm_version"]) != __version__:
         raise InputError(f"a worker has gpuhmm {__version__}, and the client {wanted}")
-    worker, totals, due = distributed.get_worker(), Counter[str](), 0.0
-    task = worker.state.tasks[worker.get_current_task()]
+    if not _DEVICE.acquire(timeout=QUEUED):
+        raise distributed.Reschedule  # another worker may be free by now
+    try:
+        return _sample_piece(piece, backend, topic, store if store and _is_reachable(store) else None)
+    finally:
+        _DEVICE.release()
+
+
+def _is_reachable(store: Store) -> bool:
+    """A folder on a disk is the client's if it has the client's lock."""
+    with suppress(OSError), reaching(store.folder):
+        store.files()
+        return is_remote(store.folder) or (store.folder / "lock").exists()
+    return False
+
+
+def _sample_piece(piece: Piece, backend: str, topic: str, store: Store | None) -> Tree:
+    worker, totals = distributed.get_worker(), Counter[str]()
+    task, every = worker.state.tasks[worker.get_current_task()], piece.settings.checkpoint_every if store else math.inf
+    numba.set_num_threads(min(worker.state.nthreads, numba.config.NUMBA_NUM_THREADS))
+    chosen, saved = backends.choose(backend, piece.settings.memory_bytes), store.newest(piece.extent) if store else None
+    run = _restored(piece, saved)
+    totals.update(planned=run.work_left() - piece.first_work(piece.extent))
+    report_due, save_due = 0.0, time.monotonic() + every
 
     def pause() -> bool:
-        nonlocal due
-        if time.monotonic() < due:
-            return False
-        due = time.monotonic() + POLL
-        worker.log_event(topic, (task.key, dict(totals)))
-        return bool(task.state == "cancelled")  # by the client, or by its death; Dask can't stop a thread
+        nonlocal report_due
+        if time.monotonic() >= report_due:
+            report_due = time.monotonic() + POLL
+            worker.log_event(topic, (task.key, dict(totals)))
+        return task.state == "cancelled" or time.monotonic() >= save_due  # Dask can't stop a thread
 
-    with _DEVICE:
-        numba.set_num_threads(min(worker.state.nthreads, numba.config.NUMBA_NUM_THREADS))
-        run, chosen = Run(piece), backends.choose(backend, piece.settings.memory_bytes)
+    while True:
         run.finish(chosen, lambda **progress: totals.update(progress), pause)
-        worker.log_event(topic, (task.key, dict(totals)))
-        if not run.finished:
+        if run.finished:
+            worker.log_event(topic, (task.key, dict(totals)))
+            return assemble(run)
+        if task.state == "cancelled":  # by the client, or by its death
             raise distributed.Reschedule  # in case the client has come back for it
-        return assemble(run)
+        with suppress(OSError):  # the next may succeed
+            saved = store.save(run, saved) if store else None
+        save_due = time.monotonic() + every
+
+
+def _restored(piece: Piece, path: Path | None) -> Run:
+    with suppress(DamagedError):
+        if path and checkpoint.inspect(path):
+            return checkpoint.restore(piece, path)
+    return Run(piece)

@@ -15,9 +15,10 @@ from gpuhmm.engine.ledger import Ledger
 from gpuhmm.engine.run import Run
 from gpuhmm.engine.settings import Settings
 from gpuhmm.errors import InputError
-from gpuhmm.progress import Report, progress_bar, say
+from gpuhmm.progress import Report, progress_bar
 from gpuhmm.results.file import Tree
 from gpuhmm.results.merge import join_series
+from gpuhmm.terminal import say
 
 
 class Venue(NamedTuple):
@@ -88,7 +89,7 @@ def into_file(job: Piece, where: Venue, progress: bool, output: Path, force: boo
             folder.clear()
             return False
         folder.open(force)
-        if progress and folder.begun:
+        if progress and (folder.parts or folder.stopped):
             say(f"Resuming from {path}.")
         stop = _sample(folder, where, progress)
         if folder.remaining():
@@ -104,7 +105,7 @@ def _sample(ledger: Ledger, where: Venue, progress: bool) -> signals.Stop:
         say(f"Read {job.dataset.describe()}.")
         say(f"Fitting the {job.model.kind} model with {job.model.emission.name} emissions on {where.description}.")
     with (
-        signals.deferred(ledger.durable) as stop,
+        signals.deferred(ledger.store is not None) as stop,
         progress_bar(progress, len(job.series), len(job.chains), job.settings.fixed) as report,
     ):
         report(chains=sum(part.extent.size for part in ledger.parts))

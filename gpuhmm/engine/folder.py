@@ -1,11 +1,6 @@
-"""A ledger in a folder beside the output, from which another process can finish the job.
+"""A ledger in a folder beside the output, from which another process can finish the job."""
 
-Its files are never changed, and each is named by its job, so even two runs that share it can't mix their draws.
-"""
-
-import hashlib
-import json
-import re
+import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -20,40 +15,35 @@ from gpuhmm.engine.job import Extent, Piece
 from gpuhmm.engine.ledger import Ledger, Part
 from gpuhmm.engine.leg import TOO_LARGE
 from gpuhmm.engine.run import Run
-from gpuhmm.errors import InputError
-from gpuhmm.results.file import Tree, open_tree, write_trees
+from gpuhmm.engine.store import File, Store
+from gpuhmm.errors import DamagedError, InputError
+from gpuhmm.results.excerpt import verify
+from gpuhmm.results.file import Tree, write_trees
 from gpuhmm.results.merge import differences
-from gpuhmm.storage import is_remote
-
-# Earlier releases named a file by its range of series, in the place of `part`.
-NAME = re.compile(
-    r"(?P<job>\w{12})-(?:part-\w{12}|series-(?P<start>\d+)-(?P<stop>\d+))"
-    r"-chains-(?P<first>\d+)-(?P<end>\d+)(?:\.nc|-(?P<count>\d+)\.npz)"
-)
+from gpuhmm.results.reading import open_tree
+from gpuhmm.storage import is_remote, remove
+from gpuhmm.terminal import say
 
 
 def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
-    """Whether the output already holds this job. Anything else there is refused, unless `force`."""
+    """Whether the output already holds this job, whole. Anything else there is refused, unless `force`."""
     if not output.exists() or not output.stat().st_size:  # an empty file is a placeholder
         return False
     try:
         tree = open_tree(output)
         problem = differences(tree.attributes, attributes) if "job" in tree.attributes else "it was interrupted"
-        if force and _too_large(tree):  # more memory may finish it
+        if problem:
+            raise InputError(f"{output} holds another result ({problem})")
+        verify(tree)
+    except InputError as error:
+        if force:
             return False
-    except InputError:
-        problem = "this version can't read it"
-    if problem and not force:
-        raise InputError(f"{output} holds another result ({problem}); --force replaces it")
-    return not problem
+        raise InputError(f"{error}; --force replaces it") from None
+    return not (force and _too_large(tree))  # more memory may finish it
 
 
 def _too_large(tree: Tree) -> list[int]:
     return np.flatnonzero(tree.groups["constant_data"]["failure"].values == TOO_LARGE).tolist()
-
-
-def _chains_in(name: re.Match[str]) -> range:
-    return range(int(name["first"]), int(name["end"]))
 
 
 @contextmanager
@@ -63,7 +53,8 @@ def claimed(output: Path) -> Iterator[Path]:
     if is_remote(folder):
         yield folder
         return
-    folder.mkdir(exist_ok=True)
+    private = output.exists() and not output.stat().st_mode & 0o044  # checkpoints hold the data too
+    folder.mkdir(0o700 if private else 0o777, exist_ok=True)
     # SQLite's is the standard library's one portable file lock, and the system drops it with the process.
     with closing(sqlite3.connect(folder / "lock", timeout=0)) as lock:
         try:
@@ -85,95 +76,105 @@ def claimed(output: Path) -> Iterator[Path]:
 
 
 class Folder(Ledger):
-    durable = True
+    store: Store
 
     def __init__(self, job: Piece, folder: Path) -> None:
         super().__init__(job)
-        self._folder = folder
-        self._key = hashlib.sha256(
-            json.dumps([json.loads(job.attributes["job"]), job.attributes.get("shard")], sort_keys=True).encode()
-        ).hexdigest()[:12]
-        self._saved: list[tuple[int, Path]] = []  # checkpoints, the newest last
-
-    @property
-    def begun(self) -> bool:
-        return bool(self.parts or self._saved)
+        self.store = Store.of(folder if is_remote(folder) else folder.absolute(), job.attributes)
+        self._checkpoints: dict[tuple[int, int], tuple[Path, np.ndarray]] = {}  # of `stopped`, with all their series
+        self._latest: Path | None = None  # the checkpoint of the run in this process
 
     def open(self, force: bool) -> None:
-        """Take up this job's files. Another job's are refused, or with `force` removed."""
-        for name, path in self._files():
-            if name["job"] != self._key:
-                self._discard(path, force)
-            elif name["count"]:
-                self._saved.append((int(name["count"]), path))
+        """Take up this job's files, less any that is damaged. Another job's are refused, or with `force` removed."""
+        files = self.store.files()
+        for file in (file for file in files if file.job != self.store.key):
+            if not force:
+                self._refuse(file)
+            remove(file.path)
+        own = [file for file in files if file.job == self.store.key]
+        for file in sorted(own, key=lambda file: -math.inf if file.number is None else -file.number):
+            try:
+                attributes = self._take_up_part(file) if file.number is None else self._take_up_checkpoint(file)
+            except DamagedError as error:
+                say(f"{error}. Its work will be done again.")
+                remove(file.path)
             else:
-                self._take_up(path, _chains_in(name))
-        self._saved.sort(key=lambda saved: saved[0])
+                self.job = self.job.under(attributes["sampler_version"])
+
+    def begin(self, extent: Extent) -> Run:
+        """From its checkpoint, less the series that were short of memory in that process: this one may have more."""
+        if not any(extent is own for own in self.stopped):
+            return super().begin(extent)
+        self.stopped = [own for own in self.stopped if own is not extent]
+        self._latest, series = self._checkpoints[_key(extent)]
+        run = checkpoint.restore(self.job.part(series, extent.chains), self._latest)
+        cramped = [member for member, reason in run.draws.failures.items() if reason == TOO_LARGE]
+        wanted = extent.series[self._without(extent, run.series[cramped])]
+        if len(wanted) == len(series):
+            return run
+        return run.carried_into(self.job.part(wanted, extent.chains)) if len(wanted) else super().begin(extent)
 
     def add(self, extent: Extent, tree: Tree) -> None:
-        if self.remaining(extent):
-            write_trees([tree], path := self._folder / f"{self._name(extent)}.nc")
-            self.parts.append(Part(extent, path, np.arange(len(extent.series))))
-        else:  # the last goes straight into the output
-            super().add(extent, tree)
+        super().add(extent, tree)
+        if not self.remaining():  # the last goes straight into the output
+            return
+        try:
+            write_trees([tree], path := self.store.folder / f"{self.store.stem(extent)}.nc")
+        except OSError as error:
+            if not is_remote(self.store.folder):  # a disk that is full stays so
+                raise
+            say(f"{error.strerror}. Those results are held in memory instead.")
+        else:
+            self.parts[-1] = self.parts[-1]._replace(source=path)
 
     def save(self, run: Run) -> None:
-        count = self._saved[-1][0] + 1 if self._saved else 0
-        checkpoint.save(run, path := self._folder / f"{self._name(run.piece.extent)}-{count}.npz")
-        for _, older in self._saved:
-            older.unlink(missing_ok=True)
-        self._saved = [(count, path)]
-
-    def unfinished(self) -> Run | None:
-        """The newest checkpoint, less the series that have been finished since, or that were short of memory."""
-        for _, path in self._saved[-1:]:
-            name: Any = NAME.fullmatch(path.name)
-            series = np.arange(int(name["start"]), int(name["stop"])) if name["start"] else checkpoint.read_series(path)
-            if (free := self.free_of(extent := Extent(series, _chains_in(name)))).any():
-                run = checkpoint.restore(self.job.part(*extent), path)
-                cramped = [member for member, reason in run.draws.failures.items() if reason == TOO_LARGE]
-                if (wanted := self._without(extent, free, run.series[cramped])).any():
-                    return run if wanted.all() else run.carried_into(run.piece.part(series[wanted], extent.chains))
-        return None
+        self._latest = self.store.save(run, self._latest)
 
     def finish(self, output: Path) -> None:
-        write_trees(self.trees(), output, self._folder)
+        write_trees(self.trees(), output, self.store.folder)
         self.clear()
 
     def clear(self) -> None:
-        for name, path in self._files():
-            if name["job"] == self._key:
-                path.unlink(missing_ok=True)
+        for file in self.store.files():
+            if file.job == self.store.key:
+                remove(file.path)
 
-    def _take_up(self, path: Path, chains: range) -> None:
-        tree = open_tree(path)
+    def _take_up_part(self, file: File) -> dict[str, Any]:
+        verify(tree := open_tree(file.path))
         series = self.job.series[[self._places[name] for name in tree.groups["constant_data"]["series"].values]]
-        extent = Extent(series, chains)
-        if (wanted := self._without(extent, self.free_of(extent), series[_too_large(tree)])).any():
-            self.parts.append(Part(Extent(series[wanted], chains), path, np.flatnonzero(wanted)))
+        extent = Extent(series, file.chains)
+        if (wanted := self.free_of(extent) & self._without(extent, series[_too_large(tree)])).any():
+            self.parts.append(Part(Extent(series[wanted], file.chains), file.path, np.flatnonzero(wanted)))
+        return tree.attributes
 
-    def _without(self, extent: Extent, free: np.ndarray, cramped: np.ndarray) -> np.ndarray:
-        """The free series, less those that another process had no memory for: this one may have.
+    def _take_up_checkpoint(self, file: File) -> dict[str, Any]:
+        """Less the series that have been finished since, or that a newer checkpoint has."""
+        header, series = checkpoint.inspect(file.path)
+        series = series if file.series is None else file.series
+        if (free := self.free_of(Extent(series, file.chains))).any():
+            self.stopped.append(extent := Extent(series[free], file.chains))
+            self._checkpoints[_key(extent)] = file.path, series
+        else:
+            remove(file.path)
+        return header
 
-        A piece of some of the chains can't be cut, as other pieces have the same series.
-        """
-        return free & (~np.isin(extent.series, cramped) if extent.chains == self.job.chains else not len(cramped))
+    def _without(self, extent: Extent, cramped: np.ndarray) -> np.ndarray:
+        """A mask of its other series. A piece of some of the chains goes whole, as others have the same series."""
+        others = ~np.isin(extent.series, cramped)
+        return others if extent.chains == self.job.chains else others & others.all()
 
     @cached_property
     def _places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.job.dataset.names)}
 
-    def _name(self, extent: Extent) -> str:
-        digest = hashlib.sha256(extent.series.astype("<i8").tobytes()).hexdigest()[:12]
-        return f"{self._key}-part-{digest}-chains-{extent.chains.start}-{extent.chains.stop}"
-
-    def _files(self) -> list[tuple[re.Match[str], Path]]:
-        paths = sorted(self._folder.iterdir(), key=str) if self._folder.exists() else []
-        return [(name, path) for path in paths if (name := NAME.fullmatch(path.name))]
-
-    def _discard(self, path: Path, force: bool) -> None:
-        if not force:
-            found = open_tree(path).attributes if path.suffix == ".nc" else checkpoint.read_header(path)
+    def _refuse(self, file: File) -> None:
+        try:
+            found = open_tree(file.path).attributes if file.number is None else checkpoint.inspect(file.path)[0]
             problem = differences(found, self.job.attributes)
-            raise InputError(f"{self._folder} holds another unfinished job ({problem}); --force discards it")
-        path.unlink()
+        except DamagedError as error:
+            problem = str(error)
+        raise InputError(f"{self.store.folder} holds another unfinished job ({problem}); --force discards it")
+
+
+def _key(extent: Extent) -> tuple[int, int]:
+    return extent.series[0], extent.chains.start

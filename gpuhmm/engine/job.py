@@ -21,6 +21,8 @@ from gpuhmm.errors import InputError
 from gpuhmm.models import Model
 from gpuhmm.results.file import FORMAT_VERSION
 
+# A job is finished as it was begun. Version 1 had other default priors for counts and constants, and made no cuts.
+SAMPLER_VERSION = 2
 PIECE_BYTES = 360 << 20  # of draws and encoded observations, which the host holds for the series under way
 CHAIN_COST = 300  # in steps: what a sweep costs a chain beside its path
 USUAL_STATES = 5  # a step costs in proportion to K, from about here
@@ -58,6 +60,7 @@ class Piece:
         attributes = {
             "format_version": FORMAT_VERSION,
             "gpuhmm_version": __version__,
+            "sampler_version": SAMPLER_VERSION,
             "seed": int(settings.seed),
             "config": _json(config),
             "job": _json({key: _plain(value) for key, value in identity.items()} | _digests(dataset)),
@@ -72,6 +75,15 @@ class Piece:
     @property
     def extent(self) -> Extent:
         return Extent(self.series, self.chains)
+
+    @property
+    def sampler_version(self) -> int:
+        return int(self.attributes["sampler_version"])
+
+    def under(self, sampler_version: int) -> "Piece":
+        """As an earlier release began it."""
+        model = replace(self.model, emission=self.model.emission.under(sampler_version))
+        return replace(self, model=model, attributes=self.attributes | {"sampler_version": sampler_version})
 
     @property
     def suits_gpu(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuhmm.engine.job import Extent, Piece
 from gpuhmm.engine.run import Run
+from gpuhmm.engine.store import Store
 from gpuhmm.results.excerpt import read_series, take_series
 from gpuhmm.results.file import Tree
 from gpuhmm.results.merge import in_series_order, join_series
@@ -26,11 +27,12 @@ class Part(NamedTuple):
 class Ledger:
     """This one holds them in memory, and can't outlive its process."""
 
-    durable = False
+    store: Store | None = None  # where one that does keeps them
 
     def __init__(self, job: Piece) -> None:
         self.job = job
         self.parts: list[Part] = []
+        self.stopped: list[Extent] = []  # the runs that have a checkpoint, until they are begun again
 
     def add(self, extent: Extent, tree: Tree) -> None:
         self.parts.append(Part(extent, tree, np.arange(len(extent.series))))
@@ -38,26 +40,26 @@ class Ledger:
     def save(self, run: Run) -> None:
         pass
 
-    def unfinished(self) -> Run | None:
-        return None
+    def begin(self, extent: Extent) -> Run:
+        return Run(self.job.part(*extent))
 
     def free_of(self, extent: Extent) -> np.ndarray:
-        """A mask of its series that could join these parts. Parts of some of the chains go whole, or not at all."""
+        """A mask of its series that could join those done or stopped. A part of some of the chains goes whole."""
         taken = np.zeros(len(extent.series), bool)
-        for series, chains in (part.extent for part in self.parts):
+        for series, chains in self._taken():
             if not np.array_equal(series, extent.series) or _overlap(chains, extent.chains):
                 taken |= np.isin(extent.series, series)
         return ~taken if extent.chains == self.job.chains else np.full(len(taken), not taken.any())
 
     def waiting(self, *under_way: Extent) -> np.ndarray:
         """The series of which no chain has been begun."""
-        begun = [series for series, _ in (*(part.extent for part in self.parts), *under_way)]
+        begun = [series for series, _ in self._taken(*under_way)]
         return self.job.series[~np.isin(self.job.series, np.concatenate([[], *begun]))]
 
     def remaining(self, *under_way: Extent) -> list[Extent]:
         job, waiting = self.job, self.waiting(*under_way)
         begun = [Extent(series, gap) for series, taken in self._split(*under_way) for gap in _gaps(job.chains, taken)]
-        return begun + [Extent(series, job.chains) for series in job.split_to_fit(waiting)]
+        return self.stopped + begun + [Extent(series, job.chains) for series in job.split_to_fit(waiting)]
 
     def trees(self) -> Iterator[Tree]:
         """All the results in order, no more at a time than a run holds."""
@@ -67,10 +69,13 @@ class Ledger:
         windows = sorted([*split, *(own for run in runs for own in self.job.split_to_fit(run))], key=lambda own: own[0])
         return in_series_order((tree for series in windows for tree in self._gather(series)), self.job.attributes)
 
+    def _taken(self, *under_way: Extent) -> list[Extent]:
+        return [*(part.extent for part in self.parts), *self.stopped, *under_way]
+
     def _split(self, *under_way: Extent) -> Iterable[tuple[np.ndarray, list[range]]]:
         """The series whose chains are in several parts, with the chains of each."""
         found: dict[int, tuple[np.ndarray, list[range]]] = {}
-        for series, chains in (*(part.extent for part in self.parts), *under_way):
+        for series, chains in self._taken(*under_way):
             if chains != self.job.chains:
                 found.setdefault(series[0], (series, []))[1].append(chains)
         return found.values()

@@ -17,7 +17,7 @@ from gpuhmm.engine.memory import chains_that_fit
 from gpuhmm.engine.parked import Parked, park
 from gpuhmm.engine.recorder import Recorder
 from gpuhmm.engine.scheduler import Scheduler
-from gpuhmm.engine.start import SETTLING_DRAWS, first_paths, start
+from gpuhmm.engine.start import SETTLING_DRAWS, start
 from gpuhmm.progress import Report
 
 OVERFLOW = f"the slices needed more than {MAX_STATES:,} states; lower gamma, or give it a tighter prior"
@@ -58,12 +58,8 @@ class Leg:
             self.failures.setdefault(member, reason)
 
     def advance(self, backend: Backend, report: Report, pause: Pause) -> bool:
-        """Returns whether it reached its end. Parts that are still to be sampled come first."""
-        started = (
-            part if part.started else first_paths(self.batch(part), self.piece.model, part.chains["chain"])
-            for part in self.parked
-        )
-        self.parked = [Parked.join(list(level)) for _, level in groupby(started, self.sweeps_left)]
+        """Returns whether it reached its end. Its chains must be started, and those with sweeps left come first."""
+        self.parked = [Parked.join(list(level)) for _, level in groupby(self.parked, self.sweeps_left)]
         while self.parked and self.sweeps_left(self.parked[0]):
             swept, waiting = self._take_batch(backend, self.parked[0], report, pause)
             paused = len(swept.chains) > 0 and self.sweeps_left(swept) > 0
@@ -75,7 +71,11 @@ class Leg:
 
     def batch(self, parked: Parked) -> Batch:
         chains, numbers = self.piece.chains, parked.chains["chain"]
-        return Batch(self.members, self.owners(parked), chains.start + numbers % len(chains), self.piece.settings.seed)
+        seed, cut = (
+            self.piece.settings.seed,
+            self.piece.sampler_version > 1,
+        )  # or a trace would change its meaning midway
+        return Batch(self.members, self.owners(parked), chains.start + numbers % len(chains), seed, cut)
 
     def _take_batch(self, backend: Backend, waiting: Parked, report: Report, pause: Pause) -> tuple[Parked, Parked]:
         """Returns the chains that it swept, and those still waiting. Out of memory, it sweeps none."""

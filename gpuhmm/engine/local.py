@@ -13,32 +13,40 @@ from gpuhmm.engine.run import Run
 from gpuhmm.engine.signals import Stop
 from gpuhmm.progress import Report
 from gpuhmm.results.excerpt import take_series
+from gpuhmm.terminal import say
 
 
 def sample(backend: Backend, ledger: Ledger, report: Report, stop: Stop) -> None:
-    """If stopped, it leaves a checkpoint in a durable ledger, and otherwise the draws so far."""
-    job, run = ledger.job, ledger.unfinished()
-    report(planned=sum(map(job.first_work, ledger.remaining(run.piece.extent) if run else ledger.remaining())))
-    if run:
-        report(planned=run.work_left(), chains=(len(run.members) - len(run.leg.running)) * len(run.piece.chains))
-    every = job.settings.checkpoint_every if ledger.durable else math.inf
+    """If stopped, it leaves a checkpoint in a ledger that has a store, and otherwise the draws so far."""
+    job, run = ledger.job, None
+    report(planned=sum(map(job.first_work, ledger.remaining())))
+    every = job.settings.checkpoint_every if ledger.store else math.inf
     due = time.monotonic() + every
 
     def pause() -> bool:
         return bool(stop) or time.monotonic() >= due
 
     while run or (not stop and ledger.remaining()):
-        run = run or Run(job.part(*ledger.remaining()[0]))
+        run = run or _begin(ledger, report)
         if run.advance(backend, report, pause) and (run.finished or not stop):
             run = _refill(run, ledger, report)
-        if run and stop and not ledger.durable:
-            _keep_draws_so_far(run, ledger)
+        if run and stop:
+            ledger.save(run) if ledger.store else _keep_draws_so_far(run, ledger)
             return
         if run and pause():
-            ledger.save(run)
-            if stop:
-                return
+            try:
+                ledger.save(run)
+            except OSError as error:
+                say(f"A checkpoint failed ({error.strerror}). The run goes on.")
             due = time.monotonic() + every
+
+
+def _begin(ledger: Ledger, report: Report) -> Run:
+    """Progress has counted it as new, though it may come from a checkpoint."""
+    run = ledger.begin(ledger.remaining()[0])
+    finished = (len(run.members) - len(run.leg.running)) * len(run.piece.chains)
+    report(planned=run.work_left() - ledger.job.first_work(run.piece.extent), chains=finished)
+    return run
 
 
 def _refill(run: Run, ledger: Ledger, report: Report) -> Run | None:

@@ -1,4 +1,4 @@
-"""Start a long series' chains from a short run on a sample of it.
+"""Start a leg's new chains from k-means, and those of a long series then from a pilot run on a sample of it.
 
 k-means with too many clusters slices a regime into parts. Their merges are refused while the other parts stay, and the
 parts drift together the more slowly the more points they have. On a sample they are soon gone. The first sweep over
@@ -13,38 +13,73 @@ from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import DRAW, PADDING, START_GROUPS
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.batch import Batch, Member
-from gpuhmm.engine.leg import Leg
+from gpuhmm.engine.leg import Leg, Pause
 from gpuhmm.engine.parked import Parked
 from gpuhmm.engine.recorder import schedules
 from gpuhmm.engine.settings import Stage
+from gpuhmm.engine.start import first_paths
 
 LEAST_STEPS = 2048  # a series with more gets a pilot
 WINDOWS, WINDOW = 8, 64  # evenly spread, and the steps of each
 SWEEPS = 300
+CHUNK, SEQUENCE_COST, PILOT_COST = 30_000_000, 32, 30_000  # in steps: a chunk takes a few seconds, and bounded memory
 
 
 class _Pilot(Leg):
     def batch(self, parked: Parked) -> Batch:
-        """Chains of one starting group have the same pilot."""
-        chains = self.piece.chains
-        numbers = (chains.start + parked.chains["chain"] % len(chains)) % START_GROUPS
-        return Batch(self.members, self.owners(parked), numbers, self.piece.settings.seed)
+        """A chain's pilot is that of its starting group."""
+        return Batch(self.members, self.owners(parked), _groups(self, parked), self.piece.settings.seed)
 
 
-def run_pilots(leg: Leg, unstarted: Parked, backend: Backend) -> list[Parked]:
-    """The same chains, with those started that are long and can split and merge."""
-    wanted = np.array([member.encoded.collapsible for member in leg.members]) & (leg.steps > LEAST_STEPS)
-    chosen = wanted[leg.owners(unstarted)] & leg.piece.model.has_moves()
-    if not chosen.any():
-        return [unstarted]
-    members = [_sample_of(member) if own else member for member, own in zip(leg.members, wanted, strict=True)]
-    running, never = np.unique(leg.owners(unstarted)[chosen]), range(SWEEPS + 1, SWEEPS + 2)
-    schedule, trace = schedules([Stage(never, never)] * len(running)), np.zeros((1, chosen.sum()), DRAW)
-    until = np.full(len(running), SWEEPS)
-    pilot = _Pilot(leg.piece, members, leg.failures, running, schedule, until, trace, [unstarted.select(chosen)])
+def start_chains(leg: Leg, backend: Backend, pause: Pause) -> bool:
+    """Give the leg's new chains their first paths, a chunk at a time. Returns whether all have them, unless paused."""
+    while places := [place for place, part in enumerate(leg.parked) if not part.started]:
+        waiting = leg.parked[places[0]]
+        owners, members = leg.owners(waiting), leg.members
+        long = (
+            np.array([one.encoded.collapsible for one in members])
+            & (leg.steps > LEAST_STEPS)
+            & leg.piece.model.has_moves()
+        )
+        costs = leg.steps + SEQUENCE_COST * np.array([len(one.lengths) for one in members]) + PILOT_COST * long
+        chosen = np.cumsum(costs[owners]) - costs[owners[0]] < CHUNK
+        plain, piloted = waiting.select(chosen & ~long[owners]), waiting.select(chosen & long[owners])
+        parts = [_clustered(leg, plain), _piloted(leg, piloted, backend), waiting.select(~chosen)]
+        leg.parked[places[0] : places[0] + 1] = [part for part in parts if len(part.chains)]
+        if not chosen.all() and pause():
+            return False
+    return True
+
+
+def _groups(leg: Leg, parked: Parked) -> np.ndarray:
+    return (leg.piece.chains.start + parked.chains["chain"] % len(leg.piece.chains)) % START_GROUPS
+
+
+def _clustered(leg: Leg, chains: Parked) -> Parked:
+    return first_paths(leg.batch(chains), leg.piece.model, chains.chains["chain"]) if len(chains.chains) else chains
+
+
+def _piloted(leg: Leg, chains: Parked, backend: Backend) -> Parked:
+    """Less those of any series that fails in its pilot."""
+    owners = leg.owners(chains)
+    running, never = np.unique(owners), range(SWEEPS + 1, SWEEPS + 2)
+    members = list(leg.members)
+    for member in running:
+        members[member] = _sample_of(members[member])
+    _, firsts, copies = np.unique(owners * START_GROUPS + _groups(leg, chains), return_index=True, return_inverse=True)
+    schedule, trace = schedules([Stage(never, never)] * len(running)), np.zeros((1, len(firsts)), DRAW)
+    pilot = _Pilot(leg.piece, members, leg.failures, running, schedule, np.full(len(running), SWEEPS), trace, [])
+    pilot.parked = [_clustered(pilot, chains.select(firsts))][: len(firsts)]
     pilot.advance(backend, lambda **progress: None, lambda: False)
-    parts = [unstarted.select(~chosen), *(_spread(leg, part) for part in pilot.parked)]
-    return [part for part in parts if len(part.chains)]
+    if not (sound := ~np.isin(owners, list(leg.failures))).any():
+        return chains.select(sound)
+    ended = Parked.join(pilot.parked)
+    order = np.argsort(ended.chains["chain"])
+    copied = ended.select(
+        order[np.searchsorted(ended.chains["chain"], chains.chains["chain"][firsts[copies[sound]]], sorter=order)]
+    )
+    copied.chains["chain"] = chains.chains["chain"][sound]
+    return _spread(leg, copied)
 
 
 def _sampled_steps(member: Member) -> np.ndarray:

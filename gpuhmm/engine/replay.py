@@ -74,7 +74,7 @@ class Replayer:
         workspace, counts = self._backend.open(self._family, False), [len(task.numbers) for task in tasks]
         names, lengths = [task.given.name for task in tasks], [task.given.lengths for task in tasks]
         numbers = np.concatenate([task.numbers for task in tasks])
-        layout = Layout(names, lengths, np.repeat(np.arange(len(tasks)), counts), numbers, self._seed)
+        layout = Layout(names, lengths, np.repeat(np.arange(len(tasks)), counts), numbers, self._seed, cut=False)
         with workspace.active():
             self._draw(self._load(workspace, layout, tasks), visit_all)
             paths, lanes = workspace.read("paths"), workspace.read("lanes")
@@ -96,7 +96,7 @@ class Replayer:
         chains = layout.chains.copy()
         chains["k"], chains["sweep"] = k, FIRST_SWEEP
         workspace.set(mixture=not self._ordered)
-        scheduler = Scheduler(workspace, layout, chains, growing=False)
+        scheduler = Scheduler(workspace, layout, chains, ops=())
         by_state = np.zeros((scheduler.extent["states"][1], self._family.coefficient_count), np.float32)
         by_state[ranges(chains["states"], k)] = coefficients
         heights, rows = 1 + k * self._ordered, np.zeros(scheduler.extent["cells"][1], np.float32)

@@ -14,7 +14,7 @@ from gpuhmm.engine.job import Piece
 from gpuhmm.engine.kept import Kept
 from gpuhmm.engine.leg import Leg, Pause
 from gpuhmm.engine.parked import Parked
-from gpuhmm.engine.pilot import run_pilots
+from gpuhmm.engine.pilot import start_chains
 from gpuhmm.engine.recorder import schedules
 from gpuhmm.engine.settings import Stage
 from gpuhmm.progress import Report
@@ -76,9 +76,7 @@ class Run:
     def advance(self, backend: Backend, report: Report, pause: Pause) -> bool:
         """Sample to the next check, unless paused. Returns whether it got there."""
         self.backends.add(backend.name)
-        parts = ([part] if part.started else run_pilots(self.leg, part, backend) for part in self.leg.parked)
-        self.leg.parked = [part for own in parts for part in own]
-        if not self.leg.advance(backend, report, pause):
+        if not (start_chains(self.leg, backend, pause) and self.leg.advance(backend, report, pause)):
             return False
         before, work = len(self.leg.running), self.work_left()
         self._check()

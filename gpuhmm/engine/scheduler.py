@@ -30,8 +30,8 @@ REMEMBERED = 4  # looks, over which a chain's recent K is its largest
 
 
 class Scheduler:
-    def __init__(self, workspace: Workspace, layout: Layout, chains: np.ndarray, growing: bool) -> None:
-        """`chains` are the layout's, filled in. Their K can change only if they are `growing`."""
+    def __init__(self, workspace: Workspace, layout: Layout, chains: np.ndarray, ops: tuple[Op, ...]) -> None:
+        """`chains` are the layout's, filled in. `ops` are their sweep's, if they do more than draw paths."""
         self.workspace = workspace
         self.chains = chains  # as of the last look
         self.overflowed = np.zeros(len(chains), bool)  # their series needed more than MAX_STATES
@@ -39,7 +39,8 @@ class Scheduler:
         self._launches, lanes, segments = plan.Launches(chains, layout.lanes), layout.lanes, layout.segments
         self._lanes = np.argsort(-plan.most_steps(lanes), kind="stable").astype(np.int32)
         self._lane_chains, self._lane_steps = lanes["chain"][self._lanes], plan.most_steps(lanes)[self._lanes]
-        self._moves, self._growing = bool(chains["attempts"].any()), growing
+        self._moves, self._growing = bool(chains["attempts"].any()), Op.CHECK_ROOM in ops
+        self._gathering = Op.GATHER_STATISTICS in ops
         self._dealt = (segments["stop"] - segments["start"])[: len(segments) * self._moves]
         self._mixture = bool(workspace.state["mixture"][0])
         self._peaks: deque[np.ndarray] = deque(maxlen=REMEMBERED)
@@ -132,7 +133,7 @@ class Scheduler:
     def _lay_out_segments(self, rooms: np.ndarray) -> None:
         """Nothing in these arrays has to last from one look to the next."""
         segments = self.chains["segments"].astype(np.int64)
-        states = np.where(segments > 1, rooms, 2 * self._moves)
+        states = np.where(segments > 1, rooms * self._gathering, 2 * self._moves)
         sizes = {"sums": states * self.workspace.family.statistic_count, "tallies": TALLY_FIELDS * rooms * self._moves}
         for name, size in sizes.items():
             self.chains[name] = starts_of((segments + 1) * size)

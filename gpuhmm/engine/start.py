@@ -48,7 +48,7 @@ def _load(workspace: Workspace, batch: Batch, model: Model, parked: Parked) -> S
     chains["split_share"] = plan.split_shares(chains["attempts"])
     workspace.set(**{f"{name}_prior": concentration.prior for name, concentration in model.concentrations().items()})
     workspace.set(**model.settings())
-    scheduler = Scheduler(workspace, batch, chains, growing=Op.CHECK_ROOM in model.sweep())
+    scheduler = Scheduler(workspace, batch, chains, model.sweep())
     count, occupied = scheduler.extent["states"][1], ranges(chains["states"], chains["k_plus"])
     margins, parameters = np.zeros(count, MARGIN), np.zeros((count, workspace.family.parameter_count))
     margins["log_weight"][occupied], parameters[occupied] = parked.states[:, 0], parked.states[:, 1:]

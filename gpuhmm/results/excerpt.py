@@ -7,7 +7,10 @@ import numpy as np
 from gpuhmm.backends.cpu.ragged import parts_of
 from gpuhmm.data.dataset import ends_of
 from gpuhmm.emissions.family import Variable
-from gpuhmm.results.file import Tree, growing_axis, open_tree, read_tree
+from gpuhmm.results.file import Tree, growing_axis
+from gpuhmm.results.reading import FileGroups, in_memory, open_tree
+
+VERIFIED = 1000  # series at a time
 
 
 def take_series(tree: Tree, places: np.ndarray) -> Tree:
@@ -29,14 +32,39 @@ def take_series(tree: Tree, places: np.ndarray) -> Tree:
     return Tree(tree.attributes, groups)
 
 
+class Excerpts:
+    """Runs of a tree's series. From a file, nothing else is read."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self._ends = tree, {name: ends_of(sizes) for name, sizes in _sizes(tree).items()}
+        self.count = len(self._ends["series"]) - 1
+
+    def between(self, start: int, stop: int) -> Tree:
+        attributes, groups = self._tree
+        spans = {name: slice(ends[start], ends[min(stop, self.count)]) for name, ends in self._ends.items()}
+        if isinstance(groups, FileGroups):
+            return Tree(attributes, groups.within(spans))
+
+        def within(variable: Variable) -> Variable:
+            return variable._replace(
+                values=variable.values[tuple(spans.get(own, slice(None)) for own in variable.dimensions)]
+            )
+
+        return Tree(
+            attributes, {name: {key: within(own) for key, own in group.items()} for name, group in groups.items()}
+        )
+
+
 def read_series(path: Path, places: np.ndarray) -> Tree:
-    """The places are in order. Only the part of the file from the first to the last is read."""
-    ends = {
-        name: ends_of(sizes)
-        for name, sizes in _sizes(open_tree(path, dict.fromkeys(("state", "cell"), slice(0)))).items()
-    }
-    spans = {name: slice(own[places[0]], own[places[-1] + 1]) for name, own in ends.items()}
-    return take_series(read_tree(path, spans), places - places[0])
+    """The places are in order."""
+    return take_series(in_memory(Excerpts(open_tree(path)).between(places[0], places[-1] + 1)), places - places[0])
+
+
+def verify(tree: Tree) -> None:
+    """Read all of a file, a part at a time, so that any damage shows."""
+    excerpts = Excerpts(tree)
+    for start in range(0, excerpts.count, VERIFIED):
+        in_memory(excerpts.between(start, start + VERIFIED))
 
 
 def _sizes(tree: Tree) -> dict[str, np.ndarray]:

@@ -11,7 +11,8 @@ from gpuhmm.backends.cpu.ragged import parts_of
 from gpuhmm.emissions.family import Variable
 from gpuhmm.errors import InputError
 from gpuhmm.results.convergence import ASSESSMENT, assess
-from gpuhmm.results.file import Group, Tree, blank, growing_axis, open_tree
+from gpuhmm.results.file import Group, Tree, blank, growing_axis
+from gpuhmm.results.reading import open_tree
 from gpuhmm.storage import Location
 
 MAKERS = ("backend", "gpuhmm_version")  # attributes that list all that made a result's parts
@@ -41,6 +42,10 @@ def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, A
             len(counts) > 1
         ):
             raise InputError(f"{paths[0]} and {path} are of different jobs: {problem}")
+        if attributes["sampler_version"] != whole["sampler_version"]:
+            raise InputError(
+                f"{paths[0]} and {path} were begun by releases with other default priors; run the older again"
+            )
         if index in found:
             raise InputError(f"shard {index}/{count} is given twice, as {found[index]} and {path}")
         found[index] = path

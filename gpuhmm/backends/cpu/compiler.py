@@ -7,8 +7,8 @@ import numba
 from numba.core import codegen, compiler, event
 from numba.extending import register_jitable
 
-from gpuhmm.compiling import OPTIONS, Function, own_cache
-from gpuhmm.progress import say
+from gpuhmm.compiling import OPTIONS, Function, can_cache, own_cache
+from gpuhmm.terminal import say
 
 
 class _PartLibrary(codegen.JITCodeLibrary):
@@ -50,7 +50,7 @@ def inlined(function: Function) -> Function:
 def compile_callback(function: Callable[..., None], signature: Any) -> Any:
     """A function for compiled code to call through its address."""
     with own_cache(), event.install_listener("numba:compile", _Announcer()):
-        return numba.cfunc(signature, cache=True, **OPTIONS)(function)
+        return numba.cfunc(signature, cache=can_cache(), **OPTIONS)(function)
 
 
 class _Announcer(event.Listener):
@@ -59,7 +59,8 @@ class _Announcer(event.Listener):
     def on_start(self, event: event.Event) -> None:
         if not _Announcer.announced:
             _Announcer.announced = True
-            say("Compiling for this CPU; later runs reuse the result.")
+            later = "later runs reuse the result" if can_cache() else "set GPUHMM_CACHE to a writable folder to keep it"
+            say(f"Compiling for this CPU; {later}.")
 
     def on_end(self, event: event.Event) -> None:
         pass

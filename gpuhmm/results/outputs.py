@@ -1,0 +1,58 @@
+"""What an output may replace: an earlier output of its kind, and never data or a fit."""
+
+import json
+import re
+from pathlib import Path
+from typing import Literal
+
+from gpuhmm.data.options import plain
+from gpuhmm.errors import InputError
+from gpuhmm.results.file import Tree
+from gpuhmm.results.reading import HDF5, open_tree
+from gpuhmm.storage import Location, check_writable, is_stream, signature
+
+Kind = Literal["fit", "page", "table"]
+HEAD = 1 << 16  # bytes, which hold a table's header
+STATES_COLUMN = "change_prob"  # the table of states repeats the data's columns, and is told from the data by this
+
+
+def check_output(location: Location, kind: Kind, tree: Tree | None, *inputs: Location) -> Path:
+    """`tree` is the fit that it comes from, if any."""
+    output = check_writable(location, *inputs)
+    if is_stream(output) or not output.exists() or not output.stat().st_size:  # an empty file is a placeholder
+        return output
+    with output.open("rb") as file:
+        head = file.read(HEAD)
+    if tree and _is_data(output, head, tree):
+        problem = "is the data of this fit, or has its columns"
+    elif kind == "fit":
+        problem = "" if holds_a_fit(output) else "holds something other than a fit"
+    elif head.startswith(HDF5):
+        problem = "holds a fit or other HDF5 data"
+    else:
+        is_page = output.suffix.lower() in (".html", ".htm") or head.lstrip().startswith(b"<")
+        problem = "holds something other than a page" * (kind == "page" and not is_page)
+    if problem:
+        raise InputError(f"{output} {problem}; choose another output, or remove it")
+    return output
+
+
+def holds_a_fit(path: Path) -> bool:
+    try:
+        open_tree(path)
+    except InputError:
+        return False
+    return True
+
+
+def _is_data(path: Path, head: bytes, tree: Tree) -> bool:
+    """By where it was read from, or else by its header, as it may have come through Python or been copied."""
+    if set(signature(path).split()) & set(tree.attributes["sources"].split()):
+        return True
+    header = {
+        plain(cell.strip('"'))
+        for cell in re.split(r"[,;\t|]", head.decode("utf-8-sig", "replace").split("\n")[0].strip())
+    }
+    wide = json.loads(tree.attributes["reading"])["wide"]
+    names = tree.groups["constant_data"]["series"] if wide else tree.groups["observed_data"]["column"]
+    return STATES_COLUMN not in header and set(map(plain, names.values[:2])) <= header

@@ -1,0 +1,142 @@
+"""Read a results file of any release, as its parts are needed, and refuse one that is damaged."""
+
+import errno
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from gpuhmm.emissions.family import Variable
+from gpuhmm.emissions.regression import intercept
+from gpuhmm.errors import DamagedError, InputError
+from gpuhmm.results import heaps
+from gpuhmm.results.file import FORMAT_VERSION, NO_COORDINATE, TIME_UNITS, Group, Tree
+from gpuhmm.storage import Location, existing, is_remote
+
+HDF5 = b"\x89HDF"  # how its files start
+Spans = Mapping[str, slice]  # by dimension
+
+
+def open_tree(location: Location) -> Tree:
+    """Each variable is read when it is first used, from the file as it was on opening."""
+    path = existing(location)
+    with noticing_damage(path, "is damaged, or is no gpuhmm results file"):
+        with path.open("rb") as raw:
+            if not heaps.are_whole(raw):
+                raise ValueError("its text has changed")
+        file = h5py.File(path.open("rb") if is_remote(path) else path)
+        attributes: dict[str, Any] = {
+            name: own.decode() if isinstance(own, bytes) else own for name, own in file.attrs.items()
+        }
+        check_version(attributes.get("format_version"), path)
+        attributes.pop("_NCProperties", None)  # which xarray adds
+    return Tree({"sampler_version": 1} | attributes | {"format_version": FORMAT_VERSION}, FileGroups(file, path, {}))
+
+
+def read_tree(location: Location) -> Tree:
+    return in_memory(open_tree(location))
+
+
+def in_memory(tree: Tree) -> Tree:
+    return Tree(tree.attributes, {name: dict(group) for name, group in tree.groups.items()})
+
+
+def check_version(version: int | None, path: Path) -> None:
+    if version is None:
+        raise InputError(f"{path} is not a gpuhmm results file")
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, from a newer gpuhmm; upgrade to open it")
+
+
+@contextmanager
+def noticing_damage(path: Path, verdict: str = "is damaged") -> Iterator[None]:
+    """The libraries raise many types for bytes that make no sense. The system's own errors have a number, and pass."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError | MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
+            raise
+        raise DamagedError(f"{path} {verdict} ({error})") from None
+
+
+class FileGroups(Mapping[str, Group]):
+    """A file's groups, or the parts of them that lie within some spans."""
+
+    def __init__(self, file: h5py.File, path: Path, spans: Spans) -> None:
+        self._file, self.path, self.spans = file, path, spans
+        self._groups: dict[str, Any] = {}
+
+    def within(self, spans: Spans) -> "FileGroups":
+        return FileGroups(self._file, self.path, spans)
+
+    def __getitem__(self, name: str) -> Group:
+        if name not in self._groups:
+            with noticing_damage(self.path):
+                self._groups[name] = group = _FileGroup(self._file[name], self)
+                if self._file.attrs["format_version"] == 1 and "intercept" in group:
+                    self._groups[name] = _with_constant(dict(group), self["resolved_priors"]["mean"].values)
+        return self._groups[name]
+
+    def __iter__(self) -> Iterator[str]:
+        with noticing_damage(self.path):
+            return iter(list(self._file))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, ({name: dict(group) for name, group in self.items()},)
+
+
+class _FileGroup(Mapping[str, Variable]):
+    def __init__(self, group: h5py.Group, groups: FileGroups) -> None:
+        bare = NO_COORDINATE.encode()
+        self._stored = {name: own for name in group if not (own := group[name]).attrs.get("NAME", b"").startswith(bare)}
+        self._groups = groups
+        self._read: dict[str, Variable] = {}
+
+    def __getitem__(self, name: str) -> Variable:
+        stored = self._stored[name]
+        if name not in self._read:
+            with noticing_damage(self._groups.path):
+                self._read[name] = self._variable(name, stored)
+        return self._read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._stored
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def _variable(self, name: str, stored: h5py.Dataset) -> Variable:
+        dimensions = (name,) if stored.is_scale else tuple(axis[0].name.rsplit("/", 1)[1] for axis in stored.dims)
+        within = tuple(self._groups.spans.get(dimension, slice(None)) for dimension in dimensions)
+        values = stored.asstr()[within] if h5py.check_string_dtype(stored.dtype) else stored[within]
+        return Variable(dimensions, _dates(values, stored.attrs["units"]) if "units" in stored.attrs else values)
+
+
+def _dates(values: np.ndarray, units: str | bytes) -> np.ndarray:
+    """xarray chooses its own units when it saves a file again."""
+    if units == TIME_UNITS:
+        return values.astype("datetime64[us]")
+    from xarray.coding.times import decode_cf_datetime
+
+    text = units.decode() if isinstance(units, bytes) else units
+    return np.asarray(decode_cf_datetime(values, text, "proleptic_gregorian"), "datetime64[us]")
+
+
+def _with_constant(group: Group, means: np.ndarray) -> Group:
+    """What format 1 called an autoregression's intercept is its constant."""
+    constant, states = group["intercept"], group["k"].values.sum(axis=(1, 2), dtype=np.int64)
+    with np.errstate(all="ignore"):  # an empty state may be infinitely wide
+        own = intercept(constant.values, group["coefficient"].values, np.repeat(means, states, axis=0))
+    names = list(group)
+    names.insert(names.index("intercept") + 1, "constant")
+    changed = group | {"intercept": constant._replace(values=own), "constant": constant}
+    return {name: changed[name] for name in names}
