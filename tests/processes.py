@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import gpuhmm
+from gpuhmm.results.reading import in_memory
 
 FIT = "fit data.csv --backend cpu --max-sweeps 3000"
 
@@ -39,6 +40,5 @@ def checkpoints(output="run.nc"):
 
 
 def assert_same_results(one, other):
-    np.testing.assert_equal(
-        *(dict((own if isinstance(own, gpuhmm.Fit) else gpuhmm.load(own)).tree.groups) for own in (one, other))
-    )
+    fits = (own if isinstance(own, gpuhmm.Fit) else gpuhmm.load(own) for own in (one, other))
+    np.testing.assert_equal(*(in_memory(fit.tree).groups for fit in fits))

@@ -58,7 +58,7 @@ def _regression_density(history, parameters, resolution):
     return -0.5 * (squares + np.linalg.slogdet(2 * np.pi * marginal)[1]) - rounding
 
 
-def sample_path(log_moves, densities, uniforms, first_state, next_state):
+def sample_path(log_moves, densities, uniforms, first_state=-1, next_state=-1):
     """Returns the log-likelihood, and the path by inverse CDF. A state of −1 is not held.
 
     `log_moves[step]` has the start row first, and there is one for the step after the last.

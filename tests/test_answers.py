@@ -98,7 +98,7 @@ def log_likelihoods(fit, values):
     with np.errstate(divide="ignore"):
         return [
             reference.sample_path(
-                [np.log(own.reshape(-1, k), dtype=float)] * len(values),
+                [np.log(own.reshape(-1, k), dtype=float)] * (len(values) + 1),
                 densities[:, first : first + k],
                 [0] * len(values),
             )[0]

@@ -43,7 +43,7 @@ def test_simulate_fit_and_summarise(run, no_gpu, family):
 
 def test_a_whole_fit_through_the_kernels(run, device):
     run("simulate -o data.csv --series 2 --length 120 --states 2")
-    assert "on CUDA" in run("fit data.csv -o run.nc --warmup 30 --draws 30").err
+    assert "on CUDA" in run("fit data.csv -o run.nc --warmup 30 --draws 30 --backend cuda").err
     fit = gpuhmm.load("run.nc")
     assert fit.tree.attributes["backend"] == "cuda"
     settled = gpuhmm.fit("data.csv", backend="cpu").posterior["log_likelihood"].reshape(-1, 2)

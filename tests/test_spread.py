@@ -143,7 +143,7 @@ def test_a_run_resumes_from_object_storage_in_an_empty_folder(run, bucket, inter
     said = run(line, code=143).err
     assert {Path(name).suffix for name in bucket.find("jobs/out")} == {".nc", ".npz"}
     monkeypatch.chdir(tmp_path_factory.mktemp("empty"))
-    said += run(line, code=1).err + run(line).err + run("summary s3://jobs/out/run.nc -o s3://jobs/summary.csv").err
+    said += run(line, code=1).err + run(line, code=1).err + run("summary s3://jobs/out/run.nc -o s3://jobs/summary.csv").err
     assert all(word in said for word in ("Resuming", "already holds"))
     assert (bucket.find("jobs/out"), list(Path().iterdir())) == (["jobs/out/run.nc"], [])
     assert_same_results("s3://jobs/out/run.nc", whole)

@@ -75,7 +75,7 @@ class FileGroups(Mapping[str, Group]):
     def __getitem__(self, name: str) -> Group:
         if name not in self._groups:
             with noticing_damage(self.path):
-                self._groups[name] = group = _FileGroup(self._file[name], self)
+                self._groups[name] = group = _FileGroup(self._file[name], self.path, self.spans)
                 if self._file.attrs["format_version"] == 1 and "intercept" in group:
                     self._groups[name] = _with_constant(dict(group), self["resolved_priors"]["mean"].values)
         return self._groups[name]
@@ -92,16 +92,16 @@ class FileGroups(Mapping[str, Group]):
 
 
 class _FileGroup(Mapping[str, Variable]):
-    def __init__(self, group: h5py.Group, groups: FileGroups) -> None:
+    def __init__(self, group: h5py.Group, path: Path, spans: Spans) -> None:
         bare = NO_COORDINATE.encode()
         self._stored = {name: own for name in group if not (own := group[name]).attrs.get("NAME", b"").startswith(bare)}
-        self._groups = groups
+        self._path, self._spans = path, spans
         self._read: dict[str, Variable] = {}
 
     def __getitem__(self, name: str) -> Variable:
         stored = self._stored[name]
         if name not in self._read:
-            with noticing_damage(self._groups.path):
+            with noticing_damage(self._path):
                 self._read[name] = self._variable(name, stored)
         return self._read[name]
 
@@ -116,7 +116,7 @@ class _FileGroup(Mapping[str, Variable]):
 
     def _variable(self, name: str, stored: h5py.Dataset) -> Variable:
         dimensions = (name,) if stored.is_scale else tuple(axis[0].name.rsplit("/", 1)[1] for axis in stored.dims)
-        within = tuple(self._groups.spans.get(dimension, slice(None)) for dimension in dimensions)
+        within = tuple(self._spans.get(dimension, slice(None)) for dimension in dimensions)
         values = stored.asstr()[within] if h5py.check_string_dtype(stored.dtype) else stored[within]
         return Variable(dimensions, _dates(values, stored.attrs["units"]) if "units" in stored.attrs else values)
 
