@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm.data.dataset import Dataset, check_columns, ranges
-from gpuhmm.data.options import Reading
+from gpuhmm.data.options import Reading, storable
 from gpuhmm.data.tables import by_column, value_cells
 from gpuhmm.errors import InputError
 
@@ -18,27 +18,18 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
     if unusable := reading.given("sequence", "time", "value", "exclude"):
         raise InputError(f"{unusable.pop()} names a table's columns, but the data is an array")
     if _has_lengths(data):
-        whole, lengths = (
-            from_arrays(on_host(data[0]), replace(reading, series=None, wide=False)),
-            on_host(data[1]).astype(np.int64),
-        )
-        names = list(map(str, range(len(lengths))))
-        return replace(
-            whole,
-            sequence_counts=np.array([len(lengths)]),
-            sequence_names=names,
-            lengths=lengths,
-            times=ranges(0 * lengths, lengths),
-        )
-    if isinstance(data, list | tuple) and any(
-        np.iterable(item) and not isinstance(item, str) and getattr(item, "ndim", 1) for item in data[:1]
-    ):
+        whole = from_arrays(on_host(data[0]), replace(reading, series=None, wide=False))
+        lengths = on_host(data[1]).astype(np.int64)
+        whole = replace(whole, sequence_counts=np.array([len(lengths)]), lengths=lengths)
+        return replace(whole, sequence_names=list(map(str, range(len(lengths)))), times=ranges(0 * lengths, lengths))
+    first = data[0] if isinstance(data, list | tuple) and data else None
+    if np.iterable(first) and not isinstance(first, str) and getattr(first, "ndim", 1):
         data = dict(enumerate(data))
     if isinstance(data, Mapping):
         return _from_named(data, replace(reading, wide=False))
     array, axis = _array("series", data), _series_axis(reading)
     if array.ndim == 3 or (array.ndim == 2 and axis == 0):
-        return _from_named(dict(enumerate(np.moveaxis(array, axis or 0, 0))), replace(reading, wide=False))
+        return _from_named(dict(enumerate(np.moveaxis(array, axis or 0, 0))), replace(reading, wide=False)).unpadded()
     if array.ndim == 2 and axis == 1:
         wide = _from_named({"series": array}, replace(reading, wide=True))
         return by_column(replace(wide, columns=list(map(str, range(array.shape[1])))))
@@ -65,14 +56,12 @@ def _has_lengths(data: Any) -> bool:
     if lengths.ndim != 1 or lengths.dtype.kind not in "iu":
         return False
     if not (fits := lengths.min(initial=1) > 0 and lengths.sum() == len(values)) and values.ndim == 2:
-        raise InputError(
-            f"the lengths must be positive and sum to the {len(values):,} rows, but sum to {lengths.sum():,}"
-        )
+        raise InputError(f"the lengths must be positive and sum to the {len(values):,} rows, not {lengths.sum():,}")
     return bool(fits)
 
 
 def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
-    names = [str(name) for name in named]
+    names = list(map(storable, named))
     if not names:
         raise InputError("the data holds no observations")
     tables = [_table(name, values) for name, values in zip(names, named.values(), strict=True)]
@@ -83,10 +72,8 @@ def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
     columns = ["value"] if width == 1 else [f"value_{index}" for index in range(width)]
     steps = ranges(0 * lengths, lengths)
     values, symbols = value_cells(pd.DataFrame(np.concatenate(tables), columns=columns), reading, steps)
-    ones = np.ones(len(names), np.int64)
-    return Dataset(
-        names, ones, ["0"] * len(names), lengths, columns, values, steps, steps, symbols, reading=reading.options()
-    )
+    ones, options = np.ones(len(names), np.int64), reading.options()
+    return Dataset(names, ones, ["0"] * len(names), lengths, columns, values, steps, steps, symbols, reading=options)
 
 
 def _array(name: str, values: Any) -> np.ndarray:

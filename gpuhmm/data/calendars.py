@@ -1,98 +1,104 @@
-"""Count a series' dates in months or weekdays where they follow those, whose lengths vary."""
+"""Months, whose lengths vary; and the hours and weekdays at which a series is never observed, which aren't steps."""
 
-from functools import lru_cache
-from typing import NamedTuple
+import math
 
 import numpy as np
+import pandas as pd
 
 from gpuhmm.compiling import compiled
-from gpuhmm.data.dataset import Dataset, ends_of
 from gpuhmm.data.stamps import TICK, as_numbers
 
-NUMBER, MICROSECOND, WEEKDAY, MONTH = range(4)  # what a series' ticks count
 DAY = 86_400_000_000
 SPANS = {"day": DAY, "hour": DAY // 24, "minute": 60_000_000, "second": 1_000_000}
-MONDAY = -3  # in days from 1 January 1970
 SHORTEST_MONTH = 25  # days between such dates as the last weekdays of two months
+COINCIDENCE = 100  # a pattern in the stamps counts if the odds that it is chance are 1 in this
+SUMMER_TIMES = ("America/New_York", "Europe/London", "Australia/Sydney")  # most others change with one of these
+ALWAYS_OPEN = np.zeros(1, bool)
 
 
-class Calendar(NamedTuple):
-    ticks: np.ndarray  # [row]
-    units: np.ndarray  # [series]
-    offsets: np.ndarray  # [series]: microseconds from the start of a weekday or month to its stamp
-
-    def stamps(self, ticks: np.ndarray, series: np.ndarray) -> np.ndarray:
-        if self.units[0] == NUMBER:
-            return ticks
-        stamps, months, weekdays = ticks.astype(TICK), self.units[series] == MONTH, self.units[series] == WEEKDAY
-        stamps[months] = ticks[months].astype("datetime64[M]")
-        stamps[weekdays] = np.busday_offset(np.datetime64(MONDAY, "D"), ticks[weekdays])
-        return stamps + self.offsets[series].astype("timedelta64[us]")
-
-
-def calendar_of(dataset: Dataset) -> Calendar:
-    ticks, count, ends = as_numbers(dataset.times), len(dataset.sequence_counts), ends_of(dataset.series_lengths)
-    if dataset.times.dtype.kind != "M":
-        return Calendar(ticks, np.full(count, NUMBER), np.zeros(count, np.int64))
-    units = np.full(count, MICROSECOND)
-    _find_units(ticks, ends, units)
-    offsets = np.where(units == WEEKDAY, ticks[ends[:-1]] % DAY, 0)
-    if (units != MICROSECOND).any():
-        _count_weekdays(ticks := ticks.copy(), ends, units)
-    for series in np.flatnonzero(units == MONTH):
-        own = ticks[ends[series] : ends[series + 1]]
-        if months := _in_months(own.tobytes()):
-            own[:], offsets[series] = months
-        else:
-            units[series] = MICROSECOND
-    return Calendar(as_numbers(ticks), units, offsets)
-
-
-def in_words(step: float, unit: int) -> str:
-    name = {NUMBER: "", WEEKDAY: "weekday", MONTH: "month"}.get(unit)
-    if name is None:
-        name = next((name for name, span in SPANS.items() if step % span == 0), "second")
-        step /= SPANS[name]
-    return f"{step:.6g} {name}{'s' if name and step != 1 else ''}".strip()
-
-
-@compiled
-def _find_units(ticks: np.ndarray, ends: np.ndarray, units: np.ndarray) -> None:
-    """Marks the series that count weekdays, and those that may count months."""
-    for series in range(len(units)):
-        own = ticks[ends[series] : ends[series + 1]]
-        weekdays, months, daily, weeks = True, True, False, False
-        for row in range(len(own)):
-            day, apart = own[row] // DAY - MONDAY, own[row] - own[max(row - 1, 0)]
-            weekdays &= apart % DAY == 0 and day % 7 < 5
-            months &= apart % DAY == 0 and not 0 < abs(apart) < SHORTEST_MONTH * DAY
-            if not (weekdays or months):
-                break
-            daily |= apart == DAY
-            weeks |= day // 7 != (own[0] // DAY - MONDAY) // 7
-        if months or (weekdays and daily and weeks):
-            units[series] = MONTH if months else WEEKDAY
-
-
-@compiled
-def _count_weekdays(ticks: np.ndarray, ends: np.ndarray, units: np.ndarray) -> None:
-    for series in range(len(units)):
-        for row in range(ends[series], ends[series + 1] if units[series] == WEEKDAY else 0):
-            day = ticks[row] // DAY - MONDAY
-            ticks[row] = day - 2 * (day // 7)
-
-
-@lru_cache(maxsize=1)  # a series often has the same stamps as the one before
-def _in_months(stored: bytes) -> tuple[np.ndarray, int] | None:
-    """The ticks and the offset, if these stamps, which share a time of day, come one to a month."""
-    stamps = np.frombuffer(stored, TICK)
+def in_months(stamps: np.ndarray) -> tuple[np.ndarray, int] | None:
+    """The months and the offset from their starts, if these stamps come one to a month."""
     days, months = stamps.astype("datetime64[D]"), stamps.astype("datetime64[M]")
     for counted in (months, months + 1):  # a fixed day from the month's start, or from its end
         if ((offsets := as_numbers(stamps - counted)) == offsets[0]).all():
-            return counted.astype(np.int64), offsets[0]
+            return as_numbers(counted), offsets[0]
     apart = np.diff(np.unique(days)).astype(int)
     uneven = len(apart) > 2 and apart.min() >= SHORTEST_MONTH and np.gcd.reduce(apart) == 1  # such as last weekdays
     if not uneven or len(np.unique(months)) <= len(apart):
         return None
     day, clock = divmod(np.sort(as_numbers(stamps - months))[len(days) // 2], DAY)
-    return months.astype(np.int64), min(day, 27) * DAY + clock
+    return as_numbers(months), min(day, 27) * DAY + clock
+
+
+def day_of_epoch(tick: float) -> int:
+    """A day's length if this number may be seconds since 1970, or thousandths of them and so on; or else 0."""
+    return next((86_400 * scale for scale in (1, 10**3, 10**6, 10**9) if 5e8 * scale < tick < 4e9 * scale), 0)
+
+
+def rounded(step: float, day: int) -> float:
+    """To whole days or a whole part of one, if that is near."""
+    whole = step if not day else day / round(day / step) if step < day else float(day * round(step / day))
+    return whole if abs(whole - step) < 0.03 * step else step
+
+
+def ahead_of_utc(ticks: np.ndarray, zone: str) -> np.ndarray:
+    return pd.DatetimeIndex(ticks.view(TICK), tz="UTC").tz_convert(zone).tz_localize(None).asi8 - ticks
+
+
+@compiled
+def closed_slots(slots: np.ndarray, inner: np.ndarray, daily: int) -> np.ndarray:
+    """Of a week with `daily` slots a day, from a Thursday as in 1970: those that are skipped too often for chance."""
+    closed, moves, week = ALWAYS_OPEN.copy(), open_moves(slots, inner, ALWAYS_OPEN.copy()), np.arange(7 * daily)
+    reopenings, weekend, weeks, adjacent = np.zeros(daily), False, False, False
+    for row in range(len(slots)):
+        if moves[row] > 1:
+            reopenings[slots[row + 1] % daily] += min(moves[row], daily)
+        weekend, adjacent = weekend or (slots[row] + 3) % 7 > 4, adjacent or (inner[row] and moves[row] == 1)
+        weeks = weeks or (slots[row] + 3) // 7 != (slots[0] + 3) // 7
+    if daily == 1 and adjacent and weeks and not weekend:  # so common that it needs no evidence
+        closed = (week + 3) % 7 > 4
+    elif daily > 1:
+        hours = _skips(slots, inner, daily) > 1
+        closed = _unless_chance(slots, inner, closed, hours[week % daily], _log_choices(daily, hours.sum()))
+    opening = reopenings.argmax()  # a trading day may span midnight
+    days = _skips((slots - opening) // daily, inner, 7) > (0 if len(closed) > 7 else 1)
+    more = closed[week % len(closed)] | days[(week - opening) // daily % 7]
+    return _unless_chance(slots, inner, closed, more, _log_choices(7, days.sum()))
+
+
+@compiled
+def open_moves(slots: np.ndarray, inner: np.ndarray, closed: np.ndarray) -> np.ndarray:
+    """The steps from each row to the next, less the closed ones."""
+    moves, before, week = np.ones(len(slots), np.int64), np.cumsum(closed), len(closed)
+    for row in range(len(slots) - 1):
+        start, stop = slots[row], slots[row + 1]
+        if inner[row] and stop - start != 1:
+            shut = (stop // week - start // week) * before[-1] + before[stop % week] - before[start % week]
+            moves[row] = stop - start - shut
+    return moves
+
+
+@compiled
+def _skips(slots: np.ndarray, inner: np.ndarray, period: int) -> np.ndarray:
+    """For each slot of the period that is never observed, how many gaps pass over it."""
+    changes, unseen = np.zeros(2 * period, np.int64), np.ones(period, np.int64)
+    for row, slot in enumerate(slots):
+        unseen[slot % period] = 0
+        if inner[row] and slots[row + 1] - slot > 1:
+            changes[(slot + 1) % period] += 1
+            changes[(slot + 1) % period + min(slots[row + 1] - slot - 1, period)] -= 1
+    passes = np.cumsum(changes)
+    return (passes[:period] + passes[period:]) * unseen
+
+
+@compiled
+def _unless_chance(slots: np.ndarray, inner: np.ndarray, old: np.ndarray, new: np.ndarray, ways: float) -> np.ndarray:
+    """The new closed slots, unless rows lost at random might leave as many empty, in one of exp(`ways`) ways."""
+    before, after = open_moves(slots, inner, old).sum(), open_moves(slots, inner, new).sum()
+    chance = ways + _log_choices(after, len(slots)) - _log_choices(before, len(slots))
+    return new if chance < -math.log(COINCIDENCE) else old
+
+
+@compiled
+def _log_choices(count: int, chosen: int) -> float:
+    return math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)

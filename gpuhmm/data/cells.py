@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data.options import plain
+from gpuhmm.data.options import plain, storable
 from gpuhmm.data.threads import Distinct
 from gpuhmm.errors import InputError
 
@@ -16,6 +17,7 @@ NO_SYMBOL = {"", "na", "n/a", "nan", "null", "#n/a", "<na>"}  # in a file; other
 MISSING = NO_SYMBOL | {"none", "nil", "missing", "nat", "#na", "n.a.", "\\n", "-", "--", "–", "—", ".", "..", "?"}
 MAX_SYMBOLS = 4096
 SEEMS_A_NUMBER = re.compile(r"\W*\d|.*\s\d+[.,]\d")
+TOTAL = re.compile(r"(grand |sub)?totals?( .*)?|sum|average|mean")
 DIGITS = re.compile(r"\d+")
 NUMBERS = {
     decimal: re.compile(
@@ -53,9 +55,8 @@ def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: st
             columns.append(cells.to_numpy(np.float64, na_value=np.nan))
             continue
         codes, own = texts[name]
-        if wrong := [
-            code for code, word in enumerate(own) if isinstance(word, str) and not NUMBERS[decimal].fullmatch(word)
-        ]:
+        fits = NUMBERS[decimal].fullmatch
+        if wrong := [code for code, word in enumerate(own) if isinstance(word, str) and not fits(word)]:
             at = int(np.argmax(codes == wrong[0]))
             advice = "; for symbols, use the categorical family" * (2 * len(wrong) > len(own))
             raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in column {name!r} is not a number{advice}")
@@ -65,10 +66,7 @@ def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: st
 
 def _words(cells: pd.Series) -> tuple[np.ndarray, list[str | float]]:
     codes, distinct = pd.factorize(cells)
-    words: list[Any] = [
-        cell if isinstance(cell, int | float | np.integer | np.floating) else plain(cell).replace("−", "-")
-        for cell in distinct
-    ]
+    words: list[Any] = [cell if isinstance(cell, Real) else plain(cell).replace("−", "-") for cell in distinct]
     return codes, [np.nan if word in MISSING else word for word in words]
 
 
@@ -81,15 +79,13 @@ def _decimal_mark(words: set[str], hint: str) -> str:
     if point != comma:
         return "." if len(point) > len(comma) else ","
     for word in sorted(word for word in point if ",."[hint == ","] in word):
-        raise InputError(
-            f"the mark in {word} may be for decimals or thousands; say which the decimal one is with --decimal"
-        )
+        raise InputError(f"the mark in {word} may be for decimals or thousands; give the decimal one with --decimal")
     return hint
 
 
 def symbol_text(symbol: object) -> str:
     """A symbol's one spelling, so that 1 in a config, 1.0 in an array and "1" in a file agree."""
-    return str(int(symbol)) if isinstance(symbol, float | np.floating) and float(symbol).is_integer() else str(symbol)
+    return storable(int(symbol) if isinstance(symbol, float | np.floating) and float(symbol).is_integer() else symbol)
 
 
 def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
@@ -97,13 +93,9 @@ def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
 
     def tidy(text: str) -> str | None:
         own = text if text in listed or not text.strip() else name_text(text)
-        return (
-            own
-            if own in listed or own.isspace()
-            else None
-            if plain(own) in NO_SYMBOL
-            else re.sub(r"^(-?\d{1,15})\.0$", r"\1", own)
-        )
+        if own in listed or own.isspace():
+            return own
+        return None if plain(own) in NO_SYMBOL else re.sub(r"^(-?\d{1,15})\.0$", r"\1", own)
 
     codes, distinct = pd.factorize(cells)
     tidied = pd.Categorical([*map(tidy, distinct), None])
@@ -113,14 +105,16 @@ def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
 def symbols(table: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     """Each cell's index among the symbols, in natural order."""
     codes, distinct = pd.factorize(table.iloc[:, 0] if table.shape[1] == 1 else table.to_numpy(object).ravel())
-    if len(distinct) > MAX_SYMBOLS:
-        raise InputError(
-            f"column {table.columns[0]!r} holds {len(distinct):,} different symbols; the limit is {MAX_SYMBOLS:,}"
-        )
+    check_symbols(len(distinct), f"column {table.columns[0]!r}")
     spellings = [symbol_text(symbol) for symbol in distinct]
     places = {symbol: place for place, symbol in enumerate(sorted(set(spellings) - {""}, key=natural))}
     values = np.array([*(places.get(symbol, np.nan) for symbol in spellings), np.nan])[codes]
     return values.reshape(table.shape), list(places)
+
+
+def check_symbols(count: int, holder: str) -> None:
+    if count > MAX_SYMBOLS:
+        raise InputError(f"{holder} holds {count:,} different symbols; the limit is {MAX_SYMBOLS:,}")
 
 
 def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -134,7 +128,7 @@ def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
 
 
 def name_text(name: object) -> str:
-    return unicodedata.normalize("NFC", symbol_text(name).replace("\0", "").strip())
+    return unicodedata.normalize("NFC", symbol_text(name).strip())
 
 
 def natural(name: str) -> tuple[str, str]:

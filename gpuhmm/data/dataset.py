@@ -54,7 +54,8 @@ class Dataset:
     def between(self, start: int, stop: int) -> "Dataset":
         """These series alone."""
         sequences, steps = self.spans(start, stop)
-        return self._only(slice(start, stop), self.names[start:stop], sequences, self.sequence_names[sequences], steps)
+        names, counts = self.names[start:stop], self.sequence_counts[start:stop]
+        return self._only(names, counts, self.sequence_names[sequences], self.lengths[sequences], steps)
 
     def take(self, series: np.ndarray) -> "Dataset":
         """The series at these places, which are in order. Neighbours are not copied."""
@@ -62,19 +63,25 @@ class Dataset:
             return self.between(series[0], series[-1] + 1)
         sequences, steps = (ranges(ends[series], ends[series + 1] - ends[series]) for ends in self._ends)
         names, sequence_names = [self.names[own] for own in series], [self.sequence_names[own] for own in sequences]
-        return self._only(series, names, sequences, sequence_names, steps)
+        return self._only(names, self.sequence_counts[series], sequence_names, self.lengths[sequences], steps)
 
-    def _only(self, series: Any, names: list[str], sequences: Any, sequence_names: list[str], steps: Any) -> "Dataset":
-        return replace(
-            self,
-            names=names,
-            sequence_counts=self.sequence_counts[series],
-            sequence_names=sequence_names,
-            lengths=self.lengths[sequences],
-            values=self.values[steps],
-            times=self.times[steps],
-            rows=self.rows[steps],
-        )
+    def unpadded(self, in_front: bool = False) -> "Dataset":
+        """Less the missing steps that end each sequence. A series with no value keeps one, and will be reported."""
+        seen, starts = ~np.isnan(self.values).all(axis=1), starts_of(self.lengths)
+        if seen[starts].all() and seen[starts + self.lengths - 1].all():
+            return self
+        kept, firsts = np.logical_or.reduceat(seen, starts), starts_of(self.sequence_counts)
+        empty = firsts[~np.logical_or.reduceat(kept, firsts)]
+        kept[empty] = seen[starts[empty]] = True
+        places, sequences = np.flatnonzero(seen), np.flatnonzero(kept)
+        stops = places[np.searchsorted(places, (starts + self.lengths)[kept]) - 1] + 1
+        starts = places[np.searchsorted(places, starts[kept])] if in_front else starts[kept]
+        names, counts = [self.sequence_names[own] for own in sequences], np.add.reduceat(kept, firsts, dtype=np.int64)
+        return self._only(self.names, counts, names, stops - starts, ranges(starts, stops - starts))
+
+    def _only(self, names: list[str], counts: Any, sequence_names: list[str], lengths: Any, steps: Any) -> "Dataset":
+        own = {name: getattr(self, name)[steps] for name in ("values", "times", "rows")}
+        return replace(self, names=names, sequence_counts=counts, sequence_names=sequence_names, lengths=lengths, **own)
 
     def name_at(self, step: int) -> str:
         return self.names[np.searchsorted(np.cumsum(self.series_lengths), step, "right")]
@@ -96,11 +103,9 @@ class Dataset:
         return replace(self, values=values, symbols=alphabet)
 
     def pooled(self) -> "Dataset":
-        owners = np.repeat(np.array(self.names, object), self.sequence_counts)
-        several = self.sequence_counts.max() > 1
-        names = [
-            f"{owner}/{own}" if several else str(owner) for owner, own in zip(owners, self.sequence_names, strict=True)
-        ]
+        names = np.repeat(np.array(self.names, object), self.sequence_counts).tolist()
+        if self.sequence_counts.max() > 1:
+            names = [f"{owner}/{own}" for owner, own in zip(names, self.sequence_names, strict=True)]
         return replace(self, names=["pooled"], sequence_counts=np.array([len(names)]), sequence_names=names)
 
     @property
@@ -112,17 +117,13 @@ class Dataset:
         shortest, longest = self.lengths.min(), self.lengths.max()
         lengths = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
         sequences = f" in {len(self.lengths):,} sequences" if len(self.lengths) > len(self.names) else ""
-        roles = [
-            f"{role} from {self.reading[role]!r}"
-            for role in ("series", "sequence", "time")
-            if isinstance(self.reading.get(role), str)
-        ]
+        named = {role: self.reading.get(role) for role in ("series", "sequence", "time")}
+        roles = [f"{role} from {name!r}" for role, name in named.items() if isinstance(name, str)]
         kind = "values" if self.symbols is None else f"{len(self.symbols):,} symbols"
         values = f"{kind} from {'each column' if self.reading.get('wide') else listed(list(map(repr, self.columns)))}"
         shape = f"{len(self.names):,} series{sequences} of {lengths} steps ({self.time_step})"
-        return "; ".join(
-            [shape, ", ".join([*roles, values]), f"{np.isnan(self.values).mean():.1%} missing", *self.notes]
-        )
+        missing = f"{np.isnan(self.values).mean():.1%} missing"
+        return "; ".join([shape, ", ".join([*roles, values]), missing, *self.notes])
 
 
 def check_columns(count: int) -> None:

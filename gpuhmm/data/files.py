@@ -1,39 +1,38 @@
 """A file of data, read as its name's ending says."""
 
 import lzma
+import re
 import tarfile
 import zipfile
 import zlib
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import unquote
 
 import h5py
 import numpy as np
 import pandas as pd
 
 from gpuhmm.data.arrays import from_arrays
+from gpuhmm.data.cells import natural
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.delimited import first_lines, read_delimited
-from gpuhmm.data.frames import from_pandas, from_xarray
-from gpuhmm.data.options import Reading
+from gpuhmm.data.frames import as_table, from_pandas, from_xarray
+from gpuhmm.data.joining import join
+from gpuhmm.data.options import Reading, storable
 from gpuhmm.errors import InputError
 from gpuhmm.storage import local_copy
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".npy", ".npz", ".h5", ".hdf5", ".nc")
-SPREADSHEETS = (".xlsx", ".xls", ".ods")
-DAMAGED = (
-    OSError,
-    ValueError,
-    EOFError,
-    ImportError,
-    LookupError,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    tarfile.TarError,
-)
+PARQUET = (".parquet", ".pq")
+ENDINGS = (".csv", ".tsv", ".txt", ".dat", *PARQUET, ".npy", ".npz", ".h5", ".hdf5", ".nc")
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+PART = re.compile(r"part[-.]\d.*\.parquet|\w+=.+")  # of one table, as Spark, Dask and Arrow name them
+DAMAGED: tuple[type[Exception], ...] = (OSError, ValueError, EOFError, ImportError, LookupError, SyntaxError)
+DAMAGED += (zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
 def name_and_ending(path: Path) -> tuple[str, str]:
@@ -41,26 +40,41 @@ def name_and_ending(path: Path) -> tuple[str, str]:
     return inner.stem, inner.suffix.lower()
 
 
+def parts_of(path: Path) -> list[Path]:
+    """The Parquet files of a folder that holds one table, in order; or none."""
+    parted = path.is_dir() and (path.suffix in PARQUET or any(PART.fullmatch(own.name) for own in path.iterdir()))
+    named = {str(own.relative_to(path)): own for own in (path.rglob("*.parquet") if parted else ())}
+    return [named[name] for name in sorted(named, key=natural) if not re.search(r"(^|/)[._]", name)]
+
+
 def read_file(path: Path, reading: Reading) -> Dataset:
-    with local_copy(path) as local:
+    parts = parts_of(path)
+    with nullcontext(path) if parts else local_copy(path) as local:
         try:
+            if parts:
+                return from_pandas(pd.concat(_part(own, path) for own in parts), reading)
             return _read(local, name_and_ending(path)[1], reading)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except UnicodeError:
-            encoding = reading.encoding.removesuffix("-sig")
-            raise InputError(
-                f"{path} is not {encoding} text; save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
-            ) from None
+            advice = "save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
+            raise InputError(f"{path} is not {reading.encoding.removesuffix('-sig')} text; {advice}") from None
         except DAMAGED as error:
             raise InputError(f"can't read {path}: {' '.join(str(error).split())}") from None
 
 
+def _part(path: Path, folder: Path) -> pd.DataFrame:
+    """With a column for each folder such as site=north."""
+    keys = re.findall(r"([^/\\]+)=([^/\\]*)", str(path.parent.relative_to(folder)))
+    with local_copy(path) as local, local.open("rb") as file:
+        return pd.read_parquet(file).assign(**{name: unquote(value) for name, value in keys})
+
+
 def _read(path: Path, ending: str, reading: Reading) -> Dataset:
-    if ending in (".parquet", ".pq"):
-        return from_pandas(pd.read_parquet(path), reading)
+    if ending in PARQUET:
+        return from_pandas(_part(path, path.parent), reading)
     if ending == ".npy":
-        return from_arrays(np.load(path), reading)
+        return _from_stored(np.load(path), reading)
     if ending in (".npz", ".h5", ".hdf5"):
         with np.load(path) if ending == ".npz" else h5py.File(path) as file:
             return _from_archive(file, reading)
@@ -69,30 +83,32 @@ def _read(path: Path, ending: str, reading: Reading) -> Dataset:
 
         return from_xarray(xarray.load_dataset(path), reading)
     if ending in SPREADSHEETS:
-        raise InputError("spreadsheets aren't read; save the sheet as CSV")
+        sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False)
+        return join([(name, sheet) for name, sheet in sheets.items() if not sheet.empty], _from_sheet, reading)
     if ending == ".txt" and _is_prose(path, reading):
         return from_arrays(np.array(list(path.read_text(reading.encoding)), object), replace(reading, symbolic=True))
     return read_delimited(path, reading)
 
 
+def _from_sheet(sheet: pd.DataFrame, reading: Reading) -> Dataset:
+    """Through CSV, as sheets have the same titles and notes."""
+    with TemporaryDirectory() as folder:
+        sheet.to_csv(path := Path(folder, "sheet.csv"), header=False, index=False)
+        return read_delimited(path, replace(reading, encoding="utf-8", decimal="."))
+
+
 def _is_prose(path: Path, reading: Reading) -> bool:
     """It is a table if columns are named, or numbers are wanted, or most lines have numbers and few words."""
-    if (
-        reading.symbolic is False
-        or path.suffix.lower() != ".txt"
-        or reading.wide
-        or reading.series
-        or reading.time
-        or reading.value
-        or reading.exclude
-    ):
+    named = reading.wide or reading.series or reading.time or reading.value or reading.exclude
+    if named or reading.symbolic is False or path.suffix.lower() != ".txt":
         return False
     lines = [line for line in first_lines(path, reading.encoding) if line.strip()]
-    tabular = sum(
-        any(map(str.isdigit, line)) and ("\t" in line or sum(word.isalpha() for word in line.split()) < 3)
-        for line in lines
-    )
-    return bool(reading.symbolic) or 2 * tabular < len(lines)
+    terse = [line for line in lines if "\t" in line or sum(word.isalpha() for word in line.split()) < 3]
+    return bool(reading.symbolic) or 2 * sum(any(map(str.isdigit, line)) for line in terse) < len(lines)
+
+
+def _from_stored(data: Any, reading: Reading) -> Dataset:
+    return from_arrays(data, reading) if (table := as_table(data, reading)) is None else from_pandas(table, reading)
 
 
 def _from_archive(file: Any, reading: Reading) -> Dataset:
@@ -106,7 +122,5 @@ def _from_archive(file: Any, reading: Reading) -> Dataset:
     arrays, reading = {name: file[name][()] for name in names}, replace(reading, value=(), exclude=())
     if set(arrays) == {"X", "lengths"}:
         return from_arrays((arrays["X"], arrays["lengths"]), reading)
-    if len(arrays) > 1 or not arrays:
-        return from_arrays(arrays, reading)
-    dataset = from_arrays(arrays[names[0]], reading)
-    return replace(dataset, names=names) if dataset.names == ["series"] else dataset
+    dataset = _from_stored(arrays[names[0]] if len(arrays) == 1 else arrays, reading)
+    return replace(dataset, names=[storable(names[0])]) if (dataset.names, names[1:]) == (["series"], []) else dataset

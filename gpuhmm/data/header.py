@@ -26,48 +26,54 @@ class Layout(NamedTuple):
 def find_layout(lines: Sequence[str], known: set[str]) -> Layout:
     """`known` are names that a header may hold, in `plain` form."""
     layout = _layout(lines, known)
-    return layout._replace(
-        padded=any(f"{layout.separator} " in layout.separator + line for line in lines[layout.above :])
-    )
+    padded = any(f"{layout.separator} " in layout.separator + line for line in lines[layout.above :])
+    return layout._replace(padded=padded)
 
 
 def _layout(lines: Sequence[str], known: set[str]) -> Layout:
-    splits = {separator: [_cells(line, separator) for line in lines] for separator in SEPARATORS}
-    splitting = [separator for separator, rows in splits.items() if _separates(rows, separator)]
+    splits = {separator: _rows(lines, separator) for separator in SEPARATORS}
+    words = any('" ' in line for line in lines[-1:]) or any(known & set(map(plain, row)) for row in splits[" "][:1])
+    splitting = [mark for mark, rows in splits.items() if _separates(rows, mark != " " or words)]
     for separator in splitting:
         rows = splits[separator]
+        if separator != "," and _has_row_names(rows, lines):
+            return Layout(separator, 0, ["", *rows[0]], rows[1:])
         if (place := _header_place(rows, known)) is not None:
             return Layout(separator, place, rows[place], rows[place + 1 :])
-    single = [[line.strip().strip('"')] for line in lines]
+    single = [row or [""] for row in _rows(lines, "\x1f")]
     if (place := _header_place(single, known)) is not None and (not splitting or _decimal_commas(single[place + 1 :])):
         return Layout("\x1f", place, single[place], single[place + 1 :])
     separator, rows = (splitting[0], splits[splitting[0]]) if splitting else ("\x1f", single)
     first = next((place for place, row in enumerate(rows) if any(row)), 0)
     if rows and all(map(FIGURE.fullmatch, rows[first])) and any("." in cell for cell in rows[first]):
         return Layout(separator, first, None, rows[first:])
-    raise InputError(
-        "no header names all the columns; add one, or if its names are numbers, give the first with --time"
-        if any(lines)
-        else "it is empty"
-    )
+    advice = "add one, or if its names are numbers, give the first with --time"
+    raise InputError(f"no header names all the columns; {advice}" if any(lines) else "it is empty")
 
 
-def _cells(line: str, separator: str) -> Row:
-    """A line at a time, so that a row's place is its line's."""
+def _rows(lines: Sequence[str], separator: str) -> list[Row]:
+    """A quoted cell may hold line breaks."""
     try:
-        return [
-            cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
-        ]
+        rows = csv.reader((line.strip(" ") + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows]
     except csv.Error:  # a long line that another separator splits
-        return [line]
+        return [[line] for line in lines]
 
 
-def _separates(rows: list[Row], separator: str) -> bool:
-    """Whether it splits most of the last rows. Spaces do so only among numbers, as they are common in text."""
+def _separates(rows: list[Row], among_words: bool) -> bool:
+    """Whether it splits most of the last rows. Spaces are common in text, so they may have to be among numbers."""
     last = [row for row in rows if any(row)]
     last = last[len(last) // 2 :]
-    wide = [row for row in last if len(row) > 1 and (separator != " " or all(map(FIGURE.fullmatch, row)))]
+    wide = [row for row in last if len(row) > 1 and (among_words or all(map(FIGURE.fullmatch, row)))]
     return 2 * len(wide) > len(last)
+
+
+def _has_row_names(rows: list[Row], lines: Sequence[str]) -> bool:
+    """As R writes them: quoted or counting from 1, with no cell in the header."""
+    data = [row for row in rows[1:] if row]
+    named = all(line[:1] in '"' for line in lines) or all(row[0] == str(place) for place, row in enumerate(data, 1))
+    longer = {len(row) for row in data} == {len(rows[0]) + 1} and any(row[-1] for row in data)
+    return named and longer and _has_figure(data[0]) and not _has_figure(rows[0])
 
 
 def _decimal_commas(rows: list[Row]) -> bool:

@@ -1,20 +1,16 @@
 """How to read the data: what the user said, and the roles that this gives a table's columns."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.errors import InputError
 
-CONVENTIONAL = {
-    "series": ("series",),
-    "sequence": ("sequence",),
-    "time": ("t", "time", "date", "datetime", "timestamp"),
-}
+TIMES = ("t", "time", "date", "datetime", "timestamp")
+CONVENTIONAL = {"series": ("series",), "sequence": ("sequence",), "time": TIMES}
 PERIODS = ("step", "second", "minute", "hour", "day", "week", "month", "quarter", "year", "period", "frame", "index")
 LISTED = 12  # names in a message
 
@@ -58,39 +54,6 @@ class Reading:
         usual = (name for names in (*CONVENTIONAL.values(), PERIODS) for name in names)
         return {plain(name) for name in (*own, *usual) if name is not None}
 
-    def resolve(self, header: Sequence[str], index: str | None = None) -> "Reading":
-        """With each role given to columns by their exact names. `index` is the time if no other column is."""
-        excluded = set(self.matching("exclude", header))
-        free = [name for name in header if name not in excluded and name not in self.value]
-        roles: dict[str, Any] = {role: self._role(role, header, free) for role in CONVENTIONAL}
-        if self.wide and roles["series"] and "wide" in self.hints:
-            return replace(self, wide=False).resolve(header, index)
-        index = header[0] if self.wide and header and plain(header[0]) in PERIODS else index
-        if roles["time"] is None and index in free and index not in roles.values():
-            roles["time"] = index
-        left = [
-            name
-            for name in header
-            if name not in excluded and name not in roles.values() and (name != index or name in self.value)
-        ]
-        values = self.matching("value", left, header) or left
-        if not values or (len(values) > 1 and values is left and not (self.wide or excluded)):
-            count = f"{len(values)} columns are" if values else "no column is"
-            raise InputError(
-                f"{count} left for the values ({listed(values or header)}); "
-                "name them with --value, --time and --series, or add --wide if each is a series"
-            )
-        if self.wide and roles["series"]:
-            raise InputError(
-                f"a wide table has a series in each column, but this one also has column {roles['series']!r}"
-            )
-        used, counts = Counter(filter(None, (*roles.values(), *values))), Counter(header)
-        for name in (name for name in used if max(used[name], counts[name]) > 1):
-            raise InputError(
-                f"more than one column is named {name!r}" if counts[name] > 1 else f"column {name!r} is given two roles"
-            )
-        return replace(self, **roles, value=values)
-
     def matching(self, option: str, names: Sequence[str], header: Sequence[str] = ()) -> list[str]:
         """An exact name comes before one in another case, and that before a pattern."""
         found: list[str] = []
@@ -102,7 +65,7 @@ class Reading:
             found += own
         return list(dict.fromkeys(found))
 
-    def _role(self, role: str, header: Sequence[str], free: list[str]) -> str | None:
+    def column_for(self, role: str, header: Sequence[str], free: list[str]) -> str | None:
         wanted = getattr(self, role)
         matches = [] if wanted is None else _named(header, str(wanted))
         if wanted is not None and not matches and role not in self.hints:
@@ -115,14 +78,18 @@ class Reading:
         return next(iter(matches), None)
 
 
+def storable(name: object) -> str:
+    """Text that a result can hold, which rules out NUL and the stray bytes of a file's name."""
+    return str(name).replace("\0", "").encode(errors="backslashreplace").decode()
+
+
 def plain(name: Any) -> str:
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+    return " ".join(unicodedata.normalize("NFKC", storable(name)).casefold().split())
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(name[:60] for name in names[:LISTED]) + (
-        f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
-    )
+    more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
+    return ", ".join(" ".join(name[:60].splitlines()) for name in names[:LISTED]) + more
 
 
 def _named(header: Sequence[str], wanted: str) -> list[str]:

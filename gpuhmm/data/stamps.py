@@ -5,15 +5,25 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from gpuhmm.data import cells as cell_readers
+from gpuhmm.data.options import Reading, plain
 from gpuhmm.data.threads import Distinct
 from gpuhmm.errors import InputError
 
 TICK = "datetime64[us]"
 ORDERS = ("day-first", "month-first")
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b"
-OFFSET = r"(?<=\d)\s?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
+OFFSET = r"(?<=\d)\s?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = re.compile(rf"\d{{4}}([-/]\d|[- ]?[QW]\d|\.\d+\.)|(\d\d?[-/.]){{2}}\d\d|(\d\d?[- ])?{MONTH}[- ,.]+\d", re.I)
+CLOCK = re.compile(r"\d\d?:\d\d")
+PARTS = ("quarter", "week", "month", "day", "time", "hour", "minute", "second")  # of a time, in columns of their own
+# Dates as digits alone: the format, and the least and greatest number.
+PACKED = [("%Y%m%d" + "%H%M%S"[:size], 19 * 10 ** (6 + size), 21 * 10 ** (6 + size)) for size in (2, 4, 6)]
+PACKED += [("%Y%m%d", 16e6, 22e6), ("%Y%m", 16e4, 22e4), ("%y%m%d", 100, 1e6), ("%G%V", 16e4, 22e4)]
+LAST_YEAR = 2045  # that two digits can stand for
 
 
 def as_numbers(stamps: np.ndarray) -> np.ndarray:
@@ -24,34 +34,45 @@ def as_numbers(stamps: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal: str | None, hint: str) -> np.ndarray:
-    if cells.dtype.kind in "iuf" and not cells.hasnans and not date_format:
-        return _numbers(cells.to_numpy(), cells, rows)
+def from_columns(table: pd.DataFrame, rows: np.ndarray, reading: Reading, hint: str) -> np.ndarray:
+    """The first column, completed by any others, which are named in PARTS."""
+    cells, clock = table.iloc[:, 0], []
+    for name in table.columns[1:]:
+        if (part := plain(name)) in ("hour", "minute", "second"):
+            amounts = cell_readers.numbers(table[[name]], rows, reading.decimal, hint)[:, 0]
+            clock.append(pd.to_timedelta(_numbers(amounts, table[name], rows), part).to_numpy("timedelta64[us]"))
+        else:
+            text = table[name].map(cell_readers.name_text).str.lstrip("QW").str.zfill(1 if part == "quarter" else 2)
+            joint = {"quarter": "Q", "week": "-W", "time": " "}.get(part, "-")
+            cells = (cells.map(cell_readers.name_text) + joint + text).rename(cells.name)
+    stamps = _parse(cells, rows, reading.date_format, reading.decimal, hint)
+    if clock and stamps.dtype.kind != "M":
+        raise InputError(f"times in column {cells.name!r} repeat, and are no dates to add {table.columns[-1]!r} to")
+    return sum(clock, stamps)
+
+
+def _parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal: str | None, hint: str) -> np.ndarray:
     if cells.hasnans:
         raise InputError(f"row {rows[cells.isna().argmax()]}: time column {cells.name!r} is empty")
+    if cells.dtype.kind in "iuf" and not date_format:
+        return _numbers(cells.to_numpy(), cells, rows)
     found = Distinct(cells)
-    distinct = found.values
-    distinct = pd.Series(
-        distinct.astype(distinct.categories.dtype) if isinstance(distinct, pd.CategoricalIndex) else distinct
-    )
+    distinct = pd.Series(np.asarray(found.values) if cells.dtype == "category" else found.values)
+    if isinstance(distinct.dtype, pd.ArrowDtype):
+        distinct = pyarrow.array(distinct).to_pandas()
     if isinstance(distinct.dtype, pd.PeriodDtype):
         distinct = distinct.dt.to_timestamp()
     if distinct.dtype.kind == "m":
         return found.spread(distinct.dt.total_seconds().to_numpy())
     if distinct.dtype.kind != "M":
         text = distinct.map(cell_readers.name_text).astype(object)
-        if date_format in (None, *ORDERS) and any(
-            number.fullmatch(text[0]) for number in cell_readers.NUMBERS.values()
-        ):
+        if date_format in (None, *ORDERS) and any(form.fullmatch(text[0]) for form in cell_readers.NUMBERS.values()):
             return _numbers(cell_readers.numbers(cells.to_frame(), rows, decimal, hint)[:, 0], cells, rows)
         distinct = _dates(text, date_format, str(cells.name))
     if distinct.hasnans:
         at = int(np.argmax(found.spread(distinct.isna().to_numpy())))
-        advice = (
-            f"isn't in the format {date_format}"
-            if date_format
-            else "is no number, nor a date like the others; --date-format takes a format such as %d.%m.%Y"
-        )
+        advice = "is no number, nor a date like the others; --date-format takes a format such as %d.%m.%Y"
+        advice = f"isn't in the format {date_format}" if date_format else advice
         raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in time column {cells.name!r} {advice}")
     if distinct.dt.tz is not None:
         distinct = _on_one_clock(distinct.dt.tz_localize(None), distinct.dt.tz_convert(None))
@@ -67,21 +88,38 @@ def _numbers(stamps: np.ndarray, cells: pd.Series, rows: np.ndarray) -> np.ndarr
             return stamps.astype(np.float64, copy=False)
     stamps = stamps.astype(np.int64, copy=False)
     first, last = stamps.min(), stamps.max()
-    for form, year in (("%Y%m%d", 10_000), ("%Y%m", 100), ("%G%V", 100)):
-        if 1600 * year < first and last < 2200 * year and first // 100 != last // 100:
+    if plain(cells.name) == "year" and 0 <= first <= last < 100:
+        years = _with_centuries(stamps)
+        return years if np.ptp(years) + 10 < last - first else stamps
+    for form in (form for form, least, most in PACKED if least < first and max(least, 10_100) < last < most):
+        if first // 100 != last // 100 and not _spelled(pd.Series([first, last, *stamps[:99]]), form).hasnans:
             found = Distinct(pd.Series(stamps, copy=False))
-            if not (dates := _spelled(pd.Series(found.values).astype(str), form)).hasnans:
+            if not (dates := _spelled(pd.Series(found.values), form)).hasnans:
                 return found.spread(dates.to_numpy(TICK))
     return stamps
+
+
+def _with_centuries(years: np.ndarray) -> np.ndarray:
+    """Two-digit years as the shortest stretch that they can be, ending by LAST_YEAR."""
+    seen = np.unique(years % 100)
+    if len(seen) == 100:
+        raise InputError("the years have two digits and span a century or more; write them with four")
+    last = LAST_YEAR - (LAST_YEAR - seen[np.diff(seen, append=seen[0] + 100).argmax()]) % 100
+    return last - (last - years) % 100
+
+
+def _in_their_centuries(dates: pd.Series) -> pd.Series:
+    if dates.hasnans:
+        return dates
+    shifts = _with_centuries(dates.dt.year.to_numpy()) - dates.dt.year
+    return dates.groupby(shifts).transform(lambda own: own + pd.DateOffset(years=int(own.name)))
 
 
 def _dates(text: pd.Series, date_format: str | None, column: str) -> pd.Series:
     """NaT where a cell isn't one."""
     if date_format and date_format not in ORDERS:
         if "%" not in date_format:
-            raise InputError(
-                f"date_format must be day-first, month-first or a format such as %d.%m.%Y, not {date_format!r}"
-            )
+            raise InputError(f"date_format must be day-first, month-first or such as %d.%m.%Y, not {date_format!r}")
         return _spelled(text, date_format)
     if not (parts := text.head(1).str.extract(DAY_AND_MONTH)).isna().all(axis=None):
         parts = text.str.extract(DAY_AND_MONTH)
@@ -92,19 +130,20 @@ def _dates(text: pd.Series, date_format: str | None, column: str) -> pd.Series:
         return _spelled(text.str.replace("-", ""), "%GW%V")
     if text.str.fullmatch(r"\d{4}[- ]?Q[1-4]").all():
         return pd.Series(pd.PeriodIndex(text.str.replace(" ", ""), freq="Q").to_timestamp())
-    if not (dates := _convert(text, format="ISO8601")).isna().all():
+    if not (dates := _convert(text, format="ISO8601")).hasnans:
         return dates
-    whole = text.str.contains(r"[A-Za-z]") & text.str.contains(
-        r"\d{4}|^\d{1,2}[- ][A-Za-z]+[- ]\d\d\b"
-    )  # else it guesses the year
-    return _convert(text.where(whole), format="mixed", dayfirst=text[0][:1].isdigit())
+    # With no year the parser would guess one, and `dayfirst` would put the day before the month even after a year.
+    whole = text.str.contains(r"\d{4}") & text.str.contains("[A-Za-z]") | text.str.match(r"\d\d?[- ][A-Za-z]+[- ]\d\d")
+    return _convert(text.where(whole | dates.notna()), format="mixed", dayfirst=bool(re.match(r"\d\d?\D", text[0])))
 
 
 def _spelled(text: pd.Series, form: str) -> pd.Series:
     """A week with no day starts on its Monday."""
+    text = text.astype(str).str.zfill(len(form) if re.fullmatch("(%[dmy])+", form) else 0)  # numbers lose their zeros
     if re.search("%[VWU]", form) and not re.search("%[uwaA]", form):
         text, form = text + " 1", form + " %u"
-    return pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)
+    dates = pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)
+    return _in_their_centuries(dates) if "%y" in form else dates
 
 
 def _is_day_first(parts: pd.DataFrame, example: str, column: str) -> bool:
@@ -112,26 +151,19 @@ def _is_day_first(parts: pd.DataFrame, example: str, column: str) -> bool:
     mark, short_year = parts[1].iloc[0], len(parts[3].iloc[0]) == 2
     if not (mark == "-" and short_year) and (mark == "." or max(first.max(), second.max()) > 12):
         return bool(second.max() <= 12 or (first > 12).sum() > (second > 12).sum())
-    raise InputError(
-        f"in column {column!r}, {example} may have the day or the month first; "
-        "give --date-format day-first, or month-first"
-    )
+    advice = "give --date-format day-first, or month-first"
+    raise InputError(f"in column {column!r}, {example} may have the day or the month first; {advice}")
 
 
 def _convert(text: pd.Series, **options: object) -> pd.Series:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        universal = pd.to_datetime(text, errors="coerce", utc=True, **options).dt.tz_localize(None)
-        if ":" not in str(text[0]) or universal.hasnans:
-            return universal
-        local = text.str.replace(OFFSET, "", regex=True) if pd.Timestamp(text[0]).tz else None
-        return (
-            universal
-            if local is None
-            else _on_one_clock(
-                pd.to_datetime(local, errors="coerce", utc=True, **options).dt.tz_localize(None), universal
-            )
-        )
+    def convert(own: pd.Series) -> pd.Series:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            dates = pd.to_datetime(own, errors="coerce", utc=True, **options).dt.tz_localize(None)
+        return dates if re.search(r"(?<![-+:.])\d{4}|^\S*\d{4}", str(text[0])) else _in_their_centuries(dates)
+
+    if (dates := convert(text)).hasnans or ":" not in text[0] or not re.search(OFFSET, text[0]):
+        return dates
+    return _on_one_clock(convert(text.str.replace(OFFSET, "", regex=True)), dates)
 
 
 def _on_one_clock(local: pd.Series, universal: pd.Series) -> pd.Series:

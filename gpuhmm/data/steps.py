@@ -1,100 +1,117 @@
-"""The compiled loops that find each series' time step and fill its gaps. `ends` bound the sequences' rows, from 0."""
+"""One series' grid: its time step, and how many steps lie between its rows.
 
-import math
+`inner` marks the rows that have a next one in their sequence.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuhmm.compiling import compiled
+from gpuhmm.data import calendars
+from gpuhmm.data.calendars import ALWAYS_OPEN, COINCIDENCE, DAY
 
-COINCIDENCE = 100  # whole numbers count in ones, unless the odds that a larger common step is chance are 1 in this
-SPARSEST = 20  # steps a row, beyond FREE_STEPS; a sparser series has a stray stamp, or no regular grid
-FREE_STEPS = 1000
-MOST_SKIPS, ENOUGH_GAPS = 0.97, 40  # where nearly every row skips steps, the common step is an accident
-SLACK = 0.01  # of a step, for stamps that were rounded
+SPARSEST, FREE_STEPS = 20, 1000  # steps a row, and steps besides; a sparser series has a stray stamp
 
 
-@compiled
-def survey(
-    ticks: np.ndarray,
-    ends: np.ndarray,
-    series_ends: np.ndarray,
-    in_ones: np.ndarray,
-    steps: np.ndarray,
-    lengths: np.ndarray,
-    strays: np.ndarray,
-) -> None:
-    """Sets the last three, which `times.Grid` describes."""
-    for series in range(len(steps)):
-        start, stop = series_ends[series], series_ends[series + 1]
-        _find_step(ticks, ends[start : stop + 1], in_ones[series], steps[series:])
-        strays[series] = _measure(ticks, ends[start : stop + 1], steps[series], lengths[start:stop])
+class Grid(NamedTuple):
+    ticks: np.ndarray  # [row]: numbers, microseconds or months
+    step: float  # in ticks
+    grain: int  # that all gaps are multiples of, or 0
+    slots: np.ndarray  # [row]: steps on the clock, closed or not
+    closed: np.ndarray  # [slot of the week]
+    moves: np.ndarray  # [row]: open steps to the next row
+    stray: int  # a row that is off the grid, or 0
+    zone: str | None = None  # whose clock the slots follow
+
+    def skipped(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each step that these moves pass over, the row before it and its tick."""
+        rows, ahead = _passed(self.slots, self.closed, moves)
+        offsets = np.rint(ahead * (self.step / self.grain)) * self.grain if self.grain else ahead * self.step
+        ticks = self.ticks[rows] + offsets.astype(self.ticks.dtype)
+        if self.zone:
+            ticks += calendars.ahead_of_utc(self.ticks[rows], self.zone) - calendars.ahead_of_utc(ticks, self.zone)
+        return rows, ticks
 
 
-@compiled
-def _find_step(ticks: np.ndarray, ends: np.ndarray, in_ones: bool, step: np.ndarray) -> None:
-    """One series'. It is written, not returned, so that whole numbers never pass through a float."""
-    least, common, whole, count = np.inf, 0, True, ends[-1] - ends[0] - (len(ends) - 1)
-    for sequence in range(len(ends) - 1):
-        previous = ticks[0] * 0
-        for row in range(ends[sequence] + 1, ends[sequence + 1]):
-            gap = ticks[row] - ticks[row - 1]
-            if gap != previous:  # most are alike
-                least, common, whole = min(least, gap), math.gcd(common, int(gap)), whole and gap == int(gap)
-            previous = gap
-    if not whole:
-        step[0] = _mean_step(ticks, ends, least)
-    elif count and not (in_ones and count * np.log(common) < np.log(COINCIDENCE)):
-        step[0] = common
+def find_grid(ticks: np.ndarray, inner: np.ndarray, dated: bool, strict: bool) -> Grid:
+    """The stamps' common step, or else their usual gap. If `strict`, a step that is mostly skipped won't do."""
+    least, grain, count = _gaps(ticks, inner)
+    day = DAY if dated else calendars.day_of_epoch(ticks[0])
+
+    def on(step: float, zone: str | None = None) -> Grid:
+        slots = _slots(ticks + calendars.ahead_of_utc(ticks, zone) if zone else ticks, step)
+        daily = int(day / step) if day % step == 0 and day / step <= min(86_400, SPARSEST * len(ticks)) else 0
+        closed = calendars.closed_slots(slots, inner, daily) if daily else ALWAYS_OPEN
+        moves = calendars.open_moves(slots, inner, closed)
+        return Grid(ticks, step, grain, slots, closed, moves, _stray(moves, inner, strict), zone)
+
+    in_ones = not count or (grain and not dated and count * np.log(grain) < np.log(COINCIDENCE))
+    grain = 1 if in_ones else grain
+    grids = [on(float(grain))] if grain else []
+    if not grids or (least > grain and (dated or grids[0].stray)):
+        gaps = np.diff(ticks)[inner[:-1]].astype(float)
+        usual = _usual_gap(gaps, least) or _usual_gap(gaps, np.median(gaps))
+        grids += [on(calendars.rounded(usual, day))] if usual else []
+        grids = grids or [on(least)._replace(stray=int(np.flatnonzero(inner)[gaps.argmax()]) + 1)]
+    best = min(grids, key=_cost) if grids[1:] else grids[0]
+    if dated and len(best.closed) > 7 and best.moves.max() > 1:  # trading hours in UTC move with summer time
+        return min(best, *(on(best.step, zone) for zone in calendars.SUMMER_TIMES), key=_cost)
+    return best
 
 
-@compiled
-def _mean_step(ticks: np.ndarray, ends: np.ndarray, least: float) -> float:
-    """It averages out the stamps' rounding."""
-    span = count = 0.0
-    for sequence in range(len(ends) - 1):
-        span += ticks[ends[sequence + 1] - 1] - ticks[ends[sequence]]
-        for row in range(ends[sequence] + 1, ends[sequence + 1]):
-            count += np.rint((ticks[row] - ticks[row - 1]) / least)
-    return span / count
+def _cost(grid: Grid) -> tuple[bool, int]:
+    return bool(grid.stray), grid.moves.sum()
 
 
-@compiled
-def _measure(ticks: np.ndarray, ends: np.ndarray, step: float, lengths: np.ndarray) -> int:
-    """Sets the lengths of one series' sequences, and returns a row that puts it off the grid, or 0."""
-    stray, widest, widest_row, skips, total = 0, 0.0, 0, 0, 0.0
-    for sequence in range(len(lengths)):
-        position = 0.0
-        for row in range(ends[sequence] + 1, ends[sequence + 1]):
-            before, position = position, (ticks[row] - ticks[ends[sequence]]) / step
-            if not (stray or (abs(position - np.rint(position)) <= SLACK and position - before > 0.5)):
-                stray = row
-            if position - before > widest:
-                widest, widest_row = position - before, row
-            skips += position - before > 1.5
-        lengths[sequence], total = np.rint(position) + 1, total + np.rint(position) + 1
-    rows = ends[-1] - ends[0]
-    uneven = rows - len(lengths) >= ENOUGH_GAPS and skips / (rows - len(lengths)) > MOST_SKIPS
-    return stray or (widest_row if uneven or total > SPARSEST * rows + FREE_STEPS else 0)
+def _usual_gap(gaps: np.ndarray, guess: float) -> float | None:
+    """The mean of the gaps near the guess, if the others are near its multiples. An outage may end at any time."""
+    near = gaps[np.abs(gaps - guess) < 0.35 * guess]
+    steps = gaps / (near.mean() if len(near) else guess)
+    errors = np.abs(steps - np.rint(steps))[steps < 3.5]
+    return near.mean() if len(near) and errors.mean() < 0.15 and (errors > 0.26).mean() <= 0.05 else None
 
 
 @compiled
-def fill(
-    ticks: np.ndarray,
-    ends: np.ndarray,
-    starts: np.ndarray,
-    steps: np.ndarray,
-    given: tuple[np.ndarray, np.ndarray, np.ndarray],
-    filled: tuple[np.ndarray, np.ndarray, np.ndarray],
-    gaps: np.ndarray,
-) -> None:
-    """Copies times, rows and values into sequences with these `starts`, and lists the places that it skips."""
-    for sequence, step in enumerate(steps):
-        skipped = starts[sequence] - ends[sequence]
-        for row in range(ends[sequence], ends[sequence + 1]):
-            place = starts[sequence] + int(np.rint((ticks[row] - ticks[ends[sequence]]) / step))
-            while row + skipped < place:
-                gaps[skipped] = row + skipped
-                skipped += 1
-            filled[0][place], filled[1][place] = given[0][row], given[1][row]
-            for column in range(given[2].shape[1]):
-                filled[2][place, column] = given[2][row, column]
+def _gaps(ticks: np.ndarray, inner: np.ndarray) -> tuple[float, int, int]:
+    """The least, the greatest common divisor if they are whole, and their number."""
+    least, grain, whole, count = np.inf, 0, True, 0
+    for row in range(len(ticks) - 1):
+        gap, count = ticks[row + 1] - ticks[row], count + inner[row]
+        if inner[row] and gap != least:
+            least, grain, whole = min(least, gap), np.gcd(grain, int(gap)), whole and gap == int(gap)
+    return least, grain * whole, count
+
+
+@compiled
+def _slots(ticks: np.ndarray, step: float) -> np.ndarray:
+    """Each gap is rounded alone, so that a clock may drift."""
+    slots = np.full(len(ticks), int(ticks[0] // step))
+    for row in range(1, len(ticks)):
+        slots[row] = slots[row - 1] + int(np.rint(min((ticks[row] - ticks[row - 1]) / step, 1e15)))
+    return slots
+
+
+@compiled
+def _stray(moves: np.ndarray, inner: np.ndarray, strict: bool) -> int:
+    """A row that shares a step; or the row after the widest gap, if that is vast or few gaps are of one step."""
+    total, widest, excess = 0.0, 0, 0
+    for row, move in enumerate(moves):
+        if move < 1:
+            return row + 1
+        total, widest = total + move, row if move > moves[widest] else widest
+        excess += min(move - 1, 3) if move > 1 else -6 * inner[row]  # it is 0 on average where 73% are missing
+    return widest + 1 if total > SPARSEST * len(moves) + FREE_STEPS or (strict and excess > 10) else 0
+
+
+@compiled
+def _passed(slots: np.ndarray, closed: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """The row before each open slot that is passed over, and how many slots before."""
+    found, place = np.empty((2, moves.sum() - len(moves)), np.int64), 0
+    for row, move in enumerate(moves):
+        ahead = 0
+        while move > 1:
+            ahead += 1
+            if not closed[(slots[row] + ahead) % len(closed)]:
+                found[0, place], found[1, place], place, move = row, ahead, place + 1, move - 1
+    return found

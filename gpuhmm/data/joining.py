@@ -1,0 +1,58 @@
+"""Several files, sheets or tables as one dataset."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpuhmm.data.cells import check_symbols, natural
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.options import Reading, listed, plain, storable
+from gpuhmm.errors import InputError
+
+
+def join(named: list[tuple[str, Any]], read_one: Callable[[Any, Reading], Dataset], reading: Reading) -> Dataset:
+    """An item that names no series is one, under its own name. One that is empty will fail alone."""
+    parts: list[Dataset] = []
+    empty = []
+    for name, item in ((storable(name), item) for name, item in named):
+        try:
+            part = read_one(item, reading)
+        except InputError as error:
+            if not str(error).endswith(("no observations", "it is empty")):
+                raise
+            empty.append(name)
+            continue
+        reading = replace(reading, symbolic=part.symbols is not None)
+        parts.append(replace(part, names=[name]) if part.names == ["series"] else part)
+    if not parts:
+        raise InputError("the data holds no observations")
+    first, one = parts[0], np.ones(1, np.int64)
+    blank = replace(first.between(0, 1), sequence_counts=one, sequence_names=["0"], lengths=one, rows=one)
+    blank = replace(blank, values=first.values[:1] * np.nan, times=first.times[:1])
+    return _concatenate([_like(first, part) for part in parts] + [replace(blank, names=[name]) for name in empty])
+
+
+def _like(first: Dataset, part: Dataset) -> Dataset:
+    """With the first's columns, in its order."""
+    wanted, own = (list(map(plain, dataset.columns)) for dataset in (first, part))
+    if len(wanted) != len(own) or (len(own) > 1 and sorted(wanted) != sorted(own)):
+        other = f"{part.names[0]!r} has {listed(part.columns)}"
+        raise InputError(f"series {first.names[0]!r} has columns {listed(first.columns)}, but {other}")
+    if (first.times.dtype.kind == "M") != (part.times.dtype.kind == "M"):
+        raise InputError(f"of series {first.names[0]!r} and {part.names[0]!r}, only one has dates for its times")
+    return replace(part, values=part.values[:, list(map(own.index, wanted))]) if len(own) > 1 else part
+
+
+def _concatenate(parts: list[Dataset]) -> Dataset:
+    if parts[0].symbols is not None:
+        alphabet = sorted({symbol for part in parts for symbol in part.symbols or ()}, key=natural)
+        check_symbols(len(alphabet), "the data")
+        parts = [part.in_alphabet(alphabet) for part in parts]
+    arrays = "sequence_counts", "lengths", "values", "times", "rows"
+    joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+    joined |= {name: [own for part in parts for own in getattr(part, name)] for name in ("names", "sequence_names")}
+    steps = {part.time_step for part in parts}
+    joined["time_step"] = steps.pop() if len(steps) == 1 else "time step different for each series"
+    return replace(parts[0], **joined)
