@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm.data.dataset import Dataset, check_columns, ranges
-from gpuhmm.data.options import Reading, storable
+from gpuhmm.data.options import Reading, storable, value_names
 from gpuhmm.data.tables import by_column, value_cells
 from gpuhmm.errors import InputError
 
@@ -27,8 +27,10 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
         data = dict(enumerate(data))
     if isinstance(data, Mapping):
         return _from_named(data, replace(reading, wide=False))
-    array, axis = _array("series", data), _series_axis(reading)
-    if array.ndim == 3 or (array.ndim == 2 and axis == 0):
+    axis = int(reading.series) if str(reading.series) in ("0", "1") else 1 if reading.wide else None
+    if reading.given("series") and str(reading.series) != str(axis):
+        raise InputError(f"for an array, series is the axis that they lie along, 0 or 1, not {reading.series!r}")
+    if (array := _array("series", data)).ndim == 3 or (array.ndim == 2 and axis == 0):
         return _from_named(dict(enumerate(np.moveaxis(array, axis or 0, 0))), replace(reading, wide=False)).unpadded()
     if array.ndim == 2 and axis == 1:
         wide = _from_named({"series": array}, replace(reading, wide=True))
@@ -38,14 +40,6 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
 
 def on_host(values: Any) -> np.ndarray:
     return np.asanyarray(values.get() if type(values).__module__.startswith("cupy") else values)
-
-
-def _series_axis(reading: Reading) -> int | None:
-    if str(reading.series) in ("0", "1"):
-        return int(reading.series)
-    if reading.series is not None and "series" not in reading.hints:
-        raise InputError(f"for an array, series is the axis that they lie along, 0 or 1, not {reading.series!r}")
-    return 1 if reading.wide else None
 
 
 def _has_lengths(data: Any) -> bool:
@@ -61,17 +55,15 @@ def _has_lengths(data: Any) -> bool:
 
 
 def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
-    names = list(map(storable, named))
-    if not names:
+    if not (names := list(map(storable, named))):
         raise InputError("the data holds no observations")
     tables = [_table(name, values) for name, values in zip(names, named.values(), strict=True)]
     if len(widths := {table.shape[1] for table in tables}) > 1:
         raise InputError(f"the series have different numbers of columns: {sorted(widths)}")
     width, lengths = widths.pop(), np.array([len(table) for table in tables])
     check_columns(1 if reading.wide else width)
-    columns = ["value"] if width == 1 else [f"value_{index}" for index in range(width)]
-    steps = ranges(0 * lengths, lengths)
-    values, symbols = value_cells(pd.DataFrame(np.concatenate(tables), columns=columns), reading, steps)
+    columns, steps, cells = value_names(width), ranges(0 * lengths, lengths), np.concatenate(tables)
+    values, symbols = value_cells(pd.DataFrame(cells, columns=columns, dtype=cells.dtype), reading, steps)
     ones, options = np.ones(len(names), np.int64), reading.options()
     return Dataset(names, ones, ["0"] * len(names), lengths, columns, values, steps, steps, symbols, reading=options)
 

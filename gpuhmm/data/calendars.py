@@ -9,17 +9,18 @@ from gpuhmm.compiling import compiled
 from gpuhmm.data.stamps import TICK, as_numbers
 
 DAY = 86_400_000_000
-SPANS = {"day": DAY, "hour": DAY // 24, "minute": 60_000_000, "second": 1_000_000}
 SHORTEST_MONTH = 25  # days between such dates as the last weekdays of two months
 COINCIDENCE = 100  # a pattern in the stamps counts if the odds that it is chance are 1 in this
 SUMMER_TIMES = ("America/New_York", "Europe/London", "Australia/Sydney")  # most others change with one of these
-ALWAYS_OPEN = np.zeros(1, bool)
 
 
-def in_months(stamps: np.ndarray) -> tuple[np.ndarray, int] | None:
-    """The months and the offset from their starts, if these stamps come one to a month."""
+def in_months(stamps: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, int] | None:
+    """The months and the offset from their starts, if these are dates that come one to a month."""
+    if stamps.dtype.kind != "M" or (np.diff(as_numbers(stamps[:9]))[inner[:9][:-1]] < SHORTEST_MONTH * DAY).any():
+        return None
     days, months = stamps.astype("datetime64[D]"), stamps.astype("datetime64[M]")
-    for counted in (months, months + 1):  # a fixed day from the month's start, or from its end
+    late = (days[0] - months[0]).astype(int) > 28
+    for counted in (months + late, months + 1 - late):  # a fixed day from the month's start, or from its end
         if ((offsets := as_numbers(stamps - counted)) == offsets[0]).all():
             return as_numbers(counted), offsets[0]
     apart = np.diff(np.unique(days)).astype(int)
@@ -48,12 +49,12 @@ def ahead_of_utc(ticks: np.ndarray, zone: str) -> np.ndarray:
 @compiled
 def closed_slots(slots: np.ndarray, inner: np.ndarray, daily: int) -> np.ndarray:
     """Of a week with `daily` slots a day, from a Thursday as in 1970: those that are skipped too often for chance."""
-    closed, moves, week = ALWAYS_OPEN.copy(), open_moves(slots, inner, ALWAYS_OPEN.copy()), np.arange(7 * daily)
+    closed, week = np.zeros(1, np.bool_), np.arange(7 * daily)
     reopenings, weekend, weeks, adjacent = np.zeros(daily), False, False, False
-    for row in range(len(slots)):
-        if moves[row] > 1:
-            reopenings[slots[row + 1] % daily] += min(moves[row], daily)
-        weekend, adjacent = weekend or (slots[row] + 3) % 7 > 4, adjacent or (inner[row] and moves[row] == 1)
+    for row, move in enumerate(open_moves(slots, inner, closed)):
+        if move > 1:
+            reopenings[slots[row + 1] % daily] += min(move, daily)
+        weekend, adjacent = weekend or (slots[row] + 3) % 7 > 4, adjacent or (inner[row] and move == 1)
         weeks = weeks or (slots[row] + 3) // 7 != (slots[0] + 3) // 7
     if daily == 1 and adjacent and weeks and not weekend:  # so common that it needs no evidence
         closed = (week + 3) % 7 > 4

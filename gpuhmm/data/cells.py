@@ -104,7 +104,7 @@ def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
 
 def symbols(table: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     """Each cell's index among the symbols, in natural order."""
-    codes, distinct = pd.factorize(table.iloc[:, 0] if table.shape[1] == 1 else table.to_numpy(object).ravel())
+    codes, distinct = pd.factorize(table.iloc[:, 0].array if table.shape[1] == 1 else table.to_numpy(object).ravel())
     check_symbols(len(distinct), f"column {table.columns[0]!r}")
     spellings = [symbol_text(symbol) for symbol in distinct]
     places = {symbol: place for place, symbol in enumerate(sorted(set(spellings) - {""}, key=natural))}

@@ -14,10 +14,9 @@ import pandas as pd
 from gpuhmm.data import cells
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.header import Layout, find_layout
-from gpuhmm.data.options import Reading, plain
-from gpuhmm.data.roles import OWNER, UNNAMED, resolve
+from gpuhmm.data.options import UNNAMED, Reading, plain
+from gpuhmm.data.roles import OWNER, resolve
 from gpuhmm.data.tables import from_frame, rows_above_footer
-from gpuhmm.data.threads import any_starts_with
 from gpuhmm.errors import InputError
 
 SAMPLED_LINES = 200
@@ -34,78 +33,52 @@ def first_lines(path: Path, encoding: str) -> list[str]:
 
 def read_delimited(path: Path, reading: Reading) -> Dataset:
     layout = find_layout(first_lines(path, reading.encoding), reading.names())
-    header, decimal = _header(layout), reading.decimal or ("," if layout.separator == ";" else ".")
-    table = partial(_table, path, layout, header, reading.encoding, decimal)
+    decimal = reading.decimal or ("," if layout.separator == ";" else ".")
+    table = partial(_table, path, layout, reading.encoding, decimal)
     owners = {"series", "sequence", *(plain(name) for name in (reading.series, reading.sequence) if name is not None)}
-    text = [name for name in header if plain(name) in owners or (not reading.wide and OWNER.fullmatch(plain(name)))]
+    text = {name for name in layout.names if plain(name) in owners or OWNER.fullmatch(plain(name))}
     if (size := rows_above_footer(frame := table(text, None))) < len(frame):
         frame = table(text, size)
-    filled = _filled_rows(frame)
-    if not filled.any():
-        raise InputError("the data holds no observations")
-    roles, clock = resolve(frame if filled.all() else frame[filled], reading, UNNAMED if UNNAMED in header else None)
+    filled = frame.notna().any(axis=1).to_numpy() if all(own.hasnans for _, own in frame.items()) else None
+    roles, clock = resolve(frame if filled is None else frame[filled], reading, UNNAMED if UNNAMED in frame else None)
     values = set(roles.value)
     odd = values if roles.symbolic else values.intersection(cells.not_numeric(frame))
     # Read as text, or the parser's view of these columns' other cells would be mixed with ours.
-    if more := {*(values if odd and decimal == "," else odd), *filter(None, [roles.series])}.difference(text):
-        frame = table(text := [*text, *more], size)
-    for name in values.intersection(text):
+    if more := {*(values if odd and decimal == "," else odd), *filter(None, [roles.series])} - text:
+        frame = table(text := text | more, size)
+    for name in values & text:
         frame[name] = cells.as_typed(frame[name], roles.symbols)
-    first = layout.above + 1 + bool(layout.names)
+    first = layout.above + 1 + layout.headed
     rows = np.arange(first, first + size, dtype=np.int32 if first + size < 2**31 else np.int64)
-    if not filled.all():  # an empty row is a missing observation only where a row's place is all that gives its time
+    if filled is not None:  # an empty row is a missing observation only where a row's place is all that gives its time
         kept = filled if clock or roles.series or roles.sequence else np.logical_or.accumulate(filled[::-1])[::-1]
         frame, rows = frame[kept], rows[kept]
     dataset = from_frame(frame, roles, clock, rows, decimal)
-    note = f"the header is on line {layout.above + 1}" if layout.names else "there is no header"
-    return replace(dataset, notes=(note, *dataset.notes)) if layout.above or not layout.names else dataset
+    note = f"the header is on line {layout.above + 1}" if layout.headed else "there is no header"
+    return replace(dataset, notes=(note, *dataset.notes)) if layout.above or not layout.headed else dataset
 
 
-def _header(layout: Layout) -> list[str]:
-    if layout.names is None:
-        width = len(layout.sample[0])
-        return ["value"] if width == 1 else [f"value_{place}" for place in range(width)]
-    labelled = any(row[0] for row in layout.sample if row)
-    return [layout.names[0] or UNNAMED * labelled, *layout.names[1:]]
-
-
-def _table(
-    path: Path, layout: Layout, header: list[str], encoding: str, decimal: str, text: list[str], size: int | None
-) -> pd.DataFrame:
-    """The named columns of the first `size` rows, with these kept as text."""
-    kept = set(np.flatnonzero(np.isin(header, text)).tolist())
-    missing = {place: [""] if place in kept else COMMON_MISSING for place in range(len(header))}
-    parse = partial(
-        _parse,
-        path,
-        encoding,
-        sep=r"\s+" if layout.separator == " " else layout.separator,
-        skiprows=layout.above + bool(layout.names),
-        names=range(len(header)),
-        nrows=size,
-        decimal=decimal,
-        # Options for each column make a table of thousands several times slower to read.
-        dtype=dict.fromkeys(kept, TEXT) or None,
-        na_values=missing if kept else COMMON_MISSING,
-    )
-    frame = parse(skipinitialspace=True) if layout.padded else _unless_padded(parse)
-    for place in (place for place, name in enumerate(header) if place and not name and frame[place].notna().any()):
+def _table(path: Path, layout: Layout, encoding: str, decimal: str, text: set[str], size: int | None) -> pd.DataFrame:
+    """The first `size` rows, with these columns kept as text."""
+    places, separator = range(len(layout.names)), r"\s+" if layout.separator == " " else layout.separator
+    options = {"sep": separator, "skiprows": layout.above + layout.headed, "names": places, "na_values": COMMON_MISSING}
+    # Options for each column make a table of thousands several times slower to read.
+    if kept := {place: TEXT for place in places if layout.names[place] in text}:
+        options |= {"dtype": kept, "na_values": {place: [""] if place in kept else COMMON_MISSING for place in places}}
+    frame = _unless_padded(partial(_parse, path, encoding, nrows=size, decimal=decimal, **options))
+    blank = [place for place in places if layout.names[place] in ("", UNNAMED) and frame[place].isna().all()]
+    for place in (place for place in places if not layout.names[place] and place not in blank):
         raise InputError(f"column {place + 1} has values, but no name in the header")
-    return frame.set_axis(header, axis=1).drop(columns="", errors="ignore")
+    return frame.drop(columns=blank).rename(columns=dict(enumerate(layout.names)))
 
 
 def _unless_padded(parse: Callable[..., pd.DataFrame]) -> pd.DataFrame:
     """Skipping spaces after separators slows the parser by half, and matters only if some text starts with one."""
     with suppress(InputError, pd.errors.ParserError):  # a space before a quote mark can make too many cells
         frame = parse()
-        if not any(any_starts_with(frame[name], " ") for name in cells.not_numeric(frame)):
+        if not any(frame[name].astype(TEXT).str.startswith(" ").any() for name in cells.not_numeric(frame)):
             return frame
     return parse(skipinitialspace=True)
-
-
-def _filled_rows(frame: pd.DataFrame) -> np.ndarray:
-    whole = not all(column.hasnans for _, column in frame.items())
-    return np.ones(len(frame), bool) if whole else frame.notna().any(axis=1).to_numpy()
 
 
 def _parse(path: Path, encoding: str, **options: Any) -> pd.DataFrame:

@@ -1,10 +1,6 @@
 """A file of data, read as its name's ending says."""
 
-import lzma
 import re
-import tarfile
-import zipfile
-import zlib
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -16,11 +12,10 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.cells import natural
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.delimited import first_lines, read_delimited
-from gpuhmm.data.frames import as_table, from_pandas, from_xarray
+from gpuhmm.data.frames import from_object, from_pandas
 from gpuhmm.data.joining import join
 from gpuhmm.data.options import Reading, storable
 from gpuhmm.errors import InputError
@@ -31,8 +26,6 @@ PARQUET = (".parquet", ".pq")
 ENDINGS = (".csv", ".tsv", ".txt", ".dat", *PARQUET, ".npy", ".npz", ".h5", ".hdf5", ".nc")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 PART = re.compile(r"part[-.]\d.*\.parquet|\w+=.+")  # of one table, as Spark, Dask and Arrow name them
-DAMAGED: tuple[type[Exception], ...] = (OSError, ValueError, EOFError, ImportError, LookupError, SyntaxError)
-DAMAGED += (zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
 def name_and_ending(path: Path) -> tuple[str, str]:
@@ -59,7 +52,7 @@ def read_file(path: Path, reading: Reading) -> Dataset:
         except UnicodeError:
             advice = "save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
             raise InputError(f"{path} is not {reading.encoding.removesuffix('-sig')} text; {advice}") from None
-        except DAMAGED as error:
+        except Exception as error:  # each format's library has its own
             raise InputError(f"can't read {path}: {' '.join(str(error).split())}") from None
 
 
@@ -74,19 +67,20 @@ def _read(path: Path, ending: str, reading: Reading) -> Dataset:
     if ending in PARQUET:
         return from_pandas(_part(path, path.parent), reading)
     if ending == ".npy":
-        return _from_stored(np.load(path), reading)
+        return from_object(np.load(path), reading)
     if ending in (".npz", ".h5", ".hdf5"):
         with np.load(path) if ending == ".npz" else h5py.File(path) as file:
             return _from_archive(file, reading)
     if ending == ".nc":
         import xarray
 
-        return from_xarray(xarray.load_dataset(path), reading)
+        return from_object(xarray.load_dataset(path), reading)
     if ending in SPREADSHEETS:
         sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False)
-        return join([(name, sheet) for name, sheet in sheets.items() if not sheet.empty], _from_sheet, reading)
+        used = [(name, sheet) for name, sheet in sheets.items() if not sheet.empty]
+        return _from_sheet(used[0][1], reading) if len(used) == 1 else join(used, _from_sheet, reading)
     if ending == ".txt" and _is_prose(path, reading):
-        return from_arrays(np.array(list(path.read_text(reading.encoding)), object), replace(reading, symbolic=True))
+        return from_object(np.array(list(path.read_text(reading.encoding)), object), replace(reading, symbolic=True))
     return read_delimited(path, reading)
 
 
@@ -107,10 +101,6 @@ def _is_prose(path: Path, reading: Reading) -> bool:
     return bool(reading.symbolic) or 2 * sum(any(map(str.isdigit, line)) for line in terse) < len(lines)
 
 
-def _from_stored(data: Any, reading: Reading) -> Dataset:
-    return from_arrays(data, reading) if (table := as_table(data, reading)) is None else from_pandas(table, reading)
-
-
 def _from_archive(file: Any, reading: Reading) -> Dataset:
     """Each array is a series, unless there is only one, or they are hmmlearn's X and lengths."""
     names: list[str] = list(file)
@@ -121,6 +111,6 @@ def _from_archive(file: Any, reading: Reading) -> Dataset:
     names = [name for name in reading.matching("value", names) or names if name not in excluded]
     arrays, reading = {name: file[name][()] for name in names}, replace(reading, value=(), exclude=())
     if set(arrays) == {"X", "lengths"}:
-        return from_arrays((arrays["X"], arrays["lengths"]), reading)
-    dataset = _from_stored(arrays[names[0]] if len(arrays) == 1 else arrays, reading)
+        return from_object((arrays["X"], arrays["lengths"]), reading)
+    dataset = from_object(arrays[names[0]] if len(arrays) == 1 else arrays, reading)
     return replace(dataset, names=[storable(names[0])]) if (dataset.names, names[1:]) == (["series"], []) else dataset

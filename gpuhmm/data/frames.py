@@ -1,4 +1,4 @@
-"""Tables in memory, which all become pandas', and xarray's objects."""
+"""Data in memory. Every kind of table becomes a DataFrame."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.cells import TOTAL
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.joining import join
 from gpuhmm.data.options import TIMES, Reading, listed, plain, storable
 from gpuhmm.data.roles import resolve
 from gpuhmm.data.stamps import DATE
@@ -18,39 +20,48 @@ from gpuhmm.errors import InputError
 COLUMN_DIMENSIONS = ("column", "feature", "channel", "variable")
 
 
-def as_table(data: Any, reading: Reading) -> pd.DataFrame | pd.Series | None:
-    """Another library's table, a record array, a list of records, or a dict of columns among which is the time."""
+def from_object(data: Any, reading: Reading) -> Dataset:
+    """Tables include other libraries', records, and a dict of columns among which is the time."""
+    if type(data).__module__.startswith("xarray"):
+        return _from_xarray(data, reading)
     if isinstance(table := data.to_pandas() if hasattr(data, "to_pandas") else data, pd.DataFrame | pd.Series):
-        return table
-    if isinstance(data, Mapping):
-        keyed = reading.given("time", "value") or any(plain(name) in TIMES for name in data)
-        tabular = keyed and all(np.ndim(own) == 1 for own in data.values()) and len(set(map(len, data.values()))) == 1
-        return pd.DataFrame(data) if tabular and len(data) > 1 else None
-    records = isinstance(data, list) and data and isinstance(data[0], Mapping)
-    return pd.DataFrame(data) if records or (isinstance(data, np.ndarray) and data.dtype.names) else None
+        return from_pandas(table, reading)
+    records = (
+        data.dtype.names if isinstance(data, np.ndarray) else isinstance(data, list) and dict in map(type, data[:1])
+    )
+    if records or (isinstance(data, Mapping) and _are_columns(data, reading)):
+        return from_pandas(pd.DataFrame(data), reading)
+    items = data if isinstance(data, Mapping) else dict(enumerate(data)) if isinstance(data, list | tuple) else {}
+    if not any(isinstance(item, pd.DataFrame | pd.Series) or hasattr(item, "to_pandas") for item in items.values()):
+        return from_arrays(data, reading)
+    names = [item.name if isinstance(item, pd.Series) else None for item in items.values()]
+    own_names = items is not data and len(set(names) - {None}) == len(names)
+    return join(list(zip(names if own_names else items, items.values(), strict=True)), from_object, reading)
+
+
+def _are_columns(data: Mapping[Any, Any], reading: Reading) -> bool:
+    timed = reading.given("time", "value") or any(plain(name) in (*TIMES, "year") for name in data)
+    shapes = {np.shape(own) for own in data.values()} if timed and len(data) > 1 else set()
+    return [len(shape) for shape in shapes] == [1]
 
 
 def from_pandas(data: pd.DataFrame | pd.Series, reading: Reading) -> Dataset:
     """An index that holds dates, or has a name, counts as columns; and is the time, unless some column is."""
     frame = data.to_frame("value" if data.name is None else storable(data.name)) if data.ndim == 1 else data
     frame = frame.set_axis([storable(" ".join(map(str, n)) if isinstance(n, tuple) else n) for n in frame], axis=1)
-    if frame.empty:
-        raise InputError("the data holds no observations")
-    if frame.index.dtype.kind == "O" and TOTAL.fullmatch(plain(frame.index[-1])) and frame.index.is_unique:
-        frame = frame.iloc[:-1].set_axis(frame.index[:-1].infer_objects())
-    frame, index = frame.iloc[: rows_above_footer(frame)].infer_objects(), None
-    for place, name in enumerate(frame.index.names):
+    if frame.index.dtype.kind == "O" and len(frame) > 1 and TOTAL.fullmatch(plain(frame.index[-1])):
+        frame = frame.iloc[:-1].set_axis(frame.index[:-1].infer_objects()) if frame.index.is_unique else frame
+    frame, index = frame.iloc[:size].infer_objects() if (size := rows_above_footer(frame)) < len(frame) else frame, None
+    for place, name in enumerate(frame.index.names if len(frame) else ()):
         level = frame.index.get_level_values(place)
         dated = level.dtype.kind in "Mm" or isinstance(level, pd.PeriodIndex) or DATE.match(str(level[0]))
         if (dated or name is not None) and (name := "(index)" if name is None else storable(name)) not in frame:
             frame = frame.assign(**{name: level.array})
             index = name if dated or (frame.index.nlevels == 1 and level.dtype.kind in "iuf") else index
-    dataset = from_frame(frame, *resolve(frame, reading, index), np.arange(len(frame)))
-    named = data.ndim == 1 and data.name is not None and dataset.names == ["series"]
-    return replace(dataset, names=[storable(data.name)]) if named else dataset
+    return from_frame(frame, *resolve(frame, reading, index), np.arange(len(frame)))
 
 
-def from_xarray(data: Any, reading: Reading) -> Dataset:
+def _from_xarray(data: Any, reading: Reading) -> Dataset:
     """Variables are value columns. Each place along the dimensions that have no other role is a series."""
     if not hasattr(data, "data_vars"):
         across = next((name for name in data.dims if plain(name) in COLUMN_DIMENSIONS), None)

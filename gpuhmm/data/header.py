@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuhmm.data.cells import MISSING
-from gpuhmm.data.options import plain
+from gpuhmm.data.options import UNNAMED, plain, value_names
 from gpuhmm.errors import InputError
 
 SEPARATORS = "\t;,| "
@@ -17,36 +17,30 @@ Row = list[str]
 
 class Layout(NamedTuple):
     separator: str
-    above: int  # lines before the header, or before the data if there is none
-    names: list[str] | None
-    sample: list[Row]  # of the data
-    padded: bool = False  # whether the sample has spaces after separators
+    above: int  # rows before the header, or before the data if there is none
+    names: list[str]
+    headed: bool = True
 
 
 def find_layout(lines: Sequence[str], known: set[str]) -> Layout:
     """`known` are names that a header may hold, in `plain` form."""
-    layout = _layout(lines, known)
-    padded = any(f"{layout.separator} " in layout.separator + line for line in lines[layout.above :])
-    return layout._replace(padded=padded)
-
-
-def _layout(lines: Sequence[str], known: set[str]) -> Layout:
     splits = {separator: _rows(lines, separator) for separator in SEPARATORS}
     words = any('" ' in line for line in lines[-1:]) or any(known & set(map(plain, row)) for row in splits[" "][:1])
     splitting = [mark for mark, rows in splits.items() if _separates(rows, mark != " " or words)]
     for separator in splitting:
         rows = splits[separator]
         if separator != "," and _has_row_names(rows, lines):
-            return Layout(separator, 0, ["", *rows[0]], rows[1:])
+            return Layout(separator, 0, [UNNAMED, *rows[0]])
         if (place := _header_place(rows, known)) is not None:
-            return Layout(separator, place, rows[place], rows[place + 1 :])
+            return Layout(separator, place, [rows[place][0] or UNNAMED, *rows[place][1:]])
     single = [row or [""] for row in _rows(lines, "\x1f")]
-    if (place := _header_place(single, known)) is not None and (not splitting or _decimal_commas(single[place + 1 :])):
-        return Layout("\x1f", place, single[place], single[place + 1 :])
+    place = _header_place(single, known)
+    if place is not None and (not splitting or all(_is_one_number(cell) for [cell] in single[place + 1 :])):
+        return Layout("\x1f", place, single[place])
     separator, rows = (splitting[0], splits[splitting[0]]) if splitting else ("\x1f", single)
     first = next((place for place, row in enumerate(rows) if any(row)), 0)
     if rows and all(map(FIGURE.fullmatch, rows[first])) and any("." in cell for cell in rows[first]):
-        return Layout(separator, first, None, rows[first:])
+        return Layout(separator, first, value_names(len(rows[first])), headed=False)
     advice = "add one, or if its names are numbers, give the first with --time"
     raise InputError(f"no header names all the columns; {advice}" if any(lines) else "it is empty")
 
@@ -76,10 +70,6 @@ def _has_row_names(rows: list[Row], lines: Sequence[str]) -> bool:
     return named and longer and _has_figure(data[0]) and not _has_figure(rows[0])
 
 
-def _decimal_commas(rows: list[Row]) -> bool:
-    return all(re.fullmatch(r"[-+]?[\d. ]*\d(,\d+)?", cell) or plain(cell) in MISSING for [cell] in rows)
-
-
 def _header_place(rows: list[Row], known: set[str]) -> int | None:
     """The first row that names every column; or a later one above numbers, if it has known names or follows a gap."""
     found = None
@@ -105,6 +95,10 @@ def _could_be_header(row: Row, data: list[Row], known: set[str]) -> bool:
     if row == [str(place) for place in range(max(len(row), 2))] or not row[0]:  # pandas' default names, or an index
         return True
     return bool(known & set(map(plain, row))) or not (_has_figure(row) or set(map(plain, row)) <= MISSING)
+
+
+def _is_one_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[\d. ]*\d(,\d+)?", cell)) or plain(cell) in MISSING
 
 
 def _has_figure(row: Row) -> bool:

@@ -12,6 +12,7 @@ from gpuhmm.errors import InputError
 TIMES = ("t", "time", "date", "datetime", "timestamp")
 CONVENTIONAL = {"series": ("series",), "sequence": ("sequence",), "time": TIMES}
 PERIODS = ("step", "second", "minute", "hour", "day", "week", "month", "quarter", "year", "period", "frame", "index")
+UNNAMED = "(unnamed)"  # a file's first column, if it has no name
 LISTED = 12  # names in a message
 
 
@@ -90,6 +91,10 @@ def plain(name: Any) -> str:
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
     return ", ".join(" ".join(name[:60].splitlines()) for name in names[:LISTED]) + more
+
+
+def value_names(count: int) -> list[str]:
+    return ["value"] if count == 1 else [f"value_{place}" for place in range(count)]
 
 
 def _named(header: Sequence[str], wanted: str) -> list[str]:

@@ -1,17 +1,15 @@
 """Whatever a user gives, as a dataset."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.cells import name_text, natural
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.files import ENDINGS, SPREADSHEETS, name_and_ending, parts_of, read_file
-from gpuhmm.data.frames import as_table, from_pandas, from_xarray
+from gpuhmm.data.frames import from_object
 from gpuhmm.data.joining import join
 from gpuhmm.data.options import Reading
 from gpuhmm.errors import InputError
@@ -29,31 +27,14 @@ def read(data: Any, reading: Reading) -> Dataset:
         named.sort(key=lambda pair: natural(pair[0]))
         dataset = read_file(paths[0], reading) if len(paths) == 1 else join(named, read_file, reading)
         return replace(dataset, sources=tuple(map(signature, files_in(paths))))
-    if type(data).__module__.startswith("xarray"):
-        return _copied(from_xarray(data, reading))
-    if (table := as_table(data, reading)) is not None:
-        return _copied(from_pandas(table, reading))
-    items = data if isinstance(data, Mapping) else dict(enumerate(data)) if isinstance(data, list | tuple) else {}
-    if not any(isinstance(item, pd.DataFrame | pd.Series) or hasattr(item, "to_pandas") for item in items.values()):
-        return from_arrays(data, reading)
-    names = [item.name if isinstance(item, pd.Series) else None for item in items.values()]
-    own_names = items is not data and len(set(names) - {None}) == len(names)
-    unnamed = [item.rename(None) if isinstance(item, pd.Series) else item for item in items.values()]
-    return join(list(zip(names if own_names else items, unnamed, strict=True)), read, reading)
-
-
-def _copied(dataset: Dataset) -> Dataset:
-    """As the caller may go on to edit the table."""
-    return replace(dataset, values=dataset.values.copy(), times=dataset.times.copy())
+    dataset = from_object([data] if isinstance(data, pd.Series) and data.name is not None else data, reading)
+    return replace(dataset, values=dataset.values.copy(), times=dataset.times.copy())  # the caller may edit the data
 
 
 def _tables_in(data: Any) -> list[Path]:
     items, endings = data if isinstance(data, list | tuple) else [data], ENDINGS + SPREADSHEETS
-    named = all(
-        hasattr(item, "is_file")
-        or (isinstance(item, str) and (item is data or name_and_ending(Path(item))[1] in endings))
-        for item in items
-    )
+    files = (isinstance(item, str) and (item is data or name_and_ending(Path(item))[1] in endings) for item in items)
+    named = all(file or hasattr(item, "is_file") for file, item in zip(files, items, strict=True))
     return [path for item in items for path in _within(locate(item))] if named else []
 
 

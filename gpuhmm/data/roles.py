@@ -8,18 +8,20 @@ from typing import Any
 import pandas as pd
 
 from gpuhmm.data.cells import TOTAL, are_symbols, not_numeric
-from gpuhmm.data.options import CONVENTIONAL, PERIODS, Reading, listed, plain
+from gpuhmm.data.options import CONVENTIONAL, PERIODS, UNNAMED, Reading, listed, plain
 from gpuhmm.data.stamps import CLOCK, DATE, PARTS
 from gpuhmm.errors import InputError
 
-UNNAMED = "(unnamed)"
-OWNER = re.compile(r"(.*[ _.])?id|subject|animal|individual|patient|participant|ticker|station|site|device")
+OWNERS = "subject|animal|individual|patient|participant|user|ticker|station|site|device"
+OWNER = re.compile(rf"(.*[ _.])?id|({OWNERS})[ _.]?(id|no|name|code)?")
 TIME = re.compile(rf"({'|'.join(PERIODS)})s?|(time|date|timestamp|elapsed)([ _(\[].*)?")
-REMARK = re.compile(r"(note|comment|remark)s?")
+REMARK = re.compile(r"(note|comment|remark)s?|unnamed: 0")
 
 
 def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[Reading, list[str]]:
     """Exact names for each role, and all the columns that make up the time. `index` is that if no other column is."""
+    if frame.empty:
+        raise InputError("the data holds no observations")
     header, excluded = list(frame.columns), set(reading.matching("exclude", list(frame.columns)))
     free, counts = [name for name in header if name not in excluded and name not in reading.value], Counter(header)
     roles: dict[str, Any] = {role: reading.column_for(role, header, free) for role in CONVENTIONAL}
@@ -36,7 +38,9 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
         roles["time"] = next(iter(times), None)
     taken = {*excluded, *roles.values(), *times, *{index} - set(reading.value)}
     left = [name for name in header if name not in taken]
-    values = reading.matching("value", left, header) if wanted else _values(frame, reading, left, set(spare))
+    values = (
+        reading.matching("value", left, header) if wanted else _values(frame, reading, left, set(spare), bool(times))
+    )
     if not values or (values[1:] and not (wanted or reading.value == ("*",) or reading.wide or excluded)):
         raise InputError(
             f"{f'{len(values)} columns are' if values else 'no column is'} left for the values "
@@ -69,7 +73,7 @@ def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | No
         for series in owners or [None, *(name for name in text if shared and name not in times)]:
             keys = list(filter(None, (series, roles.sequence)))
             for own in (times[: count + 1] for count in range(len(times))):
-                if not frame.duplicated(keys + own).any() and (stated or _may_be_time(frame, own[0], keys)):
+                if not frame.duplicated(keys + own).any() and (stated or _may_be_time(frame, own[0], keys, roles)):
                     return series, own
         if stated:
             return owner, times
@@ -105,12 +109,13 @@ def _steps(frame: pd.DataFrame, name: str, keys: list[str]) -> pd.Series:
     return (numbers.groupby([frame[key] for key in keys], observed=True) if keys else numbers).diff().dropna()
 
 
-def _may_be_time(frame: pd.DataFrame, name: str, keys: list[str]) -> bool:
+def _may_be_time(frame: pd.DataFrame, name: str, keys: list[str], roles: Reading) -> bool:
     """Dates and years may come in any order. Other numbers may be measurements, or go round as hours do."""
     if frame[name].hasnans or frame[name].dtype.kind not in "iuf":
         return not frame[name].hasnans and _holds(frame[name], DATE)
     steps = _steps(frame, name, keys)
-    return plain(name) == "year" or bool((steps > 0).all() or (steps < 0).all())
+    idle = roles.value not in ((), ("*",)) and not keys and (steps == 1).all()  # it would change nothing but the labels
+    return not idle and (plain(name) == "year" or bool((steps > 0).all() or (steps < 0).all()))
 
 
 def _labels_rows(frame: pd.DataFrame, keys: list[str]) -> bool:
@@ -128,17 +133,13 @@ def _labels_rows(frame: pd.DataFrame, keys: list[str]) -> bool:
     )
 
 
-def _values(frame: pd.DataFrame, reading: Reading, left: list[str], spare: set[str]) -> list[str]:
+def _values(frame: pd.DataFrame, reading: Reading, left: list[str], spare: set[str], timed: bool) -> list[str]:
     """Less the columns that only describe the rows, if any others are left."""
-    text = {name for name in not_numeric(frame) if name in spare and left[1:] and are_symbols(frame[[name]])}
-    among_numbers = not reading.symbolic and not text.issuperset(left)
-
-    def describes(name: str) -> bool:
-        word = plain(name)
-        if reading.wide and name not in text:
-            return bool(TOTAL.fullmatch(word) or REMARK.fullmatch(word)) or word in ("year", *PARTS)
-        if OWNER.fullmatch(word) or REMARK.fullmatch(word) or word in ("year", *PARTS):
-            return not reading.wide or among_numbers
-        return name in text and among_numbers and (frame[name].nunique() == 1 or frame[name].isna().mean() > 0.5)
-
-    return [name for name in left if name not in spare or not describes(name)] or left
+    text = [name for name in not_numeric(frame) if name in spare and left[1:] and are_symbols(frame[[name]])]
+    text = [] if reading.symbolic or len(text) == len(left) else text
+    asides = {name for name in text if frame[name].nunique() == 1 or frame[name].isna().mean() > 0.5}
+    for name, word in zip(spare, map(plain, spare), strict=True):
+        label = TOTAL if reading.wide and name not in text else OWNER
+        if label.fullmatch(word) or REMARK.fullmatch(word) or (timed and word in ("year", *PARTS)):
+            asides.add(name)
+    return [name for name in left if name not in asides] or left

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
-from gpuhmm.data import cells as cell_readers
+from gpuhmm.data.cells import NUMBERS, name_text, numbers
 from gpuhmm.data.options import Reading, plain
 from gpuhmm.data.threads import Distinct
 from gpuhmm.errors import InputError
@@ -17,7 +17,7 @@ ORDERS = ("day-first", "month-first")
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b"
 OFFSET = r"(?<=\d)\s?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATE = re.compile(rf"\d{{4}}([-/]\d|[- ]?[QW]\d|\.\d+\.)|(\d\d?[-/.]){{2}}\d\d|(\d\d?[- ])?{MONTH}[- ,.]+\d", re.I)
+DATE = re.compile(rf"\d{{4}}([-/ ]?[QWM]|[-/]|\.\d+\.)\d|\d\d?[-/.]\d+[-/.]\d|\d\d?/\d{{4}}|[-\d ]*{MONTH}\W*\d", re.I)
 CLOCK = re.compile(r"\d\d?:\d\d")
 PARTS = ("quarter", "week", "month", "day", "time", "hour", "minute", "second")  # of a time, in columns of their own
 # Dates as digits alone: the format, and the least and greatest number.
@@ -29,9 +29,9 @@ LAST_YEAR = 2045  # that two digits can stand for
 def as_numbers(stamps: np.ndarray) -> np.ndarray:
     """Dates as microseconds. The result is always read-only and contiguous, so that its loops are compiled once."""
     own = stamps.view(np.int64) if stamps.dtype.kind in "Mm" else stamps
-    numbers = np.ascontiguousarray(own).view()
-    numbers.flags.writeable = False
-    return numbers
+    ticks = np.ascontiguousarray(own).view()
+    ticks.flags.writeable = False
+    return ticks
 
 
 def from_columns(table: pd.DataFrame, rows: np.ndarray, reading: Reading, hint: str) -> np.ndarray:
@@ -39,12 +39,12 @@ def from_columns(table: pd.DataFrame, rows: np.ndarray, reading: Reading, hint: 
     cells, clock = table.iloc[:, 0], []
     for name in table.columns[1:]:
         if (part := plain(name)) in ("hour", "minute", "second"):
-            amounts = cell_readers.numbers(table[[name]], rows, reading.decimal, hint)[:, 0]
+            amounts = numbers(table[[name]], rows, reading.decimal, hint)[:, 0]
             clock.append(pd.to_timedelta(_numbers(amounts, table[name], rows), part).to_numpy("timedelta64[us]"))
         else:
-            text = table[name].map(cell_readers.name_text).str.lstrip("QW").str.zfill(1 if part == "quarter" else 2)
+            text = table[name].map(name_text).str.lstrip("QW").str.zfill(1 if part == "quarter" else 2)
             joint = {"quarter": "Q", "week": "-W", "time": " "}.get(part, "-")
-            cells = (cells.map(cell_readers.name_text) + joint + text).rename(cells.name)
+            cells = (cells.map(name_text).str.removesuffix(" 00:00:00") + joint + text).rename(cells.name)
     stamps = _parse(cells, rows, reading.date_format, reading.decimal, hint)
     if clock and stamps.dtype.kind != "M":
         raise InputError(f"times in column {cells.name!r} repeat, and are no dates to add {table.columns[-1]!r} to")
@@ -65,9 +65,9 @@ def _parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal:
     if distinct.dtype.kind == "m":
         return found.spread(distinct.dt.total_seconds().to_numpy())
     if distinct.dtype.kind != "M":
-        text = distinct.map(cell_readers.name_text).astype(object)
-        if date_format in (None, *ORDERS) and any(form.fullmatch(text[0]) for form in cell_readers.NUMBERS.values()):
-            return _numbers(cell_readers.numbers(cells.to_frame(), rows, decimal, hint)[:, 0], cells, rows)
+        text = distinct.map(name_text).astype(object)
+        if date_format in (None, *ORDERS) and any(form.fullmatch(text[0]) for form in NUMBERS.values()):
+            return _numbers(numbers(cells.to_frame(), rows, decimal, hint)[:, 0], cells, rows)
         distinct = _dates(text, date_format, str(cells.name))
     if distinct.hasnans:
         at = int(np.argmax(found.spread(distinct.isna().to_numpy())))
@@ -108,13 +108,6 @@ def _with_centuries(years: np.ndarray) -> np.ndarray:
     return last - (last - years) % 100
 
 
-def _in_their_centuries(dates: pd.Series) -> pd.Series:
-    if dates.hasnans:
-        return dates
-    shifts = _with_centuries(dates.dt.year.to_numpy()) - dates.dt.year
-    return dates.groupby(shifts).transform(lambda own: own + pd.DateOffset(years=int(own.name)))
-
-
 def _dates(text: pd.Series, date_format: str | None, column: str) -> pd.Series:
     """NaT where a cell isn't one."""
     if date_format and date_format not in ORDERS:
@@ -133,7 +126,7 @@ def _dates(text: pd.Series, date_format: str | None, column: str) -> pd.Series:
     if not (dates := _convert(text, format="ISO8601")).hasnans:
         return dates
     # With no year the parser would guess one, and `dayfirst` would put the day before the month even after a year.
-    whole = text.str.contains(r"\d{4}") & text.str.contains("[A-Za-z]") | text.str.match(r"\d\d?[- ][A-Za-z]+[- ]\d\d")
+    whole = text.str.contains(r"[A-Za-z].*\d{4}|\d{4}.*[A-Za-z]|^\d\d?[- ][A-Za-z]+[- ]\d\d\b|^\d\d?/\d{4}$")
     return _convert(text.where(whole | dates.notna()), format="mixed", dayfirst=bool(re.match(r"\d\d?\D", text[0])))
 
 
@@ -142,8 +135,7 @@ def _spelled(text: pd.Series, form: str) -> pd.Series:
     text = text.astype(str).str.zfill(len(form) if re.fullmatch("(%[dmy])+", form) else 0)  # numbers lose their zeros
     if re.search("%[VWU]", form) and not re.search("%[uwaA]", form):
         text, form = text + " 1", form + " %u"
-    dates = pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)
-    return _in_their_centuries(dates) if "%y" in form else dates
+    return _in_utc(text, "%y" in form, format=form)
 
 
 def _is_day_first(parts: pd.DataFrame, example: str, column: str) -> bool:
@@ -156,14 +148,19 @@ def _is_day_first(parts: pd.DataFrame, example: str, column: str) -> bool:
 
 
 def _convert(text: pd.Series, **options: object) -> pd.Series:
-    def convert(own: pd.Series) -> pd.Series:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            dates = pd.to_datetime(own, errors="coerce", utc=True, **options).dt.tz_localize(None)
-        return dates if re.search(r"(?<![-+:.])\d{4}|^\S*\d{4}", str(text[0])) else _in_their_centuries(dates)
-
-    if (dates := convert(text)).hasnans or ":" not in text[0] or not re.search(OFFSET, text[0]):
+    short = not re.search(r"\d{4}", re.sub(r"\d\d?:.*[-+.]\d+", "", str(text[0])))
+    if (dates := _in_utc(text, short, **options)).hasnans or ":" not in text[0] or not re.search(OFFSET, text[0]):
         return dates
-    return _on_one_clock(convert(text.str.replace(OFFSET, "", regex=True)), dates)
+    return _on_one_clock(_in_utc(text.str.replace(OFFSET, "", regex=True), short, **options), dates)
+
+
+def _in_utc(text: pd.Series, short_years: bool, **options: object) -> pd.Series:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        dates = pd.to_datetime(text, errors="coerce", utc=True, **options).dt.tz_localize(None)
+    if not short_years or dates.hasnans:
+        return dates
+    shifts = _with_centuries(dates.dt.year.to_numpy()) - dates.dt.year
+    return dates.groupby(shifts).transform(lambda own: own + pd.DateOffset(years=int(own.name)))
 
 
 def _on_one_clock(local: pd.Series, universal: pd.Series) -> pd.Series:

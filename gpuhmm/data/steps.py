@@ -1,7 +1,4 @@
-"""One series' grid: its time step, and how many steps lie between its rows.
-
-`inner` marks the rows that have a next one in their sequence.
-"""
+"""One series' time step, and the steps between its rows. `inner` marks those that have a next in their sequence."""
 
 from typing import NamedTuple
 
@@ -9,7 +6,8 @@ import numpy as np
 
 from gpuhmm.compiling import compiled
 from gpuhmm.data import calendars
-from gpuhmm.data.calendars import ALWAYS_OPEN, COINCIDENCE, DAY
+from gpuhmm.data.calendars import COINCIDENCE, DAY, ahead_of_utc
+from gpuhmm.data.stamps import TICK, as_numbers
 
 SPARSEST, FREE_STEPS = 20, 1000  # steps a row, and steps besides; a sparser series has a stray stamp
 
@@ -22,37 +20,39 @@ class Grid(NamedTuple):
     closed: np.ndarray  # [slot of the week]
     moves: np.ndarray  # [row]: open steps to the next row
     stray: int  # a row that is off the grid, or 0
-    zone: str | None = None  # whose clock the slots follow
+    zone: str | None  # whose clock the slots follow
+    in_month: int | None  # if the ticks are months, the microseconds from their starts to the stamps
 
     def skipped(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each step that these moves pass over, the row before it and its tick."""
+        """For each step that these moves pass over, the row before it and its stamp, as a number."""
         rows, ahead = _passed(self.slots, self.closed, moves)
         offsets = np.rint(ahead * (self.step / self.grain)) * self.grain if self.grain else ahead * self.step
         ticks = self.ticks[rows] + offsets.astype(self.ticks.dtype)
         if self.zone:
-            ticks += calendars.ahead_of_utc(self.ticks[rows], self.zone) - calendars.ahead_of_utc(ticks, self.zone)
-        return rows, ticks
+            ticks += ahead_of_utc(self.ticks[rows], self.zone) - ahead_of_utc(ticks, self.zone)
+        return rows, ticks if self.in_month is None else as_numbers(ticks.view("M8[M]").astype(TICK)) + self.in_month
 
 
-def find_grid(ticks: np.ndarray, inner: np.ndarray, dated: bool, strict: bool) -> Grid:
+def find_grid(stamps: np.ndarray, inner: np.ndarray, strict: bool = True) -> Grid:
     """The stamps' common step, or else their usual gap. If `strict`, a step that is mostly skipped won't do."""
-    least, grain, count = _gaps(ticks, inner)
+    ticks, in_month = calendars.in_months(stamps, inner) or (as_numbers(stamps), None)
+    dated, (least, grain, count) = stamps.dtype.kind == "M" and in_month is None, _gaps(ticks, inner)
     day = DAY if dated else calendars.day_of_epoch(ticks[0])
+    grain = 1 if not count or (grain and not dated and count * np.log(grain) < np.log(COINCIDENCE)) else grain
 
     def on(step: float, zone: str | None = None) -> Grid:
-        slots = _slots(ticks + calendars.ahead_of_utc(ticks, zone) if zone else ticks, step)
+        slots = _slots(ticks + ahead_of_utc(ticks, zone) if zone else ticks, step)
         daily = int(day / step) if day % step == 0 and day / step <= min(86_400, SPARSEST * len(ticks)) else 0
-        closed = calendars.closed_slots(slots, inner, daily) if daily else ALWAYS_OPEN
+        closed = calendars.closed_slots(slots, inner, daily) if daily else np.zeros(1, bool)
         moves = calendars.open_moves(slots, inner, closed)
-        return Grid(ticks, step, grain, slots, closed, moves, _stray(moves, inner, strict), zone)
+        return Grid(ticks, step, grain, slots, closed, moves, _stray(moves, inner, strict), zone, in_month)
 
-    in_ones = not count or (grain and not dated and count * np.log(grain) < np.log(COINCIDENCE))
-    grain = 1 if in_ones else grain
     grids = [on(float(grain))] if grain else []
-    if not grids or (least > grain and (dated or grids[0].stray)):
+    # A few gaps of a few steps each are alike by chance.
+    if not grids or (count and least > grain and (grids[0].stray or (dated and (count > 8 or least > 4 * grain)))):
         gaps = np.diff(ticks)[inner[:-1]].astype(float)
-        usual = _usual_gap(gaps, least) or _usual_gap(gaps, np.median(gaps))
-        grids += [on(calendars.rounded(usual, day))] if usual else []
+        if usual := _usual_gap(gaps, np.median(gaps)) or _usual_gap(gaps, least):
+            grids.append(on(calendars.rounded(usual, day)))
         grids = grids or [on(least)._replace(stray=int(np.flatnonzero(inner)[gaps.argmax()]) + 1)]
     best = min(grids, key=_cost) if grids[1:] else grids[0]
     if dated and len(best.closed) > 7 and best.moves.max() > 1:  # trading hours in UTC move with summer time
@@ -95,12 +95,12 @@ def _slots(ticks: np.ndarray, step: float) -> np.ndarray:
 @compiled
 def _stray(moves: np.ndarray, inner: np.ndarray, strict: bool) -> int:
     """A row that shares a step; or the row after the widest gap, if that is vast or few gaps are of one step."""
-    total, widest, excess = 0.0, 0, 0
+    total, widest, excess = 0.0, 0, 0.0
     for row, move in enumerate(moves):
         if move < 1:
             return row + 1
         total, widest = total + move, row if move > moves[widest] else widest
-        excess += min(move - 1, 3) if move > 1 else -6 * inner[row]  # it is 0 on average where 73% are missing
+        excess += min(max(move - 2, 0.25), 3) if move > 1 else -4 * inner[row]  # it grows if over 73% are missing
     return widest + 1 if total > SPARSEST * len(moves) + FREE_STEPS or (strict and excess > 10) else 0
 
 

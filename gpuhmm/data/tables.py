@@ -11,7 +11,7 @@ import pandas as pd
 from gpuhmm.data import cells, stamps, times
 from gpuhmm.data.dataset import Dataset, check_columns, ranges
 from gpuhmm.data.options import Reading, listed, plain
-from gpuhmm.data.ordering import Columns, in_order
+from gpuhmm.data.ordering import in_order
 from gpuhmm.errors import InputError
 
 MOST_BELOW = 30  # rows of totals and notes
@@ -23,7 +23,7 @@ def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.n
     values, symbols = value_cells(frame[list(roles.value)], roles, rows, hint)
     when = stamps.from_columns(frame[clock], rows, roles, hint) if clock else None
     codes, names, counts, sequences = _owners(frame, roles, rows)
-    (values, rows, when), lengths = in_order(Columns(values, rows, when), codes, len(sequences))
+    (when, values, rows), lengths = in_order([when, values, rows], codes, len(sequences))
     when, columns = ranges(0 * lengths, lengths) if when is None else when, [name.strip() for name in roles.value]
     dataset = Dataset(names, counts, sequences, lengths, columns, values, when, rows, symbols)
     options = (replace(roles, value=()) if roles.wide else roles).options()
@@ -35,7 +35,7 @@ def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.n
 def rows_above_footer(frame: pd.DataFrame) -> int:
     """Totals and notes, such as a source, start with words that are unlike the rest of the first column."""
     size, tail = len(frame), frame.iloc[-MOST_BELOW:]
-    if frame.empty or frame.dtypes.iloc[0].kind != "O" or cells.are_symbols(tail.iloc[: len(tail) // 2 + 1]):
+    if frame.empty or frame.dtypes.iloc[0].kind != "O" or (frame.shape[1] == 1 and cells.are_symbols(tail)):
         return size
     firsts = list(map(plain, [frame.iat[0, 0], *tail.iloc[:, 0]]))
     shapes = [re.sub(r"\w+", "", first) for first in firsts]

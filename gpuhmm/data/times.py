@@ -8,37 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuhmm.data.calendars import DAY, SHORTEST_MONTH, SPANS, in_months
+from gpuhmm.data.calendars import DAY
 from gpuhmm.data.dataset import MAX_VALUES, Dataset, ends_of, starts_of
 from gpuhmm.data.stamps import as_numbers
-from gpuhmm.data.steps import find_grid
+from gpuhmm.data.steps import Grid, find_grid
 from gpuhmm.errors import InputError
 
-
-class Clock:
-    """One series' grid, in its own stamps."""
-
-    def __init__(self, stamps: np.ndarray, inner: np.ndarray, strict: bool) -> None:
-        ticks, self.dtype, self.dated = as_numbers(stamps), stamps.dtype, stamps.dtype.kind == "M"
-        sparse = self.dated and (np.diff(ticks[:9])[inner[:9][:-1]] >= SHORTEST_MONTH * DAY).all()
-        self.months = in_months(stamps) if sparse else None
-        self.grid = find_grid(self.months[0] if self.months else ticks, inner, self.dated and not self.months, strict)
-
-    def skipped(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, ticks = self.grid.skipped(moves)
-        if self.months:
-            return rows, ticks.astype("datetime64[M]").astype(self.dtype) + self.months[1]
-        return rows, ticks.view(self.dtype)
-
-    def in_words(self) -> str:
-        step, closed, unit = self.grid.step, self.grid.closed, "month" if self.months else ""
-        if self.dated and not self.months:
-            unit = next((name for name, span in SPANS.items() if step % span == 0), "second")
-            step /= SPANS[unit]
-        if closed.tolist() == [False, False, True, True, False, False, False]:
-            return "1 weekday"
-        words = f"{step:.6g} {unit}{'s' if unit and step != 1 else ''}".strip()
-        return words + (f", {np.sum(~closed):,} to a week" if len(closed) > 1 else "")
+SPANS = {"day": DAY, "hour": DAY // 24, "minute": 60_000_000, "second": 1_000_000}
+WEEKEND = bytes([0, 0, 1, 1, 0, 0, 0])  # closed days, from Thursday
 
 
 def fill_gaps(dataset: Dataset, strict: bool = True) -> Dataset:
@@ -48,24 +25,35 @@ def fill_gaps(dataset: Dataset, strict: bool = True) -> Dataset:
     for start, stop in pairwise(ends_of(dataset.series_lengths).tolist()):
         own = dataset.times[start:stop], inner[start:stop]
         if (key := (as_numbers(own[0]).tobytes(), own[1].tobytes())) != last:  # neighbours often have the same stamps
-            clock, last = Clock(*own, strict), key
-            if clock.grid.stray:
-                raise _off_the_grid(dataset, start + clock.grid.stray)
-            rows, skipped = clock.skipped(clock.grid.moves)
-            words |= {clock.in_words()} if any(key[1]) else set()
+            grid, last = find_grid(*own, strict), key
+            if grid.stray:
+                advice = "--exclude the time column to take the rows in order, or give each missing step an empty value"
+                raise _refusal(dataset, start + grid.stray, "are on no regular grid, or far from the rest", advice)
+            rows, skipped = grid.skipped(grid.moves)
+            words |= {_in_words(grid, own[0].dtype.kind == "M")} if any(key[1]) else set()
         places.append(start + rows + 1)
         stamps.append(skipped)
     step = " or ".join(sorted(words) or ["1"]) if len(words) < 4 else "different for each series"
-    return _with_missing(replace(dataset, time_step=f"time step {step}"), np.concatenate(places), stamps)
+    dataset, missing = replace(dataset, time_step=f"time step {step}"), np.concatenate(stamps).view(dataset.times.dtype)
+    return _with_missing(dataset, np.concatenate(places), missing) if len(missing) else dataset
 
 
-def _with_missing(dataset: Dataset, places: np.ndarray, stamps: list[np.ndarray]) -> Dataset:
-    if not len(places):
-        return dataset
+def _in_words(grid: Grid, dated: bool) -> str:
+    if dated and grid.closed.tobytes() == WEEKEND:
+        return "1 weekday"
+    step, unit = grid.step, "month" * dated
+    if dated and grid.in_month is None:
+        unit = next((name for name, span in SPANS.items() if step % span == 0), "second")
+        step /= SPANS[unit]
+    words = f"{step:.6g} {unit}{'s' if unit and step != 1 else ''}".strip()
+    return words + (f", {np.sum(~grid.closed):,} to a week" if len(grid.closed) > 1 else "")
+
+
+def _with_missing(dataset: Dataset, places: np.ndarray, stamps: np.ndarray) -> Dataset:
     if (count := len(places) + len(dataset.times)) * len(dataset.columns) > MAX_VALUES:
         raise InputError(f"with its gaps the data has {count:,} steps; the limit is {MAX_VALUES:,} values")
     lengths = dataset.lengths + np.diff(np.searchsorted(places, ends_of(dataset.lengths)))
-    times, rows = np.insert(dataset.times, places, np.concatenate(stamps)), np.insert(dataset.rows, places, -1)
+    times, rows = np.insert(dataset.times, places, stamps), np.insert(dataset.rows, places, -1)
     values = np.column_stack([np.insert(column, places, np.nan) for column in dataset.values.T])
     return replace(dataset, lengths=lengths, values=values, times=times, rows=rows)
 
@@ -85,7 +73,7 @@ def on_grid_of(fitted: Dataset, series: Dataset) -> Dataset:
 def following(series: Dataset, count: int) -> np.ndarray:
     """The next stamps after each of one series' sequences, end to end."""
     inner = _inner(series)
-    _, stamps = Clock(series.times, inner, strict=True).skipped(np.where(inner, 1, count + 1))
+    stamps = find_grid(series.times, inner).skipped(np.where(inner, 1, count + 1))[1].view(series.times.dtype)
     return np.full_like(stamps, "NaT") if stamps.dtype.kind == "M" and not inner.any() else stamps
 
 
@@ -96,23 +84,13 @@ def _inner(dataset: Dataset) -> np.ndarray:
 
 
 def _refuse_repeats(dataset: Dataset, inner: np.ndarray) -> None:
-    stamps, rows = dataset.times, dataset.rows
-    for at in np.flatnonzero((as_numbers(stamps)[1:] == as_numbers(stamps)[:-1]) & inner[:-1])[:1]:
-        clocks = "; if the clocks went back then, write the times with their time zone" * ("T" in _shown(stamps[at]))
-        raise InputError(
-            f"series {dataset.name_at(at)!r}: rows {rows[at]} and {rows[at + 1]} have the same time, "
-            f"{_shown(stamps[at])}; if they are of different series, name that column with --series{clocks}"
-        )
+    ticks = as_numbers(dataset.times)
+    for at in np.flatnonzero((ticks[1:] == ticks[:-1]) & inner[:-1])[:1]:
+        clocks = ", and if the clocks went back then, write the time zone" * (dataset.times.dtype.kind == "M")
+        raise _refusal(dataset, at + 1, "have the same time", f"if a column tells them apart, give --series{clocks}")
 
 
-def _off_the_grid(dataset: Dataset, at: int) -> InputError:
-    stamps, rows = dataset.times, dataset.rows
-    return InputError(
-        f"series {dataset.name_at(at)!r}: times are on no regular grid, or one is far from the rest: "
-        f"see rows {rows[at - 1]} and {rows[at]} ({_shown(stamps[at - 1])}, {_shown(stamps[at])}); "
-        "--exclude the time column to take the rows in order, or give each missing step a row with no value"
-    )
-
-
-def _shown(stamp: np.generic) -> str:
-    return str(np.datetime_as_string(stamp, unit="auto") if isinstance(stamp, np.datetime64) else stamp)
+def _refusal(dataset: Dataset, at: int, fault: str, advice: str) -> InputError:
+    stamps, (before, after) = dataset.times[at - 1 : at + 1], dataset.rows[at - 1 : at + 1]
+    shown = ", ".join(map(str, np.datetime_as_string(stamps, "auto") if stamps.dtype.kind == "M" else stamps))
+    return InputError(f"series {dataset.name_at(at)!r}: rows {before} and {after} ({shown}) {fault}; {advice}")
