@@ -18,12 +18,12 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
     if unusable := reading.given("sequence", "time", "value", "exclude"):
         raise InputError(f"{unusable.pop()} names a table's columns, but the data is an array")
     if _has_lengths(data):
-        whole = from_arrays(on_host(data[0]), replace(reading, series=None, wide=False))
-        lengths = on_host(data[1]).astype(np.int64)
+        whole = from_arrays(_array("series", data[0]), replace(reading, series=None, wide=False))
+        lengths = _array("series", data[1]).astype(np.int64)
         whole = replace(whole, sequence_counts=np.array([len(lengths)]), lengths=lengths)
         return replace(whole, sequence_names=list(map(str, range(len(lengths)))), times=ranges(0 * lengths, lengths))
     first = data[0] if isinstance(data, list | tuple) and data else None
-    if np.iterable(first) and not isinstance(first, str) and getattr(first, "ndim", 1):
+    if np.iterable(first) and not isinstance(first, str) and getattr(first, "ndim", None) != 0:
         data = dict(enumerate(data))
     if isinstance(data, Mapping):
         return _from_named(data, replace(reading, wide=False))
@@ -36,10 +36,6 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
         wide = _from_named({"series": array}, replace(reading, wide=True))
         return by_column(replace(wide, columns=list(map(str, range(array.shape[1])))))
     return _from_named({"series": array}, reading)
-
-
-def on_host(values: Any) -> np.ndarray:
-    return np.asanyarray(values.get() if type(values).__module__.startswith("cupy") else values)
 
 
 def _has_lengths(data: Any) -> bool:
@@ -70,7 +66,7 @@ def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
 
 def _array(name: str, values: Any) -> np.ndarray:
     try:
-        array = on_host(values)
+        array = np.asanyarray(values := values.get() if type(values).__module__.startswith("cupy") else values)
     except ValueError:
         raise InputError(f"series {name!r} has rows of different lengths") from None
     if array.dtype.kind in "US":  # NumPy would spell a NaN among symbols as "nan"

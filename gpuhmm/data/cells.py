@@ -18,13 +18,8 @@ MISSING = NO_SYMBOL | {"none", "nil", "missing", "nat", "#na", "n.a.", "\\n", "-
 MAX_SYMBOLS = 4096
 SEEMS_A_NUMBER = re.compile(r"\W*\d|.*\s\d+[.,]\d")
 TOTAL = re.compile(r"(grand |sub)?totals?( .*)?|sum|average|mean")
-DIGITS = re.compile(r"\d+")
-NUMBERS = {
-    decimal: re.compile(
-        rf"[-+]?(((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf(inity)?)"
-    )
-    for decimal, group in (".,", ",.")
-}
+NUMBER = r"[-+]?(((\d+|[1-9]\d{{0,2}}([{1} ']\d{{3}})+)([{0}]\d*)?|[{0}]\d+)(e[-+]?\d+)?|inf(inity)?)"
+NUMBERS = {marks[0]: re.compile(NUMBER.format(*marks)) for marks in (".,", ",.")}  # by their decimal marks
 
 
 def not_numeric(table: pd.DataFrame) -> list[Any]:
@@ -33,13 +28,11 @@ def not_numeric(table: pd.DataFrame) -> list[Any]:
 
 def are_symbols(table: pd.DataFrame) -> bool:
     """Whether the values are text. Most must look nothing like numbers, so that a stray word or a unit is refused."""
-    if not not_numeric(table):
+    if not not_numeric(table) or any(cells.notna().any() for _, cells in table.items() if cells.dtype.kind in "iuf"):
         return False
     columns = [cells for _, cells in table.items() if cells.dtype.kind not in "iufcMm"]
     words = [word for cells in columns for word in map(plain, cells.dropna().unique()[:10_000]) if word not in MISSING]
-    numbers = sum(bool(SEEMS_A_NUMBER.match(word) or NUMBERS["."].fullmatch(word)) for word in words)
-    others = any(cells.notna().any() for _, cells in table.items() if cells.dtype.kind in "iuf")
-    return 2 * numbers < len(words) and not others
+    return 2 * sum(bool(SEEMS_A_NUMBER.match(word) or NUMBERS["."].fullmatch(word)) for word in words) < len(words)
 
 
 def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: str = ".") -> np.ndarray:
@@ -49,19 +42,23 @@ def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: st
     texts = {name: _words(cells) for name, cells in table.items() if cells.dtype.kind not in "biuf"}
     words = {word for _, own in texts.values() for word in own if isinstance(word, str)}
     decimal = decimal or _decimal_mark(words, hint)
-    columns = []
-    for name, cells in table.items():
+    values, fits = (
+        np.empty(
+            table.shape,
+        ),
+        NUMBERS[decimal].fullmatch,
+    )
+    for place, (name, cells) in enumerate(table.items()):
         if name not in texts:
-            columns.append(cells.to_numpy(np.float64, na_value=np.nan))
+            values[:, place] = cells.to_numpy(np.float64, na_value=np.nan)
             continue
         codes, own = texts[name]
-        fits = NUMBERS[decimal].fullmatch
         if wrong := [code for code, word in enumerate(own) if isinstance(word, str) and not fits(word)]:
             at = int(np.argmax(codes == wrong[0]))
             advice = "; for symbols, use the categorical family" * (2 * len(wrong) > len(own))
             raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in column {name!r} is not a number{advice}")
-        columns.append(np.array([*(_number(word, decimal) for word in own), np.nan])[codes])
-    return np.column_stack(columns)
+        values[:, place] = np.array([*(_number(word, decimal) for word in own), np.nan])[codes]
+    return values
 
 
 def _words(cells: pd.Series) -> tuple[np.ndarray, list[str | float]]:
@@ -98,8 +95,7 @@ def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
         return None if plain(own) in NO_SYMBOL else re.sub(r"^(-?\d{1,15})\.0$", r"\1", own)
 
     codes, distinct = pd.factorize(cells)
-    tidied = pd.Categorical([*map(tidy, distinct), None])
-    return pd.Series(tidied.take(codes), cells.index, name=cells.name)
+    return pd.Series(pd.Categorical([*map(tidy, distinct), None]).take(codes), cells.index, name=cells.name)
 
 
 def symbols(table: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
@@ -108,8 +104,8 @@ def symbols(table: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     check_symbols(len(distinct), f"column {table.columns[0]!r}")
     spellings = [symbol_text(symbol) for symbol in distinct]
     places = {symbol: place for place, symbol in enumerate(sorted(set(spellings) - {""}, key=natural))}
-    values = np.array([*(places.get(symbol, np.nan) for symbol in spellings), np.nan])[codes]
-    return values.reshape(table.shape), list(places)
+    values = np.array([*(places.get(symbol, np.nan) for symbol in spellings), np.nan])
+    return values[codes].reshape(table.shape), list(places)
 
 
 def check_symbols(count: int, holder: str) -> None:
@@ -132,4 +128,4 @@ def name_text(name: object) -> str:
 
 
 def natural(name: str) -> tuple[str, str]:
-    return DIGITS.sub(lambda digits: digits[0].zfill(24), name), name
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name

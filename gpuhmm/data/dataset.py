@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuhmm.data.options import listed
+from gpuhmm.data.options import listed, plain
 from gpuhmm.errors import InputError
 
 MAX_SERIES_STEPS = 100_000_000
@@ -32,8 +32,6 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what else the user should know of how it was read
 
     def __post_init__(self) -> None:
-        if not self.names:
-            raise InputError("the data holds no observations")
         if len(set(self.names)) < len(self.names):
             raise InputError(f"two series are named {Counter(self.names).most_common(1)[0][0]!r}")
         if len(self.values) > MAX_SERIES_STEPS and (longest := self.series_lengths.max()) > MAX_SERIES_STEPS:
@@ -123,15 +121,21 @@ class Dataset:
         values = f"{kind} from {'each column' if self.reading.get('wide') else listed(list(map(repr, self.columns)))}"
         shape = f"{len(self.names):,} series{sequences} of {lengths} steps ({self.time_step})"
         missing = f"{np.isnan(self.values).mean():.1%} missing"
-        return "; ".join([shape, ", ".join([*roles, values]), missing, *self.notes])
+        doubts = [*_doubts("series", self.names), *_doubts("symbols", self.symbols or [])]
+        return "; ".join([shape, ", ".join([*roles, values]), missing, *self.notes, *doubts])
+
+
+def _doubts(kind: str, names: list[str]) -> list[str]:
+    """Names are taken as typed, but some are more likely slips."""
+    counts = Counter(forms := [plain(name).strip(".,;") for name in names])
+    alike = [repr(name) for name, form in zip(names, forms, strict=True) if counts[form] > 1 and len(form) > 1]
+    return [f"note that {listed(alike)} are different {kind}"] * bool(alike)
 
 
 def check_columns(count: int) -> None:
     if count > MAX_COLUMNS:
-        raise InputError(
-            f"the data has {count:,} value columns, and the limit is {MAX_COLUMNS}; "
-            "if each is a series, add --wide, and if each of an array's rows is, --series 0"
-        )
+        advice = "if each is a series, add --wide, and if each of an array's rows is, --series 0"
+        raise InputError(f"the data has {count:,} value columns, and the limit is {MAX_COLUMNS}; {advice}")
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A file of data, read as its name's ending says."""
 
 import re
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,17 +35,18 @@ def name_and_ending(path: Path) -> tuple[str, str]:
 
 def parts_of(path: Path) -> list[Path]:
     """The Parquet files of a folder that holds one table, in order; or none."""
-    parted = path.is_dir() and (path.suffix in PARQUET or any(PART.fullmatch(own.name) for own in path.iterdir()))
-    named = {str(own.relative_to(path)): own for own in (path.rglob("*.parquet") if parted else ())}
-    return [named[name] for name in sorted(named, key=natural) if not re.search(r"(^|/)[._]", name)]
+    with suppress(Exception):  # whatever keeps a store from listing it is reported when it is read
+        if path.is_dir() and (path.suffix in PARQUET or any(PART.fullmatch(own.name) for own in path.iterdir())):
+            named = {own.relative_to(path).as_posix(): own for own in path.rglob("*.parquet")}
+            return [named[name] for name in sorted(named, key=natural) if not re.search(r"(^|/)[._]", name)]
+    return []
 
 
 def read_file(path: Path, reading: Reading) -> Dataset:
-    parts = parts_of(path)
-    with nullcontext(path) if parts else local_copy(path) as local:
+    with nullcontext(path) if (parts := parts_of(path)) else local_copy(path) as local:
         try:
-            if parts:
-                return from_pandas(pd.concat(_part(own, path) for own in parts), reading)
+            if parts or name_and_ending(path)[1] in PARQUET:
+                return from_pandas(pd.concat(_part(own, local) for own in parts or [local]), reading)
             return _read(local, name_and_ending(path)[1], reading)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -58,14 +59,12 @@ def read_file(path: Path, reading: Reading) -> Dataset:
 
 def _part(path: Path, folder: Path) -> pd.DataFrame:
     """With a column for each folder such as site=north."""
-    keys = re.findall(r"([^/\\]+)=([^/\\]*)", str(path.parent.relative_to(folder)))
+    keys = re.findall(r"([^/]+)=([^/]*)/", path.relative_to(folder).as_posix())
     with local_copy(path) as local, local.open("rb") as file:
         return pd.read_parquet(file).assign(**{name: unquote(value) for name, value in keys})
 
 
 def _read(path: Path, ending: str, reading: Reading) -> Dataset:
-    if ending in PARQUET:
-        return from_pandas(_part(path, path.parent), reading)
     if ending == ".npy":
         return from_object(np.load(path), reading)
     if ending in (".npz", ".h5", ".hdf5"):

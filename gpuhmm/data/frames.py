@@ -26,9 +26,7 @@ def from_object(data: Any, reading: Reading) -> Dataset:
         return _from_xarray(data, reading)
     if isinstance(table := data.to_pandas() if hasattr(data, "to_pandas") else data, pd.DataFrame | pd.Series):
         return from_pandas(table, reading)
-    records = (
-        data.dtype.names if isinstance(data, np.ndarray) else isinstance(data, list) and dict in map(type, data[:1])
-    )
+    records = isinstance(data, list) and data and isinstance(data[0], Mapping)
     if records or (isinstance(data, Mapping) and _are_columns(data, reading)):
         return from_pandas(pd.DataFrame(data), reading)
     items = data if isinstance(data, Mapping) else dict(enumerate(data)) if isinstance(data, list | tuple) else {}
@@ -36,7 +34,7 @@ def from_object(data: Any, reading: Reading) -> Dataset:
         return from_arrays(data, reading)
     names = [item.name if isinstance(item, pd.Series) else None for item in items.values()]
     own_names = items is not data and len(set(names) - {None}) == len(names)
-    return join(list(zip(names if own_names else items, items.values(), strict=True)), from_object, reading)
+    return join(zip(names if own_names else list(items), items.values(), strict=True), from_object, reading)
 
 
 def _are_columns(data: Mapping[Any, Any], reading: Reading) -> bool:

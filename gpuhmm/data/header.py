@@ -34,8 +34,8 @@ def find_layout(lines: Sequence[str], known: set[str]) -> Layout:
         if (place := _header_place(rows, known)) is not None:
             return Layout(separator, place, [rows[place][0] or UNNAMED, *rows[place][1:]])
     single = [row or [""] for row in _rows(lines, "\x1f")]
-    place = _header_place(single, known)
-    if place is not None and (not splitting or all(_is_one_number(cell) for [cell] in single[place + 1 :])):
+    numbers = [bool(re.fullmatch(r"[-+]?[\d. ]*\d(,\d+)?", row[0])) or plain(row[0]) in MISSING for row in single]
+    if (place := _header_place(single, known)) is not None and (not splitting or all(numbers[place + 1 :])):
         return Layout("\x1f", place, single[place])
     separator, rows = (splitting[0], splits[splitting[0]]) if splitting else ("\x1f", single)
     first = next((place for place, row in enumerate(rows) if any(row)), 0)
@@ -95,10 +95,6 @@ def _could_be_header(row: Row, data: list[Row], known: set[str]) -> bool:
     if row == [str(place) for place in range(max(len(row), 2))] or not row[0]:  # pandas' default names, or an index
         return True
     return bool(known & set(map(plain, row))) or not (_has_figure(row) or set(map(plain, row)) <= MISSING)
-
-
-def _is_one_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[\d. ]*\d(,\d+)?", cell)) or plain(cell) in MISSING
 
 
 def _has_figure(row: Row) -> bool:

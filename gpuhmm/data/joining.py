@@ -1,6 +1,6 @@
 """Several files, sheets or tables as one dataset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,20 +12,19 @@ from gpuhmm.data.options import Reading, listed, plain, storable
 from gpuhmm.errors import InputError
 
 
-def join(named: list[tuple[str, Any]], read_one: Callable[[Any, Reading], Dataset], reading: Reading) -> Dataset:
+def join(named: Iterable[tuple[Any, Any]], read_one: Callable[[Any, Reading], Dataset], reading: Reading) -> Dataset:
     """An item that names no series is one, under its own name. One that is empty will fail alone."""
-    parts: list[Dataset] = []
-    empty = []
-    for name, item in ((storable(name), item) for name, item in named):
+    parts, empty = [], []
+    for name, item in named:
         try:
             part = read_one(item, reading)
         except InputError as error:
             if not str(error).endswith(("no observations", "it is empty")):
                 raise
-            empty.append(name)
+            empty.append(storable(name))
             continue
         reading = replace(reading, symbolic=part.symbols is not None)
-        parts.append(replace(part, names=[name]) if part.names == ["series"] else part)
+        parts.append(replace(part, names=[storable(name)]) if part.names == ["series"] else part)
     if not parts:
         raise InputError("the data holds no observations")
     first, one = parts[0], np.ones(1, np.int64)

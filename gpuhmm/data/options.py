@@ -12,6 +12,7 @@ from gpuhmm.errors import InputError
 TIMES = ("t", "time", "date", "datetime", "timestamp")
 CONVENTIONAL = {"series": ("series",), "sequence": ("sequence",), "time": TIMES}
 PERIODS = ("step", "second", "minute", "hour", "day", "week", "month", "quarter", "year", "period", "frame", "index")
+ORDERS = ("day-first", "month-first")
 UNNAMED = "(unnamed)"  # a file's first column, if it has no name
 LISTED = 12  # names in a message
 
@@ -41,6 +42,8 @@ class Reading:
             object.__setattr__(self, name, tuple(map(str, names)))
         if self.decimal is not None:
             fields.choice("decimal", self.decimal, (".", ","))
+        if self.date_format and "%" not in self.date_format:
+            fields.choice("date_format", self.date_format, (*ORDERS, "a format such as %d.%m.%Y"))
 
     def options(self) -> dict[str, Any]:
         """The user's part, to be stored."""
@@ -52,8 +55,7 @@ class Reading:
     def names(self) -> set[str]:
         """Those that would mark a row as the header."""
         own = (self.series, self.sequence, self.time, *self.value, *self.exclude)
-        usual = (name for names in (*CONVENTIONAL.values(), PERIODS) for name in names)
-        return {plain(name) for name in (*own, *usual) if name is not None}
+        return {plain(name) for name in (*own, *CONVENTIONAL, *TIMES, *PERIODS) if name is not None}
 
     def matching(self, option: str, names: Sequence[str], header: Sequence[str] = ()) -> list[str]:
         """An exact name comes before one in another case, and that before a pattern."""
@@ -61,8 +63,7 @@ class Reading:
         for wanted in getattr(self, option):
             own = _named(names, wanted) or [name for name in names if fnmatchcase(plain(name), plain(wanted))]
             if not own and option not in self.hints:
-                taken = _named(header, wanted)
-                raise InputError(f"column {wanted!r} is given two roles" if taken else _absent(wanted, header or names))
+                raise _unusable(wanted, header or names)
             found += own
         return list(dict.fromkeys(found))
 
@@ -70,7 +71,7 @@ class Reading:
         wanted = getattr(self, role)
         matches = [] if wanted is None else _named(header, str(wanted))
         if wanted is not None and not matches and role not in self.hints:
-            raise InputError(_absent(wanted, header))
+            raise _unusable(wanted, header)
         claimed = {plain(own) for own in (self.series, self.sequence, self.time) if own is not None}
         for name in () if matches else (name for name in CONVENTIONAL[role] if name not in claimed):
             matches = matches or _named(free, name)
@@ -101,5 +102,6 @@ def _named(header: Sequence[str], wanted: str) -> list[str]:
     return [name for name in header if name == wanted] or [name for name in header if plain(name) == plain(wanted)]
 
 
-def _absent(wanted: Any, header: Sequence[str]) -> str:
-    return f"there is no column {wanted!r}; the columns are {listed(header)}"
+def _unusable(wanted: Any, header: Sequence[str]) -> InputError:
+    absent = f"there is no column {wanted!r}; the columns are {listed(header)}"
+    return InputError(f"column {wanted!r} is given two roles" if _named(header, str(wanted)) else absent)

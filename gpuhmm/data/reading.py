@@ -23,8 +23,7 @@ def files_in(data: Any) -> list[Path]:
 
 def read(data: Any, reading: Reading) -> Dataset:
     if paths := _tables_in(data):
-        named = [(name_text(name_and_ending(path)[0]), path) for path in paths]
-        named.sort(key=lambda pair: natural(pair[0]))
+        named = sorted(((name_text(name_and_ending(own)[0]), own) for own in paths), key=lambda pair: natural(pair[0]))
         dataset = read_file(paths[0], reading) if len(paths) == 1 else join(named, read_file, reading)
         return replace(dataset, sources=tuple(map(signature, files_in(paths))))
     dataset = from_object([data] if isinstance(data, pd.Series) and data.name is not None else data, reading)

@@ -3,18 +3,21 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate, product
 from typing import Any
 
 import pandas as pd
 
 from gpuhmm.data.cells import TOTAL, are_symbols, not_numeric
 from gpuhmm.data.options import CONVENTIONAL, PERIODS, UNNAMED, Reading, listed, plain
-from gpuhmm.data.stamps import CLOCK, DATE, PARTS
+from gpuhmm.data.stamps import DATE
 from gpuhmm.errors import InputError
 
 OWNERS = "subject|animal|individual|patient|participant|user|ticker|station|site|device"
-OWNER = re.compile(rf"(.*[ _.])?id|({OWNERS})[ _.]?(id|no|name|code)?")
+OWNER = re.compile(rf"(?!state|regime|label|class|cluster)(.*[ _.])?id|({OWNERS})[ _.]?(id|no|name|code)?")
 TIME = re.compile(rf"({'|'.join(PERIODS)})s?|(time|date|timestamp|elapsed)([ _(\[].*)?")
+CLOCK = re.compile(r"\d\d?:\d\d")
+CALENDAR = ("year", "quarter", "month", "week", "weekday", "day", "hour", "minute")
 REMARK = re.compile(r"(note|comment|remark)s?|unnamed: 0")
 
 
@@ -30,28 +33,21 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
             return resolve(frame, replace(reading, wide=False), index)
         raise InputError(f"a wide table has a series in each column, but this one also has column {roles['series']!r}")
     wanted = reading.matching("value", header) if reading.value != ("*",) else []
-    taken = {*roles.values(), *wanted}
-    spare = [name for name in free if name not in taken and counts[name] == 1]
-    times = [roles["time"]] if roles["time"] else []
+    unsaid, taken = [name for name in free if name not in wanted and counts[name] == 1], set(roles.values())
+    spare, times = [name for name in unsaid if name not in taken], [roles["time"]] if roles["time"] else []
     if spare[0 if wanted else 1 :]:  # one column must be left for the values
         roles["series"], times = _keys(frame, replace(reading, **roles), spare, index)
         roles["time"] = next(iter(times), None)
     taken = {*excluded, *roles.values(), *times, *{index} - set(reading.value)}
     left = [name for name in header if name not in taken]
-    values = (
-        reading.matching("value", left, header) if wanted else _values(frame, reading, left, set(spare), bool(times))
-    )
+    values = reading.matching("value", left, header) if wanted else _values(frame, reading, left, set(unsaid), times)
     if not values or (values[1:] and not (wanted or reading.value == ("*",) or reading.wide or excluded)):
-        raise InputError(
-            f"{f'{len(values)} columns are' if values else 'no column is'} left for the values "
-            f"({listed(values or header)}); name them with --value, --time and --series, "
-            "or add --wide if each column of the table is a series"
-        )
+        count = f"{len(values)} columns are" if values else "no column is"
+        advice = "name them with --value, --time and --series, or add --wide if each column of the table is a series"
+        raise InputError(f"{count} left for the values ({listed(values or header)}); {advice}")
     for name, uses in Counter(filter(None, (*roles.values(), *values))).items():
-        if counts[name] > 1:
-            raise InputError(f"more than one column is named {name!r}")
-        if uses > 1:
-            raise InputError(f"column {name!r} is given two roles")
+        if max(counts[name], uses) > 1:
+            raise InputError(f"column {name!r} is given two roles, or more than one column has that name")
     return replace(reading, **roles, value=values), times
 
 
@@ -61,23 +57,26 @@ def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | No
     owners = [roles.series] if roles.series else owners
     text = [] if roles.wide or owners else [name for name in not_numeric(frame[spare]) if _groups(frame[name], True)]
     owner, spare = next(iter(owners), None), [name for name in spare if name not in owners]
-    index = index if index in spare else None
-    first = frame.columns[0] if roles.wide and frame.columns[0] in spare[:1] else None
-    stated = roles.time or (first if plain(first) in PERIODS else None) or (index if index != UNNAMED else None)
-    guesses = [name for name in spare if name != index and (TIME.fullmatch(plain(name)) or _holds(frame[name], DATE))]
-    guesses = sorted(guesses, key=lambda name: (not _holds(frame[name], DATE), plain(name) != "year"))
-    for times in (_parts(frame, name, spare) for name in ([stated] if stated else guesses)):
+    first = frame.columns[0] if roles.wide and plain(frame.columns[0]) in PERIODS else None
+    stated = roles.time or next((name for name in (first, index) if name in spare and name != UNNAMED), None)
+    for times in (_parts(frame, name, spare) for name in ([stated] if stated else _likely_times(frame, spare))):
         if stated and not (times[1:] or owners[1:] or text):
             return owner, times
         shared = text and frame.duplicated(times).mean() > 0.2  # as the series of a panel share times
-        for series in owners or [None, *(name for name in text if shared and name not in times)]:
+        others: list[Any] = [None, *(name for name in text if shared and name not in times)]
+        for series, own in product(owners or others, accumulate([name] for name in times)):
             keys = list(filter(None, (series, roles.sequence)))
-            for own in (times[: count + 1] for count in range(len(times))):
-                if not frame.duplicated(keys + own).any() and (stated or _may_be_time(frame, own[0], keys, roles)):
-                    return series, own
+            if not frame.duplicated(keys + own).any() and (stated or _may_be_time(frame, own[0], keys, roles)):
+                return series, own
         if stated:
             return owner, times
-    return owner, [index] if index and not _labels_rows(frame, list(filter(None, (owner, roles.sequence)))) else []
+    timed = UNNAMED in spare and not _labels_rows(frame, list(filter(None, (owner, roles.sequence))))
+    return owner, [UNNAMED] if timed else []
+
+
+def _likely_times(frame: pd.DataFrame, spare: list[str]) -> list[str]:
+    dates = [name for name in not_numeric(frame[spare]) if _holds(frame[name], DATE)]
+    return dates + sorted(filter(lambda name: TIME.fullmatch(plain(name)), spare), key=lambda own: plain(own) != "year")
 
 
 def _parts(frame: pd.DataFrame, time: str, spare: list[str]) -> list[str]:
@@ -86,11 +85,10 @@ def _parts(frame: pd.DataFrame, time: str, spare: list[str]) -> list[str]:
     if _holds(frame[time], CLOCK):
         dates = [name for name in spare if plain(name) in ("date", "year") or _holds(frame[name], DATE)]
         time = next(iter(dates), time)
-    if "time" in named and not _holds(frame[named["time"]], CLOCK):
-        del named["time"]
-    finer = PARTS if plain(time) == "year" else PARTS[PARTS.index("time") :]
-    unused = ("quarter", "week") if "month" in named else ("day",)
-    return [time, *(named[part] for part in finer if named.get(part, time) != time and part not in unused)]
+    within_year = ["month", "day"] if "month" in named else ["week" if "week" in named else "quarter"]
+    within_day = ["time"] if "time" in named and _holds(frame[named["time"]], CLOCK) else ["hour", "minute", "second"]
+    finer = within_year * (plain(time) == "year") + within_day
+    return [time, *(named[part] for part in finer if named.get(part, time) != time)]
 
 
 def _groups(cells: pd.Series, text: bool = False) -> bool:
@@ -127,19 +125,16 @@ def _labels_rows(frame: pd.DataFrame, keys: list[str]) -> bool:
         return True
     if (steps := _steps(frame, UNNAMED, keys)).empty or steps.value_counts(normalize=True).iloc[0] >= 0.6:
         return False
-    raise InputError(
-        "the unnamed first column may be times, or the row numbers of a table that was filtered or sorted; "
-        f"give --time '{UNNAMED}' or --exclude '{UNNAMED}'"
-    )
+    doubt = "the unnamed first column may be times, or the row numbers of a table that was filtered or sorted"
+    raise InputError(f"{doubt}; give --time '{UNNAMED}' or --exclude '{UNNAMED}'")
 
 
-def _values(frame: pd.DataFrame, reading: Reading, left: list[str], spare: set[str], timed: bool) -> list[str]:
+def _values(frame: pd.DataFrame, reading: Reading, left: list[str], spare: set[str], times: list[str]) -> list[str]:
     """Less the columns that only describe the rows, if any others are left."""
     text = [name for name in not_numeric(frame) if name in spare and left[1:] and are_symbols(frame[[name]])]
     text = [] if reading.symbolic or len(text) == len(left) else text
     asides = {name for name in text if frame[name].nunique() == 1 or frame[name].isna().mean() > 0.5}
-    for name, word in zip(spare, map(plain, spare), strict=True):
-        label = TOTAL if reading.wide and name not in text else OWNER
-        if label.fullmatch(word) or REMARK.fullmatch(word) or (timed and word in ("year", *PARTS)):
-            asides.add(name)
+    asides |= {name for name in spare if (TOTAL if reading.wide else OWNER).fullmatch(plain(name))}
+    asides |= {name for name in spare if REMARK.fullmatch(plain(name)) or (times and plain(name) in CALENDAR)}
+    asides |= {name for name in not_numeric(frame) if name in spare and times and _holds(frame[name], CLOCK)}
     return [name for name in left if name not in asides] or left

@@ -8,18 +8,15 @@ import pandas as pd
 import pyarrow
 
 from gpuhmm.data.cells import NUMBERS, name_text, numbers
-from gpuhmm.data.options import Reading, plain
+from gpuhmm.data.options import ORDERS, Reading, plain
 from gpuhmm.data.threads import Distinct
 from gpuhmm.errors import InputError
 
 TICK = "datetime64[us]"
-ORDERS = ("day-first", "month-first")
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b"
 OFFSET = r"(?<=\d)\s?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(rf"\d{{4}}([-/ ]?[QWM]|[-/]|\.\d+\.)\d|\d\d?[-/.]\d+[-/.]\d|\d\d?/\d{{4}}|[-\d ]*{MONTH}\W*\d", re.I)
-CLOCK = re.compile(r"\d\d?:\d\d")
-PARTS = ("quarter", "week", "month", "day", "time", "hour", "minute", "second")  # of a time, in columns of their own
 # Dates as digits alone: the format, and the least and greatest number.
 PACKED = [("%Y%m%d" + "%H%M%S"[:size], 19 * 10 ** (6 + size), 21 * 10 ** (6 + size)) for size in (2, 4, 6)]
 PACKED += [("%Y%m%d", 16e6, 22e6), ("%Y%m", 16e4, 22e4), ("%y%m%d", 100, 1e6), ("%G%V", 16e4, 22e4)]
@@ -28,14 +25,13 @@ LAST_YEAR = 2045  # that two digits can stand for
 
 def as_numbers(stamps: np.ndarray) -> np.ndarray:
     """Dates as microseconds. The result is always read-only and contiguous, so that its loops are compiled once."""
-    own = stamps.view(np.int64) if stamps.dtype.kind in "Mm" else stamps
-    ticks = np.ascontiguousarray(own).view()
+    ticks = np.ascontiguousarray(stamps).view(np.int64 if stamps.dtype.kind in "Mm" else stamps.dtype)
     ticks.flags.writeable = False
     return ticks
 
 
 def from_columns(table: pd.DataFrame, rows: np.ndarray, reading: Reading, hint: str) -> np.ndarray:
-    """The first column, completed by any others, which are named in PARTS."""
+    """The first column, completed by any others, which are named for finer parts of a time, such as `month`."""
     cells, clock = table.iloc[:, 0], []
     for name in table.columns[1:]:
         if (part := plain(name)) in ("hour", "minute", "second"):
@@ -46,9 +42,7 @@ def from_columns(table: pd.DataFrame, rows: np.ndarray, reading: Reading, hint: 
             joint = {"quarter": "Q", "week": "-W", "time": " "}.get(part, "-")
             cells = (cells.map(name_text).str.removesuffix(" 00:00:00") + joint + text).rename(cells.name)
     stamps = _parse(cells, rows, reading.date_format, reading.decimal, hint)
-    if clock and stamps.dtype.kind != "M":
-        raise InputError(f"times in column {cells.name!r} repeat, and are no dates to add {table.columns[-1]!r} to")
-    return sum(clock, stamps)
+    return sum(clock, stamps) if stamps.dtype.kind == "M" else stamps  # whose repeats will be refused
 
 
 def _parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal: str | None, hint: str) -> np.ndarray:
@@ -58,10 +52,8 @@ def _parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal:
         return _numbers(cells.to_numpy(), cells, rows)
     found = Distinct(cells)
     distinct = pd.Series(np.asarray(found.values) if cells.dtype == "category" else found.values)
-    if isinstance(distinct.dtype, pd.ArrowDtype):
-        distinct = pyarrow.array(distinct).to_pandas()
-    if isinstance(distinct.dtype, pd.PeriodDtype):
-        distinct = distinct.dt.to_timestamp()
+    distinct = pyarrow.array(distinct).to_pandas() if isinstance(distinct.dtype, pd.ArrowDtype) else distinct
+    distinct = distinct.dt.to_timestamp() if isinstance(distinct.dtype, pd.PeriodDtype) else distinct
     if distinct.dtype.kind == "m":
         return found.spread(distinct.dt.total_seconds().to_numpy())
     if distinct.dtype.kind != "M":
@@ -70,9 +62,8 @@ def _parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal:
             return _numbers(numbers(cells.to_frame(), rows, decimal, hint)[:, 0], cells, rows)
         distinct = _dates(text, date_format, str(cells.name))
     if distinct.hasnans:
-        at = int(np.argmax(found.spread(distinct.isna().to_numpy())))
-        advice = "is no number, nor a date like the others; --date-format takes a format such as %d.%m.%Y"
-        advice = f"isn't in the format {date_format}" if date_format else advice
+        at, like = found.spread(distinct.isna().to_numpy()).argmax(), date_format or "the others"
+        advice = f"is no number, nor a date like {like}; --date-format takes a format such as %d.%m.%Y"
         raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in time column {cells.name!r} {advice}")
     if distinct.dt.tz is not None:
         distinct = _on_one_clock(distinct.dt.tz_localize(None), distinct.dt.tz_convert(None))
@@ -111,10 +102,8 @@ def _with_centuries(years: np.ndarray) -> np.ndarray:
 def _dates(text: pd.Series, date_format: str | None, column: str) -> pd.Series:
     """NaT where a cell isn't one."""
     if date_format and date_format not in ORDERS:
-        if "%" not in date_format:
-            raise InputError(f"date_format must be day-first, month-first or such as %d.%m.%Y, not {date_format!r}")
         return _spelled(text, date_format)
-    if not (parts := text.head(1).str.extract(DAY_AND_MONTH)).isna().all(axis=None):
+    if re.match(DAY_AND_MONTH, text[0]):
         parts = text.str.extract(DAY_AND_MONTH)
         day_first = date_format == "day-first" if date_format else _is_day_first(parts.dropna(), text[0], column)
         possible = parts[2 if day_first else 0].astype(float) <= 12  # or the parser would swap them

@@ -1,7 +1,6 @@
 """Tables: long, with a row for each time point of each series; or wide, with a column for each series."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +13,6 @@ from gpuhmm.data.options import Reading, listed, plain
 from gpuhmm.data.ordering import in_order
 from gpuhmm.errors import InputError
 
-MOST_BELOW = 30  # rows of totals and notes
-
 
 def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.ndarray, hint: str = ".") -> Dataset:
     """`roles` and `clock` are from `resolve`, `rows` number the rows, and `hint` is the likelier decimal mark."""
@@ -25,17 +22,16 @@ def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.n
     codes, names, counts, sequences = _owners(frame, roles, rows)
     (when, values, rows), lengths = in_order([when, values, rows], codes, len(sequences))
     when, columns = ranges(0 * lengths, lengths) if when is None else when, [name.strip() for name in roles.value]
-    dataset = Dataset(names, counts, sequences, lengths, columns, values, when, rows, symbols)
     options = (replace(roles, value=()) if roles.wide else roles).options()
-    dataset = replace(dataset, reading=options, notes=_doubts("series", names) + _doubts("symbols", symbols or []))
+    dataset = Dataset(names, counts, sequences, lengths, columns, values, when, rows, symbols, reading=options)
     dataset = by_column(dataset) if roles.wide else dataset
     return times.fill_gaps(dataset) if clock else dataset
 
 
 def rows_above_footer(frame: pd.DataFrame) -> int:
     """Totals and notes, such as a source, start with words that are unlike the rest of the first column."""
-    size, tail = len(frame), frame.iloc[-MOST_BELOW:]
-    if frame.empty or frame.dtypes.iloc[0].kind != "O" or (frame.shape[1] == 1 and cells.are_symbols(tail)):
+    size, tail = len(frame), frame.iloc[-30:]
+    if frame.empty or tail.dtypes.iloc[0].kind not in "OU" or (tail.shape[1] == 1 and cells.are_symbols(tail)):
         return size
     firsts = list(map(plain, [frame.iat[0, 0], *tail.iloc[:, 0]]))
     shapes = [re.sub(r"\w+", "", first) for first in firsts]
@@ -62,18 +58,11 @@ def by_column(dataset: Dataset) -> Dataset:
     """One series' columns as series. Each sequence runs from its first value to its last, as the rest is padding."""
     names = list(map(cells.name_text, dataset.columns))
     order = sorted(range(len(names)), key=lambda place: cells.natural(names[place]))
-    count = len(order)
-    return replace(
-        dataset,
-        names=[names[place] for place in order],
-        sequence_counts=np.full(count, len(dataset.lengths)),
-        sequence_names=dataset.sequence_names * count,
-        lengths=np.tile(dataset.lengths, count),
-        columns=["value"],
-        values=dataset.values.T[order].reshape(-1, 1),
-        times=np.tile(dataset.times, count),
-        rows=np.tile(dataset.rows, count),
-    ).unpadded(in_front=True)
+    names, count = [names[place] for place in order], len(order)
+    tiled: dict[str, Any] = {name: np.tile(getattr(dataset, name), count) for name in ("lengths", "times", "rows")}
+    tiled |= {"sequence_counts": np.full(count, len(dataset.lengths)), "sequence_names": dataset.sequence_names * count}
+    values = dataset.values.T[order].reshape(-1, 1)
+    return replace(dataset, names=names, columns=["value"], values=values, **tiled).unpadded(in_front=True)
 
 
 def _owners(frame: pd.DataFrame, roles: Reading, rows: np.ndarray) -> tuple[Any, list[str], np.ndarray, list[str]]:
@@ -85,11 +74,3 @@ def _owners(frame: pd.DataFrame, roles: Reading, rows: np.ndarray) -> tuple[Any,
     codes, pairs = pd.factorize(series.astype(np.int64) * len(sequences) + sequence, sort=True)
     own = [sequences[code] for code in pairs % len(sequences)]
     return codes.astype(np.int32), names, np.bincount(pairs // len(sequences)), own
-
-
-def _doubts(kind: str, names: list[str]) -> tuple[str, ...]:
-    """Names are taken as typed, but some are more likely slips."""
-    forms = [plain(name).strip(".,;") for name in names]
-    counts = Counter(forms)
-    alike = [repr(name) for name, form in zip(names, forms, strict=True) if counts[form] > 1 and len(form) > 1]
-    return (f"note that {listed(alike)} are different {kind}",) * bool(alike)

@@ -20,17 +20,19 @@ WEEKEND = bytes([0, 0, 1, 1, 0, 0, 0])  # closed days, from Thursday
 
 def fill_gaps(dataset: Dataset, strict: bool = True) -> Dataset:
     """Give each skipped step a missing observation. The stamps must be sorted within each sequence."""
-    _refuse_repeats(dataset, inner := _inner(dataset))
+    ticks, inner, dated = as_numbers(dataset.times), _inner(dataset), dataset.times.dtype.kind == "M"
+    for at in np.flatnonzero((ticks[1:] == ticks[:-1]) & inner[:-1])[:1]:
+        clocks = ", and if the clocks went back then, write the time zone" * dated
+        raise _refusal(dataset, at + 1, "have the same time", f"if a column tells them apart, give --series{clocks}")
     places, stamps, words, last = [], [], set(), None
     for start, stop in pairwise(ends_of(dataset.series_lengths).tolist()):
-        own = dataset.times[start:stop], inner[start:stop]
-        if (key := (as_numbers(own[0]).tobytes(), own[1].tobytes())) != last:  # neighbours often have the same stamps
-            grid, last = find_grid(*own, strict), key
+        if (key := (ticks[start:stop].tobytes(), inner[start:stop].tobytes())) != last:  # neighbours are often alike
+            grid, last = find_grid(dataset.times[start:stop], inner[start:stop], strict), key
             if grid.stray:
                 advice = "--exclude the time column to take the rows in order, or give each missing step an empty value"
                 raise _refusal(dataset, start + grid.stray, "are on no regular grid, or far from the rest", advice)
             rows, skipped = grid.skipped(grid.moves)
-            words |= {_in_words(grid, own[0].dtype.kind == "M")} if any(key[1]) else set()
+            words |= {_in_words(grid, dated)} if any(key[1]) else set()
         places.append(start + rows + 1)
         stamps.append(skipped)
     step = " or ".join(sorted(words) or ["1"]) if len(words) < 4 else "different for each series"
@@ -81,13 +83,6 @@ def _inner(dataset: Dataset) -> np.ndarray:
     inner = np.ones(len(dataset.times), bool)
     inner[np.cumsum(dataset.lengths) - 1] = False
     return inner
-
-
-def _refuse_repeats(dataset: Dataset, inner: np.ndarray) -> None:
-    ticks = as_numbers(dataset.times)
-    for at in np.flatnonzero((ticks[1:] == ticks[:-1]) & inner[:-1])[:1]:
-        clocks = ", and if the clocks went back then, write the time zone" * (dataset.times.dtype.kind == "M")
-        raise _refusal(dataset, at + 1, "have the same time", f"if a column tells them apart, give --series{clocks}")
 
 
 def _refusal(dataset: Dataset, at: int, fault: str, advice: str) -> InputError:
