@@ -17,6 +17,7 @@ NO_SYMBOL = {"", "na", "n/a", "nan", "null", "#n/a", "<na>"}  # in a file; other
 MISSING = NO_SYMBOL | {"none", "nil", "missing", "nat", "#na", "n.a.", "\\n", "-", "--", "–", "—", ".", "..", "?"}
 MAX_SYMBOLS = 4096
 SEEMS_A_NUMBER = re.compile(r"\W*\d|.*\s\d+[.,]\d")
+NEGATIVE = re.compile(r"^\(([\d., ]+)\)$|^(\d[\d., ]*)-$|−")  # as accounts and typesetters write it
 TOTAL = re.compile(r"(grand |sub)?totals?( .*)?|sum|average|mean")
 NUMBER = r"[-+]?(((\d+|[1-9]\d{{0,2}}([{1} ']\d{{3}})+)([{0}]\d*)?|[{0}]\d+)(e[-+]?\d+)?|inf(inity)?)"
 NUMBERS = {marks[0]: re.compile(NUMBER.format(*marks)) for marks in (".,", ",.")}  # by their decimal marks
@@ -40,8 +41,7 @@ def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: st
     if all(kind.kind in "biuf" for kind in table.dtypes):
         return table.to_numpy(np.float64, na_value=np.nan)
     texts = {name: _words(cells) for name, cells in table.items() if cells.dtype.kind not in "biuf"}
-    words = {word for _, own in texts.values() for word in own if isinstance(word, str)}
-    decimal = decimal or _decimal_mark(words, hint)
+    decimal = decimal or _decimal_mark({word for _, own in texts.values() for word in own if type(word) is str}, hint)
     values, fits = (
         np.empty(
             table.shape,
@@ -63,7 +63,7 @@ def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: st
 
 def _words(cells: pd.Series) -> tuple[np.ndarray, list[str | float]]:
     codes, distinct = pd.factorize(cells)
-    words: list[Any] = [cell if isinstance(cell, Real) else plain(cell).replace("−", "-") for cell in distinct]
+    words: list[Any] = [cell if isinstance(cell, Real) else NEGATIVE.sub(r"-\1\2", plain(cell)) for cell in distinct]
     return codes, [np.nan if word in MISSING else word for word in words]
 
 
@@ -119,6 +119,11 @@ def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
         raise InputError(f"row {rows[cells.isna().argmax()]}: column {cells.name!r} is empty")
     distinct = Distinct(cells)
     typed = list(map(name_text, distinct.values.tolist()))
+    forms = pd.Series([plain(name).strip(".,;") for name in typed])
+    if forms.duplicated().any():  # "North." once or twice among many "north" is a slip
+        counts = pd.Series(np.bincount(distinct.spread(np.arange(len(typed)))))
+        usual = counts.groupby(forms).transform("idxmax")
+        typed = [typed[other if counts[own] <= min(2, counts[other] / 10) else own] for own, other in usual.items()]
     places = {name: place for place, name in enumerate(sorted(dict.fromkeys(typed), key=natural))}
     return distinct.spread(np.array([places[name] for name in typed], np.int32)), list(places)
 

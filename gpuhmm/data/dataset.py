@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuhmm.data.options import listed, plain
+from gpuhmm.data.options import listed
 from gpuhmm.errors import InputError
 
 MAX_SERIES_STEPS = 100_000_000
 MAX_VALUES = 4_000_000_000  # gaps included
 MAX_COLUMNS = 64
+BY_STEP = ("values", "times", "rows")
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,13 @@ class Dataset:
         return self._only(self.names, counts, names, stops - starts, ranges(starts, stops - starts))
 
     def _only(self, names: list[str], counts: Any, sequence_names: list[str], lengths: Any, steps: Any) -> "Dataset":
-        own = {name: getattr(self, name)[steps] for name in ("values", "times", "rows")}
+        own = {name: getattr(self, name)[steps] for name in BY_STEP}
         return replace(self, names=names, sequence_counts=counts, sequence_names=sequence_names, lengths=lengths, **own)
 
     def name_at(self, step: int) -> str:
         return self.names[np.searchsorted(np.cumsum(self.series_lengths), step, "right")]
 
     def locate(self, step: int) -> str:
-        """For a message."""
         return f"series {self.name_at(step)!r}, row {self.rows[step]}"
 
     def in_alphabet(self, alphabet: list[str]) -> "Dataset":
@@ -95,9 +95,8 @@ class Dataset:
         places = {symbol: place for place, symbol in enumerate(alphabet)}
         renumbered = np.array([*(places.get(symbol, -1) for symbol in self.symbols or ()), np.nan])
         values = renumbered[np.nan_to_num(self.values, nan=-1).astype(int)]
-        if len(wrong := np.flatnonzero(values < 0)):
-            symbol = (self.symbols or [])[int(self.values[wrong[0], 0])]
-            raise InputError(f"{self.locate(wrong[0])}: {symbol!r} is not in symbols")
+        for at in np.flatnonzero(values < 0)[:1]:
+            raise InputError(f"{self.locate(at)}: {(self.symbols or [])[int(self.values[at, 0])]!r} is not in symbols")
         return replace(self, values=values, symbols=alphabet)
 
     def pooled(self) -> "Dataset":
@@ -121,15 +120,7 @@ class Dataset:
         values = f"{kind} from {'each column' if self.reading.get('wide') else listed(list(map(repr, self.columns)))}"
         shape = f"{len(self.names):,} series{sequences} of {lengths} steps ({self.time_step})"
         missing = f"{np.isnan(self.values).mean():.1%} missing"
-        doubts = [*_doubts("series", self.names), *_doubts("symbols", self.symbols or [])]
-        return "; ".join([shape, ", ".join([*roles, values]), missing, *self.notes, *doubts])
-
-
-def _doubts(kind: str, names: list[str]) -> list[str]:
-    """Names are taken as typed, but some are more likely slips."""
-    counts = Counter(forms := [plain(name).strip(".,;") for name in names])
-    alike = [repr(name) for name, form in zip(names, forms, strict=True) if counts[form] > 1 and len(form) > 1]
-    return [f"note that {listed(alike)} are different {kind}"] * bool(alike)
+        return "; ".join([shape, ", ".join([*roles, values]), missing, *self.notes])
 
 
 def check_columns(count: int) -> None:

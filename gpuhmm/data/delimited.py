@@ -48,20 +48,20 @@ def read_delimited(path: Path, reading: Reading) -> Dataset:
         frame = table(text := text | more, size)
     for name in values & text:
         frame[name] = cells.as_typed(frame[name], roles.symbols)
-    first = layout.above + 1 + layout.headed
+    first = layout.above + 1 + layout.height
     rows = np.arange(first, first + size, dtype=np.int32 if first + size < 2**31 else np.int64)
     if filled is not None:  # an empty row is a missing observation only where a row's place is all that gives its time
         kept = filled if clock or roles.series or roles.sequence else np.logical_or.accumulate(filled[::-1])[::-1]
         frame, rows = frame[kept], rows[kept]
     dataset = from_frame(frame, roles, clock, rows, decimal)
-    note = f"the header is on line {layout.above + 1}" if layout.headed else "there is no header"
-    return replace(dataset, notes=(note, *dataset.notes)) if layout.above or not layout.headed else dataset
+    note = f"the header is on line {layout.above + 1}" if layout.height else "there is no header"
+    return replace(dataset, notes=(note, *dataset.notes)) if layout.above or not layout.height else dataset
 
 
 def _table(path: Path, layout: Layout, encoding: str, decimal: str, text: set[str], size: int | None) -> pd.DataFrame:
     """The first `size` rows, with these columns kept as text."""
     places, separator = range(len(layout.names)), r"\s+" if layout.separator == " " else layout.separator
-    options = {"sep": separator, "skiprows": layout.above + layout.headed, "names": places, "na_values": COMMON_MISSING}
+    options = {"sep": separator, "skiprows": layout.above + layout.height, "names": places, "na_values": COMMON_MISSING}
     # Options for each column make a table of thousands several times slower to read.
     if kept := {place: TEXT for place in places if layout.names[place] in text}:
         options |= {"dtype": kept, "na_values": {place: [""] if place in kept else COMMON_MISSING for place in places}}

@@ -75,7 +75,7 @@ def _read(path: Path, ending: str, reading: Reading) -> Dataset:
 
         return from_object(xarray.load_dataset(path), reading)
     if ending in SPREADSHEETS:
-        sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False)
+        sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False, engine="calamine")
         used = [(name, sheet) for name, sheet in sheets.items() if not sheet.empty]
         return _from_sheet(used[0][1], reading) if len(used) == 1 else join(used, _from_sheet, reading)
     if ending == ".txt" and _is_prose(path, reading):

@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     separator: str
     above: int  # rows before the header, or before the data if there is none
     names: list[str]
-    headed: bool = True
+    height: int = 1  # of the header: 0 if there is none, and 2 with a row of units
 
 
 def find_layout(lines: Sequence[str], known: set[str]) -> Layout:
@@ -32,7 +32,10 @@ def find_layout(lines: Sequence[str], known: set[str]) -> Layout:
         if separator != "," and _has_row_names(rows, lines):
             return Layout(separator, 0, [UNNAMED, *rows[0]])
         if (place := _header_place(rows, known)) is not None:
-            return Layout(separator, place, [rows[place][0] or UNNAMED, *rows[place][1:]])
+            units, data = [*rows[place + 1 : place + 3], [], []][:2]
+            over = [plain(unit) for unit, cell in zip(units, data, strict=False) if FIGURE.fullmatch(cell)]
+            has_units = len(over) > 1 and not _has_figure(units) and not MISSING.issuperset(over)
+            return Layout(separator, place, [rows[place][0] or UNNAMED, *rows[place][1:]], 1 + has_units)
     single = [row or [""] for row in _rows(lines, "\x1f")]
     numbers = [bool(re.fullmatch(r"[-+]?[\d. ]*\d(,\d+)?", row[0])) or plain(row[0]) in MISSING for row in single]
     if (place := _header_place(single, known)) is not None and (not splitting or all(numbers[place + 1 :])):
@@ -40,7 +43,7 @@ def find_layout(lines: Sequence[str], known: set[str]) -> Layout:
     separator, rows = (splitting[0], splits[splitting[0]]) if splitting else ("\x1f", single)
     first = next((place for place, row in enumerate(rows) if any(row)), 0)
     if rows and all(map(FIGURE.fullmatch, rows[first])) and any("." in cell for cell in rows[first]):
-        return Layout(separator, first, value_names(len(rows[first])), headed=False)
+        return Layout(separator, first, value_names(len(rows[first])), height=0)
     advice = "add one, or if its names are numbers, give the first with --time"
     raise InputError(f"no header names all the columns; {advice}" if any(lines) else "it is empty")
 

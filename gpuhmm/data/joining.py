@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuhmm.data.cells import check_symbols, natural
-from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.dataset import BY_STEP, Dataset
 from gpuhmm.data.options import Reading, listed, plain, storable
 from gpuhmm.errors import InputError
 
@@ -49,7 +49,7 @@ def _concatenate(parts: list[Dataset]) -> Dataset:
         alphabet = sorted({symbol for part in parts for symbol in part.symbols or ()}, key=natural)
         check_symbols(len(alphabet), "the data")
         parts = [part.in_alphabet(alphabet) for part in parts]
-    arrays = "sequence_counts", "lengths", "values", "times", "rows"
+    arrays = "sequence_counts", "lengths", *BY_STEP
     joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
     joined |= {name: [own for part in parts for own in getattr(part, name)] for name in ("names", "sequence_names")}
     steps = {part.time_step for part in parts}

@@ -53,8 +53,8 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
 
 def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | None) -> tuple[str | None, list[str]]:
     """The series' column and the time's: the likeliest that tell all the rows apart."""
-    owners = [name for name in spare if not roles.wide and OWNER.fullmatch(plain(name)) and _groups(frame[name])]
-    owners = [roles.series] if roles.series else owners
+    named = (name for name in spare if not roles.wide and OWNER.fullmatch(plain(name)) and _groups(frame[name]))
+    owners = [roles.series] if roles.series else list(named)
     text = [] if roles.wide or owners else [name for name in not_numeric(frame[spare]) if _groups(frame[name], True)]
     owner, spare = next(iter(owners), None), [name for name in spare if name not in owners]
     first = frame.columns[0] if roles.wide and plain(frame.columns[0]) in PERIODS else None

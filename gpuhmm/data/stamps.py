@@ -20,6 +20,7 @@ DATE = re.compile(rf"\d{{4}}([-/ ]?[QWM]|[-/]|\.\d+\.)\d|\d\d?[-/.]\d+[-/.]\d|\d
 # Dates as digits alone: the format, and the least and greatest number.
 PACKED = [("%Y%m%d" + "%H%M%S"[:size], 19 * 10 ** (6 + size), 21 * 10 ** (6 + size)) for size in (2, 4, 6)]
 PACKED += [("%Y%m%d", 16e6, 22e6), ("%Y%m", 16e4, 22e4), ("%y%m%d", 100, 1e6), ("%G%V", 16e4, 22e4)]
+EXCEL_1970 = 25_569  # as a spreadsheet's number of days
 LAST_YEAR = 2045  # that two digits can stand for
 
 
@@ -87,7 +88,8 @@ def _numbers(stamps: np.ndarray, cells: pd.Series, rows: np.ndarray) -> np.ndarr
             found = Distinct(pd.Series(stamps, copy=False))
             if not (dates := _spelled(pd.Series(found.values), form)).hasnans:
                 return found.spread(dates.to_numpy(TICK))
-    return stamps
+    excel = plain(cells.name) == "date" and EXCEL_1970 <= first <= last < 60_000
+    return (stamps - EXCEL_1970).astype("datetime64[D]").astype(TICK) if excel else stamps
 
 
 def _with_centuries(years: np.ndarray) -> np.ndarray:

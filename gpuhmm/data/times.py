@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from gpuhmm.data.calendars import DAY
-from gpuhmm.data.dataset import MAX_VALUES, Dataset, ends_of, starts_of
+from gpuhmm.data.dataset import BY_STEP, MAX_VALUES, Dataset, ends_of, starts_of
 from gpuhmm.data.stamps import as_numbers
 from gpuhmm.data.steps import Grid, find_grid
 from gpuhmm.errors import InputError
@@ -63,13 +63,12 @@ def _with_missing(dataset: Dataset, places: np.ndarray, stamps: np.ndarray) -> D
 def on_grid_of(fitted: Dataset, series: Dataset) -> Dataset:
     """One series, with the gaps that it has on another's grid."""
     given, count, size = series.rows >= 0, len(fitted.lengths), len(fitted.times)
-    names = "values", "times", "rows"
-    steps = {name: np.concatenate([getattr(fitted, name), getattr(series, name)[given]]) for name in names}
+    steps = {name: np.concatenate([getattr(fitted, name), getattr(series, name)[given]]) for name in BY_STEP}
     lengths = np.append(fitted.lengths, np.add.reduceat(given, starts_of(series.lengths), dtype=np.int64))
     both = fill_gaps(replace(series, sequence_counts=np.array([len(lengths)]), lengths=lengths, **steps), strict=False)  # type: ignore[arg-type]
     if not np.array_equal(both.lengths[:count], fitted.lengths):
         raise InputError(f"series {series.names[0]!r} has a finer time step than the fit ({fitted.time_step})")
-    return replace(series, lengths=both.lengths[count:], **{name: getattr(both, name)[size:] for name in names})
+    return replace(series, lengths=both.lengths[count:], **{name: getattr(both, name)[size:] for name in BY_STEP})
 
 
 def following(series: Dataset, count: int) -> np.ndarray:
