@@ -49,8 +49,8 @@ def ahead_of_utc(ticks: np.ndarray, zone: str) -> np.ndarray:
 @compiled
 def closed_slots(slots: np.ndarray, inner: np.ndarray, daily: int) -> np.ndarray:
     """Of a week with `daily` slots a day, from a Thursday as in 1970: those that are skipped too often for chance."""
-    closed, week = np.zeros(1, np.bool_), np.arange(7 * daily)
-    reopenings, weekend, weeks, adjacent = np.zeros(daily), False, False, False
+    closed, week, reopenings = np.zeros(1, np.bool_), np.arange(7 * daily), np.zeros(daily)
+    weekend = weeks = adjacent = False
     for row, move in enumerate(open_moves(slots, inner, closed)):
         if move > 1:
             reopenings[slots[row + 1] % daily] += min(move, daily)
@@ -64,7 +64,8 @@ def closed_slots(slots: np.ndarray, inner: np.ndarray, daily: int) -> np.ndarray
     opening = reopenings.argmax()  # a trading day may span midnight
     days = _skips((slots - opening) // daily, inner, 7) > (0 if len(closed) > 7 else 1)
     more = closed[week % len(closed)] | days[(week - opening) // daily % 7]
-    return _unless_chance(slots, inner, closed, more, _log_choices(7, days.sum()))
+    same = more.sum() == closed.sum()
+    return closed if same else _unless_chance(slots, inner, closed, more, _log_choices(7, days.sum()))
 
 
 @compiled

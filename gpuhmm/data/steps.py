@@ -55,9 +55,8 @@ def find_grid(stamps: np.ndarray, inner: np.ndarray, strict: bool = True) -> Gri
             grids.append(on(calendars.rounded(usual, day)))
         grids = grids or [on(least)._replace(stray=int(np.flatnonzero(inner)[gaps.argmax()]) + 1)]
     best = min(grids, key=_cost) if grids[1:] else grids[0]
-    if dated and len(best.closed) > 7 and best.moves.max() > 1:  # trading hours in UTC move with summer time
-        return min(best, *(on(best.step, zone) for zone in calendars.SUMMER_TIMES), key=_cost)
-    return best
+    shifting = dated and len(best.closed) > 7 and best.moves.max() > 1  # trading hours in UTC move with summer time
+    return min(best, *(on(best.step, zone) for zone in calendars.SUMMER_TIMES), key=_cost) if shifting else best
 
 
 def _cost(grid: Grid) -> tuple[bool, int]:

@@ -52,11 +52,11 @@ def _in_words(grid: Grid, dated: bool) -> str:
 
 
 def _with_missing(dataset: Dataset, places: np.ndarray, stamps: np.ndarray) -> Dataset:
-    if (count := len(places) + len(dataset.times)) * len(dataset.columns) > MAX_VALUES:
+    if (count := len(places) + len(dataset.times)) * (width := len(dataset.columns)) > MAX_VALUES:
         raise InputError(f"with its gaps the data has {count:,} steps; the limit is {MAX_VALUES:,} values")
     lengths = dataset.lengths + np.diff(np.searchsorted(places, ends_of(dataset.lengths)))
     times, rows = np.insert(dataset.times, places, stamps), np.insert(dataset.rows, places, -1)
-    values = np.column_stack([np.insert(column, places, np.nan) for column in dataset.values.T])
+    values = np.insert(dataset.values.ravel(), np.repeat(places * width, width), np.nan).reshape(count, width)
     return replace(dataset, lengths=lengths, values=values, times=times, rows=rows)
 
 
