@@ -243,3 +243,13 @@ def test_sheets_are_series_and_parts_are_one_table():
         pd.DataFrame({"y": [float(part)]}).to_parquet(f"parts/part.{part}.parquet")
     assert read("parts", Reading()).values.ravel().tolist() == list(range(12))
     assert len(files_in("parts")) == 12
+
+
+def test_a_table_may_come_with_hmmlearns_lengths():
+    dataset = read((pd.DataFrame(np.ones((5, 2))), [2, 3]), Reading())
+    assert (dataset.names, dataset.lengths.tolist()) == (["series"], [2, 3])
+
+
+def test_two_digit_years_are_unwrapped_only_across_a_centurys_end():
+    for years, wanted in (([97, 98, 0, 1], range(1997, 2002)), (range(100), range(100))):
+        assert read(pd.DataFrame({"year": years, "y": 1.0}), Reading()).times.tolist() == list(wanted)

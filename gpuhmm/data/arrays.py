@@ -17,9 +17,9 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
     """An array is [step], [step, column] or [series, step, column]. A list or dict holds a series in each item."""
     if unusable := reading.given("sequence", "time", "value", "exclude"):
         raise InputError(f"{unusable.pop()} names a table's columns, but the data is an array")
-    if _has_lengths(data):
-        whole = from_arrays(_array("series", data[0]), replace(reading, series=None, wide=False))
-        lengths = _array("series", data[1]).astype(np.int64)
+    if has_lengths(data):
+        whole = from_arrays(as_array("series", data[0]), replace(reading, series=None, wide=False))
+        lengths = as_array("series", data[1]).astype(np.int64)
         whole = replace(whole, sequence_counts=np.array([len(lengths)]), lengths=lengths)
         return replace(whole, sequence_names=list(map(str, range(len(lengths)))), times=ranges(0 * lengths, lengths))
     first = data[0] if isinstance(data, list | tuple) and data else None
@@ -30,7 +30,7 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
     axis = int(reading.series) if str(reading.series) in ("0", "1") else 1 if reading.wide else None
     if reading.given("series") and str(reading.series) != str(axis):
         raise InputError(f"for an array, series is the axis that they lie along, 0 or 1, not {reading.series!r}")
-    if (array := _array("series", data)).ndim == 3 or (array.ndim == 2 and axis == 0):
+    if (array := as_array("series", data)).ndim == 3 or (array.ndim == 2 and axis == 0):
         return _from_named(dict(enumerate(np.moveaxis(array, axis or 0, 0))), replace(reading, wide=False)).unpadded()
     if array.ndim == 2 and axis == 1:
         wide = _from_named({"series": array}, replace(reading, wide=True))
@@ -38,11 +38,11 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
     return _from_named({"series": array}, reading)
 
 
-def _has_lengths(data: Any) -> bool:
+def has_lengths(data: Any) -> bool:
     """Whether it is hmmlearn's (X, lengths)."""
     if not (isinstance(data, tuple) and len(data) == 2 and all(map(np.iterable, data))):
         return False
-    values, lengths = (_array("series", own) for own in data)
+    values, lengths = (as_array("series", own) for own in data)
     if lengths.ndim != 1 or lengths.dtype.kind not in "iu":
         return False
     if not (fits := lengths.min(initial=1) > 0 and lengths.sum() == len(values)) and values.ndim == 2:
@@ -64,7 +64,7 @@ def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
     return Dataset(names, ones, ["0"] * len(names), lengths, columns, values, steps, steps, symbols, reading=options)
 
 
-def _array(name: str, values: Any) -> np.ndarray:
+def as_array(name: str, values: Any) -> np.ndarray:
     try:
         array = np.asanyarray(values := values.get() if type(values).__module__.startswith("cupy") else values)
     except ValueError:
@@ -77,7 +77,7 @@ def _array(name: str, values: Any) -> np.ndarray:
 
 
 def _table(name: str, values: Any) -> np.ndarray:
-    array = _array(name, values)
+    array = as_array(name, values)
     if array.ndim not in (1, 2) or array.dtype.names:
         raise InputError(f"series {name!r} must be an array of [step] or [step, column], not of {array.shape}")
     width = max(1, array.shape[1]) if array.ndim == 2 else 1

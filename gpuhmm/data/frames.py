@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data.arrays import from_arrays
+from gpuhmm.data.arrays import as_array, from_arrays, has_lengths
 from gpuhmm.data.cells import TOTAL
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.joining import join
@@ -30,23 +30,25 @@ def from_object(data: Any, reading: Reading) -> Dataset:
     if records or (isinstance(data, Mapping) and _are_columns(data, reading)):
         return from_pandas(pd.DataFrame(data), reading)
     items = data if isinstance(data, Mapping) else dict(enumerate(data)) if isinstance(data, list | tuple) else {}
-    if not any(isinstance(item, pd.DataFrame | pd.Series) or hasattr(item, "to_pandas") for item in items.values()):
+    tables = any(isinstance(item, pd.DataFrame | pd.Series) or hasattr(item, "to_pandas") for item in items.values())
+    if not tables or has_lengths(data):
         return from_arrays(data, reading)
     names = [item.name if isinstance(item, pd.Series) else None for item in items.values()]
-    own_names = items is not data and len(set(names) - {None}) == len(names)
-    return join(zip(names if own_names else list(items), items.values(), strict=True), from_object, reading)
+    names = names if items is not data and len(set(names) - {None}) == len(names) else list(items)
+    return join(zip(names, items.values(), strict=True), from_object, reading)
 
 
 def _are_columns(data: Mapping[Any, Any], reading: Reading) -> bool:
     timed = reading.given("time", "value") or any(plain(name) in (*TIMES, "year") for name in data)
-    shapes = {np.shape(own) for own in data.values()} if timed and len(data) > 1 else set()
+    shapes = {as_array(*item).shape for item in data.items()} if timed and len(data) > 1 else set()
     return [len(shape) for shape in shapes] == [1]
 
 
 def from_pandas(data: pd.DataFrame | pd.Series, reading: Reading) -> Dataset:
     """An index that holds dates, or has a name, counts as columns; and is the time, unless some column is."""
-    frame = data.to_frame("value" if data.name is None else storable(data.name)) if data.ndim == 1 else data
-    frame = frame.set_axis([storable(" ".join(map(str, n)) if isinstance(n, tuple) else n) for n in frame], axis=1)
+    names = data.columns if data.ndim == 2 else ["value" if data.name is None else data.name]
+    names = [storable(" ".join(map(str, name)) if isinstance(name, tuple) else name) for name in names]
+    frame = (data if data.ndim == 2 else data.to_frame("value")).set_axis(names, axis=1)
     if frame.index.dtype.kind == "O" and len(frame) > 1 and TOTAL.fullmatch(plain(frame.index[-1])):
         frame = frame.iloc[:-1].set_axis(frame.index[:-1].infer_objects()) if frame.index.is_unique else frame
     frame, index = frame.iloc[:size].infer_objects() if (size := rows_above_footer(frame)) < len(frame) else frame, None
@@ -77,7 +79,6 @@ def _from_xarray(data: Any, reading: Reading) -> Dataset:
     frame = data.reset_coords(drop=True).to_dataframe().reset_index()
     if others[1:]:
         labels = [frame.pop(name).astype(str) for name in others]
-        frame["series"] = labels[0].str.cat(labels[1:], sep="/")
-    series = "series" if others[1:] else str(others[0]) if others else None
-    dataset = from_pandas(frame, replace(reading, time=str(time), series=series))
+        frame["series"], others = labels[0].str.cat(labels[1:], sep="/"), ["series"]
+    dataset = from_pandas(frame, replace(reading, time=str(time), series=str(others[0]) if others else None))
     return dataset.unpadded() if len(dimensions) > 1 else dataset

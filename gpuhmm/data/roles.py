@@ -119,7 +119,7 @@ def _may_be_time(frame: pd.DataFrame, name: str, keys: list[str], roles: Reading
 def _labels_rows(frame: pd.DataFrame, keys: list[str]) -> bool:
     """Whether a file's unnamed first column is row numbers, as pandas and R write them, and not the time."""
     labels = frame[UNNAMED]
-    if labels.dtype.kind not in "iu" or labels.max() > 10**7:
+    if labels.dtype.kind not in "iu" or labels.max() > 10**7 or labels.between(1800, 2100).all():
         return False
     if (labels.iloc[0] in (0, 1) and (labels.diff().iloc[1:] == 1).all()) or frame.duplicated([*keys, UNNAMED]).any():
         return True

@@ -66,9 +66,8 @@ def _parse(cells: pd.Series, rows: np.ndarray, date_format: str | None, decimal:
         at, like = found.spread(distinct.isna().to_numpy()).argmax(), date_format or "the others"
         advice = f"is no number, nor a date like {like}; --date-format takes a format such as %d.%m.%Y"
         raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in time column {cells.name!r} {advice}")
-    if distinct.dt.tz is not None:
-        distinct = _on_one_clock(distinct.dt.tz_localize(None), distinct.dt.tz_convert(None))
-    return found.spread(distinct.to_numpy(TICK))
+    dates = _on_one_clock(distinct.dt.tz_localize(None), distinct.dt.tz_convert(None)) if distinct.dt.tz else distinct
+    return found.spread(dates.to_numpy(TICK))
 
 
 def _numbers(stamps: np.ndarray, cells: pd.Series, rows: np.ndarray) -> np.ndarray:
@@ -95,8 +94,6 @@ def _numbers(stamps: np.ndarray, cells: pd.Series, rows: np.ndarray) -> np.ndarr
 def _with_centuries(years: np.ndarray) -> np.ndarray:
     """Two-digit years as the shortest stretch that they can be, ending by LAST_YEAR."""
     seen = np.unique(years % 100)
-    if len(seen) == 100:
-        raise InputError("the years have two digits and span a century or more; write them with four")
     last = LAST_YEAR - (LAST_YEAR - seen[np.diff(seen, append=seen[0] + 100).argmax()]) % 100
     return last - (last - years) % 100
 
@@ -150,6 +147,8 @@ def _in_utc(text: pd.Series, short_years: bool, **options: object) -> pd.Series:
         dates = pd.to_datetime(text, errors="coerce", utc=True, **options).dt.tz_localize(None)
     if not short_years or dates.hasnans:
         return dates
+    if dates.dt.year.nunique() == 100:
+        raise InputError("the years have two digits and span a century or more; write them with four")
     shifts = _with_centuries(dates.dt.year.to_numpy()) - dates.dt.year
     return dates.groupby(shifts).transform(lambda own: own + pd.DateOffset(years=int(own.name)))
 

@@ -63,7 +63,7 @@ def by_column(dataset: Dataset) -> Dataset:
     """One series' columns as series. Each sequence runs from its first value to its last, as the rest is padding."""
     names = list(map(cells.name_text, dataset.columns))
     order = sorted(range(len(names)), key=lambda place: cells.natural(names[place]))
-    names, count = [names[place] for place in order], len(order)
+    names, count = sorted(names, key=cells.natural), len(order)
     tiled: dict[str, Any] = {name: np.tile(getattr(dataset, name), count) for name in ("lengths", "times", "rows")}
     tiled |= {"sequence_counts": np.full(count, len(dataset.lengths)), "sequence_names": dataset.sequence_names * count}
     values = dataset.values.T[order].reshape(-1, 1)
