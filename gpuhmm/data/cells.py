@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data.options import plain
+from gpuhmm.data.options import plain, storable
 from gpuhmm.data.threads import Distinct
 from gpuhmm.errors import InputError
 
@@ -16,13 +17,10 @@ NO_SYMBOL = {"", "na", "n/a", "nan", "null", "#n/a", "<na>"}  # in a file; other
 MISSING = NO_SYMBOL | {"none", "nil", "missing", "nat", "#na", "n.a.", "\\n", "-", "--", "–", "—", ".", "..", "?"}
 MAX_SYMBOLS = 4096
 SEEMS_A_NUMBER = re.compile(r"\W*\d|.*\s\d+[.,]\d")
-DIGITS = re.compile(r"\d+")
-NUMBERS = {
-    decimal: re.compile(
-        rf"[-+]?(((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf(inity)?)"
-    )
-    for decimal, group in (".,", ",.")
-}
+NEGATIVE = re.compile(r"^\(([\d., ]+)\)$|^(\d[\d., ]*)-$|−")  # as accounts and typesetters write it
+TOTAL = re.compile(r"(grand |sub)?totals?( .*)?|sum|average|mean")
+NUMBER = r"[-+]?(((\d+|[1-9]\d{{0,2}}([{1} ']\d{{3}})+)([{0}]\d*)?|[{0}]\d+)(e[-+]?\d+)?|inf(inity)?)"
+NUMBERS = {marks[0]: re.compile(NUMBER.format(*marks)) for marks in (".,", ",.")}  # by their decimal marks
 
 
 def not_numeric(table: pd.DataFrame) -> list[Any]:
@@ -31,13 +29,11 @@ def not_numeric(table: pd.DataFrame) -> list[Any]:
 
 def are_symbols(table: pd.DataFrame) -> bool:
     """Whether the values are text. Most must look nothing like numbers, so that a stray word or a unit is refused."""
-    if not not_numeric(table):
+    if not not_numeric(table) or any(cells.notna().any() for _, cells in table.items() if cells.dtype.kind in "iuf"):
         return False
     columns = [cells for _, cells in table.items() if cells.dtype.kind not in "iufcMm"]
     words = [word for cells in columns for word in map(plain, cells.dropna().unique()[:10_000]) if word not in MISSING]
-    numbers = sum(bool(SEEMS_A_NUMBER.match(word) or NUMBERS["."].fullmatch(word)) for word in words)
-    others = any(cells.notna().any() for _, cells in table.items() if cells.dtype.kind in "iuf")
-    return 2 * numbers < len(words) and not others
+    return 2 * sum(bool(SEEMS_A_NUMBER.match(word) or NUMBERS["."].fullmatch(word)) for word in words) < len(words)
 
 
 def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: str = ".") -> np.ndarray:
@@ -45,30 +41,29 @@ def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: st
     if all(kind.kind in "biuf" for kind in table.dtypes):
         return table.to_numpy(np.float64, na_value=np.nan)
     texts = {name: _words(cells) for name, cells in table.items() if cells.dtype.kind not in "biuf"}
-    words = {word for _, own in texts.values() for word in own if isinstance(word, str)}
-    decimal = decimal or _decimal_mark(words, hint)
-    columns = []
-    for name, cells in table.items():
+    decimal = decimal or _decimal_mark({word for _, own in texts.values() for word in own if type(word) is str}, hint)
+    values, fits = (
+        np.empty(
+            table.shape,
+        ),
+        NUMBERS[decimal].fullmatch,
+    )
+    for place, (name, cells) in enumerate(table.items()):
         if name not in texts:
-            columns.append(cells.to_numpy(np.float64, na_value=np.nan))
+            values[:, place] = cells.to_numpy(np.float64, na_value=np.nan)
             continue
         codes, own = texts[name]
-        if wrong := [
-            code for code, word in enumerate(own) if isinstance(word, str) and not NUMBERS[decimal].fullmatch(word)
-        ]:
+        if wrong := [code for code, word in enumerate(own) if isinstance(word, str) and not fits(word)]:
             at = int(np.argmax(codes == wrong[0]))
             advice = "; for symbols, use the categorical family" * (2 * len(wrong) > len(own))
             raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in column {name!r} is not a number{advice}")
-        columns.append(np.array([*(_number(word, decimal) for word in own), np.nan])[codes])
-    return np.column_stack(columns)
+        values[:, place] = np.array([*(_number(word, decimal) for word in own), np.nan])[codes]
+    return values
 
 
 def _words(cells: pd.Series) -> tuple[np.ndarray, list[str | float]]:
     codes, distinct = pd.factorize(cells)
-    words: list[Any] = [
-        cell if isinstance(cell, int | float | np.integer | np.floating) else plain(cell).replace("−", "-")
-        for cell in distinct
-    ]
+    words: list[Any] = [cell if isinstance(cell, Real) else NEGATIVE.sub(r"-\1\2", plain(cell)) for cell in distinct]
     return codes, [np.nan if word in MISSING else word for word in words]
 
 
@@ -81,15 +76,13 @@ def _decimal_mark(words: set[str], hint: str) -> str:
     if point != comma:
         return "." if len(point) > len(comma) else ","
     for word in sorted(word for word in point if ",."[hint == ","] in word):
-        raise InputError(
-            f"the mark in {word} may be for decimals or thousands; say which the decimal one is with --decimal"
-        )
+        raise InputError(f"the mark in {word} may be for decimals or thousands; give the decimal one with --decimal")
     return hint
 
 
 def symbol_text(symbol: object) -> str:
     """A symbol's one spelling, so that 1 in a config, 1.0 in an array and "1" in a file agree."""
-    return str(int(symbol)) if isinstance(symbol, float | np.floating) and float(symbol).is_integer() else str(symbol)
+    return storable(int(symbol) if isinstance(symbol, float | np.floating) and float(symbol).is_integer() else symbol)
 
 
 def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
@@ -97,30 +90,27 @@ def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
 
     def tidy(text: str) -> str | None:
         own = text if text in listed or not text.strip() else name_text(text)
-        return (
-            own
-            if own in listed or own.isspace()
-            else None
-            if plain(own) in NO_SYMBOL
-            else re.sub(r"^(-?\d{1,15})\.0$", r"\1", own)
-        )
+        if own in listed or own.isspace():
+            return own
+        return None if plain(own) in NO_SYMBOL else re.sub(r"^(-?\d{1,15})\.0$", r"\1", own)
 
     codes, distinct = pd.factorize(cells)
-    tidied = pd.Categorical([*map(tidy, distinct), None])
-    return pd.Series(tidied.take(codes), cells.index, name=cells.name)
+    return pd.Series(pd.Categorical([*map(tidy, distinct), None]).take(codes), cells.index, name=cells.name)
 
 
 def symbols(table: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     """Each cell's index among the symbols, in natural order."""
-    codes, distinct = pd.factorize(table.iloc[:, 0] if table.shape[1] == 1 else table.to_numpy(object).ravel())
-    if len(distinct) > MAX_SYMBOLS:
-        raise InputError(
-            f"column {table.columns[0]!r} holds {len(distinct):,} different symbols; the limit is {MAX_SYMBOLS:,}"
-        )
+    codes, distinct = pd.factorize(table.iloc[:, 0].array if table.shape[1] == 1 else table.to_numpy(object).ravel())
+    check_symbols(len(distinct), f"column {table.columns[0]!r}")
     spellings = [symbol_text(symbol) for symbol in distinct]
     places = {symbol: place for place, symbol in enumerate(sorted(set(spellings) - {""}, key=natural))}
-    values = np.array([*(places.get(symbol, np.nan) for symbol in spellings), np.nan])[codes]
-    return values.reshape(table.shape), list(places)
+    values = np.array([*(places.get(symbol, np.nan) for symbol in spellings), np.nan])
+    return values[codes].reshape(table.shape), list(places)
+
+
+def check_symbols(count: int, holder: str) -> None:
+    if count > MAX_SYMBOLS:
+        raise InputError(f"{holder} holds {count:,} different symbols; the limit is {MAX_SYMBOLS:,}")
 
 
 def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -129,13 +119,18 @@ def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
         raise InputError(f"row {rows[cells.isna().argmax()]}: column {cells.name!r} is empty")
     distinct = Distinct(cells)
     typed = list(map(name_text, distinct.values.tolist()))
+    forms = pd.Series([plain(name).strip(".,;") for name in typed])
+    if forms.duplicated().any():  # "North." once or twice among many "north" is a slip
+        counts = pd.Series(np.bincount(distinct.spread(np.arange(len(typed)))))
+        usual = counts.groupby(forms).transform("idxmax")
+        typed = [typed[other if counts[own] <= min(2, counts[other] / 10) else own] for own, other in usual.items()]
     places = {name: place for place, name in enumerate(sorted(dict.fromkeys(typed), key=natural))}
     return distinct.spread(np.array([places[name] for name in typed], np.int32)), list(places)
 
 
 def name_text(name: object) -> str:
-    return unicodedata.normalize("NFC", symbol_text(name).replace("\0", "").strip())
+    return unicodedata.normalize("NFC", symbol_text(name).strip())
 
 
 def natural(name: str) -> tuple[str, str]:
-    return DIGITS.sub(lambda digits: digits[0].zfill(24), name), name
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name

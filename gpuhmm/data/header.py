@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuhmm.data.cells import MISSING
-from gpuhmm.data.options import plain
+from gpuhmm.data.options import UNNAMED, plain, value_names
 from gpuhmm.errors import InputError
 
 SEPARATORS = "\t;,| "
@@ -17,61 +17,60 @@ Row = list[str]
 
 class Layout(NamedTuple):
     separator: str
-    above: int  # lines before the header, or before the data if there is none
-    names: list[str] | None
-    sample: list[Row]  # of the data
-    padded: bool = False  # whether the sample has spaces after separators
+    above: int  # rows before the header, or before the data if there is none
+    names: list[str]
+    height: int = 1  # of the header: 0 if there is none, and 2 with a row of units
 
 
 def find_layout(lines: Sequence[str], known: set[str]) -> Layout:
     """`known` are names that a header may hold, in `plain` form."""
-    layout = _layout(lines, known)
-    return layout._replace(
-        padded=any(f"{layout.separator} " in layout.separator + line for line in lines[layout.above :])
-    )
-
-
-def _layout(lines: Sequence[str], known: set[str]) -> Layout:
-    splits = {separator: [_cells(line, separator) for line in lines] for separator in SEPARATORS}
-    splitting = [separator for separator, rows in splits.items() if _separates(rows, separator)]
+    splits = {separator: _rows(lines, separator) for separator in SEPARATORS}
+    words = any('" ' in line for line in lines[-1:]) or any(known & set(map(plain, row)) for row in splits[" "][:1])
+    splitting = [mark for mark, rows in splits.items() if _separates(rows, mark != " " or words)]
     for separator in splitting:
         rows = splits[separator]
+        if separator != "," and _has_row_names(rows, lines):
+            return Layout(separator, 0, [UNNAMED, *rows[0]])
         if (place := _header_place(rows, known)) is not None:
-            return Layout(separator, place, rows[place], rows[place + 1 :])
-    single = [[line.strip().strip('"')] for line in lines]
-    if (place := _header_place(single, known)) is not None and (not splitting or _decimal_commas(single[place + 1 :])):
-        return Layout("\x1f", place, single[place], single[place + 1 :])
+            units, data = [*rows[place + 1 : place + 3], [], []][:2]
+            over = [plain(unit) for unit, cell in zip(units, data, strict=False) if FIGURE.fullmatch(cell)]
+            has_units = len(over) > 1 and not _has_figure(units) and not MISSING.issuperset(over)
+            return Layout(separator, place, [rows[place][0] or UNNAMED, *rows[place][1:]], 1 + has_units)
+    single = [row or [""] for row in _rows(lines, "\x1f")]
+    numbers = [bool(re.fullmatch(r"[-+]?[\d. ]*\d(,\d+)?", row[0])) or plain(row[0]) in MISSING for row in single]
+    if (place := _header_place(single, known)) is not None and (not splitting or all(numbers[place + 1 :])):
+        return Layout("\x1f", place, single[place])
     separator, rows = (splitting[0], splits[splitting[0]]) if splitting else ("\x1f", single)
     first = next((place for place, row in enumerate(rows) if any(row)), 0)
     if rows and all(map(FIGURE.fullmatch, rows[first])) and any("." in cell for cell in rows[first]):
-        return Layout(separator, first, None, rows[first:])
-    raise InputError(
-        "no header names all the columns; add one, or if its names are numbers, give the first with --time"
-        if any(lines)
-        else "it is empty"
-    )
+        return Layout(separator, first, value_names(len(rows[first])), height=0)
+    advice = "add one, or if its names are numbers, give the first with --time"
+    raise InputError(f"no header names all the columns; {advice}" if any(lines) else "it is empty")
 
 
-def _cells(line: str, separator: str) -> Row:
-    """A line at a time, so that a row's place is its line's."""
+def _rows(lines: Sequence[str], separator: str) -> list[Row]:
+    """A quoted cell may hold line breaks."""
     try:
-        return [
-            cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
-        ]
+        rows = csv.reader((line.strip(" ") + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows]
     except csv.Error:  # a long line that another separator splits
-        return [line]
+        return [[line] for line in lines]
 
 
-def _separates(rows: list[Row], separator: str) -> bool:
-    """Whether it splits most of the last rows. Spaces do so only among numbers, as they are common in text."""
+def _separates(rows: list[Row], among_words: bool) -> bool:
+    """Whether it splits most of the last rows. Spaces are common in text, so they may have to be among numbers."""
     last = [row for row in rows if any(row)]
     last = last[len(last) // 2 :]
-    wide = [row for row in last if len(row) > 1 and (separator != " " or all(map(FIGURE.fullmatch, row)))]
+    wide = [row for row in last if len(row) > 1 and (among_words or all(map(FIGURE.fullmatch, row)))]
     return 2 * len(wide) > len(last)
 
 
-def _decimal_commas(rows: list[Row]) -> bool:
-    return all(re.fullmatch(r"[-+]?[\d. ]*\d(,\d+)?", cell) or plain(cell) in MISSING for [cell] in rows)
+def _has_row_names(rows: list[Row], lines: Sequence[str]) -> bool:
+    """As R writes them: quoted or counting from 1, with no cell in the header."""
+    data = [row for row in rows[1:] if row]
+    named = all(line[:1] in '"' for line in lines) or all(row[0] == str(place) for place, row in enumerate(data, 1))
+    longer = {len(row) for row in data} == {len(rows[0]) + 1} and any(row[-1] for row in data)
+    return named and longer and _has_figure(data[0]) and not _has_figure(rows[0])
 
 
 def _header_place(rows: list[Row], known: set[str]) -> int | None:

@@ -1,0 +1,140 @@
+"""Which of a table's columns name the series, give the time and hold the values."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import accumulate, product
+from typing import Any
+
+import pandas as pd
+
+from gpuhmm.data.cells import TOTAL, are_symbols, not_numeric
+from gpuhmm.data.options import CONVENTIONAL, PERIODS, UNNAMED, Reading, listed, plain
+from gpuhmm.data.stamps import DATE
+from gpuhmm.errors import InputError
+
+OWNERS = "subject|animal|individual|patient|participant|user|ticker|station|site|device"
+OWNER = re.compile(rf"(?!state|regime|label|class|cluster)(.*[ _.])?id|({OWNERS})[ _.]?(id|no|name|code)?")
+TIME = re.compile(rf"({'|'.join(PERIODS)})s?|(time|date|timestamp|elapsed)([ _(\[].*)?")
+CLOCK = re.compile(r"\d\d?:\d\d")
+CALENDAR = ("year", "quarter", "month", "week", "weekday", "day", "hour", "minute")
+REMARK = re.compile(r"(note|comment|remark)s?|unnamed: 0")
+
+
+def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[Reading, list[str]]:
+    """Exact names for each role, and all the columns that make up the time. `index` is that if no other column is."""
+    if frame.empty:
+        raise InputError("the data holds no observations")
+    header, excluded = list(frame.columns), set(reading.matching("exclude", list(frame.columns)))
+    free, counts = [name for name in header if name not in excluded and name not in reading.value], Counter(header)
+    roles: dict[str, Any] = {role: reading.column_for(role, header, free) for role in CONVENTIONAL}
+    if reading.wide and roles["series"]:
+        if "wide" in reading.hints:
+            return resolve(frame, replace(reading, wide=False), index)
+        raise InputError(f"a wide table has a series in each column, but this one also has column {roles['series']!r}")
+    wanted = reading.matching("value", header) if reading.value != ("*",) else []
+    unsaid, taken = [name for name in free if name not in wanted and counts[name] == 1], set(roles.values())
+    spare, times = [name for name in unsaid if name not in taken], [roles["time"]] if roles["time"] else []
+    if spare[0 if wanted else 1 :]:  # one column must be left for the values
+        roles["series"], times = _keys(frame, replace(reading, **roles), spare, index)
+        roles["time"] = next(iter(times), None)
+    taken = {*excluded, *roles.values(), *times, *{index} - set(reading.value)}
+    left = [name for name in header if name not in taken]
+    values = reading.matching("value", left, header) if wanted else _values(frame, reading, left, set(unsaid), times)
+    if not values or (values[1:] and not (wanted or reading.value == ("*",) or reading.wide or excluded)):
+        count = f"{len(values)} columns are" if values else "no column is"
+        advice = "name them with --value, --time and --series, or add --wide if each column of the table is a series"
+        raise InputError(f"{count} left for the values ({listed(values or header)}); {advice}")
+    for name, uses in Counter(filter(None, (*roles.values(), *values))).items():
+        if max(counts[name], uses) > 1:
+            raise InputError(f"column {name!r} is given two roles, or more than one column has that name")
+    return replace(reading, **roles, value=values), times
+
+
+def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | None) -> tuple[str | None, list[str]]:
+    """The series' column and the time's: the likeliest that tell all the rows apart."""
+    named = (name for name in spare if not roles.wide and OWNER.fullmatch(plain(name)) and _groups(frame[name]))
+    owners = [roles.series] if roles.series else list(named)
+    text = [] if roles.wide or owners else [name for name in not_numeric(frame[spare]) if _groups(frame[name], True)]
+    owner, spare = next(iter(owners), None), [name for name in spare if name not in owners]
+    first = frame.columns[0] if roles.wide and plain(frame.columns[0]) in PERIODS else None
+    stated = roles.time or next((name for name in (first, index) if name in spare and name != UNNAMED), None)
+    for times in (_parts(frame, name, spare) for name in ([stated] if stated else _likely_times(frame, spare))):
+        if stated and not (times[1:] or owners[1:] or text):
+            return owner, times
+        shared = text and frame.duplicated(times).mean() > 0.2  # as the series of a panel share times
+        others: list[Any] = [None, *(name for name in text if shared and name not in times)]
+        for series, own in product(owners or others, accumulate([name] for name in times)):
+            keys = list(filter(None, (series, roles.sequence)))
+            if not frame.duplicated(keys + own).any() and (stated or _may_be_time(frame, own[0], keys, roles)):
+                return series, own
+        if stated:
+            return owner, times
+    timed = UNNAMED in spare and not _labels_rows(frame, list(filter(None, (owner, roles.sequence))))
+    return owner, [UNNAMED] if timed else []
+
+
+def _likely_times(frame: pd.DataFrame, spare: list[str]) -> list[str]:
+    dates = [name for name in not_numeric(frame[spare]) if _holds(frame[name], DATE)]
+    return dates + sorted(filter(lambda name: TIME.fullmatch(plain(name)), spare), key=lambda own: plain(own) != "year")
+
+
+def _parts(frame: pd.DataFrame, time: str, spare: list[str]) -> list[str]:
+    """With the columns that may complete it: a date's time of day, or a year's month and day."""
+    named = {plain(name): name for name in (*spare, time)}
+    if _holds(frame[time], CLOCK):
+        dates = [name for name in spare if plain(name) in ("date", "year") or _holds(frame[name], DATE)]
+        time = next(iter(dates), time)
+    within_year = ["month", "day"] if "month" in named else ["week" if "week" in named else "quarter"]
+    within_day = ["time"] if "time" in named and _holds(frame[named["time"]], CLOCK) else ["hour", "minute", "second"]
+    finer = within_year * (plain(time) == "year") + within_day
+    return [time, *(named[part] for part in finer if named.get(part, time) != time)]
+
+
+def _groups(cells: pd.Series, text: bool = False) -> bool:
+    """Whether it could name several series, of several rows each."""
+    kind = are_symbols(cells.to_frame()) if text else cells.dtype.kind != "f" or (cells % 1 == 0).all()
+    return bool(kind and not (text and cells.hasnans) and 1 < cells.nunique() <= len(cells) / 2)
+
+
+def _holds(cells: pd.Series, form: re.Pattern[str]) -> bool:
+    return cells.dtype.kind not in "iufb" and bool(form.match(str(cells.iloc[0]).strip()))
+
+
+def _steps(frame: pd.DataFrame, name: str, keys: list[str]) -> pd.Series:
+    """From row to row of each sequence."""
+    numbers = frame[name].astype(float)
+    return (numbers.groupby([frame[key] for key in keys], observed=True) if keys else numbers).diff().dropna()
+
+
+def _may_be_time(frame: pd.DataFrame, name: str, keys: list[str], roles: Reading) -> bool:
+    """Dates and years may come in any order. Other numbers may be measurements, or go round as hours do."""
+    if frame[name].hasnans or frame[name].dtype.kind not in "iuf":
+        return not frame[name].hasnans and _holds(frame[name], DATE)
+    steps = _steps(frame, name, keys)
+    idle = roles.value not in ((), ("*",)) and not keys and (steps == 1).all()  # it would change nothing but the labels
+    return not idle and (plain(name) == "year" or bool((steps > 0).all() or (steps < 0).all()))
+
+
+def _labels_rows(frame: pd.DataFrame, keys: list[str]) -> bool:
+    """Whether a file's unnamed first column is row numbers, as pandas and R write them, and not the time."""
+    labels = frame[UNNAMED]
+    if labels.dtype.kind not in "iu" or labels.max() > 10**7 or labels.between(1800, 2100).all():
+        return False
+    if (labels.iloc[0] in (0, 1) and (labels.diff().iloc[1:] == 1).all()) or frame.duplicated([*keys, UNNAMED]).any():
+        return True
+    if (steps := _steps(frame, UNNAMED, keys)).empty or steps.value_counts(normalize=True).iloc[0] >= 0.6:
+        return False
+    doubt = "the unnamed first column may be times, or the row numbers of a table that was filtered or sorted"
+    raise InputError(f"{doubt}; give --time '{UNNAMED}' or --exclude '{UNNAMED}'")
+
+
+def _values(frame: pd.DataFrame, reading: Reading, left: list[str], spare: set[str], times: list[str]) -> list[str]:
+    """Less the columns that only describe the rows, if any others are left."""
+    text = [name for name in not_numeric(frame) if name in spare and left[1:] and are_symbols(frame[[name]])]
+    text = [] if reading.symbolic or len(text) == len(left) else text
+    asides = {name for name in text if frame[name].nunique() == 1 or frame[name].isna().mean() > 0.5}
+    asides |= {name for name in spare if (TOTAL if reading.wide else OWNER).fullmatch(plain(name))}
+    asides |= {name for name in spare if REMARK.fullmatch(plain(name)) or (times and plain(name) in CALENDAR)}
+    asides |= {name for name in not_numeric(frame) if name in spare and times and _holds(frame[name], CLOCK)}
+    return [name for name in left if name not in asides] or left
