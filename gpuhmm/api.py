@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gpuhmm import config, fields
 from gpuhmm.answers.fit import Fit
 from gpuhmm.data.dataset import Dataset
@@ -115,6 +117,6 @@ def _read_for(model: Model, data: Any, reading: Reading) -> tuple[Dataset, Model
     dataset = read(data, reading)
     if dataset.symbols is not None:
         return dataset, replace(model, emission=Categorical())
-    return replace(
-        dataset, notes=dataset.notes + ("for counts there is the poisson family",) * dataset.seems_counts
-    ), model
+    first = dataset.values[:100_000][~np.isnan(dataset.values[:100_000])]
+    counts = len(dataset.columns) == 1 and bool((first == np.rint(first)).all() and first.min(initial=1) == 0)
+    return replace(dataset, notes=dataset.notes + ("for counts there is the poisson family",) * counts), model

@@ -142,6 +142,14 @@ def test_a_piece_on_a_cluster_goes_on_from_its_checkpoint(tmp_path, monkeypatch)
     assert [path.name for path in tmp_path.iterdir()] == ["run.nc"]
 
 
+def test_a_result_in_the_folder_of_its_data_is_no_data(tmp_path):
+    for name in "ab":
+        pd.DataFrame({"y": np.arange(30.0) % 7}).to_csv(tmp_path / f"{name}.csv", index=False)
+    first = draws(tmp_path, output=tmp_path / "run.nc")
+    assert first.shape[-1] == 2
+    np.testing.assert_array_equal(draws(tmp_path, output=tmp_path / "run.nc"), first)
+
+
 def test_a_result_saved_again_by_xarray(tmp_path):
     import xarray
 

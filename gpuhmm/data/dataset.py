@@ -105,11 +105,6 @@ class Dataset:
             names = [f"{owner}/{own}" for owner, own in zip(names, self.sequence_names, strict=True)]
         return replace(self, names=["pooled"], sequence_counts=np.array([len(names)]), sequence_names=names)
 
-    @property
-    def seems_counts(self) -> bool:
-        first = self.values[:100_000][~np.isnan(self.values[:100_000])]
-        return len(self.columns) == 1 and bool((first == np.rint(first)).all() and first.min(initial=1) == 0)
-
     def describe(self) -> str:
         shortest, longest = self.lengths.min(), self.lengths.max()
         lengths = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"

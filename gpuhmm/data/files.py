@@ -42,6 +42,14 @@ def parts_of(path: Path) -> list[Path]:
     return []
 
 
+def is_data(path: Path, endings: tuple[str, ...]) -> bool:
+    """Whether a folder's file is among its data, which hidden files and the results of fits are not."""
+    if (ending := name_and_ending(path)[1]) in (".nc", ".h5", ".hdf5"):
+        with suppress(OSError), path.open("rb") as raw, h5py.File(raw) as file:
+            ending *= "posterior" not in file
+    return ending in endings and path.name[0] not in ".~"
+
+
 def read_file(path: Path, reading: Reading) -> Dataset:
     with nullcontext(path) if (parts := parts_of(path)) else local_copy(path) as local:
         try:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpuhmm.data.cells import name_text, natural
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.files import ENDINGS, SPREADSHEETS, name_and_ending, parts_of, read_file
+from gpuhmm.data.files import ENDINGS, SPREADSHEETS, is_data, name_and_ending, parts_of, read_file
 from gpuhmm.data.frames import from_object
 from gpuhmm.data.joining import join
 from gpuhmm.data.options import Reading
@@ -42,6 +42,6 @@ def _within(path: Path) -> list[Path]:
     if path.suffix.lower() in ENDINGS or not path.is_dir() or parts_of(path):
         return [path]
     for endings in (ENDINGS, SPREADSHEETS):
-        if found := [own for own in path.iterdir() if name_and_ending(own)[1] in endings and own.name[0] not in ".~"]:
+        if found := [own for own in path.iterdir() if is_data(own, endings)]:
             return found
     raise InputError(f"the folder {path} holds no data files")

@@ -37,12 +37,8 @@ def rows_above_footer(frame: pd.DataFrame) -> int:
     shapes = [re.sub(r"\w+", "", first) for first in firsts]
     for back in range(1, len(tail)):
         first, bare = firsts[-back], not any(cells.SEEMS_A_NUMBER.match(str(cell)) for cell in tail.iloc[-back, 1:])
-        noted = (
-            bare
-            and (" " if tail.shape[1] > 1 else ":") in first
-            and shapes[-back] != shapes[0]
-            and not first[0].isdigit()
-        )
+        worded = (" " if tail.shape[1] > 1 else ":") in first and not first[0].isdigit()
+        noted = bare and worded and shapes[-back] != shapes[0]
         if firsts.count(first) == 1 and (noted or cells.TOTAL.fullmatch(first.rstrip(":"))):
             size = len(frame) - back
         elif tail.iloc[-back].notna().any():
