@@ -14,11 +14,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import gpuhmm
-from gpuhmm.backends.cpu import compiler, workspace
+from gpuhmm.backends.cpu import workspace
 from gpuhmm.backends.cuda.device import find_device
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
+from gpuhmm.device.intrinsics import compiler
 
 STATE_OPERATIONS = (
     11  # multiplies for a state at a step, beside the matrix: its density, the exponential and the backward pass
@@ -55,7 +56,7 @@ def vector_widths() -> dict[str, int]:
     """The multiply-adds of packed floats in the path sampler's x86 assembly, by kind of register."""
     family = gpuhmm.Gaussian().specialise(from_arrays([0.0, 1.0], Reading(symbolic=False)))
     function, state = workspace.specialise(Op.SAMPLE_PATHS, family, sliced=False)
-    assembly = numba.cfunc(workspace.signature(state), **compiler.OPTIONS)(function)._library.get_asm_str()
+    assembly = numba.cfunc(workspace.signature(function, state), **compiler.OPTIONS)(function)._library.get_asm_str()
     return dict(Counter(re.findall(r"vfn?madd\d+ps\s.*%([xyz]mm)\d+", assembly)))
 
 

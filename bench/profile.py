@@ -17,9 +17,9 @@ from gpuhmm import backends
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
-from gpuhmm.engine.batch import Batch, encode
-from gpuhmm.engine.leg import MOST_PASSES
-from gpuhmm.engine.start import start
+from gpuhmm.engine.sampling.batch import Batch, encode
+from gpuhmm.engine.sampling.epoch import MOST_PASSES
+from gpuhmm.engine.sampling.start import start
 from gpuhmm.models import MODELS, Model
 
 

@@ -15,7 +15,7 @@ from unittest.mock import patch
 import numpy as np
 
 import gpuhmm
-from gpuhmm.engine.folder import Folder
+from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore
 from tests.processes import assert_same_results, command, running
 
 
@@ -54,14 +54,14 @@ def kills(model: str, count: int) -> None:
 def size(series: int) -> None:
     """The finite model is the quickest to give results of the default size."""
     subprocess.run(command(f"simulate -o large.csv --series {series} --length 1000 --states 4"), check=True)
-    save, spent, began = Folder.save, [], time.perf_counter()
+    save, spent, began = CheckpointStore.save, [], time.perf_counter()
 
     def timed(*arguments: object) -> None:
         start = time.perf_counter()
         save(*arguments)
         spent.append(time.perf_counter() - start)
 
-    with patch.object(Folder, "save", timed):
+    with patch.object(CheckpointStore, "save", timed):
         gpuhmm.fit("large.csv", gpuhmm.FiniteHMM(states=4), max_sweeps=3000, memory="1GB", output="large.nc")
     seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     stored = Path("large.nc").stat().st_size

@@ -9,7 +9,7 @@ import numpy as np
 import gpuhmm
 from gpuhmm.models import Model
 
-KEPT = 20  # a default run stores the parameters of one draw in this many
+PARAMETER_DRAW = 20  # a default run stores the parameters of one draw in this many
 
 
 class Shape(NamedTuple):
@@ -59,7 +59,7 @@ class Timer:
 
     def _fit(self, draws: int) -> float:
         data, chains, pooled = self._shape
-        settings = {"chains": chains, "pooled": pooled, "parameter_draws": chains * -(-draws // KEPT)}
+        settings = {"chains": chains, "pooled": pooled, "parameter_draws": chains * -(-draws // PARAMETER_DRAW)}
         began = time.perf_counter()
         fit = gpuhmm.fit(data, self._model, warmup=0, draws=draws, backend=self._backend, progress=False, **settings)
         seconds = time.perf_counter() - began

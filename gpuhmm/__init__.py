@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from gpuhmm.answers import plots
     from gpuhmm.answers.fit import Fit
     from gpuhmm.api import fit, load, merge
-    from gpuhmm.emissions import Autoregressive, Categorical, Gaussian, Poisson, StudentT
+    from gpuhmm.families import Autoregressive, Categorical, Gaussian, Poisson, StudentT
     from gpuhmm.models import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
 
 __version__ = "0.1.0"
@@ -36,7 +36,7 @@ def __getattr__(name: str) -> Any:
     """Names load on first use, so that the command line starts without Numba or pandas."""
     if name == "plots":
         return import_module("gpuhmm.answers.plots")
-    for module in ("api", "models", "emissions") if name in __all__ else ():
+    for module in ("api", "models", "families") if name in __all__ else ():
         if found := getattr(import_module(f"gpuhmm.{module}"), name, None):
             return found
     raise AttributeError(f"module 'gpuhmm' has no attribute {name!r}")

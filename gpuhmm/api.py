@@ -11,12 +11,12 @@ from gpuhmm.answers.fit import Fit
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
 from gpuhmm.data.reading import files_in, read
-from gpuhmm.emissions import Categorical
-from gpuhmm.engine import conduct
-from gpuhmm.engine.folder import claimed, is_finished
-from gpuhmm.engine.job import Piece
-from gpuhmm.engine.settings import Settings
+from gpuhmm.engine.jobs import runner
+from gpuhmm.engine.jobs.checkpoint_store import claimed, is_finished
+from gpuhmm.engine.sampling.piece import Piece
+from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
+from gpuhmm.families import Categorical
 from gpuhmm.models import Model, TelescopingHMM
 from gpuhmm.models.model import UNCHOSEN
 from gpuhmm.results.file import write_trees
@@ -75,16 +75,16 @@ def fit(
     settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)
     part = None if shard is None else fields.fraction("shard", shard)
     path = None if output is None else check_writable(output, *files_in(data))
-    with conduct.venue(settings, client, scheduler, devices) as venue_for:
+    with runner.executor(settings, client, scheduler, devices) as executor_for:
         reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
         dataset, model = _read_for(model, data, reading)
         job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))
-        where, job = venue_for(job), job.shard(*part) if part else job
+        where, job = executor_for(job), job.shard(*part) if part else job
         if path and not is_stream(path):
-            fresh = conduct.into_file(job, where, progress, path, force)
+            fresh = runner.into_file(job, where, progress, path, force)
             result = Fit(open_tree(path))
         else:
-            fresh, result = True, Fit(conduct.into_memory(job, where, progress))
+            fresh, result = True, Fit(runner.into_memory(job, where, progress))
             if path:  # nothing can be kept beside a stream
                 result.save(path)
     for line in ([f"{path} already holds this fit."] * (not fresh) + result.warnings()) if progress else ():

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuhmm import fields
-from gpuhmm.emissions import FAMILIES
-from gpuhmm.engine.settings import Settings
+from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
+from gpuhmm.families import FAMILIES
 from gpuhmm.models import MODELS, Model
 from gpuhmm.models.model import UNCHOSEN
 

@@ -37,8 +37,8 @@ def _emit(path: np.ndarray, states: int, family: str, random: np.random.Generato
     if family == "poisson":
         return random.poisson((1 + 2.0 * path) ** 2)
     if family == "categorical":  # each state favours two symbols of its own
-        own, other = 2 * path + random.integers(2, size=len(path)), random.integers(2 * states, size=len(path))
+        favoured, other = 2 * path + random.integers(2, size=len(path)), random.integers(2 * states, size=len(path))
         return np.array([f"c{code}" for code in range(2 * states)])[
-            np.where(random.random(len(path)) < 0.9, own, other)
+            np.where(random.random(len(path)) < 0.9, favoured, other)
         ]
     return np.round(4.0 * path + random.normal(size=len(path)), 4)

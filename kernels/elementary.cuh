@@ -1,16 +1,12 @@
 // Functions of logs of probabilities.
 #pragma once
+#include "intrinsics.cuh"
 
 constexpr double LN2 = 0.6931471805599453;
 constexpr double LOG2E = 1.4426950408889634;
 constexpr int LEAST_POWER = -110;  // of two: the smallest factor that the scaled filter multiplies by
 
-__device__ inline float infinity() { return __int_as_float(0x7f800000); }
-
-__device__ inline double log_add(double left, double right) {
-    const double high = fmax(left, right), low = fmin(left, right);
-    return low == -infinity() ? high : high + log1p(exp(low - high));
-}
+#pragma python gpuhmm.device.special log_add
 
 // The log of the sum of exp(term(i)).
 template <class Term>

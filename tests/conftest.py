@@ -44,7 +44,7 @@ def no_gpu(monkeypatch):
 @pytest.fixture
 def finely(monkeypatch):
     """Cut sequences, and part paths into segments, as finely as they can be, so that both act on a few points."""
-    from gpuhmm.engine import plan
+    from gpuhmm.engine.sampling import plan
     from tests.samples import FINE
 
     for name, value in FINE.items():
@@ -82,7 +82,7 @@ def data_file(run):
 @pytest.fixture
 def interrupt_at(monkeypatch):
     """Send this process a signal after so many sweeps and settling draws, counted over all batches."""
-    from gpuhmm.engine.scheduler import Scheduler
+    from gpuhmm.engine.sampling.scheduler import Scheduler
 
     sweep = Scheduler.sweep
 

@@ -10,7 +10,7 @@ from gpuhmm.backends.cuda.workspace import TEAMS, CudaWorkspace, kernel_source
 from gpuhmm.backends.ops import MOVES, Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
-from gpuhmm.engine import plan
+from gpuhmm.engine.sampling import plan
 from tests import emulator
 from tests.samples import FAMILIES, FINE, ragged
 

@@ -96,7 +96,7 @@ def redraw_lanes(rig, redone):
             words = [philox(key, (position // 4, 0, sweep, PATH << 24))[position % 4] for position in positions]
         log_moves = [log_rows[cells]] * (len(values) + 1)
         if rig.model.sliced:
-            rows, ceiling = rig["rows"][cells], rig.workspace.state["slice_ceiling"]
+            rows, ceiling = rig["rows"][cells], rig.workspace.args["slice_ceiling"]
             levels = rig["slices"][chain["path"] + np.arange(positions.start, positions.stop + 1)]
             log_moves = np.where(rows > levels[:, None, None], np.log(np.maximum(rows, ceiling), dtype=float), -np.inf)
         yield sample_path(

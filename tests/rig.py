@@ -9,10 +9,10 @@ from gpuhmm.backends.layout import ARRAYS
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
-from gpuhmm.engine.batch import Batch, encode
-from gpuhmm.engine.job import Piece
-from gpuhmm.engine.settings import Settings
-from gpuhmm.engine.start import start
+from gpuhmm.engine.sampling.batch import Batch, encode
+from gpuhmm.engine.sampling.piece import Piece
+from gpuhmm.engine.sampling.settings import Settings
+from gpuhmm.engine.sampling.start import start
 
 
 def whole_job(data, model, **settings):
@@ -100,7 +100,7 @@ class Twins(CpuWorkspace):
 
     def arrange(self, blocks, lengths, dealt):
         super().arrange(blocks, lengths, dealt)
-        self.cuda.set(mixture=self.state["mixture"])
+        self.cuda.set(mixture=self.args["mixture"])
         self.cuda.arrange(blocks, lengths, dealt)
         self.blocks = blocks
 
@@ -112,7 +112,7 @@ class Twins(CpuWorkspace):
         names = [name for name in self.COMPARED if name in self._buffers]
         for name in names:
             self.cuda.write(name, self.read(name))
-        self.cuda.set(**{name: self.state[name] for name in self.state.dtype.names if name not in ARRAYS})
+        self.cuda.set(**{name: self.args[name] for name in self.args.dtype.names if name not in ARRAYS})
         self.cuda.run([op])
         super().run([op])
         self.seen.add(op)
@@ -121,7 +121,10 @@ class Twins(CpuWorkspace):
             found = self.cuda.read(name, len(expected))
             if name == "paths" and op in (Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS):
                 self._count_differing_lanes(op, expected, found)
-            elif name not in ("places", "kept"):  # their order is a race; `test_twins.py` compares what is fetched
+            elif name not in (
+                "places",
+                "parameter_draws",
+            ):  # their order is a race; `test_twins.py` compares what is fetched
                 _assert_same(found, expected, f"{op.name}: {name}")
 
     def _count_differing_lanes(self, op, expected, found):

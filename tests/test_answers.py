@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 import gpuhmm
 from gpuhmm import Categorical, FiniteHMM, Gaussian, InfiniteHMM, InputError, Mixture, Poisson, TelescopingHMM
 from gpuhmm.answers.stored import Stored
-from gpuhmm.engine import replay
+from gpuhmm.inference import replay
 from gpuhmm.simulation import simulate
 from tests import enumeration, reference
 from tests.samples import FAMILIES, ragged

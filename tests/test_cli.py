@@ -238,7 +238,7 @@ def test_the_wheel_carries_the_kernels(tmp_path):
     pytest.importorskip("hatchling")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     subprocess.run([sys.executable, "-m", "zipfile", "-e", next(tmp_path.glob("*.whl")), tmp_path], check=True)
-    script = "from gpuhmm.backends.cuda import source as s; print(s.KERNELS); print(s.source('tally'))"
+    script = "from gpuhmm.backends.cuda import source as s; print(s.KERNELS); print(s.source('transitions/tally'))"
     folder, code = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split("\n", 1)
     assert Path(folder) == tmp_path / "gpuhmm" / "kernels"
     assert "struct State" in code

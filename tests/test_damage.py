@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpuhmm
-from gpuhmm.engine import job
+from gpuhmm.engine.sampling import piece as job
 from tests.processes import FIT, assert_same_results
 from tests.samples import ragged
 

@@ -14,7 +14,7 @@ from gpuhmm import InputError
 from gpuhmm.data import threads
 from gpuhmm.data.options import Reading
 from gpuhmm.data.reading import read
-from gpuhmm.emissions import scaling
+from gpuhmm.families import scaling
 from tests import emulator
 
 NAN = np.nan

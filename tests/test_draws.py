@@ -6,8 +6,9 @@ import pytest
 from scipy import special, stats
 
 from gpuhmm import FiniteHMM, TelescopingHMM
-from gpuhmm.backends.cpu import elementary, precise, random, vectors
+from gpuhmm.backends.cpu import random
 from gpuhmm.backends.ops import Op
+from gpuhmm.device.intrinsics import elementary, precise, vectors
 from gpuhmm.models.priors import log_k_prior
 from tests import enumeration, priors, reference
 from tests.rig import Rig

@@ -11,21 +11,16 @@ import pytest
 
 import gpuhmm
 from gpuhmm import InfiniteHMM, TelescopingHMM
-from gpuhmm.backends import layout
 from gpuhmm.backends.cuda import workspace
 from gpuhmm.backends.cuda.source import KERNELS, OPTIONS
 from gpuhmm.backends.cuda.workspace import TEAMS, kernel_source
 from gpuhmm.backends.ops import MOVES, PER_FAMILY, Op
-from gpuhmm.engine import plan
+from gpuhmm.engine.sampling import plan
 from gpuhmm.models import model as model_module
 from tests import emulator, every_kernel
 from tests.rig import Rig
 from tests.samples import ragged, regimes
 
-STRUCTS = {
-    name: getattr(layout, name.upper())
-    for name in ("Chain", "Lane", "Segment", "Move", "Slot", "Margin", "Draw", "Hyperprior", "State")
-}
 SPECIALISATIONS = {name: every_kernel.specialisation(name) for name in every_kernel.HEADERS}
 
 
@@ -60,17 +55,6 @@ def test_every_specialisation_compiles(family, architecture):
             spills = re.findall(r"(\d+) bytes spill", report)
             assert spills
             assert capacity > 32 or not SPECIALISATIONS[family].tiled or set(spills) == {"0"}, report
-
-
-def test_the_structs_match_the_layout():
-    checks = [f"static_assert(sizeof({name}) == {dtype.itemsize});" for name, dtype in STRUCTS.items()]
-    for name, dtype in STRUCTS.items():
-        for field, (kind, offset) in dtype.fields.items():
-            checks.append(f"static_assert(__builtin_offsetof({name}, {field}) == {offset});")
-            if name == "State" and field in layout.ARRAYS:
-                kind, field = layout.ARRAYS[field], f"{field}[0]"
-            checks.append(f"static_assert(sizeof({name}().{field}) == {kind.itemsize});")
-    assert emulator.build((KERNELS / "state.cuh").read_text().replace("#pragma once", "") + "\n".join(checks))
 
 
 @pytest.fixture

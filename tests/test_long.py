@@ -5,7 +5,7 @@ import pytest
 
 import gpuhmm
 from gpuhmm import FiniteHMM, InfiniteHMM, TelescopingHMM, backends
-from gpuhmm.engine import pilot, plan
+from gpuhmm.engine.sampling import pilot, plan
 from tests.rig import whole_job
 from tests.samples import regimes
 

@@ -140,7 +140,7 @@ def test_a_forecast_with_too_many_rows_is_refused():
 
 
 def test_a_pooled_forecast_holds_one_sequences_futures_at_a_time(monkeypatch):
-    monkeypatch.setattr("gpuhmm.engine.replay.BATCH_BYTES", 1 << 20)
+    monkeypatch.setattr("gpuhmm.inference.replay.BATCH_BYTES", 1 << 20)
     fit = gpuhmm.fit(list(np.random.default_rng(0).normal(size=(1000, 3))), pooled=True, **BRIEFLY)
     fit.forecast(1)
     tracemalloc.start()

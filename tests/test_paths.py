@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from gpuhmm import FiniteHMM, Gaussian, InfiniteHMM, Mixture, Poisson, TelescopingHMM
 from gpuhmm.backends.ops import Op
-from gpuhmm.engine import plan
+from gpuhmm.engine.sampling import plan
 from tests import reference
 from tests.rig import Rig
 from tests.samples import FAMILIES, ragged

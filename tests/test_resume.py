@@ -12,9 +12,11 @@ import pandas as pd
 import pytest
 
 import gpuhmm
-from gpuhmm.engine import checkpoint, job, leg
-from gpuhmm.engine.ledger import Ledger
-from gpuhmm.engine.start import SETTLING_DRAWS
+from gpuhmm.engine.jobs import checkpoint
+from gpuhmm.engine.jobs.memory_store import MemoryStore
+from gpuhmm.engine.sampling import epoch
+from gpuhmm.engine.sampling import piece as job
+from gpuhmm.engine.sampling.start import SETTLING_DRAWS
 from tests.processes import FIT, assert_same_results, checkpoints, command, running, wait_until
 
 
@@ -160,8 +162,8 @@ def test_series_that_were_too_large_are_tried_again_on_resuming(run, interrupt_a
     interrupt_at(3 * (SETTLING_DRAWS + 6) + 1)  # in the batch after the second long series
     run(f"{line} 1MB -o run.nc", code=130)
     folder = Path("run.nc.checkpoint")
-    assert gpuhmm.load(*folder.glob("*.nc")).failures == {"1": leg.TOO_LARGE}
-    assert list(checkpoint.inspect(*folder.glob("*.npz"))[0]["failures"].values()) == [leg.TOO_LARGE]
+    assert gpuhmm.load(*folder.glob("*.nc")).failures == {"1": epoch.TOO_LARGE}
+    assert list(checkpoint.inspect(*folder.glob("*.npz"))[0]["failures"].values()) == [epoch.TOO_LARGE]
     run(f"{line} {memory} -o run.nc", code=code)
     assert_same_results("run.nc", "whole.nc")
 
@@ -169,14 +171,12 @@ def test_series_that_were_too_large_are_tried_again_on_resuming(run, interrupt_a
 def test_so_are_those_in_a_piece_of_some_chains(run, interrupt_at, monkeypatch):
     options = {"data": [np.arange(200_000.0), np.arange(9.0)], "warmup": 2, "draws": 4, "backend": "cpu"}
     options["model"] = gpuhmm.FiniteHMM(states=3)
-    whole, remaining = gpuhmm.fit(**options), Ledger.remaining
+    whole, remaining = gpuhmm.fit(**options), MemoryStore.remaining
 
-    def in_halves(ledger, *under_way):
-        return (
-            remaining(ledger, *under_way) if ledger.parts or under_way else [own.extent for own in ledger.job.split(2)]
-        )
+    def in_halves(store, *under_way):
+        return remaining(store, *under_way) if store.parts or under_way else [own.extent for own in store.job.split(2)]
 
-    monkeypatch.setattr(Ledger, "remaining", in_halves)
+    monkeypatch.setattr(MemoryStore, "remaining", in_halves)
     interrupt_at(SETTLING_DRAWS + 6 + 1)
     with pytest.raises(KeyboardInterrupt):
         gpuhmm.fit(memory="1MB", output="run.nc", **options)

@@ -11,10 +11,11 @@ import gpuhmm
 from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM, backends
 from gpuhmm.backends.cpu import workspace
 from gpuhmm.backends.ops import Workspace
-from gpuhmm.engine import job, leg, scheduler
-from gpuhmm.engine import run as run_module
-from gpuhmm.engine.assemble import assemble
-from gpuhmm.engine.run import Run
+from gpuhmm.engine.sampling import epoch, scheduler
+from gpuhmm.engine.sampling import piece as job
+from gpuhmm.engine.sampling import run as run_module
+from gpuhmm.engine.sampling.assemble import assemble
+from gpuhmm.engine.sampling.run import Run
 from tests.conftest import ON_GPU
 from tests.rig import Rig, ignore, whole_job
 from tests.samples import FAMILIES, ragged
@@ -102,7 +103,7 @@ def test_waiting_for_room_changes_nothing(backend, model, monkeypatch):
     monkeypatch.setattr(scheduler, "REMEMBERED", 1)
     fits = []
     for passes in (1, 7):
-        monkeypatch.setattr(leg, "MOST_PASSES", passes)
+        monkeypatch.setattr(epoch, "MOST_PASSES", passes)
         for kind in (workspace.CpuWorkspace, CudaWorkspace):
             monkeypatch.setattr(kind, "least_passes", passes)
             monkeypatch.setattr(kind, "headroom", 0)
@@ -123,20 +124,20 @@ def test_a_long_series_ignores_its_batch_and_the_threads(model, monkeypatch):
 
 
 def test_waiting_series_take_the_lanes_of_those_that_finish(monkeypatch):
-    data, legs, advance = ragged(lengths=[30, 60, 12, 45, 20, 9] * 4), [], leg.Leg.advance
+    data, epochs, advance = ragged(lengths=[30, 60, 12, 45, 20, 9] * 4), [], epoch.Epoch.advance
     options = {"max_sweeps": 6000, "backend": "cpu", "progress": False}
     monkeypatch.setattr(run_module, "has_converged", lambda assessment: assessment["rhat"] * 1e6 % 1 < 0.6)
     whole = gpuhmm.fit(data, **options)
     assert set(whole.summary()["sweeps"]) == {1500, 3000, 6000}
 
     def watched(self, *arguments):
-        legs.append((len(self.members), set(self.until)))
+        epochs.append((len(self.members), set(self.until)))
         return advance(self, *arguments)
 
-    monkeypatch.setattr(leg.Leg, "advance", watched)
+    monkeypatch.setattr(epoch.Epoch, "advance", watched)
     monkeypatch.setattr(job, "PIECE_BYTES", 1_000_000)
     np.testing.assert_equal(gpuhmm.fit(data, **options).tree.groups, whole.tree.groups)
-    held, stages = zip(*legs, strict=True)
+    held, stages = zip(*epochs, strict=True)
     assert max(held) <= 6
     assert max(map(len, stages)) > 2
     last_to_join = max(place for place, own in enumerate(stages) if 1500 in own)
@@ -207,7 +208,7 @@ def test_a_card_that_runs_out_of_memory_gets_smaller_batches(device, monkeypatch
 
     monkeypatch.setattr(CudaWorkspace, "run", cramped)
     monkeypatch.setattr(CudaWorkspace, "least_passes", 2)
-    monkeypatch.setattr(leg, "MOST_PASSES", 2)
+    monkeypatch.setattr(epoch, "MOST_PASSES", 2)
     np.testing.assert_equal(fit(data, TelescopingHMM(), "cuda").tree.groups, usual.tree.groups)
 
 

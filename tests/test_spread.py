@@ -13,7 +13,7 @@ import pytest
 
 import gpuhmm
 from gpuhmm import backends
-from gpuhmm.engine import job
+from gpuhmm.engine.sampling import piece as job
 from tests import emulator
 from tests.processes import FIT, assert_same_results, command, running, wait_until
 from tests.rig import whole_job
@@ -97,7 +97,7 @@ def test_a_cluster_that_loses_a_worker(run):
 
 def test_each_gpu_gets_a_worker_that_listens_on_loopback(monkeypatch):
     pytest.importorskip("distributed")
-    from gpuhmm.engine import cluster
+    from gpuhmm.engine.jobs import cluster
 
     monkeypatch.setitem(sys.modules, "cupy", emulator)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
@@ -143,7 +143,9 @@ def test_a_run_resumes_from_object_storage_in_an_empty_folder(run, bucket, inter
     said = run(line, code=143).err
     assert {Path(name).suffix for name in bucket.find("jobs/out")} == {".nc", ".npz"}
     monkeypatch.chdir(tmp_path_factory.mktemp("empty"))
-    said += run(line, code=1).err + run(line, code=1).err + run("summary s3://jobs/out/run.nc -o s3://jobs/summary.csv").err
+    said += (
+        run(line, code=1).err + run(line, code=1).err + run("summary s3://jobs/out/run.nc -o s3://jobs/summary.csv").err
+    )
     assert all(word in said for word in ("Resuming", "already holds"))
     assert (bucket.find("jobs/out"), list(Path().iterdir())) == (["jobs/out/run.nc"], [])
     assert_same_results("s3://jobs/out/run.nc", whole)

@@ -5,8 +5,8 @@ import pytest
 
 import gpuhmm
 from gpuhmm import TelescopingHMM
-from gpuhmm.engine import run
-from gpuhmm.engine.settings import Settings
+from gpuhmm.engine.sampling import run
+from gpuhmm.engine.sampling.settings import Settings
 from tests.samples import ragged, regimes
 
 

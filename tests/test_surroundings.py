@@ -15,8 +15,8 @@ import pytest
 
 import gpuhmm
 from gpuhmm import compiling
-from gpuhmm.engine import checkpoint
-from gpuhmm.engine.store import Store
+from gpuhmm.engine.jobs import checkpoint
+from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
 from tests.processes import wait_until
 from tests.samples import ragged
 
@@ -43,8 +43,12 @@ def test_code_is_compiled_where_no_cache_can_be_written(tmp_path):
     script = """
 import numba, numpy as np
 numba.core.caching.FunctionCache.__init__ = lambda *_: 1 / 0
-from gpuhmm.backends.cpu import compiler, cut, pointers, ragged, workspace
-assert compiler.compile_callback(cut.cut_sequences, workspace.signature(pointers.StateType())).address
+from gpuhmm.device.intrinsics import compiler
+from gpuhmm.backends.cpu.paths import cut
+from gpuhmm import ragged
+from gpuhmm.backends.cpu import workspace
+signature = workspace.signature(cut.cut_sequences, workspace.ArgumentsType())
+assert compiler.compile_callback(cut.cut_sequences, signature).address
 assert ragged.slices_of(np.arange(5), np.array([1]), np.array([2])).tolist() == [1, 2]
 """
     assert "GPUHMM_CACHE" in in_a_process(script, GPUHMM_CACHE=str(tmp_path / "blocked/cache")).stderr
@@ -123,7 +127,7 @@ def test_the_scheduler_needs_no_gpuhmm(monkeypatch):
 
 
 def test_a_piece_on_a_cluster_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
-    save, restore, restored = Store.save, checkpoint.restore, []
+    save, restore, restored = CheckpointFiles.save, checkpoint.restore, []
     options = {"draws": 300, "output": tmp_path / "run.nc", "checkpoint_every": 1e-6}
 
     def save_and_die(*arguments):
@@ -131,11 +135,11 @@ def test_a_piece_on_a_cluster_goes_on_from_its_checkpoint(tmp_path, monkeypatch)
         raise RuntimeError("the worker's machine is gone")
 
     with local_cluster(1) as (_, client):
-        monkeypatch.setattr(Store, "save", save_and_die)
+        monkeypatch.setattr(CheckpointFiles, "save", save_and_die)
         with pytest.raises(RuntimeError, match="is gone"):
             draws(ragged(), client=client, **options)
         wait_until(lambda: not any(client.processing().values()))
-        monkeypatch.setattr(Store, "save", save)
+        monkeypatch.setattr(CheckpointFiles, "save", save)
         monkeypatch.setattr(checkpoint, "restore", lambda *own: restored.append(own) or restore(*own))
         np.testing.assert_array_equal(draws(ragged(), client=client, **options), draws(ragged(), draws=300))
     assert restored
@@ -189,7 +193,7 @@ def test_a_run_outlasts_an_outage_at_its_checkpoints(memory_store, monkeypatch, 
         put(self, source, target, **options)
 
     monkeypatch.setattr(type(memory_store), "put_file", unsteady)
-    monkeypatch.setattr("gpuhmm.engine.job.PIECE_BYTES", 200_000)
+    monkeypatch.setattr("gpuhmm.engine.sampling.piece.PIECE_BYTES", 200_000)
     found = draws(ragged(), draws=100, output="memory://bucket/run.nc", checkpoint_every=1e-6)
     np.testing.assert_array_equal(found, draws(ragged(), draws=100))
     assert set(dropped) == {"npz", "nc"}

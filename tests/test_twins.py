@@ -8,9 +8,9 @@ import pytest
 from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.backends.ops import Op
-from gpuhmm.engine import scheduler
-from gpuhmm.engine.recorder import Recorder, schedules
-from gpuhmm.engine.settings import Stage
+from gpuhmm.engine.sampling import scheduler
+from gpuhmm.engine.sampling.recorder import Recorder, schedules
+from gpuhmm.engine.sampling.settings import Stage
 from tests.rig import Rig, Twins
 from tests.samples import FAMILIES, ragged
 
@@ -99,7 +99,7 @@ def test_keeping_the_parameters(device, model):
         recorder.make_room(2)
         rig.sweep(2)
         recorder.fetch()
-        [kept] = recorder.kept
+        [kept] = recorder.parameter_draws
         return trace["k"], kept
 
     (k, cpu), (_, cuda) = fetched("cpu"), fetched("cuda")

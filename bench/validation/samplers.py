@@ -16,9 +16,9 @@ from gpuhmm import InfiniteHMM, TelescopingHMM, backends, plots
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
-from gpuhmm.engine.batch import Batch, encode
-from gpuhmm.engine.parked import Parked
-from gpuhmm.engine.start import start
+from gpuhmm.engine.sampling.batch import Batch, encode
+from gpuhmm.engine.sampling.chain_state import ChainState
+from gpuhmm.engine.sampling.start import start
 from gpuhmm.results.diagnostics import Diagnostics
 
 STARTING_STATES = 20
@@ -32,24 +32,30 @@ class Engine:
 
     def __init__(self, values: np.ndarray, model: Any, paths: np.ndarray) -> None:
         dataset = model.emission.accept(from_arrays(values, Reading(symbolic=model.emission.symbolic)))
-        batch, parked = (
+        batch, chain_state = (
             Batch.whole(encode(dataset, model)[0], len(paths), seed=0),
-            Parked.unstarted(np.arange(len(paths))),
+            ChainState.unstarted(np.arange(len(paths))),
         )
-        parked.chains["span"], parked.chains["k"], parked.chains["k_plus"] = (
+        chain_state.chains["span"], chain_state.chains["k"], chain_state.chains["k_plus"] = (
             batch.chains["span"],
             STARTING_STATES,
             STARTING_STATES,
         )
         for name, concentration in model.concentrations().items():
-            parked.chains[name] = concentration.start
+            chain_state.chains[name] = concentration.start
         padded = np.pad(paths, ((0, 0), (0, batch.chains["span"][0] - len(values))), constant_values=-1)
         states = np.tile(
             np.append(-np.log(STARTING_STATES + 1), batch.stacked("parameters")), (len(paths) * STARTING_STATES, 1)
         )
-        parked = Parked(parked.chains, np.repeat(batch.stacked("shared"), len(paths), axis=0), padded.ravel(), states)
+        chain_state = ChainState(
+            chain_state.chains, np.repeat(batch.stacked("shared"), len(paths), axis=0), padded.ravel(), states
+        )
         self._workspace = backends.choose("cpu").open(model.emission.specialise(dataset), model.sliced)
-        self._scheduler, self._model, self._shape = start(self._workspace, batch, model, parked), model, paths.shape
+        self._scheduler, self._model, self._shape = (
+            start(self._workspace, batch, model, chain_state),
+            model,
+            paths.shape,
+        )
         self.predecessors: list[float] = []
 
     @property

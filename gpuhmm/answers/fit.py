@@ -1,175 +1,18 @@
 """The object that `fit` and `load` return."""
 
-import json
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-import pandas as pd
-
-from gpuhmm import fields
-from gpuhmm.answers import counts, forecast, regimes, scoring, sensitivity, timeline
-from gpuhmm.answers.source import Names, Source
-from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.options import Reading
-from gpuhmm.data.reading import read
-from gpuhmm.errors import InputError
-from gpuhmm.models import Model
-from gpuhmm.results.diagnostics import probability_errors, shares_of
-from gpuhmm.results.file import Tree, write_trees
+from gpuhmm.answers.source import Names
+from gpuhmm.answers.tables import Tables
 from gpuhmm.results.outputs import check_output
 from gpuhmm.storage import Location, replacing
 
 
-class Fit:
-    """The posterior of each series. `docs/answers.md` describes the tables, and `docs/results.md` the arrays.
-
-    `series` is a name or several, and by default all. `k_plus` is the number of visited states to condition on, and by
-    default each series' likeliest. Answers that draw paths do so on `backend`.
-    """
-
-    def __init__(self, tree: Tree) -> None:
-        self.tree, self._source = tree, Source(tree)
-
-    def __repr__(self) -> str:
-        kind, family = self.model.kind, self.model.emission.name
-        return f"<Fit: {len(self.series):,} series, {kind} model, {family} emissions>"
-
-    @property
-    def config(self) -> dict[str, dict[str, Any]]:
-        return json.loads(self.tree.attributes["config"])
-
-    @property
-    def model(self) -> Model:
-        return self._source.model
-
-    @property
-    def series(self) -> list[str]:
-        return list(self._source.names)
-
-    @property
-    def posterior(self) -> dict[str, np.ndarray]:
-        """Each quantity's draws, as [chain, draw, series]."""
-        return {name: values for name, values in self._source.values("posterior").items() if values.ndim == 3}
-
-    @property
-    def failures(self) -> dict[str, str]:
-        """Why each failed series failed."""
-        reasons = self._source.values("constant_data")["failure"]
-        return {name: reason for name, reason in zip(self.series, reasons, strict=True) if reason}
-
-    @property
-    def status(self) -> pd.Series:
-        """For each series: converged, not converged or failed."""
-        return pd.Series(counts.status(self._source), pd.Index(self.series, name="series"), name="status")
-
-    def summary(self, series: Names = None) -> pd.DataFrame:
-        """A row for each series: its number of states, and whether to trust that."""
-        return counts.summary(self._source, series)
-
-    def distribution(self, quantity: str = "k_plus") -> pd.DataFrame:
-        """p(K+), or p(K) for "k": a row for each series, a column for each number of states."""
-        shares = self._source.shares(fields.choice("quantity", quantity, ("k_plus", "k")))
-        return counts.by_count(shares, self.series, "series", quantity)
-
-    def distribution_errors(self, series: Names = None) -> pd.DataFrame:
-        """The Monte Carlo error of each p(K+ = k)."""
-        indices = self._source.indices(series)
-        errors = probability_errors(counts.by_series(self._source, "k_plus", indices))
-        return counts.by_count(errors, np.take(self.series, indices), "series", "k_plus")
-
-    def chain_distributions(self, series: str) -> pd.DataFrame:
-        """Each chain's p(K+), for one series."""
-        [draws] = counts.by_series(self._source, "k_plus", self._source.indices(series))
-        return counts.by_count(shares_of(draws, draws.max() + 1), range(len(draws)), "chain", "k_plus")
-
-    def diagnostics(self, series: Names = None) -> pd.DataFrame:
-        """R-hat and effective sample sizes: a row for each series and each quantity that doesn't depend on labels."""
-        return counts.diagnostics(self._source, series)
-
-    def warnings(self) -> list[str]:
-        return counts.warnings(self._source)
-
-    def sensitivity(self, series: Names = None, **priors: Any) -> pd.DataFrame:
-        """p(K+) under another `k_prior`, or another prior on a learned `alpha`, `gamma` or `stickiness`."""
-        return sensitivity.sensitivity(self._source, priors).iloc[self._source.indices(series)].reset_index(drop=True)
-
-    def regimes(self, series: Names = None, *, k_plus: int | None = None, interval: float = 0.9) -> pd.DataFrame:
-        """A row for each state: the median and interval of its occupancy, dwell time and parameters."""
-        return regimes.regimes(self._source, series, k_plus, interval)
-
-    def transitions(self, series: Names = None, *, k_plus: int | None = None, interval: float = 0.9) -> pd.DataFrame:
-        """A row for each pair of states: the mean and interval of the move's probability."""
-        return regimes.transitions(self._source, series, k_plus, interval)
-
-    def relabelled(self, series: str | None = None, *, k_plus: int | None = None) -> Any:
-        """One series' parameter draws with matched labels, as an xarray Dataset."""
-        return regimes.relabelled(self._source, series, k_plus)
-
-    def states(self, series: Names = None, *, k_plus: int | None = None, backend: str = "auto") -> pd.DataFrame:
-        """A row for each time point: its likeliest state, the chance of a change, and the mean level."""
-        return timeline.own_states(self._source, series, k_plus, backend)
-
-    def state_probabilities(
-        self, series: str | None = None, *, k_plus: int | None = None, backend: str = "auto"
-    ) -> Any:
-        """Every state's probability at each of one series' time points, as an xarray DataArray."""
-        return timeline.state_probabilities(self._source, series, k_plus, backend)
-
-    def cosegmentation(self, series: str | None = None, *, every: int = 1, backend: str = "auto") -> Any:
-        """The probability that two time points share a state, for every `every`th, as an xarray DataArray."""
-        return timeline.cosegmentation(self._source, series, every, backend)
-
-    def score(self, data: Any, *, backend: str = "auto", **reading: Any) -> pd.DataFrame:
-        """The posterior predictive log-likelihood of new sequences, which by default are read as the fit's were."""
-        return scoring.score(self._source, self._new(data, reading), backend)
-
-    def decode(self, data: Any, *, k_plus: int | None = None, backend: str = "auto", **reading: Any) -> pd.DataFrame:
-        """`states`, for new sequences. State −1 is any that the fitted data didn't visit."""
-        return timeline.new_states(self._source, self._new(data, reading), k_plus, backend)
-
-    def forecast(
-        self, steps: int, series: Names = None, *, quantiles: Sequence[float] = (0.05, 0.5, 0.95), backend: str = "auto"
-    ) -> pd.DataFrame:
-        """The predictive mean and quantiles, or each symbol's probability, for the steps after each sequence."""
-        return forecast.forecast(self._source, steps, series, quantiles, backend)
+class Fit(Tables):
+    __doc__ = Tables.__doc__
 
     def report(self, path: Location, series: Names = None, *, backend: str = "auto") -> None:
         """Write one self-contained HTML page, with plots of these series or else of a dozen."""
-        from gpuhmm.answers.report import render
+        from gpuhmm.answers.report import render  # Matplotlib is slow to import
 
         output, page = check_output(path, "page", self.tree), render(self, series, backend)
         with replacing(output) as partial:
             partial.write_text(page, encoding="utf-8")
-
-    def to_xarray(self) -> Any:
-        """The whole file, as a DataTree."""
-        import xarray
-
-        groups = {
-            name: xarray.Dataset({key: tuple(own) for key, own in group.items()})
-            for name, group in self.tree.groups.items()
-        }
-        return xarray.DataTree.from_dict({"/": xarray.Dataset(attrs=self.tree.attributes), **groups})
-
-    def to_arviz(self) -> Any:
-        """What the installed ArviZ works on: InferenceData before version 1, and a DataTree from it on."""
-        try:
-            import arviz
-        except ImportError:
-            raise InputError("to_arviz needs ArviZ: pip install arviz") from None
-        tree = self.to_xarray()
-        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
-
-    def save(self, path: Location) -> None:
-        """Write a netCDF-4 file that ArviZ and xarray open. An earlier fit is replaced only once this one is whole."""
-        write_trees([self.tree], check_output(path, "fit", self.tree))
-
-    def _new(self, data: Any, reading: dict[str, Any]) -> list[tuple[Dataset, int]]:
-        fitted, family = self._source.reading, self.model.emission
-        own: dict[str, Any] = {
-            "symbolic": family.symbolic,
-            "symbols": self._source.dataset.symbols or (),
-            "hints": tuple(fitted.keys() - reading),
-        }
-        return scoring.pair_up(self._source, read(data, Reading(**fitted | reading | own)), "value" in reading)

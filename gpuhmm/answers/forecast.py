@@ -10,9 +10,9 @@ from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.stored import Parameters
 from gpuhmm.data import times
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
-from gpuhmm.emissions import Family
-from gpuhmm.engine.batch import series_key
+from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.errors import InputError
+from gpuhmm.families import Family
 
 FUTURES = 4000  # for each sequence, at least
 MAX_STEPS, MAX_ROWS = 100_000, 4_000_000
@@ -21,7 +21,7 @@ MAX_STEPS, MAX_ROWS = 100_000, 4_000_000
 def forecast(source: Source, steps: int, series: Names, quantiles: Sequence[float], backend: str) -> pd.DataFrame:
     fields.whole("steps", steps, 1, MAX_STEPS)
     levels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles]
-    keys, stamps, figures, indices = [], [], [], source.indices(series)
+    keys, timestamps, figures, indices = [], [], [], source.indices(series)
     labels = source.labels("symbol") if source.family.symbolic else source.columns
     sequences = int(source.values("constant_data")["sequence_count"][indices].sum())
     if (rows := sequences * steps * len(labels)) > MAX_ROWS:
@@ -48,27 +48,27 @@ def forecast(source: Source, steps: int, series: Names, quantiles: Sequence[floa
             futures = _futures(source.family, parameters, priors, moves, path, known, steps, random)
             figures += [np.column_stack([mean, *_quantiles(values, levels)]) for mean, values in futures]
             keys.append((data.names[0], name))
-        stamps.append(times.following(data, steps))
+        timestamps.append(times.following(data, steps))
     if not keys:
         raise InputError("no parameter draws are stored")
-    return _table(source.family.symbolic, keys, labels, np.concatenate(stamps), np.vstack(figures), levels)
+    return _table(source.family.symbolic, keys, labels, np.concatenate(timestamps), np.vstack(figures), levels)
 
 
 def _table(
     symbolic: bool,
     keys: list[tuple[str, str]],
     labels: list[str],
-    stamps: np.ndarray,
+    timestamps: np.ndarray,
     figures: np.ndarray,
     levels: list[float],
 ) -> pd.DataFrame:
-    steps = len(stamps) // len(keys)
+    steps = len(timestamps) // len(keys)
     table = pd.DataFrame(keys, columns=["series", "sequence"])
     table = table.iloc[np.repeat(np.arange(len(keys)), steps * len(labels))].reset_index(drop=True)
     table["step"] = np.tile(np.repeat(np.arange(1, steps + 1), len(labels)), len(keys))
-    table["time"] = np.repeat(stamps, len(labels))
+    table["time"] = np.repeat(timestamps, len(labels))
     table["symbol" if symbolic else "column"] = pd.Series(labels).array.take(
-        np.tile(np.arange(len(labels)), len(stamps))
+        np.tile(np.arange(len(labels)), len(timestamps))
     )
     names = ["prob"] if symbolic else ["mean", *(f"q{100 * level:g}" for level in levels)]
     return table.assign(**dict(zip(names, figures.T, strict=True)))
@@ -128,9 +128,9 @@ def _futures(
         if family.symbolic:
             yield np.bincount(states, minlength=len(terms)) @ parameters.emission["probability"] / len(states), None
             continue
-        own = terms[states]
+        chosen = terms[states]
         with np.errstate(all="ignore"):  # an autoregression may explode
-            means = own[..., 0] + np.einsum("sct,st->sc", own[..., 1:], lags.reshape(len(lags), lags[0].size))
+            means = chosen[..., 0] + np.einsum("sct,st->sc", chosen[..., 1:], lags.reshape(len(lags), lags[0].size))
             values = noise(means, states, random)
             mean = _tame_mean(means, values) if family.lags else means.mean(axis=0)
         if step < gap:

@@ -1,17 +1,15 @@
 """The report's plots. Each draws on `axes`, or else on a new pyplot figure, and returns the axes."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from gpuhmm.answers.tables import Tables
 from gpuhmm.errors import InputError
 from gpuhmm.models.unknown_k import UnknownK
-
-if TYPE_CHECKING:
-    from gpuhmm.answers.fit import Fit
 
 Axes = Any
 MAIN, SECOND, INK, MUTED = "#2a6fbb", "#e69f00", "#222222", "#999999"
@@ -39,10 +37,10 @@ def regimes(states: pd.DataFrame, column: str | None = None, axes: Axes = None) 
         axes.set_yticks(range(0, len(symbols), every), map(repr, symbols[::every]), parse_math=False)
     else:
         axes.plot(shown["place"], shown[level], color=INK, linewidth=0.7, alpha=0.7, label="mean level")
-    for state, own in shown.groupby("state"):
+    for state, points in shown.groupby("state"):
         size = np.clip(3000 / len(shown), 2, 18)
         axes.scatter(
-            own["place"], values[own.index], size, colour(state), linewidths=0, label=f"state {state}", zorder=3
+            points["place"], values[points.index], size, colour(state), linewidths=0, label=f"state {state}", zorder=3
         )
     axes.set_ylabel(column or states.attrs.get("column", "value"), parse_math=False)
     if shown["state"].nunique() <= MOST_LABELS:
@@ -76,7 +74,7 @@ def changes(states: pd.DataFrame, axes: Axes = None) -> Axes:
     return axes
 
 
-def state_counts(fit: "Fit", series: str, axes: Axes = None) -> Axes:
+def state_counts(fit: Tables, series: str, axes: Axes = None) -> Axes:
     """p(K+) beside p(K), and the prior on K where there is one."""
     axes, (k_plus, k) = _prepared(axes), (fit.distribution(name).loc[str(series)] for name in ("k_plus", "k"))
     last = int(k.index[k.cumsum() >= 0.99][0]) + 1
@@ -97,12 +95,12 @@ def state_counts(fit: "Fit", series: str, axes: Axes = None) -> Axes:
     return axes
 
 
-def trace(fit: "Fit", series: str, quantity: str = "k_plus", axes: Axes = None) -> Axes:
+def trace(fit: Tables, series: str, quantity: str = "k_plus", axes: Axes = None) -> Axes:
     """The first chains' draws of a quantity in `Fit.posterior`."""
     axes, draws = _prepared(axes), fit.posterior[quantity][:MOST_CHAINS, :, fit.series.index(str(series))]
     whole = draws.dtype.kind == "i"
-    for chain, own in enumerate(draws):
-        axes.plot(own + whole * 0.06 * (chain - (len(draws) - 1) / 2), color=colour(chain), linewidth=0.5, alpha=0.7)
+    for chain, values in enumerate(draws):
+        axes.plot(values + whole * 0.06 * (chain - (len(draws) - 1) / 2), color=colour(chain), linewidth=0.5, alpha=0.7)
     axes.set(xlabel="draw", ylabel={"k_plus": "K+", "log_likelihood": "log-likelihood"}.get(quantity, quantity))
     if whole:
         axes.set_ylim(draws.min() - 0.5, draws.max() + 0.5)
@@ -131,11 +129,15 @@ def overview(summary: pd.DataFrame, axes: Axes = None) -> Axes:
     """The series by their likeliest K+, and by whether they converged. `summary` is from `Fit.summary`."""
     axes, counts = _prepared(axes), pd.crosstab(summary["k_plus_mode"], summary["status"])
     below = np.zeros(len(counts))
-    for status, own in counts.items():
+    for status, heights in counts.items():
         axes.bar(
-            counts.index.astype(int), own, bottom=below, color=MAIN if status == "converged" else SECOND, label=status
+            counts.index.astype(int),
+            heights,
+            bottom=below,
+            color=MAIN if status == "converged" else SECOND,
+            label=status,
         )
-        below += own.to_numpy()
+        below += heights.to_numpy()
     axes.set(xlabel="likeliest number of visited states, K+", ylabel="series")
     axes.set_xlim(0.4, axes.get_xlim()[1] + 1)
     for axis in (axes.xaxis, axes.yaxis):

@@ -20,11 +20,13 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
     headings = (
         "occupancy",
         *["dwell"] * source.model.ordered,
-        *(name for name, own in zip(headings, shown, strict=True) if own),
+        *(name for name, wanted in zip(headings, shown, strict=True) if wanted),
     )
     keys, figures = [], []
     for name, matched in all_matched(source, series, k_plus):
-        emission = np.concatenate([own.reshape(*own.shape[:2], -1) for own in matched.emission.values()], axis=2)
+        emission = np.concatenate(
+            [values.reshape(*values.shape[:2], -1) for values in matched.emission.values()], axis=2
+        )
         dwells = [dwell(matched)] if source.model.ordered else []
         draws = np.dstack([matched.occupancy, *dwells, emission[..., list(shown)]])
         keys += [
@@ -61,7 +63,9 @@ def relabelled(source: Source, series: str | None, k_plus: int | None) -> Any:
     if matched.transitions is not None:
         variables["dwell"] = ("draw", "state"), dwell(matched)
         variables["transition"] = ("draw", "state", "to_state"), matched.transitions
-    labels: dict[str, Any] = {name: source.labels(name) for own in source.dimensions.values() for name in own}
+    labels: dict[str, Any] = {
+        name: source.labels(name) for dimensions in source.dimensions.values() for name in dimensions
+    }
     labels |= {"state": range(matched.k_plus), "rare": ("state", matched.rare)}
     return xarray.Dataset(variables, labels, {"clean_share": matched.clean_share})
 
@@ -100,7 +104,7 @@ def _headings(source: Source) -> Iterator[tuple[str, bool]]:
         for entry in product(*map(enumerate, labels)):
             parts = [
                 label
-                for (_, label), dimension, own in zip(entry, dimensions, labels, strict=True)
-                if len(own) > 1 or "column" not in dimension
+                for (_, label), dimension, choices in zip(entry, dimensions, labels, strict=True)
+                if len(choices) > 1 or "column" not in dimension
             ]
             yield f"{name}[{', '.join(parts)}]" if parts else name, name != "covariance" or entry[0][0] > entry[1][0]

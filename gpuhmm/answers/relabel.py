@@ -11,8 +11,8 @@ from scipy.optimize import linear_sum_assignment
 
 from gpuhmm.answers.stored import Parameters
 from gpuhmm.data.dataset import starts_of
-from gpuhmm.emissions import Family
-from gpuhmm.emissions.family import Arrays
+from gpuhmm.families import Family
+from gpuhmm.families.family import Arrays
 
 ROUNDS = 6
 LEAST_VARIANCE = 1e-3  # of a cluster, where 1 is an observation's; keeps a chance agreement from deciding a match
@@ -78,7 +78,8 @@ def _cluster(signatures: np.ndarray, pivot: int) -> tuple[np.ndarray, np.ndarray
     centres, variances, order = signatures[pivot], np.ones_like(signatures[pivot]), np.zeros(0, int)
     for _ in range(ROUNDS):
         costs = np.stack(
-            [(signatures - centre) ** 2 @ (1 / own) for centre, own in zip(centres, variances, strict=True)], 2
+            [(signatures - centre) ** 2 @ (1 / variance) for centre, variance in zip(centres, variances, strict=True)],
+            2,
         )
         costs += np.log(variances).sum(axis=1)
         nearest = costs.argmin(axis=2)

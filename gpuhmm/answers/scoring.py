@@ -10,7 +10,7 @@ from gpuhmm.answers.source import Source
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import listed, plain
 from gpuhmm.data.times import on_grid_of
-from gpuhmm.engine.plan import cuts_in
+from gpuhmm.engine.sampling.plan import cuts_in
 from gpuhmm.errors import InputError
 from gpuhmm.models import FiniteHMM
 
@@ -49,14 +49,14 @@ def _on_grid(fitted: Dataset, series: Dataset) -> Dataset:
     """The longest fitted sequence is enough to show the grid, if it has two steps."""
     longest = int(fitted.lengths.argmax())
     steps = slice(start := int(fitted.lengths[:longest].sum()), start + fitted.lengths[longest])
-    own = replace(
+    sequence = replace(
         fitted,
         lengths=fitted.lengths[[longest]],
         values=fitted.values[steps],
         times=fitted.times[steps],
         rows=fitted.rows[steps],
     )
-    return on_grid_of(own, series) if len(own.times) > 1 else series
+    return on_grid_of(sequence, series) if len(sequence.times) > 1 else series
 
 
 def score(source: Source, pairs: list[tuple[Dataset, int]], backend: str) -> pd.DataFrame:

@@ -38,7 +38,7 @@ def _log_ratio(source: Source, name: str, prior: Any) -> np.ndarray:
                 f"the fit's prior ends at K = {len(old)}, so its draws can't stand for one that goes further"
             )
         return (np.pad(new, (0, len(old) - len(new)), constant_values=-np.inf) - old)[draws["k"] - 1]
-    learned = [own for own, concentration in model.concentrations().items() if concentration.learned]
+    learned = [key for key, concentration in model.concentrations().items() if concentration.learned]
     if name not in learned:
         names = ", ".join(["k_prior"] * isinstance(model, UnknownK) + learned) or "none"
         raise InputError(f"this fit has no prior {name!r} to change; it has {names}")

@@ -11,9 +11,9 @@ from gpuhmm.answers.relabel import Matched, match
 from gpuhmm.answers.stored import Parameters, Stored
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.data.dataset import Dataset, starts_of
-from gpuhmm.emissions.family import SeriesError
-from gpuhmm.engine.replay import Drawn, Given, Replayer
 from gpuhmm.errors import InputError
+from gpuhmm.families.family import SeriesError
+from gpuhmm.inference.replay import Drawn, Given, Replayer
 from gpuhmm.results.file import Tree
 from gpuhmm.terminal import say
 
@@ -136,11 +136,11 @@ class Source(Stored):
         )
         large = backends.suits_gpu(steps * max(paths, self.settings.parameter_draws), depth * self.model.ordered)
         chosen = backends.choose(fields.choice("backend", backend, backends.BACKENDS), large=large)
-        family, *others = (self.family.specialise(data) for data, _ in pairs)
+        family = max((self.family.specialise(data) for data, _ in pairs), key=lambda one: one.most_missing)
         series = (
             given for data, index in pairs if (given := self._given(data, index, fitted, paths, rounding or fitted))
         )
-        for given, drawn in Replayer(chosen, family.covering(others), self.model.ordered, self.settings.seed).replay(
+        for given, drawn in Replayer(chosen, family, self.model.ordered, self.settings.seed).replay(
             series, visit_all=fitted
         ):
             yield given.context, drawn

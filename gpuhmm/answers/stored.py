@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuhmm.backends.cpu.ragged import parts_of
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
-from gpuhmm.emissions.family import Arrays
-from gpuhmm.results.excerpt import Excerpts
+from gpuhmm.families.family import Arrays
+from gpuhmm.ragged import parts_of
 from gpuhmm.results.file import Tree
 from gpuhmm.results.reading import in_memory
+from gpuhmm.results.selection import Selections
 
 NOT_THE_FAMILYS = ("occupancy", "initial", "weight")
 WINDOW = 256  # series, at most
@@ -75,7 +75,11 @@ class Stored:
     def dimensions(self) -> dict[str, tuple[str, ...]]:
         """Of each of the family's parameters, after that of the states."""
         variables = self._outline.groups["parameters"].items()
-        return {name: own[1:] for name, (own, _) in variables if own[0] == "state" and name not in NOT_THE_FAMILYS}
+        return {
+            name: dimensions[1:]
+            for name, (dimensions, _) in variables
+            if dimensions[0] == "state" and name not in NOT_THE_FAMILYS
+        }
 
     def labels(self, dimension: str) -> list[str]:
         group = self._outline.groups["parameters"]
@@ -85,7 +89,7 @@ class Stored:
 
     def priors(self, index: int) -> Arrays:
         variables = self._tree.groups["resolved_priors"].items()
-        return {name: values[index] for name, (own, values) in variables if own[0] == "series" != name}
+        return {name: values[index] for name, (dimensions, values) in variables if dimensions[0] == "series" != name}
 
     def data(self, index: int) -> Dataset:
         return _dataset(self._one(index))
@@ -115,17 +119,17 @@ class Stored:
         if index not in self._series:
             count = min(2 * len(self._series), WINDOW) if self._series and index == self._series.stop else 1
             self._series = range(index, index + count)
-            self._window = Excerpts(in_memory(self._excerpts.between(index, index + count)))
+            self._window = Selections(in_memory(self._selections.between(index, index + count)))
         self._held = index, self._window.between(index - self._series.start, index - self._series.start + 1)
         return self._held[1]
 
     @cached_property
-    def _excerpts(self) -> Excerpts:
-        return Excerpts(self._tree)
+    def _selections(self) -> Selections:
+        return Selections(self._tree)
 
     @cached_property
     def _outline(self) -> Tree:
-        return self._excerpts.between(0, 0)
+        return self._selections.between(0, 0)
 
 
 def _values(tree: Tree, group: str) -> dict[str, np.ndarray]:

@@ -10,8 +10,8 @@ from gpuhmm import fields
 from gpuhmm.answers.source import PATHS, Case, Names, Source
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import Dataset, starts_of
-from gpuhmm.engine.replay import Drawn
 from gpuhmm.errors import InputError
+from gpuhmm.inference.replay import Drawn
 
 MOST_COMPARED = 10_000  # time points in a co-segmentation matrix
 
@@ -52,7 +52,7 @@ def cosegmentation(source: Source, series: str | None, every: int, backend: str)
     together, count = np.zeros((size, size), np.float32), 0
     for paths in (part.paths[:, steps] for part in drawn):
         for members in ((paths == state).astype(np.float32) for state in range(paths.max() + 1)):
-            together += (own := members[members.any(axis=1)]).T @ own
+            together += (used := members[members.any(axis=1)]).T @ used
         count += len(paths)
     coordinates = _coordinates(case.data, "step", steps) | _coordinates(case.data, "other_step", steps, "other_")
     return xarray.DataArray(together / count, coordinates, ("step", "other_step"), "prob")
@@ -72,13 +72,13 @@ def _table(
     columns = [] if source.family.symbolic else source.columns
     figures = np.full((3 + len(columns), lengths.sum()), np.nan)
     for case, drawn in paths:
-        (probabilities, changes, levels), own = (
+        (probabilities, changes, levels), rest = (
             _timeline(source, case, drawn, k_plus),
             figures[:, starts[case.data.names[0]] :],
         )
         states, best = probabilities.argmax(axis=1), probabilities.max(axis=1)
         states = np.where(np.isnan(best), np.nan, np.where(states == probabilities.shape[1] - 1, -1, states))
-        own[:, : len(best)] = states, best, changes, *levels.T
+        rest[:, : len(best)] = states, best, changes, *levels.T
     if k_plus:
         source.check_found(int(np.isfinite(figures[0, starts_of(lengths)]).sum()), len(every), k_plus)
     sequences = pd.Categorical([name for data in every for name in data.sequence_names])

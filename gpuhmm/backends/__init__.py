@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from gpuhmm.backends.layout import Specialisation
 from gpuhmm.backends.ops import Workspace
+from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.errors import InputError
 
 BACKENDS = ("auto", "cpu", "cuda")

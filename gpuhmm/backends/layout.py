@@ -1,7 +1,5 @@
-"""The memory layout that both backends share. `kernels/state.cuh` declares the same structs."""
+"""The memory layout that both backends share. `cuda/source.py` prints it as a header."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -74,7 +72,7 @@ LANE = _struct(
 )
 # A fixed part of a chain's path, over which counts, statistics, slices and moves are spread.
 SEGMENT = _struct(log_q="f8", chain="i4", start="i4", stop="i4", members="i4", least_slice="f4")
-# A chain's attempt to split or merge, which may take several launches. `cpu/split_merge.py` explains it.
+# A chain's attempt to split or merge, which may take several launches. `cpu/moves/split_merge.py` explains it.
 MOVE = _struct(
     current="f8",  # the log probability of the chain's partition
     proposed="f8",  # and of a merge's
@@ -113,10 +111,10 @@ ARRAYS: dict[str, np.dtype] = {
     "moves": MOVE,
     "slots": SLOT,  # where `move_chains` sends each chain
     "order": np.dtype("i4"),  # the lanes of unfinished chains, by block and then from long to short
-    "offsets": np.dtype("i8"),  # CUDA: each ordered lane's place in `scratch`; CPU: see `cpu/tiling.py`
+    "offsets": np.dtype("i8"),  # CUDA: each ordered lane's place in `scratch`; CPU: see `cpu/paths/tiling.py`
     "scratch": np.dtype("f4"),
     "values": np.dtype("f4"),  # [row, feature]
-    "priors": np.dtype("f8"),  # [series, column, prior field]
+    "priors": np.dtype("f8"),  # [series, prior field]
     "shared": np.dtype("f8"),  # [chain, column]: the scale or rate that a chain's states share
     "paths": np.dtype("i2"),
     "slices": np.dtype("f4"),
@@ -132,13 +130,16 @@ ARRAYS: dict[str, np.dtype] = {
     "k_weights": np.dtype("f8"),  # [K+, K]: log p(K) + log K!/(K − K+)!
     "k_tails": np.dtype("f8"),  # [K+, K]: the log of the weights' sum over all larger K
     "trace": DRAW,  # [draw, chain]
-    "places": np.dtype("i4"),  # [draw, chain]: where the draw's parameters are in `kept`, or −1
-    "kept": np.dtype("f8"),
-    "kept_length": np.dtype("i4"),  # one number: how much of `kept` is taken
+    "places": np.dtype("i4"),  # [draw, chain]: where the draw's parameters are in `parameter_draws`, or −1
+    "parameter_draws": np.dtype("f8"),
+    "parameter_draws_length": np.dtype("i4"),  # one number: how much of `parameter_draws` is taken
 }
 
-STATE = _struct(
+# On the CPU the operations call the family through these addresses, and so are compiled once for all families.
+ENTRY_POINTS = ("tile_densities", "lane_densities", "compare_sides", "gather_sides", "estimate_side", "state_marginal")
+ARGUMENTS = _struct(
     **dict.fromkeys(ARRAYS, "u8"),
+    **dict.fromkeys(ENTRY_POINTS, "i8"),
     alpha_prior=HYPERPRIOR,
     stickiness_prior=HYPERPRIOR,
     gamma_prior=HYPERPRIOR,
@@ -159,28 +160,3 @@ STATE = _struct(
     coefficient_count="i4",
     statistic_count="i4",
 )
-
-
-@dataclass(frozen=True)
-class Specialisation:
-    """What the operations need to know of an emission family when they are compiled."""
-
-    module: str  # holds the Numba functions
-    header: str  # in `kernels/families/`
-    columns: int
-    feature_count: int  # floats a time point
-    prior_count: int  # doubles a column
-    parameter_count: int  # doubles a state
-    coefficient_count: int  # floats a state
-    statistic_count: int  # doubles a state
-    tiled: bool = True  # whether the CPU density takes a vector of lanes' observations
-    moments: bool = False  # whether the statistics are one feature's count, sum and sum of squares
-    defines: tuple[tuple[str, int], ...] = ()  # more constants for the header
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        return {name: size for name, size in vars(self).items() if name == "columns" or name.endswith("_count")}
-
-    def covering(self, others: Iterable["Specialisation"]) -> "Specialisation":
-        """With room for the others' data too. They may differ only in their defines, which are sizes."""
-        return max([self, *others], key=lambda family: family.defines)

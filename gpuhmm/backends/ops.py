@@ -1,7 +1,7 @@
 """The operations that sweeps are made of, and what a backend must offer to run them.
 
 Each operation is a pair of twins with one name: a Numba function in `cpu/` and a kernel in `kernels/`. Both take the
-state of `layout.py` and work on one chain, lane or segment at a time. They pass over the chains that are idle.
+arguments of `layout.py` and work on one chain, lane or segment at a time. They pass over the chains that are idle.
 """
 
 import math
@@ -13,46 +13,47 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuhmm.backends.layout import ARRAYS, STATE, Specialisation
+from gpuhmm.backends.layout import ARGUMENTS, ARRAYS
+from gpuhmm.backends.specialisation import Specialisation
 
 
 class Op(Enum):
     """The value is the file that holds the operation, under its own name in lower case."""
 
-    MOVE_CHAINS = "move"
-    GATHER_STATISTICS = "statistics"
-    DRAW_EMISSIONS = "emissions"
-    DRAW_ROWS = "rows"
-    SAMPLE_PATHS = "paths"
-    REDO_PATHS = "redo"
-    TALLY = "tally"
-    RECORD = "record"
-    COMPACT = "compact"
-    UPDATE_CONCENTRATIONS = "concentrations"
-    DRAW_K = "k"
-    ALLOCATE_POINTS = "allocate"
-    DRAW_SLICES = "slices"
-    COUNT_STATES = "count_states"
-    MAKE_STATES = "make_states"
-    SCORE_PATHS = "score"
-    UPDATE_HIERARCHY = "hierarchy"
-    SPLIT_MERGE = "split_merge"
-    CHECK_ROOM = "room"
-    ADVANCE = "advance"
+    MOVE_CHAINS = "chains/move"
+    GATHER_STATISTICS = "emissions/statistics"
+    DRAW_EMISSIONS = "emissions/draw"
+    DRAW_ROWS = "transitions/rows"
+    SAMPLE_PATHS = "paths/sample"
+    REDO_PATHS = "paths/redo"
+    TALLY = "transitions/tally"
+    RECORD = "chains/record"
+    COMPACT = "chains/compact"
+    UPDATE_CONCENTRATIONS = "transitions/concentrations"
+    DRAW_K = "transitions/k"
+    ALLOCATE_POINTS = "paths/allocate"
+    DRAW_SLICES = "paths/slices"
+    COUNT_STATES = "transitions/count_states"
+    MAKE_STATES = "transitions/make_states"
+    SCORE_PATHS = "paths/score"
+    UPDATE_HIERARCHY = "transitions/hierarchy"
+    SPLIT_MERGE = "moves/split_merge"
+    CHECK_ROOM = "chains/room"
+    ADVANCE = "chains/advance"
     # The scheduler adds these where a batch has long chains.
-    CUT_SEQUENCES = "cut"
-    SUM_STATISTICS = "sum_statistics"
-    CLEAR_COUNTS = "clear_counts"
-    COUNT_SEGMENTS = "count_segments"
-    RELABEL_SEGMENTS = "relabel"
-    MOVE_SEGMENTS = "move_segments"
+    CUT_SEQUENCES = "paths/cut"
+    SUM_STATISTICS = "emissions/sum_statistics"
+    CLEAR_COUNTS = "transitions/clear_counts"
+    COUNT_SEGMENTS = "transitions/count_segments"
+    RELABEL_SEGMENTS = "chains/relabel"
+    MOVE_SEGMENTS = "moves/move_segments"
 
 
 _DENSITY_PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
 PER_LANE = _DENSITY_PER_LANE | {Op.CUT_SEQUENCES}
 PER_SEGMENT = {Op.GATHER_STATISTICS, Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RELABEL_SEGMENTS, Op.MOVE_SEGMENTS}
 MOVES = {Op.SPLIT_MERGE, Op.MOVE_SEGMENTS}
-PER_FAMILY = _DENSITY_PER_LANE | MOVES | {Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS}  # compiled for each family
+PER_FAMILY = _DENSITY_PER_LANE | MOVES | {Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS}  # they use the family
 
 
 class Block(NamedTuple):
@@ -76,14 +77,14 @@ class Workspace(ABC):
         self.memory = memory
         self.family = family
         self.sliced = sliced
-        self.state = np.zeros(1, STATE)
+        self.args = np.zeros(1, ARGUMENTS)
         self._buffers: dict[str, Any] = {}
         self._lengths = dict.fromkeys(ARRAYS, 0)
-        self.set(**family.sizes)
+        self.set(**{name: size for name, size in family.constants.items() if name in ARGUMENTS.names})
 
     def set(self, **fields: Any) -> None:
         for name, value in fields.items():
-            self.state[name] = value
+            self.args[name] = value
 
     def reserve(self, name: str, length: int, keep: bool = False) -> None:
         """Make an array at least this long. One that has to grow gets headroom, as it is likely to grow again."""
@@ -96,7 +97,7 @@ class Workspace(ABC):
         length += length // 4 if held else 0
         self._lengths[name] = held if keep else 0
         needed = length * ARRAYS[name].itemsize + sum(
-            ARRAYS[own].itemsize * count for own, count in self._lengths.items()
+            ARRAYS[other].itemsize * count for other, count in self._lengths.items()
         )
         if needed > self.memory:
             raise MemoryError(f"the working arrays need {needed:,} bytes")
@@ -104,7 +105,7 @@ class Workspace(ABC):
         if old is not None:
             new[: old.size] = old
         self._buffers[name], self._lengths[name] = new, length
-        self.state[name] = self._address(new)
+        self.args[name] = self._address(new)
 
     def write(self, name: str, values: np.ndarray) -> None:
         flat = np.ascontiguousarray(values, ARRAYS[name]).reshape(-1)
@@ -118,7 +119,7 @@ class Workspace(ABC):
 
     def items(self, op: Op) -> int:
         return int(
-            self.state["lane_count" if op in PER_LANE else "segment_count" if op in PER_SEGMENT else "chain_count"][0]
+            self.args["lane_count" if op in PER_LANE else "segment_count" if op in PER_SEGMENT else "chain_count"][0]
         )
 
     def active(self) -> AbstractContextManager[Any]:

@@ -29,7 +29,7 @@ def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
 
 
 def _show(fit: Any, name: str, row: Any) -> None:
-    from gpuhmm.answers.wording import figure, likeliest
+    from gpuhmm.answers.formatting import figure, likeliest
 
     if row.failure:
         show(f"{name}: failed: {row.failure}\n")

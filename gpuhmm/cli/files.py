@@ -40,7 +40,9 @@ def open_run(run: Path, outputs: list[Path | None], *inputs: Path) -> Any:
 
     fit = Fit(open_tree(run))
     named = [check_output(output, "table", fit.tree, run, *inputs) for output in outputs if output]
-    if len({output.resolve() for output in named if not is_stream(output)}) < sum(not is_stream(own) for own in named):
+    if len({output.resolve() for output in named if not is_stream(output)}) < sum(
+        not is_stream(path) for path in named
+    ):
         raise InputError("two outputs have the same name")
     return fit
 

@@ -64,7 +64,7 @@ def _priors(lines: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
-    from gpuhmm.answers.wording import by_doubt, counted, figure, likeliest
+    from gpuhmm.answers.formatting import by_doubt, counted, figure, likeliest
 
     k_plus, k, shown = fit.distribution("k_plus"), fit.distribution("k"), rows
     if len(rows) > SHOWN_SERIES and not everyone:
@@ -90,10 +90,10 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
     if "bic" in shown:
         columns["BIC"] = [figure(value, 1) for value in shown["bic"]]
     if reweighted is not None:
-        own = reweighted.loc[shown.index]
-        shares = own.filter(like="p_k_plus_").rename(columns=lambda name: int(name.rsplit("_", 1)[1]))
+        chosen = reweighted.loc[shown.index]
+        shares = chosen.filter(like="p_k_plus_").rename(columns=lambda name: int(name.rsplit("_", 1)[1]))
         columns["p(K+), reweighted"] = [likeliest(row) for _, row in shares.iterrows()]
-        columns["weights' ESS"] = own["weights_ess"].map(figure)
+        columns["weights' ESS"] = chosen["weights_ess"].map(figure)
     print_table(
         [*columns, "status"],
         zip(*columns.values(), shown["status"], strict=True),
@@ -102,16 +102,16 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
 
 
 def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> None:
-    from gpuhmm.answers.wording import LEAST_CLEAN, regime_rows
+    from gpuhmm.answers.formatting import LEAST_CLEAN, regime_rows
 
     table = fit.regimes(name, k_plus=k_plus, interval=interval)
     draws, clean = table["draws"][0], table["clean_share"][0]
     show(f"\n{name}, given K+ = {len(table)}: {draws:,} draws, of which {clean:.0%} matched cleanly.")
     if clean < LEAST_CLEAN:
         show("Some of these states are hard to tell apart; a smaller --k-plus may be clearer.")
-    for rare, own in table.groupby("rare"):
+    for rare, part in table.groupby("rare"):
         show("\nRarely used states:" if rare else f"Medians, with {interval:.0%} intervals:")
-        (header, *rows), note = regime_rows(own)
+        (header, *rows), note = regime_rows(part)
         print_table(header, rows)
         if note:
             show(note)

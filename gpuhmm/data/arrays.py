@@ -42,7 +42,7 @@ def has_lengths(data: Any) -> bool:
     """Whether it is hmmlearn's (X, lengths)."""
     if not (isinstance(data, tuple) and len(data) == 2 and all(map(np.iterable, data))):
         return False
-    values, lengths = (as_array("series", own) for own in data)
+    values, lengths = (as_array("series", part) for part in data)
     if lengths.ndim != 1 or lengths.dtype.kind not in "iu":
         return False
     if not (fits := lengths.min(initial=1) > 0 and lengths.sum() == len(values)) and values.ndim == 2:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm.compiling import compiled
-from gpuhmm.data.stamps import TICK, as_numbers
+from gpuhmm.data.timestamps import TICK, as_numbers
 
 DAY = 86_400_000_000
 SHORTEST_MONTH = 25  # days between such dates as the last weekdays of two months
@@ -14,20 +14,23 @@ COINCIDENCE = 100  # a pattern in the stamps counts if the odds that it is chanc
 SUMMER_TIMES = ("America/New_York", "Europe/London", "Australia/Sydney")  # most others change with one of these
 
 
-def in_months(stamps: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, int] | None:
+def in_months(timestamps: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, int] | None:
     """The months and the offset from their starts, if these are dates that come one to a month."""
-    if stamps.dtype.kind != "M" or (np.diff(as_numbers(stamps[:9]))[inner[:9][:-1]] < SHORTEST_MONTH * DAY).any():
+    if (
+        timestamps.dtype.kind != "M"
+        or (np.diff(as_numbers(timestamps[:9]))[inner[:9][:-1]] < SHORTEST_MONTH * DAY).any()
+    ):
         return None
-    days, months = stamps.astype("datetime64[D]"), stamps.astype("datetime64[M]")
+    days, months = timestamps.astype("datetime64[D]"), timestamps.astype("datetime64[M]")
     late = (days[0] - months[0]).astype(int) > 28
     for counted in (months + late, months + 1 - late):  # a fixed day from the month's start, or from its end
-        if ((offsets := as_numbers(stamps - counted)) == offsets[0]).all():
+        if ((offsets := as_numbers(timestamps - counted)) == offsets[0]).all():
             return as_numbers(counted), offsets[0]
     apart = np.diff(np.unique(days)).astype(int)
     uneven = len(apart) > 2 and apart.min() >= SHORTEST_MONTH and np.gcd.reduce(apart) == 1  # such as last weekdays
     if not uneven or len(np.unique(months)) <= len(apart):
         return None
-    day, clock = divmod(np.sort(as_numbers(stamps - months))[len(days) // 2], DAY)
+    day, clock = divmod(np.sort(as_numbers(timestamps - months))[len(days) // 2], DAY)
     return as_numbers(months), min(day, 27) * DAY + clock
 
 

@@ -41,7 +41,9 @@ def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: st
     if all(kind.kind in "biuf" for kind in table.dtypes):
         return table.to_numpy(np.float64, na_value=np.nan)
     texts = {name: _words(cells) for name, cells in table.items() if cells.dtype.kind not in "biuf"}
-    decimal = decimal or _decimal_mark({word for _, own in texts.values() for word in own if type(word) is str}, hint)
+    decimal = decimal or _decimal_mark(
+        {word for _, words in texts.values() for word in words if type(word) is str}, hint
+    )
     values, fits = (
         np.empty(
             table.shape,
@@ -52,12 +54,12 @@ def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: st
         if name not in texts:
             values[:, place] = cells.to_numpy(np.float64, na_value=np.nan)
             continue
-        codes, own = texts[name]
-        if wrong := [code for code, word in enumerate(own) if isinstance(word, str) and not fits(word)]:
+        codes, words = texts[name]
+        if wrong := [code for code, word in enumerate(words) if isinstance(word, str) and not fits(word)]:
             at = int(np.argmax(codes == wrong[0]))
-            advice = "; for symbols, use the categorical family" * (2 * len(wrong) > len(own))
+            advice = "; for symbols, use the categorical family" * (2 * len(wrong) > len(words))
             raise InputError(f"row {rows[at]}: {str(cells.iloc[at])!r} in column {name!r} is not a number{advice}")
-        values[:, place] = np.array([*(_number(word, decimal) for word in own), np.nan])[codes]
+        values[:, place] = np.array([*(_number(word, decimal) for word in words), np.nan])[codes]
     return values
 
 
@@ -89,10 +91,10 @@ def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
     """A file's text less surrounding spaces, with the usual spellings of a missing value left out unless listed."""
 
     def tidy(text: str) -> str | None:
-        own = text if text in listed or not text.strip() else name_text(text)
-        if own in listed or own.isspace():
-            return own
-        return None if plain(own) in NO_SYMBOL else re.sub(r"^(-?\d{1,15})\.0$", r"\1", own)
+        name = text if text in listed or not text.strip() else name_text(text)
+        if name in listed or name.isspace():
+            return name
+        return None if plain(name) in NO_SYMBOL else re.sub(r"^(-?\d{1,15})\.0$", r"\1", name)
 
     codes, distinct = pd.factorize(cells)
     return pd.Series(pd.Categorical([*map(tidy, distinct), None]).take(codes), cells.index, name=cells.name)
@@ -123,7 +125,9 @@ def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
     if forms.duplicated().any():  # "North." once or twice among many "north" is a slip
         counts = pd.Series(np.bincount(distinct.spread(np.arange(len(typed)))))
         usual = counts.groupby(forms).transform("idxmax")
-        typed = [typed[other if counts[own] <= min(2, counts[other] / 10) else own] for own, other in usual.items()]
+        typed = [
+            typed[other if counts[place] <= min(2, counts[other] / 10) else place] for place, other in usual.items()
+        ]
     places = {name: place for place, name in enumerate(sorted(dict.fromkeys(typed), key=natural))}
     return distinct.spread(np.array([places[name] for name in typed], np.int32)), list(places)
 

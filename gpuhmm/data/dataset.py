@@ -61,7 +61,10 @@ class Dataset:
         if series[-1] - series[0] < len(series):
             return self.between(series[0], series[-1] + 1)
         sequences, steps = (ranges(ends[series], ends[series + 1] - ends[series]) for ends in self._ends)
-        names, sequence_names = [self.names[own] for own in series], [self.sequence_names[own] for own in sequences]
+        names, sequence_names = (
+            [self.names[place] for place in series],
+            [self.sequence_names[place] for place in sequences],
+        )
         return self._only(names, self.sequence_counts[series], sequence_names, self.lengths[sequences], steps)
 
     def unpadded(self, in_front: bool = False) -> "Dataset":
@@ -75,12 +78,17 @@ class Dataset:
         places, sequences = np.flatnonzero(seen), np.flatnonzero(kept)
         stops = places[np.searchsorted(places, (starts + self.lengths)[kept]) - 1] + 1
         starts = places[np.searchsorted(places, starts[kept])] if in_front else starts[kept]
-        names, counts = [self.sequence_names[own] for own in sequences], np.add.reduceat(kept, firsts, dtype=np.int64)
+        names, counts = (
+            [self.sequence_names[place] for place in sequences],
+            np.add.reduceat(kept, firsts, dtype=np.int64),
+        )
         return self._only(self.names, counts, names, stops - starts, ranges(starts, stops - starts))
 
     def _only(self, names: list[str], counts: Any, sequence_names: list[str], lengths: Any, steps: Any) -> "Dataset":
-        own = {name: getattr(self, name)[steps] for name in BY_STEP}
-        return replace(self, names=names, sequence_counts=counts, sequence_names=sequence_names, lengths=lengths, **own)
+        by_step = {name: getattr(self, name)[steps] for name in BY_STEP}
+        return replace(
+            self, names=names, sequence_counts=counts, sequence_names=sequence_names, lengths=lengths, **by_step
+        )
 
     def name_at(self, step: int) -> str:
         return self.names[np.searchsorted(np.cumsum(self.series_lengths), step, "right")]
@@ -102,7 +110,7 @@ class Dataset:
     def pooled(self) -> "Dataset":
         names = np.repeat(np.array(self.names, object), self.sequence_counts).tolist()
         if self.sequence_counts.max() > 1:
-            names = [f"{owner}/{own}" for owner, own in zip(names, self.sequence_names, strict=True)]
+            names = [f"{owner}/{name}" for owner, name in zip(names, self.sequence_names, strict=True)]
         return replace(self, names=["pooled"], sequence_counts=np.array([len(names)]), sequence_names=names)
 
     def describe(self) -> str:

@@ -39,7 +39,7 @@ def read_delimited(path: Path, reading: Reading) -> Dataset:
     text = {name for name in layout.names if plain(name) in owners or OWNER.fullmatch(plain(name))}
     if (size := rows_above_footer(frame := table(text, None))) < len(frame):
         frame = table(text, size)
-    filled = frame.notna().any(axis=1).to_numpy() if all(own.hasnans for _, own in frame.items()) else None
+    filled = frame.notna().any(axis=1).to_numpy() if all(cells.hasnans for _, cells in frame.items()) else None
     roles, clock = resolve(frame if filled is None else frame[filled], reading, UNNAMED if UNNAMED in frame else None)
     values = set(roles.value)
     odd = values if roles.symbolic else values.intersection(cells.not_numeric(frame))

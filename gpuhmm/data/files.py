@@ -36,8 +36,8 @@ def name_and_ending(path: Path) -> tuple[str, str]:
 def parts_of(path: Path) -> list[Path]:
     """The Parquet files of a folder that holds one table, in order; or none."""
     with suppress(Exception):  # whatever keeps a store from listing it is reported when it is read
-        if path.is_dir() and (path.suffix in PARQUET or any(PART.fullmatch(own.name) for own in path.iterdir())):
-            named = {own.relative_to(path).as_posix(): own for own in path.rglob("*.parquet")}
+        if path.is_dir() and (path.suffix in PARQUET or any(PART.fullmatch(part.name) for part in path.iterdir())):
+            named = {part.relative_to(path).as_posix(): part for part in path.rglob("*.parquet")}
             return [named[name] for name in sorted(named, key=natural) if not re.search(r"(^|/)[._]", name)]
     return []
 
@@ -54,7 +54,7 @@ def read_file(path: Path, reading: Reading) -> Dataset:
     with nullcontext(path) if (parts := parts_of(path)) else local_copy(path) as local:
         try:
             if parts or name_and_ending(path)[1] in PARQUET:
-                return from_pandas(pd.concat(_part(own, local) for own in parts or [local]), reading)
+                return from_pandas(pd.concat(_part(part, local) for part in parts or [local]), reading)
             return _read(local, name_and_ending(path)[1], reading)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None

@@ -13,8 +13,8 @@ from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.joining import join
 from gpuhmm.data.options import TIMES, Reading, listed, plain, storable
 from gpuhmm.data.roles import resolve
-from gpuhmm.data.stamps import DATE
 from gpuhmm.data.tables import from_frame, rows_above_footer
+from gpuhmm.data.timestamps import DATE
 from gpuhmm.errors import InputError
 
 COLUMN_DIMENSIONS = ("column", "feature", "channel", "variable")
@@ -70,7 +70,7 @@ def _from_xarray(data: Any, reading: Reading) -> Dataset:
     variables = {str(name): name for name in data.data_vars}
     data = data[[variables[name] for name in reading.matching("value", list(variables)) or variables]]
     dimensions = {plain(name): name for name in data.dims}
-    dated = [name for name, own in data.indexes.items() if isinstance(own, pd.DatetimeIndex)]
+    dated = [name for name, index in data.indexes.items() if isinstance(index, pd.DatetimeIndex)]
     wanted = [dimensions.get(plain(name)) for name in ([reading.time] if reading.time else ["t", "time", *dated])]
     time = next(filter(None, [*wanted, *(data.dims if len(dimensions) == 1 else ())]), None)
     if time is None:

@@ -77,7 +77,7 @@ def _header_place(rows: list[Row], known: set[str]) -> int | None:
     """The first row that names every column; or a later one above numbers, if it has known names or follows a gap."""
     found = None
     for place, row in enumerate(rows[:MOST_ABOVE]):
-        below = [own for own in rows[place + 1 :] if any(own)]
+        below = [cells for cells in rows[place + 1 :] if any(cells)]
         if _could_be_header(row, below[len(below) // 2 :], known):
             heads_numbers = bool(below) and _has_figure(below[0]) and not _has_figure(row)
             if found is None or (heads_numbers and (not any(rows[place - 1]) or known & set(map(plain, row)))):
@@ -91,7 +91,7 @@ def _header_place(rows: list[Row], known: set[str]) -> int | None:
 
 def _could_be_header(row: Row, data: list[Row], known: set[str]) -> bool:
     """The first column may go unnamed, as pandas and R leave an index."""
-    used = {place for own in data for place, cell in enumerate(own) if cell}
+    used = {place for cells in data for place, cell in enumerate(cells) if cell}
     named = {place for place, cell in enumerate(row) if cell}
     if not named or not used <= named | {0}:
         return False

@@ -35,13 +35,13 @@ def join(named: Iterable[tuple[Any, Any]], read_one: Callable[[Any, Reading], Da
 
 def _like(first: Dataset, part: Dataset) -> Dataset:
     """With the first's columns, in its order."""
-    wanted, own = (list(map(plain, dataset.columns)) for dataset in (first, part))
-    if len(wanted) != len(own) or (len(own) > 1 and sorted(wanted) != sorted(own)):
+    wanted, found = (list(map(plain, dataset.columns)) for dataset in (first, part))
+    if len(wanted) != len(found) or (len(found) > 1 and sorted(wanted) != sorted(found)):
         other = f"{part.names[0]!r} has {listed(part.columns)}"
         raise InputError(f"series {first.names[0]!r} has columns {listed(first.columns)}, but {other}")
     if (first.times.dtype.kind == "M") != (part.times.dtype.kind == "M"):
         raise InputError(f"of series {first.names[0]!r} and {part.names[0]!r}, only one has dates for its times")
-    return replace(part, values=part.values[:, list(map(own.index, wanted))]) if len(own) > 1 else part
+    return replace(part, values=part.values[:, list(map(found.index, wanted))]) if len(found) > 1 else part
 
 
 def _concatenate(parts: list[Dataset]) -> Dataset:
@@ -51,7 +51,7 @@ def _concatenate(parts: list[Dataset]) -> Dataset:
         parts = [part.in_alphabet(alphabet) for part in parts]
     arrays = "sequence_counts", "lengths", *BY_STEP
     joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-    joined |= {name: [own for part in parts for own in getattr(part, name)] for name in ("names", "sequence_names")}
+    joined |= {name: [item for part in parts for item in getattr(part, name)] for name in ("names", "sequence_names")}
     steps = {part.time_step for part in parts}
     joined["time_step"] = steps.pop() if len(steps) == 1 else "time step different for each series"
     return replace(parts[0], **joined)

@@ -54,17 +54,17 @@ class Reading:
 
     def names(self) -> set[str]:
         """Those that would mark a row as the header."""
-        own = (self.series, self.sequence, self.time, *self.value, *self.exclude)
-        return {plain(name) for name in (*own, *CONVENTIONAL, *TIMES, *PERIODS) if name is not None}
+        given = (self.series, self.sequence, self.time, *self.value, *self.exclude)
+        return {plain(name) for name in (*given, *CONVENTIONAL, *TIMES, *PERIODS) if name is not None}
 
     def matching(self, option: str, names: Sequence[str], header: Sequence[str] = ()) -> list[str]:
         """An exact name comes before one in another case, and that before a pattern."""
         found: list[str] = []
         for wanted in getattr(self, option):
-            own = _named(names, wanted) or [name for name in names if fnmatchcase(plain(name), plain(wanted))]
-            if not own and option not in self.hints:
+            matches = _named(names, wanted) or [name for name in names if fnmatchcase(plain(name), plain(wanted))]
+            if not matches and option not in self.hints:
                 raise _unusable(wanted, header or names)
-            found += own
+            found += matches
         return list(dict.fromkeys(found))
 
     def column_for(self, role: str, header: Sequence[str], free: list[str]) -> str | None:
@@ -72,7 +72,7 @@ class Reading:
         matches = [] if wanted is None else _named(header, str(wanted))
         if wanted is not None and not matches and role not in self.hints:
             raise _unusable(wanted, header)
-        claimed = {plain(own) for own in (self.series, self.sequence, self.time) if own is not None}
+        claimed = {plain(given) for given in (self.series, self.sequence, self.time) if given is not None}
         for name in () if matches else (name for name in CONVENTIONAL[role] if name not in claimed):
             matches = matches or _named(free, name)
         if len(matches) > 1:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm.compiling import compiled
-from gpuhmm.data.stamps import as_numbers
 from gpuhmm.data.threads import Distinct, moved
+from gpuhmm.data.timestamps import as_numbers
 
 
 def in_order(columns: list[Any], owners: np.ndarray, sequences: int) -> tuple[list[Any], np.ndarray]:
@@ -16,11 +16,11 @@ def in_order(columns: list[Any], owners: np.ndarray, sequences: int) -> tuple[li
         distinct = Distinct(pd.Series(times, copy=False))
         ranks = distinct.spread(np.argsort(np.argsort(distinct.values)).astype(np.int32))
         _count_sort(ranks, np.zeros(len(distinct.values), np.int64), places := np.empty(len(owners), np.int64))
-        *columns, owners = (moved(own, places) for own in (*columns, owners))
+        *columns, owners = (moved(column, places) for column in (*columns, owners))
     if (owners[1:] >= owners[:-1]).all():
         return columns, np.diff(np.searchsorted(owners, np.arange(sequences + 1, dtype=owners.dtype)))
     _count_sort(owners, ends := np.zeros(sequences, np.int64), places := np.empty(len(owners), np.int64))
-    return [own if own is None else moved(own, places) for own in columns], np.diff(ends, prepend=0)
+    return [column if column is None else moved(column, places) for column in columns], np.diff(ends, prepend=0)
 
 
 @compiled

@@ -23,7 +23,9 @@ def files_in(data: Any) -> list[Path]:
 
 def read(data: Any, reading: Reading) -> Dataset:
     if paths := _tables_in(data):
-        named = sorted(((name_text(name_and_ending(own)[0]), own) for own in paths), key=lambda pair: natural(pair[0]))
+        named = sorted(
+            ((name_text(name_and_ending(file)[0]), file) for file in paths), key=lambda pair: natural(pair[0])
+        )
         dataset = read_file(paths[0], reading) if len(paths) == 1 else join(named, read_file, reading)
         return replace(dataset, sources=tuple(map(signature, files_in(paths))))
     dataset = from_object([data] if isinstance(data, pd.Series) and data.name is not None else data, reading)
@@ -42,6 +44,6 @@ def _within(path: Path) -> list[Path]:
     if path.suffix.lower() in ENDINGS or not path.is_dir() or parts_of(path):
         return [path]
     for endings in (ENDINGS, SPREADSHEETS):
-        if found := [own for own in path.iterdir() if is_data(own, endings)]:
+        if found := [file for file in path.iterdir() if is_data(file, endings)]:
             return found
     raise InputError(f"the folder {path} holds no data files")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpuhmm.data.cells import TOTAL, are_symbols, not_numeric
 from gpuhmm.data.options import CONVENTIONAL, PERIODS, UNNAMED, Reading, listed, plain
-from gpuhmm.data.stamps import DATE
+from gpuhmm.data.timestamps import DATE
 from gpuhmm.errors import InputError
 
 OWNERS = "subject|animal|individual|patient|participant|user|ticker|station|site|device"
@@ -64,10 +64,10 @@ def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | No
             return owner, times
         shared = text and frame.duplicated(times).mean() > 0.2  # as the series of a panel share times
         others: list[Any] = [None, *(name for name in text if shared and name not in times)]
-        for series, own in product(owners or others, accumulate([name] for name in times)):
+        for series, parts in product(owners or others, accumulate([name] for name in times)):
             keys = list(filter(None, (series, roles.sequence)))
-            if not frame.duplicated(keys + own).any() and (stated or _may_be_time(frame, own[0], keys, roles)):
-                return series, own
+            if not frame.duplicated(keys + parts).any() and (stated or _may_be_time(frame, parts[0], keys, roles)):
+                return series, parts
         if stated:
             return owner, times
     timed = UNNAMED in spare and not _labels_rows(frame, list(filter(None, (owner, roles.sequence))))
@@ -76,7 +76,9 @@ def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | No
 
 def _likely_times(frame: pd.DataFrame, spare: list[str]) -> list[str]:
     dates = [name for name in not_numeric(frame[spare]) if _holds(frame[name], DATE)]
-    return dates + sorted(filter(lambda name: TIME.fullmatch(plain(name)), spare), key=lambda own: plain(own) != "year")
+    return dates + sorted(
+        filter(lambda name: TIME.fullmatch(plain(name)), spare), key=lambda name: plain(name) != "year"
+    )
 
 
 def _parts(frame: pd.DataFrame, time: str, spare: list[str]) -> list[str]:

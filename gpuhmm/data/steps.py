@@ -7,7 +7,7 @@ import numpy as np
 from gpuhmm.compiling import compiled
 from gpuhmm.data import calendars
 from gpuhmm.data.calendars import COINCIDENCE, DAY, ahead_of_utc
-from gpuhmm.data.stamps import TICK, as_numbers
+from gpuhmm.data.timestamps import TICK, as_numbers
 
 SPARSEST, FREE_STEPS = 20, 1000  # steps a row, and steps besides; a sparser series has a stray stamp
 
@@ -33,10 +33,10 @@ class Grid(NamedTuple):
         return rows, ticks if self.in_month is None else as_numbers(ticks.view("M8[M]").astype(TICK)) + self.in_month
 
 
-def find_grid(stamps: np.ndarray, inner: np.ndarray, strict: bool = True) -> Grid:
+def find_grid(timestamps: np.ndarray, inner: np.ndarray, strict: bool = True) -> Grid:
     """The stamps' common step, or else their usual gap. If `strict`, a step that is mostly skipped won't do."""
-    ticks, in_month = calendars.in_months(stamps, inner) or (as_numbers(stamps), None)
-    dated, (least, grain, count) = stamps.dtype.kind == "M" and in_month is None, _gaps(ticks, inner)
+    ticks, in_month = calendars.in_months(timestamps, inner) or (as_numbers(timestamps), None)
+    dated, (least, grain, count) = timestamps.dtype.kind == "M" and in_month is None, _gaps(ticks, inner)
     day = DAY if dated else calendars.day_of_epoch(ticks[0])
     grain = 1 if not count or (grain and not dated and count * np.log(grain) < np.log(COINCIDENCE)) else grain
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data import cells, stamps, times
+from gpuhmm.data import cells, times, timestamps
 from gpuhmm.data.dataset import Dataset, check_columns, ranges
 from gpuhmm.data.options import Reading, listed, plain
 from gpuhmm.data.ordering import in_order
@@ -18,7 +18,7 @@ def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.n
     """`roles` and `clock` are from `resolve`, `rows` number the rows, and `hint` is the likelier decimal mark."""
     check_columns(1 if roles.wide else len(roles.value))
     values, symbols = value_cells(frame[list(roles.value)], roles, rows, hint)
-    when = stamps.from_columns(frame[clock], rows, roles, hint) if clock else None
+    when = timestamps.from_columns(frame[clock], rows, roles, hint) if clock else None
     codes, names, counts, sequences = _owners(frame, roles, rows)
     (when, values, rows), lengths = in_order([when, values, rows], codes, len(sequences))
     when, columns = ranges(0 * lengths, lengths) if when is None else when, [name.strip() for name in roles.value]
@@ -73,5 +73,5 @@ def _owners(frame: pd.DataFrame, roles: Reading, rows: np.ndarray) -> tuple[Any,
         return series, names, np.ones(len(names), np.int64), ["0"] * len(names)
     sequence, sequences = cells.labels(frame[roles.sequence], rows)
     codes, pairs = pd.factorize(series.astype(np.int64) * len(sequences) + sequence, sort=True)
-    own = [sequences[code] for code in pairs % len(sequences)]
-    return codes.astype(np.int32), names, np.bincount(pairs // len(sequences)), own
+    sequence_names = [sequences[code] for code in pairs % len(sequences)]
+    return codes.astype(np.int32), names, np.bincount(pairs // len(sequences)), sequence_names

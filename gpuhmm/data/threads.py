@@ -16,9 +16,9 @@ class Distinct:
     """The different values of a column with none missing, so that each is looked at once."""
 
     def __init__(self, cells: pd.Series) -> None:
-        self._codes, own = zip(*in_parts(lambda _, rows: _factorize(cells.iloc[rows]), len(cells)), strict=True)
-        places, self.values = _factorize(own[0].append(list(own[1:])) if own[1:] else own[0])
-        self._places = np.split(places, np.cumsum([len(values) for values in own])[:-1])
+        self._codes, distinct = zip(*in_parts(lambda _, rows: _factorize(cells.iloc[rows]), len(cells)), strict=True)
+        places, self.values = _factorize(distinct[0].append(list(distinct[1:])) if distinct[1:] else distinct[0])
+        self._places = np.split(places, np.cumsum([len(values) for values in distinct])[:-1])
 
     def spread(self, results: np.ndarray) -> np.ndarray:
         """From a result for each value, one for each cell. To check the codes, NumPy would go through a buffer."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuhmm.data.calendars import DAY
 from gpuhmm.data.dataset import BY_STEP, MAX_VALUES, Dataset, ends_of, starts_of
-from gpuhmm.data.stamps import as_numbers
 from gpuhmm.data.steps import Grid, find_grid
+from gpuhmm.data.timestamps import as_numbers
 from gpuhmm.errors import InputError
 
 SPANS = {"day": DAY, "hour": DAY // 24, "minute": 60_000_000, "second": 1_000_000}
@@ -24,7 +24,7 @@ def fill_gaps(dataset: Dataset, strict: bool = True) -> Dataset:
     for at in np.flatnonzero((ticks[1:] == ticks[:-1]) & inner[:-1])[:1]:
         clocks = ", and if the clocks went back then, write the time zone" * dated
         raise _refusal(dataset, at + 1, "have the same time", f"if a column tells them apart, give --series{clocks}")
-    places, stamps, words, last = [], [], set(), None
+    places, timestamps, words, last = [], [], set(), None
     for start, stop in pairwise(ends_of(dataset.series_lengths).tolist()):
         if (key := (ticks[start:stop].tobytes(), inner[start:stop].tobytes())) != last:  # neighbours are often alike
             grid, last = find_grid(dataset.times[start:stop], inner[start:stop], strict), key
@@ -34,9 +34,12 @@ def fill_gaps(dataset: Dataset, strict: bool = True) -> Dataset:
             rows, skipped = grid.skipped(grid.moves)
             words |= {_in_words(grid, dated)} if any(key[1]) else set()
         places.append(start + rows + 1)
-        stamps.append(skipped)
+        timestamps.append(skipped)
     step = " or ".join(sorted(words) or ["1"]) if len(words) < 4 else "different for each series"
-    dataset, missing = replace(dataset, time_step=f"time step {step}"), np.concatenate(stamps).view(dataset.times.dtype)
+    dataset, missing = (
+        replace(dataset, time_step=f"time step {step}"),
+        np.concatenate(timestamps).view(dataset.times.dtype),
+    )
     return _with_missing(dataset, np.concatenate(places), missing) if len(missing) else dataset
 
 
@@ -51,11 +54,11 @@ def _in_words(grid: Grid, dated: bool) -> str:
     return words + (f", {np.sum(~grid.closed):,} to a week" if len(grid.closed) > 1 else "")
 
 
-def _with_missing(dataset: Dataset, places: np.ndarray, stamps: np.ndarray) -> Dataset:
+def _with_missing(dataset: Dataset, places: np.ndarray, timestamps: np.ndarray) -> Dataset:
     if (count := len(places) + len(dataset.times)) * (width := len(dataset.columns)) > MAX_VALUES:
         raise InputError(f"with its gaps the data has {count:,} steps; the limit is {MAX_VALUES:,} values")
     lengths = dataset.lengths + np.diff(np.searchsorted(places, ends_of(dataset.lengths)))
-    times, rows = np.insert(dataset.times, places, stamps), np.insert(dataset.rows, places, -1)
+    times, rows = np.insert(dataset.times, places, timestamps), np.insert(dataset.rows, places, -1)
     values = np.insert(dataset.values.ravel(), np.repeat(places * width, width), np.nan).reshape(count, width)
     return replace(dataset, lengths=lengths, values=values, times=times, rows=rows)
 
@@ -74,8 +77,8 @@ def on_grid_of(fitted: Dataset, series: Dataset) -> Dataset:
 def following(series: Dataset, count: int) -> np.ndarray:
     """The next stamps after each of one series' sequences, end to end."""
     inner = _inner(series)
-    stamps = find_grid(series.times, inner).skipped(np.where(inner, 1, count + 1))[1].view(series.times.dtype)
-    return np.full_like(stamps, "NaT") if stamps.dtype.kind == "M" and not inner.any() else stamps
+    timestamps = find_grid(series.times, inner).skipped(np.where(inner, 1, count + 1))[1].view(series.times.dtype)
+    return np.full_like(timestamps, "NaT") if timestamps.dtype.kind == "M" and not inner.any() else timestamps
 
 
 def _inner(dataset: Dataset) -> np.ndarray:
@@ -85,6 +88,8 @@ def _inner(dataset: Dataset) -> np.ndarray:
 
 
 def _refusal(dataset: Dataset, at: int, fault: str, advice: str) -> InputError:
-    stamps, (before, after) = dataset.times[at - 1 : at + 1], dataset.rows[at - 1 : at + 1]
-    shown = ", ".join(map(str, np.datetime_as_string(stamps, "auto") if stamps.dtype.kind == "M" else stamps))
+    timestamps, (before, after) = dataset.times[at - 1 : at + 1], dataset.rows[at - 1 : at + 1]
+    shown = ", ".join(
+        map(str, np.datetime_as_string(timestamps, "auto") if timestamps.dtype.kind == "M" else timestamps)
+    )
     return InputError(f"series {dataset.name_at(at)!r}: rows {before} and {after} ({shown}) {fault}; {advice}")

@@ -9,8 +9,8 @@ import numpy as np
 
 from gpuhmm.backends.layout import START_GROUPS
 from gpuhmm.backends.ops import Op
-from gpuhmm.emissions import Family, Gaussian
 from gpuhmm.errors import InputError
+from gpuhmm.families import Family, Gaussian
 from gpuhmm.models.priors import Concentration, concentration
 
 STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble

@@ -8,7 +8,7 @@ from scipy.special import betaln, gammaln, logsumexp, xlog1py
 
 from gpuhmm import fields
 from gpuhmm.backends.layout import MAX_STATES
-from gpuhmm.emissions.family import LEAST_SHAPE
+from gpuhmm.families.family import LEAST_SHAPE
 
 ALPHA, STICKINESS = {"gamma": [1, 1]}, {"gamma": [1, 0.02]}  # the defaults; docs/models.md has the reasons
 K_FORMS = {

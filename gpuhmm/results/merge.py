@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuhmm.backends.cpu.ragged import parts_of
-from gpuhmm.emissions.family import Variable
 from gpuhmm.errors import InputError
+from gpuhmm.families.family import Variable
+from gpuhmm.ragged import parts_of
 from gpuhmm.results.convergence import ASSESSMENT, assess
 from gpuhmm.results.file import Group, Tree, blank, growing_axis
 from gpuhmm.results.reading import open_tree
@@ -20,7 +20,9 @@ MAKERS = ("backend", "gpuhmm_version")  # attributes that list all that made a r
 
 def differences(one: dict[str, Any], other: dict[str, Any]) -> str:
     """Between two jobs, from their results' attributes; empty if they are the same job."""
-    first, second = (json.loads(own.get("job", "{}")) | {"shard": own.get("shard")} for own in (one, other))
+    first, second = (
+        json.loads(attributes.get("job", "{}")) | {"shard": attributes.get("shard")} for attributes in (one, other)
+    )
     keys = [key for key in first | second if first.get(key) != second.get(key)]
     data = [key.removeprefix("data.") for key in keys if key.startswith("data.")]
     settings = [f"{key} was {first.get(key)}, not {second.get(key)}" for key in keys if not key.startswith("data.")]
@@ -58,15 +60,15 @@ def in_series_order(parts: Iterable[Tree], attributes: dict[str, Any]) -> Iterat
     """Trees with all their chains and these attributes, from parts in order of series and then of chains."""
     makers = dict.fromkeys(MAKERS, "")
     for _, same in groupby(parts, key=lambda tree: tree.groups["constant_data"]["series"].values[0]):
-        own = list(same)
-        makers = {name: union(so_far, *(tree.attributes[name] for tree in own)) for name, so_far in makers.items()}
-        yield Tree(attributes | makers, _join_chains(own))
-        del own
+        trees = list(same)
+        makers = {name: union(so_far, *(tree.attributes[name] for tree in trees)) for name, so_far in makers.items()}
+        yield Tree(attributes | makers, _join_chains(trees))
+        del trees
 
 
 def union(*lists: str) -> str:
     """Of lists such as cpu+cuda."""
-    return "+".join(sorted({item for own in lists for item in own.split("+") if item}))
+    return "+".join(sorted({item for text in lists for item in text.split("+") if item}))
 
 
 def join_series(trees: Sequence[Tree]) -> Tree:
@@ -118,11 +120,13 @@ def _convergence(trees: list[Tree], posterior: Group, failed: np.ndarray) -> Gro
     )
     figures["near_k_max"] = sum(map(np.rint, near)) / k_plus[0].size
     figures |= {name: group[name].values for name in ("sweeps", "thinning")}
-    return group | {name: Variable(("series",), np.where(failed, blank(own), own)) for name, own in figures.items()}
+    return group | {
+        name: Variable(("series",), np.where(failed, blank(values), values)) for name, values in figures.items()
+    }
 
 
 def _parameters(groups: list[Group], failed: np.ndarray) -> Group:
-    joined = _join(groups, lambda own: 0 if own.dimensions[0] in ("state", "cell") else _chain_axis(own))
+    joined = _join(groups, lambda variable: 0 if variable.dimensions[0] in ("state", "cell") else _chain_axis(variable))
     order = np.arange(len(groups) * len(failed)).reshape(len(groups), -1).T[~failed].ravel()
     for name, (dimensions, values) in joined.items():
         if power := {"state": 1, "cell": 2}.get(dimensions[0]):

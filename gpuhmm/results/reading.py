@@ -9,9 +9,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from gpuhmm.emissions.family import Variable
-from gpuhmm.emissions.regression import intercept
 from gpuhmm.errors import DamagedError, InputError
+from gpuhmm.families.family import Variable
+from gpuhmm.families.regression import intercept
 from gpuhmm.results import heaps
 from gpuhmm.results.file import FORMAT_VERSION, NO_COORDINATE, TIME_UNITS, Group, Tree
 from gpuhmm.storage import Location, existing, is_remote
@@ -29,7 +29,7 @@ def open_tree(location: Location) -> Tree:
                 raise ValueError("its text has changed")
         file = h5py.File(path.open("rb") if is_remote(path) else path)
         attributes: dict[str, Any] = {
-            name: own.decode() if isinstance(own, bytes) else own for name, own in file.attrs.items()
+            name: value.decode() if isinstance(value, bytes) else value for name, value in file.attrs.items()
         }
         check_version(attributes.get("format_version"), path)
         attributes.pop("_NCProperties", None)  # which xarray adds
@@ -94,7 +94,9 @@ class FileGroups(Mapping[str, Group]):
 class _FileGroup(Mapping[str, Variable]):
     def __init__(self, group: h5py.Group, path: Path, spans: Spans) -> None:
         bare = NO_COORDINATE.encode()
-        self._stored = {name: own for name in group if not (own := group[name]).attrs.get("NAME", b"").startswith(bare)}
+        self._stored = {
+            name: stored for name in group if not (stored := group[name]).attrs.get("NAME", b"").startswith(bare)
+        }
         self._path, self._spans = path, spans
         self._read: dict[str, Variable] = {}
 
@@ -135,8 +137,8 @@ def _with_constant(group: Group, means: np.ndarray) -> Group:
     """What format 1 called an autoregression's intercept is its constant."""
     constant, states = group["intercept"], group["k"].values.sum(axis=(1, 2), dtype=np.int64)
     with np.errstate(all="ignore"):  # an empty state may be infinitely wide
-        own = intercept(constant.values, group["coefficient"].values, np.repeat(means, states, axis=0))
+        intercepts = intercept(constant.values, group["coefficient"].values, np.repeat(means, states, axis=0))
     names = list(group)
     names.insert(names.index("intercept") + 1, "constant")
-    changed = group | {"intercept": constant._replace(values=own), "constant": constant}
+    changed = group | {"intercept": constant._replace(values=intercepts), "constant": constant}
     return {name: changed[name] for name in names}

@@ -4,18 +4,16 @@ import base64
 import io
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import pandas as pd
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from gpuhmm.answers import plots, wording
+from gpuhmm.answers import formatting, plots
 from gpuhmm.answers.source import Names
-
-if TYPE_CHECKING:
-    from gpuhmm.answers.fit import Fit
+from gpuhmm.answers.tables import Tables
 
 PLOTTED = 12  # series, unless some are named; up to half are doubtful ones
 PLOTTED_COLUMNS = 3
@@ -24,8 +22,8 @@ SPARK_WIDTH = 20  # values of K+
 DPI = 150
 
 
-def render(fit: "Fit", series: Names, backend: str) -> str:
-    rows = wording.by_doubt(fit.summary())
+def render(fit: Tables, series: Names, backend: str) -> str:
+    rows = formatting.by_doubt(fit.summary())
     sound = rows[rows["clean_share"].notna()]
     if series is None:
         chosen = pd.concat([sound[sound["doubtful"]].head(PLOTTED // 2), sound[~sound["doubtful"]], sound])
@@ -34,7 +32,7 @@ def render(fit: "Fit", series: Names, backend: str) -> str:
     template = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    template.filters |= {"figure": wording.figure, "colour": plots.colour}
+    template.filters |= {"figure": formatting.figure, "colour": plots.colour}
     with style.context(["default", {"font.size": 9}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has every name in full
         return template.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
@@ -47,22 +45,22 @@ def render(fit: "Fit", series: Names, backend: str) -> str:
             sparks=_sparks(fit, rows.head(LISTED)),
             anchors={name: f"series-{place}" for place, name in enumerate(details.index)},
             details=[_detail(fit, row, backend) for row in details.itertuples()],
-            least_clean=wording.LEAST_CLEAN,
+            least_clean=formatting.LEAST_CLEAN,
         )
 
 
-def _sparks(fit: "Fit", rows: pd.DataFrame) -> list[tuple[str, str]]:
+def _sparks(fit: Tables, rows: pd.DataFrame) -> list[tuple[str, str]]:
     """Each series' p(K+) as an SVG path of bars, and in words."""
     shares = fit.distribution().loc[rows["series"]]
     width = 100 / max(shares.shape[1], SPARK_WIDTH // 2)
     return [
         (
             "".join(
-                f"M{(k - 1) * width:.1f} 16v-{16 * p:.1f}h{0.8 * width:.1f}V16z" for k, p in own.items() if p >= 0.02
+                f"M{(k - 1) * width:.1f} 16v-{16 * p:.1f}h{0.8 * width:.1f}V16z" for k, p in row.items() if p >= 0.02
             ),
-            wording.likeliest(own),
+            formatting.likeliest(row),
         )
-        for _, own in shares.iterrows()
+        for _, row in shares.iterrows()
     ]
 
 
@@ -72,14 +70,14 @@ def _overview(rows: pd.DataFrame) -> str:
     return _image(figure)
 
 
-def _detail(fit: "Fit", row: Any, backend: str) -> dict[str, Any]:
+def _detail(fit: Tables, row: Any, backend: str) -> dict[str, Any]:
     name, regimes = row.Index, fit.regimes(row.Index)
-    tables = [(rare, *wording.regime_rows(own)) for rare, own in regimes.groupby("rare")]
+    tables = [(rare, *formatting.regime_rows(table)) for rare, table in regimes.groupby("rare")]
     images = _course(fit, fit.states(name, backend=backend)), _checks(fit, name)
     return {"row": row, "k_plus": len(regimes), "draws": regimes["draws"][0], "tables": tables, "images": images}
 
 
-def _course(fit: "Fit", states: pd.DataFrame) -> str:
+def _course(fit: Tables, states: pd.DataFrame) -> str:
     columns = [name[6:-1] or None for name in states if name.startswith("value")][:PLOTTED_COLUMNS]
     heights = [2.2 if len(columns) == 1 else 1.5] * len(columns) + [0.6] * fit.model.ordered
     figure = Figure((11, sum(heights) + 0.7), layout="constrained")
@@ -93,7 +91,7 @@ def _course(fit: "Fit", states: pd.DataFrame) -> str:
     return _image(figure)
 
 
-def _checks(fit: "Fit", name: str) -> str:
+def _checks(fit: Tables, name: str) -> str:
     figure = Figure((11, 2.7), layout="constrained")
     last = ["transitions"] * fit.model.ordered
     panels = figure.subplot_mosaic(

@@ -22,13 +22,13 @@ LINE = 8  # counters to a cache line, of which each step has its own
 
 
 def run_program(
-    program: np.ndarray, passes: int, tiles: np.ndarray, state: int, scratch: int, share: int, threads: int
+    program: np.ndarray, passes: int, tiles: np.ndarray, args: int, scratch: int, share: int, threads: int
 ) -> None:
     """`program` has a row for each operation: its address, and its number of items. Each thread has `share` bytes."""
     counters = np.zeros((1 + passes * len(program), LINE), np.int64)
 
     def work(thread: int) -> None:
-        while not _take_items(program, counters, tiles, state, scratch + thread * share, threads):
+        while not _take_items(program, counters, tiles, args, scratch + thread * share, threads):
             time.sleep(0)
 
     with ThreadPoolExecutor(threads) as pool:
@@ -38,11 +38,11 @@ def run_program(
 
 
 @intrinsic
-def _call(typing: Any, function: Any, state: Any, item: Any, scratch: Any) -> Any:
+def _call(typing: Any, function: Any, args: Any, item: Any, scratch: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, arguments[2].type, cgutils.voidptr_t])
-        state, scratch = (builder.inttoptr(arguments[index], cgutils.voidptr_t) for index in (1, 3))
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [state, arguments[2], scratch])
+        args, scratch = (builder.inttoptr(arguments[index], cgutils.voidptr_t) for index in (1, 3))
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [args, arguments[2], scratch])
 
     return types.void(*[types.int64] * 4), lower
 
@@ -71,7 +71,7 @@ def _load(typing: Any, counters: Any, index: Any) -> Any:
 
 @compiled
 def _take_items(
-    program: np.ndarray, counters: np.ndarray, tiles: np.ndarray, state: int, scratch: int, threads: int
+    program: np.ndarray, counters: np.ndarray, tiles: np.ndarray, args: int, scratch: int, threads: int
 ) -> bool:
     """Returns whether the program has ended, or else after a long wait for the other threads.
 
@@ -90,7 +90,7 @@ def _take_items(
         first = _add(counters, (step + 1) * LINE, batch)
         while first < claims:
             for item in range(first, min(first + batch, items)):
-                _call(function, state, item, scratch)
+                _call(function, args, item, scratch)
             count = min(batch, claims - first)
             if _add(counters, (step + 1) * LINE + 1, count) + count == claims:
                 _add(counters, 0, 1)

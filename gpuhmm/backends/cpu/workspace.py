@@ -9,19 +9,27 @@ from typing import Any
 import numba
 import numpy as np
 
-from gpuhmm.backends.cpu import deal, single, tile, tiling
-from gpuhmm.backends.cpu.compiler import compile_callback
+from gpuhmm.backends.cpu.arguments import ArgumentsType
+from gpuhmm.backends.cpu.emissions import entry_points
 from gpuhmm.backends.cpu.launch import EACH_TILE, run_program
-from gpuhmm.backends.cpu.pointers import PointerType, StateType
-from gpuhmm.backends.cpu.vectors import WIDTH
-from gpuhmm.backends.layout import Specialisation
-from gpuhmm.backends.ops import PER_FAMILY, Block, Op, Workspace
+from gpuhmm.backends.cpu.moves import deal
+from gpuhmm.backends.cpu.paths import single, tile, tiling
+from gpuhmm.backends.ops import MOVES, PER_FAMILY, Block, Op, Workspace
+from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.device.intrinsics.compiler import compile_callback
+from gpuhmm.device.intrinsics.pointers import PointerType
+from gpuhmm.device.intrinsics.vectors import WIDTH
 
 ALIGNMENT = 64
 TILE_BYTES = 1 << 28  # of messages, for each thread
 TILE_SHARE = 0.1  # of the memory, for all threads' messages
 THREAD_WORK = 20_000  # lane-steps below which waking a thread costs more than it saves
-BAKED_SIZE = 4  # a single column's sizes up to this are compiled in; all other sizes share one compilation
+# The operations that are compiled once for all families, and the entry points of the family that each calls.
+ENTRY_POINTS = {
+    Op.SAMPLE_PATHS: ("tile_densities", "lane_densities"),
+    **dict.fromkeys((Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS), ("lane_densities",)),
+    **dict.fromkeys(MOVES, ("compare_sides", "gather_sides", "estimate_side", "state_marginal")),
+}
 
 
 class CpuWorkspace(Workspace):
@@ -40,7 +48,7 @@ class CpuWorkspace(Workspace):
         self._programs: dict[tuple[Op, ...], np.ndarray] = {}
 
     def arrange(self, blocks: list[Block], lengths: np.ndarray, dealt: np.ndarray) -> None:
-        messages = not self.state["mixture"][0]
+        messages = not self.args["mixture"][0]
         tiled = messages and self.family.tiled
         vectors = int(min(TILE_BYTES, TILE_SHARE * self.memory / self._most_threads)) // (4 * WIDTH) if tiled else 0
         share = 0
@@ -48,9 +56,9 @@ class CpuWorkspace(Workspace):
             steps = int(lengths[start])
             share = max(share, deal.scratch_floats(self.family, capacity, int(dealt.max(initial=0))))
             share = max(share, single.scratch_floats(self.family, capacity, steps * messages))
-            for own in range(4, min(capacity, tile.TILE_STATES) + 4, 4) if tiled else ():
-                share = max(share, tile.scratch_floats(self.family, own, min(steps, vectors // own)))
-        work = int(lengths.sum()) + 200 * int(self.state["chain_count"][0])
+            for states in range(4, min(capacity, tile.TILE_STATES) + 4, 4) if tiled else ():
+                share = max(share, tile.scratch_floats(self.family, states, min(steps, vectors // states)))
+        work = int(lengths.sum()) + 200 * int(self.args["chain_count"][0])
         self._threads = max(1, min(self._most_threads, work // THREAD_WORK, len(lengths)))
         self._share, self._programs = share + -share % WIDTH, {}
         self.set(tile_vectors=vectors)
@@ -60,14 +68,18 @@ class CpuWorkspace(Workspace):
     def run(self, ops: Sequence[Op], passes: int = 1) -> None:
         if (key := tuple(ops)) not in self._programs:
             self._programs[key] = np.array([row for op in ops for row in self._calls(op)], np.int64).reshape(-1, 2)
-        addresses = self.state.ctypes.data, int(self.state["scratch"][0])
+        addresses = self.args.ctypes.data, int(self.args["scratch"][0])
         tiles = self._buffers["offsets"].view(np.int64)
         run_program(self._programs[key], passes, tiles, *addresses, 4 * self._share, self._threads)
 
     def _calls(self, op: Op) -> list[tuple[int, int]]:
-        address = _address(op, self.family, self.sliced)
+        """Compile an operation, and the family's entry points that it uses."""
+        for name in ENTRY_POINTS.get(op, ()):
+            if name != "tile_densities" or self.family.tiled:
+                self.set(**{name: _compile(getattr(entry_points, name), _arguments_for(self.family)).address})
+        address = _compile(*specialise(op, self.family, self.sliced)).address
         if op is Op.SAMPLE_PATHS:
-            return [(_compile(tiling.cut_tiles, StateType()).address, 1), (address, EACH_TILE)]
+            return [(_compile(tiling.cut_tiles, ArgumentsType()).address, 1), (address, EACH_TILE)]
         return [(address, self.items(op))]
 
     def wait(self) -> None:
@@ -87,27 +99,26 @@ class CpuWorkspace(Workspace):
         return buffer.copy()
 
 
-def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, StateType]:
-    name, state = op.name.lower(), StateType()
-    if op in PER_FAMILY:
-        baked = BAKED_SIZE if family.tiled and family.columns == 1 else 0
-        constants = {field: size for field, size in family.sizes.items() if size <= baked}
-        constants["moments"] = int(family.moments)
-        if op is Op.SAMPLE_PATHS:
-            name, constants["sliced"] = name if family.tiled else "sample_single_paths", int(sliced)
-        state = StateType(family.module, tuple(constants.items()))
-    return getattr(import_module(f"{__package__}.{op.value}"), name), state
+def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, ArgumentsType]:
+    """An operation's function, and the type of the arguments that it is compiled for."""
+    function = getattr(import_module(f"{__package__}.{op.value.replace('/', '.')}"), op.name.lower())
+    if op in PER_FAMILY and op not in ENTRY_POINTS:
+        return function, _arguments_for(family)
+    return function, ArgumentsType("", (("sliced", int(sliced)),) * (op is Op.SAMPLE_PATHS))
 
 
-def signature(state: StateType) -> Any:
-    return numba.void(state, numba.int64, PointerType(numba.float32))
+def _arguments_for(family: Specialisation) -> ArgumentsType:
+    return ArgumentsType(family.module.__name__, tuple(family.constants.items()))
+
+
+def signature(function: Any, args: ArgumentsType) -> Any:
+    """From its annotations. A bare `Pointer` is an operation's scratch."""
+    _, *parameters, result = function.__annotations__.values()
+    scratch = [PointerType(numba.float32)]
+    kinds = (numba.int64 if kind is int else getattr(kind, "__metadata__", scratch)[0] for kind in parameters)
+    return (numba.float64 if result else numba.void)(args, *kinds)
 
 
 @cache
-def _address(op: Op, family: Specialisation, sliced: bool) -> int:
-    return _compile(*specialise(op, family, sliced)).address
-
-
-@cache
-def _compile(function: Any, state: StateType) -> Any:
-    return compile_callback(function, signature(state))
+def _compile(function: Any, args: ArgumentsType) -> Any:
+    return compile_callback(function, signature(function, args))

@@ -10,14 +10,15 @@ import numpy as np
 
 from gpuhmm.backends.cuda.device import Device
 from gpuhmm.backends.cuda.source import OPTIONS, source
-from gpuhmm.backends.layout import STATE, Specialisation
+from gpuhmm.backends.layout import ARGUMENTS
 from gpuhmm.backends.ops import PER_FAMILY, Block, Op, Workspace
+from gpuhmm.backends.specialisation import Specialisation
 
 WARP = 32
 THREADS = 128  # a thread block, as in kernels/team.cuh
 GROUP_STATES = 32  # up to here a group of threads takes a lane, and above it a thread block does
 REGISTER_ROWS = 16  # of a transition matrix; all 32 would spill
-DEAL_FLOATS = 5  # of scratch for each step, as in kernels/deal.cuh
+DEAL_FLOATS = 5  # of scratch for each step, as in kernels/moves/deal.cuh
 
 # Threads for each chain, lane or segment.
 TEAMS = {
@@ -53,8 +54,8 @@ def kernel_source(op: Op, family: Specialisation, sliced: bool, capacity: int = 
     if op is not Op.SAMPLE_PATHS:
         return source(op.value, family if op in PER_FAMILY else None, TEAM=TEAMS[op])
     if capacity > GROUP_STATES:
-        return source("paths_wide", family, SLICED=sliced)
-    return source("paths", family, SLICED=sliced, CAPACITY=capacity, REGISTER_ROWS=REGISTER_ROWS)
+        return source("paths/sample_wide", family, SLICED=sliced)
+    return source("paths/sample", family, SLICED=sliced, CAPACITY=capacity, REGISTER_ROWS=REGISTER_ROWS)
 
 
 class CudaWorkspace(Workspace):
@@ -68,8 +69,8 @@ class CudaWorkspace(Workspace):
         device.cupy.get_default_memory_pool().free_all_blocks()  # the last batch's, which may not suit this one
         self._cupy = device.cupy
         self._blocks: list[Block] = []
-        self._argument = self.state.view(
-            f"V{STATE.itemsize}"
+        self._argument = self.args.view(
+            f"V{ARGUMENTS.itemsize}"
         )  # CuPy would go through a structure's fields at each launch
         self._kernels: dict[tuple[Op, int], Any] = {}
         # The default stream waits for these and they for it, so blocks overlap each other and nothing else.
@@ -80,7 +81,7 @@ class CudaWorkspace(Workspace):
         family, self._blocks = self.family, blocks
         work = 4 * (family.statistic_count + family.parameter_count) + 2 * family.coefficient_count
         moves = DEAL_FLOATS * int(dealt.sum()) + work * len(dealt)
-        self.reserve("scratch", max(moves, 0 if self.state["mixture"][0] else self._lay_out_messages(lengths)))
+        self.reserve("scratch", max(moves, 0 if self.args["mixture"][0] else self._lay_out_messages(lengths)))
 
     def _lay_out_messages(self, lengths: np.ndarray) -> int:
         """The lanes of a warp interleave their messages, so each gets as much space as the longest of them."""

@@ -1,0 +1,1 @@
+"""Relabelling, moving and recording chains."""

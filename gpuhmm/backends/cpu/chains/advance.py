@@ -1,0 +1,14 @@
+"""End a chain's sweep."""
+
+from gpuhmm.backends.cpu.arguments import Arguments
+from gpuhmm.backends.layout import FINISHED
+from gpuhmm.device.intrinsics.pointers import Pointer
+
+
+def advance(args: Arguments, item: int, scratch: Pointer) -> None:
+    chain = args.chains[item]
+    if chain.idle:
+        return
+    chain.sweep += 1
+    if chain.sweep == chain.until:
+        chain.idle = FINISHED

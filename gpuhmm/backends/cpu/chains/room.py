@@ -1,0 +1,12 @@
+"""Hold a chain whose new K has outgrown its slot or block, and let it go on once the scheduler has made room."""
+
+from gpuhmm.backends.cpu.arguments import Arguments
+from gpuhmm.backends.layout import FINISHED, SWEEPING, WAITING
+from gpuhmm.device.intrinsics.pointers import Pointer
+
+
+def check_room(args: Arguments, item: int, scratch: Pointer) -> None:
+    chain = args.chains[item]
+    if chain.idle != FINISHED:
+        chain.peak = max(chain.peak, chain.k)
+        chain.idle = WAITING if chain.k > chain.limit else SWEEPING

@@ -1,0 +1,1 @@
+"""Gathering statistics, and drawing the states' parameters."""

@@ -1,0 +1,1 @@
+"""Drawing paths, and the slices and cuts that they are drawn under."""

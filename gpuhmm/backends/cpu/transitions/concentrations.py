@@ -1,0 +1,36 @@
+"""Update α and κ against p(s | K, α, κ)."""
+
+from gpuhmm.backends.cpu.arguments import Arguments, Record
+from gpuhmm.backends.cpu.random import stream_of
+from gpuhmm.backends.cpu.transitions.metropolis import metropolis
+from gpuhmm.backends.cpu.transitions.rows import prior_count
+from gpuhmm.backends.cpu.transitions.terms import add_cells, add_term, add_totals
+from gpuhmm.backends.purposes import ALPHA, STICKINESS
+from gpuhmm.device.intrinsics.compiler import jitted
+from gpuhmm.device.intrinsics.pointers import Pointer
+
+
+def update_concentrations(args: Arguments, item: int, scratch: Pointer) -> None:
+    chain = args.chains[item]
+    if chain.idle:
+        return
+    if args.alpha_prior.power:
+        slope = 1 / chain.k if args.dynamic else 1.0
+        cells = add_cells(args, chain, scratch, 0, slope)
+        size = add_totals(args, chain, scratch, cells, chain.stickiness, chain.k * slope)
+        evidence = cells - (1 if args.mixture else chain.k_plus)  # a row's first cell comes free
+        stream = stream_of(args, chain, ALPHA)
+        chain.alpha = metropolis(chain.alpha, args.alpha_prior, scratch, size, 0, evidence, stream)
+    update_stickiness(args, chain, scratch)
+
+
+@jitted
+def update_stickiness(args: Arguments, chain: Record, terms: Pointer) -> None:
+    if args.stickiness_prior.power:
+        mass = chain.alpha if args.dynamic or args.infinite else chain.k * chain.alpha
+        size = add_totals(args, chain, terms, 0, mass, 1.0)
+        for k in range(chain.k_plus):
+            weight = prior_count(args, chain, k + 2, k)  # any row but the state's own gives it without κ
+            size = add_term(terms, size, weight, 1.0, args.counts[chain.cells + (k + 1) * chain.room + k], 1)
+        stream = stream_of(args, chain, STICKINESS)
+        chain.stickiness = metropolis(chain.stickiness, args.stickiness_prior, terms, size, 0, chain.k_plus - 1, stream)

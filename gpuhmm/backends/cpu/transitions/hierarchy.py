@@ -1,0 +1,63 @@
+"""With the rows integrated out: draw the table counts, then α and γ, then β, then κ."""
+
+import math
+
+from gpuhmm.backends.cpu.arguments import Arguments
+from gpuhmm.backends.cpu.random import stream_of
+from gpuhmm.backends.cpu.transitions.concentrations import update_stickiness
+from gpuhmm.backends.cpu.transitions.metropolis import metropolis
+from gpuhmm.backends.cpu.transitions.rows import cell_number
+from gpuhmm.backends.cpu.transitions.terms import add_term, add_totals
+from gpuhmm.backends.purposes import ALPHA, GAMMA, TABLES, WEIGHTS
+from gpuhmm.device.intrinsics.compiler import jitted
+from gpuhmm.device.intrinsics.philox import Stream, words
+from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.special import log_add
+from gpuhmm.device.variates import draw_log_gamma, unit
+
+
+def update_hierarchy(args: Arguments, item: int, scratch: Pointer) -> None:
+    chain = args.chains[item]
+    if chain.idle:
+        return
+    margins, size, weights = args.margins + chain.states, chain.k_plus + 0, stream_of(args, chain, WEIGHTS)
+    all_tables, log_total = 0, -math.inf
+    for k in range(size):
+        base, tables = chain.alpha * math.exp(margins[k].log_weight), 0
+        for row in range(size + 1):
+            count, extra = args.counts[chain.cells + row * chain.room + k], chain.stickiness if row == k + 1 else 0.0
+            tables += count_tables(base, extra, count, stream_of(args, chain, TABLES), cell_number(row, k))
+        margins[k].log_weight = draw_log_gamma(tables * 1.0, weights, k, 0)
+        all_tables, log_total = all_tables + tables, log_add(log_total, margins[k].log_weight)
+    if args.alpha_prior.power:
+        terms = add_term(
+            scratch, add_totals(args, chain, scratch, 0, chain.stickiness, 1.0), 0.0, 1.0, chain.sequences, -1
+        )
+        stream = stream_of(args, chain, ALPHA)
+        chain.alpha = metropolis(chain.alpha, args.alpha_prior, scratch, terms, all_tables, all_tables - size, stream)
+    if args.gamma_prior.power:
+        terms, stream = add_term(scratch, 0, 0.0, 1.0, all_tables, -1), stream_of(args, chain, GAMMA)
+        chain.gamma = metropolis(chain.gamma, args.gamma_prior, scratch, terms, size, size - 1, stream)
+    log_tail = draw_log_gamma(chain.gamma, weights, size, 0)
+    log_total = log_add(log_total, log_tail)
+    for k in range(size):
+        margins[k].log_weight -= log_total
+    margins[size].log_tail = log_tail - log_total
+    update_stickiness(args, chain, scratch)
+
+
+@jitted
+def count_tables(base: float, extra: float, count: int, stream: Stream, number: int) -> int:
+    """The sum of Bernoulli(base / (base + extra + i)) for i below `count`, in about as many steps as it has successes.
+
+    The chances only fall, so a geometric skip at the present chance, thinned by the chance where it lands, is exact.
+    """
+    tables = trial = 1 if count and extra == 0 else 0
+    while trial < count:
+        random, mass = words(stream, number, trial, 0), base + extra + trial
+        skip = math.log(unit(random[0])) / math.log1p(-base / mass)
+        if not skip < count - trial:
+            break
+        tables += unit(random[1]) * (mass + int(skip)) < mass
+        trial += int(skip) + 1
+    return tables

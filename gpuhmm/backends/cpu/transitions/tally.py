@@ -1,0 +1,58 @@
+"""Count a chain's transitions, and from them its occupied states."""
+
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from gpuhmm.backends.cpu.arguments import Arguments, Record
+from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics.transposes import load_shorts, ramp
+from gpuhmm.device.intrinsics.vectors import WIDTH, bits_of
+
+WORD = 64  # steps whose changes of state are found at once
+
+
+def tally(args: Arguments, item: int, scratch: Pointer) -> None:
+    chain = args.chains[item]
+    if chain.idle:
+        return
+    counts, room = args.counts + chain.cells, chain.room
+    rows = 1 if args.mixture else chain.k + 1
+    if chain.segments == 1:  # a longer chain's segments have been counted
+        clear(args, chain, counts, room)
+        count_runs(args.paths + chain.path, 0, chain.span, counts, 0 if args.mixture else room)
+    chain.k_plus = 0
+    for k in range(chain.k):
+        margin = args.margins[chain.states + k]
+        margin.occupancy = 0
+        for row in range(rows):
+            margin.occupancy += counts[row * room + k]
+        margin.label = chain.k_plus if margin.occupancy else -1
+        chain.k_plus += margin.occupancy > 0
+
+
+@inlined
+def clear(args: Arguments, chain: Record, counts: Pointer, stride: int) -> None:
+    for row in range(1 if args.mixture else chain.k + 1):
+        for k in range(chain.k):
+            counts[row * stride + k] = 0
+
+
+@inlined
+def count_runs(path: Pointer, start: int, stop: int, counts: Pointer, stride: int) -> None:
+    """Count the moves into these steps a run at a time, since a count that each step adds to would wait on itself.
+
+    Padding is −1, so a sequence's first state lands in the start row.
+    """
+    previous, begun = path[start - 1] if start else -1, start + 0
+    for first in range(start, stop, WORD):
+        ends = 1 << (stop - 1 - first) if stop - first <= WORD else 0
+        for step in range(first, min(first + WORD, stop - 1), WIDTH):
+            here, following = load_shorts(path + step), load_shorts(path + step + 1)
+            ends |= bits_of(((here < following) | (here > following)) & (ramp() < stop - 1 - step)) << (step - first)
+        while ends:
+            end = first + trailing_zeros(ends)
+            current = path[end]
+            if current >= 0:
+                counts[(previous + 1) * stride + current] += 1
+                counts[(current + 1) * stride + current] += end - begun
+            previous, begun, ends = current, end + 1, ends & (ends - 1)

@@ -1,0 +1,1 @@
+"""Scalar mathematics that is written once, in Python, and compiled for both backends."""

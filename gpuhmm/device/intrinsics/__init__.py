@@ -1,0 +1,1 @@
+"""The types and primitives of compiled Python, for Numba. `kernels/intrinsics.cuh` has them for CUDA."""

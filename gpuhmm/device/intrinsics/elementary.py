@@ -1,0 +1,54 @@
+"""Elementary functions for vectors of floats."""
+
+import math
+
+from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics.vectors import Vector, floats, fma, from_bits, to_bits, where
+
+LN2 = math.log(2)
+LOG2E = 1 / LN2
+LEAST_POWER = -110  # of two: the smallest factor that the scaled filter multiplies by
+_ROUNDER = 1.5 * 2**23  # adding this rounds a float32 to a whole number, held in the low bits
+_EXP2_SERIES = tuple(LN2**power / math.factorial(power) for power in range(6, -1, -1))
+_LOG2_SERIES = tuple(2 * LOG2E / power for power in range(9, 0, -2))
+_ROOT_HALF_BITS = 0x3F3504F3
+
+
+@inlined
+def maximum(candidate: Vector, best: Vector) -> Vector:
+    """A NaN candidate loses, as in CUDA's fmaxf."""
+    return where(candidate > best, candidate, best)
+
+
+@inlined
+def minimum(candidate: Vector, best: Vector) -> Vector:
+    return where(candidate < best, candidate, best)
+
+
+@inlined
+def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+    result = fma(x, coefficients[0], coefficients[1])
+    for index in range(2, len(coefficients)):
+        result = fma(result, x, coefficients[index])
+    return result
+
+
+@inlined
+def exp2(x: Vector) -> Vector:
+    """For x <= 0, and held at 2^LEAST_POWER, which keeps subnormals, slow on many CPUs, out of the filter."""
+    x = maximum(x, floats(LEAST_POWER))
+    rounded = x + _ROUNDER
+    fraction = x - (rounded - _ROUNDER)
+    series = floats(_EXP2_SERIES[0])
+    for index in range(1, len(_EXP2_SERIES), 2):  # two terms at a time, to shorten the wait
+        series = fma(series, fraction * fraction, fma(fraction, _EXP2_SERIES[index], _EXP2_SERIES[index + 1]))
+    return from_bits(to_bits(series) + (to_bits(rounded) << 23))
+
+
+@inlined
+def log2(x: Vector) -> Vector:
+    """For normal, positive x."""
+    power = (to_bits(x) - _ROOT_HALF_BITS) >> 23
+    mantissa = from_bits(to_bits(x) - (power << 23))
+    ratio = (mantissa - 1) / (mantissa + 1)
+    return fma(ratio, polynomial(ratio * ratio, _LOG2_SERIES), floats(power))

@@ -1,0 +1,33 @@
+"""Small lower-triangular matrices, packed by rows."""
+
+import math
+
+from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.device.intrinsics.pointers import Pointer
+
+
+@inlined
+def triangle(row: int) -> int:
+    """Where a row starts, and so the size of a matrix with that many rows."""
+    return row * (row + 1) // 2
+
+
+@jitted
+def cholesky(matrix: Pointer, pivots: int, rows: int) -> None:
+    """In place. A row after the pivots, holding b and then c, becomes L⁻¹b and then c − |L⁻¹b|²."""
+    for i in range(rows):
+        row = matrix + triangle(i)
+        for j in range(i + 1):
+            earlier, left = matrix + triangle(j), row[j]
+            for k in range(j):
+                left -= row[k] * earlier[k]
+            row[j] = left / earlier[j] if j < i else math.sqrt(left) if i < pivots else left
+
+
+@jitted
+def solve_transposed(factor: Pointer, size: int, vector: Pointer) -> None:
+    for i in range(size - 1, -1, -1):
+        row = factor + triangle(i)
+        vector[i] /= row[i]
+        for j in range(i):
+            vector[j] -= row[j] * vector[i]

@@ -1,0 +1,69 @@
+"""An unfinished run as a file of named arrays. `docs/results.md` describes it."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuhmm.engine.sampling.chain_state import ChainState
+from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
+from gpuhmm.engine.sampling.piece import Piece
+from gpuhmm.engine.sampling.run import Run
+from gpuhmm.results.merge import union
+from gpuhmm.results.reading import check_version, noticing_damage
+from gpuhmm.storage import local_copy, replacing
+
+
+def save(run: Run, path: Path) -> None:
+    draws, epoch = run.draws, run.epoch
+    header = run.piece.attributes | {"backends": sorted(run.backends), "failures": draws.failures}
+    arrays: dict[str, Any] = {"header": json.dumps(header), "series": run.piece.series}
+    arrays |= {"running": epoch.running, "until": epoch.until, "trace": epoch.trace}
+    arrays |= {"earlier.completed": draws.completed, "earlier.assessment": draws.assessment}
+    arrays["earlier.trace"] = draws.trace[:, draws.completed > 0]
+    lists: dict[str, list[Any]] = {
+        "earlier.kept": [draws.parameter_draws],
+        "kept": epoch.parameter_draws,
+        "parked": epoch.chain_state,
+    }
+    for kind, parts in lists.items():
+        for index, part in enumerate(parts):
+            arrays |= {f"{kind}.{index}.{name}": values for name, values in part._asdict().items()}
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def inspect(path: Path) -> tuple[dict[str, Any], np.ndarray]:
+    """Its header and its series, once every array has passed its checksum. An earlier release's names no series."""
+    with local_copy(path) as copy, noticing_damage(path), copy.open("rb") as file, np.load(file) as arrays:
+        if torn := arrays.zip.testzip():
+            raise ValueError(f"{torn} has changed")
+        header = json.loads(arrays["header"].item())
+        check_version(header["format_version"], path)
+        return {"sampler_version": 1} | header, arrays.get("series", np.zeros(0, int))
+
+
+def restore(piece: Piece, path: Path) -> Run:
+    with local_copy(path) as copy, np.load(copy) as arrays:
+        header = json.loads(arrays["header"].item())
+        versions = {"gpuhmm_version": union(header["gpuhmm_version"], piece.attributes["gpuhmm_version"])}
+        run = Run(replace(piece, attributes=piece.attributes | versions))
+        run.backends, draws = set(header["backends"]), run.draws
+        draws.failures = {int(member): reason for member, reason in header["failures"].items()}
+
+        def parts(kind: str, form: Any) -> list[Any]:
+            count = sum(name.startswith(f"{kind}.") for name in arrays) // len(form._fields)
+            return [form(*(arrays[f"{kind}.{index}.{name}"] for name in form._fields)) for index in range(count)]
+
+        # Earlier releases had all of a piece in one stage, and stored no earlier draws during the first.
+        if "earlier.completed" in arrays:
+            draws.completed, draws.assessment = arrays["earlier.completed"], arrays["earlier.assessment"]
+            draws.trace[:, draws.completed > 0] = arrays["earlier.trace"]
+        running = arrays["running"]
+        until = arrays["until"] if "until" in arrays else run.stage_ends(running)
+        run.begin(running, parts("parked", ChainState), until)
+        run.epoch.trace, run.epoch.parameter_draws = arrays["trace"], parts("kept", ParameterDraws)
+        [draws.parameter_draws] = parts("earlier.kept", ParameterDraws)
+    return run

@@ -1,0 +1,75 @@
+"""The files of one job in its checkpoint folder: their names, and the checkpoints of the runs under way.
+
+Files are never changed, and each is named by its job, so even two runs that share a folder can't mix their draws.
+"""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuhmm.engine.jobs import checkpoint
+from gpuhmm.engine.sampling.piece import Extent
+from gpuhmm.engine.sampling.run import Run
+from gpuhmm.storage import reaching, remove
+
+# Earlier releases named a file by its range of series, in the place of `part`.
+NAME = re.compile(
+    r"(?P<job>\w{12})-(?:part-\w{12}|series-(?P<start>\d+)-(?P<stop>\d+))"
+    r"-chains-(?P<first>\d+)-(?P<end>\d+)(?:\.nc|-(?P<count>\d+)\.npz)"
+)
+
+
+class File(NamedTuple):
+    path: Path
+    job: str
+    chains: range
+    series: np.ndarray | None  # where its name tells
+    number: int | None  # of a checkpoint; finished series have none
+
+
+class CheckpointFiles(NamedTuple):
+    """It is small, so that a cluster's workers can be sent it."""
+
+    folder: Path
+    key: str
+
+    @staticmethod
+    def of(folder: Path, attributes: dict[str, Any]) -> "CheckpointFiles":
+        identity = json.dumps([json.loads(attributes["job"]), attributes.get("shard")], sort_keys=True)
+        return CheckpointFiles(folder, hashlib.sha256(identity.encode()).hexdigest()[:12])
+
+    def listing(self) -> list[File]:
+        """Of any job: finished series, and then checkpoints from the oldest to the newest."""
+        paths = self.folder.iterdir() if self.folder.exists() else []
+        found = [_file(path, name) for path in paths if (name := NAME.fullmatch(path.name))]
+        return sorted(found, key=lambda file: (-1 if file.number is None else file.number, file.path.name))
+
+    def stem(self, extent: Extent) -> str:
+        digest = hashlib.sha256(extent.series.astype("<i8").tobytes()).hexdigest()[:12]
+        return f"{self.key}-part-{digest}-chains-{extent.chains.start}-{extent.chains.stop}"
+
+    def newest(self, extent: Extent) -> Path | None:
+        """Of the checkpoints of just these series and chains."""
+        stem = f"{self.stem(extent)}-"
+        return next((file.path for file in reversed(self.listing()) if file.path.name.startswith(stem)), None)
+
+    def save(self, run: Run, previous: Path | None) -> Path:
+        """The run's previous checkpoint goes once this one is whole."""
+        with reaching(self.folder):
+            number = max((file.number or 0 for file in self.listing()), default=0) + 1
+        checkpoint.save(run, path := self.folder / f"{self.stem(run.piece.extent)}-{number}.npz")
+        if previous:
+            with suppress(OSError), reaching(previous):  # or else it goes when the job ends
+                remove(previous)
+        return path
+
+
+def _file(path: Path, name: re.Match[str]) -> File:
+    series = np.arange(int(name["start"]), int(name["stop"])) if name["start"] else None
+    chains = range(int(name["first"]), int(name["end"]))
+    return File(path, name["job"], chains, series, int(name["count"]) if name["count"] else None)

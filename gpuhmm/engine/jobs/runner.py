@@ -1,0 +1,113 @@
+"""See a job through, here or on a cluster, into memory or into a file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpuhmm import backends
+from gpuhmm.engine.jobs import local, signals
+from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore, claimed, is_finished
+from gpuhmm.engine.jobs.memory_store import MemoryStore
+from gpuhmm.engine.sampling.assemble import assemble
+from gpuhmm.engine.sampling.piece import Piece
+from gpuhmm.engine.sampling.run import Run
+from gpuhmm.engine.sampling.settings import Settings
+from gpuhmm.errors import InputError
+from gpuhmm.progress import Report, progress_bar
+from gpuhmm.results.file import Tree
+from gpuhmm.results.merge import join_series
+from gpuhmm.terminal import say
+
+
+class Executor(NamedTuple):
+    description: str
+    sample: Callable[[MemoryStore, Report, signals.Stop], None]
+
+
+@contextmanager
+def executor(
+    settings: Settings, client: Any, scheduler: str | None, devices: str | None
+) -> Iterator[Callable[[Piece], Executor]]:
+    """Gives the executor for a whole job. What can't work is refused first, before the data is read."""
+    if not (given := sum(option is not None for option in (client, scheduler, devices))):
+        if settings.backend == "cuda":
+            backends.choose("cuda")
+        yield _here
+        return
+    if given > 1 or (devices and settings.backend == "cpu"):
+        raise InputError(
+            "give only one of client, scheduler and devices; and devices are GPUs, not for the cpu backend"
+        )
+    try:
+        from gpuhmm.engine.jobs import cluster
+    except ImportError:
+        raise InputError("a cluster or several GPUs need Dask: install gpuhmm with the extra `cluster`") from None
+    opened = (
+        cluster.connected(scheduler) if scheduler else cluster.on_devices(backends.gpus(devices)) if devices else None
+    )
+    with opened or nullcontext(client) as connection:
+
+        def on_cluster(job: Piece) -> Executor:
+            backend, description = (
+                "cuda" if devices else settings.backend,
+                f"a cluster of {len(connection.nthreads())} workers",
+            )
+            if backend == "auto" and not job.suits_gpu:
+                backend, description = "cpu", f"the CPUs of {description}, as a job this small should be slower on GPUs"
+            return Executor(description, partial(cluster.sample, connection, backend))
+
+        yield on_cluster
+
+
+def _here(job: Piece) -> Executor:
+    backend = backends.choose(job.settings.backend, job.settings.memory_bytes, job.suits_gpu)
+    return Executor(backend.description, partial(local.sample, backend))
+
+
+def into_memory(job: Piece, where: Executor, progress: bool) -> Tree:
+    """After Ctrl-C, the draws so far."""
+    store = MemoryStore(job)
+    stop = _sample(store, where, progress)
+    for extent in store.remaining():
+        store.add(extent, assemble(Run.abandoned(job.part(*extent), job.settings.stages())))
+    tree = join_series(list(store.trees()))
+    if stop:
+        if (tree.groups["constant_data"]["failure"].values != "").all():
+            stop.obey()
+        del tree.attributes["job"]  # or a saved copy would pass for the finished job
+        say("Interrupted; these are the draws so far.")
+    return tree
+
+
+def into_file(job: Piece, where: Executor, progress: bool, output: Path, force: bool) -> bool:
+    """Returns whether there was anything to do."""
+    with claimed(output) as path:
+        folder = CheckpointStore(job, path)
+        if is_finished(output, job.attributes, force):
+            folder.clear()
+            return False
+        folder.open(force)
+        if progress and (folder.parts or folder.stopped):
+            say(f"Resuming from {path}.")
+        stop = _sample(folder, where, progress)
+        if folder.remaining():
+            say(f"Stopped. The same command carries on from {path}.")
+            stop.obey()
+        folder.finish(output)
+        return True
+
+
+def _sample(store: MemoryStore, where: Executor, progress: bool) -> signals.Stop:
+    job = store.job
+    if progress:
+        say(f"Read {job.dataset.describe()}.")
+        say(f"Fitting the {job.model.kind} model with {job.model.emission.name} emissions on {where.description}.")
+    with (
+        signals.deferred(store.files is not None) as stop,
+        progress_bar(progress, len(job.series), len(job.chains), job.settings.fixed) as report,
+    ):
+        report(chains=sum(part.extent.size for part in store.parts))
+        where.sample(store, report, stop)
+    return stop

@@ -1,0 +1,1 @@
+"""Sampling one piece of a job, from its first paths to its results."""

@@ -1,0 +1,119 @@
+"""Turn a run's draws into the groups of a results file, in the data's units."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.engine.sampling.breakdown import breakdowns
+from gpuhmm.engine.sampling.draws import Draws
+from gpuhmm.engine.sampling.piece import Piece
+from gpuhmm.engine.sampling.run import Run
+from gpuhmm.families.family import Variable
+from gpuhmm.results.convergence import share_near_k_max
+from gpuhmm.results.file import Group, Tree, blank
+
+
+def assemble(run: Run) -> Tree:
+    piece, dataset, draws = run.piece, run.piece.dataset, run.draws
+    broken = breakdowns(piece, draws) | draws.failures
+    places = np.array([member.index for member in run.members], np.int64)
+    failures = run.unfit | {int(places[member]): reason for member, reason in broken.items()}
+    sound = ~np.isin(np.arange(len(places)), list(broken))
+    priors = {
+        name: Variable(("series", *dimensions), np.full((len(dataset.names), *np.shape(values)), np.nan))
+        for name, (dimensions, values) in piece.priors.items()
+    }
+    for name, prior in priors.items() if run.members else ():
+        prior.values[places] = [member.encoded.resolved[name].values for member in run.members]
+    posterior = _posterior(run, places, sound)
+    groups = {
+        "posterior": posterior,
+        "observed_data": _observations(dataset),
+        "constant_data": _layout(dataset, failures),
+        "convergence": _convergence(piece, draws, places, sound, posterior["k"].values),
+        "resolved_priors": priors,
+        "parameters": _parameters(piece, draws, places, sound, priors),
+    }
+    _add_coordinates(piece, groups)
+    return Tree(piece.attributes | {"backend": "+".join(sorted(run.backends))}, groups)
+
+
+def _add_coordinates(piece: Piece, groups: dict[str, Group]) -> None:
+    dataset = piece.dataset
+    labels = {"series": dataset.names, "column": dataset.columns, "other_column": dataset.columns}
+    labels["symbol"] = dataset.symbols or []
+    coordinates = {name: _labels(name, values) for name, values in labels.items()}
+    coordinates["chain"] = Variable(("chain",), np.array(piece.chains))
+    for group in groups.values():
+        used = {dimension for variable in group.values() for dimension in variable.dimensions}
+        group |= {name: coordinate for name, coordinate in coordinates.items() if name in used}
+
+
+def _labels(dimension: str, labels: Any) -> Variable:
+    return Variable((dimension,), np.array(labels, object))
+
+
+def _by_series(values: np.ndarray, piece: Piece, places: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """From members to series, along the last axis."""
+    if sound.sum() == len(piece.series):
+        return np.ascontiguousarray(values)
+    spread = np.full((*values.shape[:-1], len(piece.series)), blank(values), values.dtype)
+    spread[..., places[sound]] = values[..., sound]
+    return spread
+
+
+def _posterior(run: Run, places: np.ndarray, sound: np.ndarray) -> Group:
+    group = {"draw": Variable(("draw",), np.arange(len(run.draws.trace)))}
+    for name in ("k_plus", "k", *run.piece.model.concentrations(), "log_likelihood"):
+        values = run.draws.trace[name].transpose(2, 0, 1)
+        if name == "log_likelihood":
+            values = values + np.array([member.encoded.log_offset for member in run.members])
+        group[name] = Variable(("chain", "draw", "series"), _by_series(values, run.piece, places, sound))
+    return group
+
+
+def _convergence(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarray, k: np.ndarray) -> Group:
+    figures = {name: draws.assessment[name] for name in draws.assessment.dtype.names or ()}
+    figures["near_k_max"] = share_near_k_max(k, piece.model)[places]
+    figures["sweeps"] = np.array([0, *(stage.draws[-1] for stage in draws.stages)])[draws.completed]
+    figures["thinning"] = np.array([0, *(stage.draws.step for stage in draws.stages)])[draws.completed]
+    return {name: Variable(("series",), _by_series(values, piece, places, sound)) for name, values in figures.items()}
+
+
+def _observations(dataset: Dataset) -> Group:
+    group = {"value": Variable(("step", "column"), dataset.values), "time": Variable(("step",), dataset.times)}
+    return group if dataset.symbols is None else group | {"symbol": _labels("symbol", dataset.symbols)}
+
+
+def _layout(dataset: Dataset, failures: dict[int, str]) -> Group:
+    return {
+        "failure": _labels("series", [failures.get(index, "") for index in range(len(dataset.names))]),
+        "sequence_count": Variable(("series",), dataset.sequence_counts),
+        "sequence_name": _labels("sequence", dataset.sequence_names),
+        "length": Variable(("sequence",), dataset.lengths),
+    }
+
+
+def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarray, priors: Group) -> Group:
+    """Unpadded draws end to end, by series, then chain, then draw."""
+    stage, chains, count = draws.stages[0], len(piece.chains), piece.family.parameter_count
+    parameter_draws = (
+        draws.parameter_draws
+        if sound.all()
+        else draws.parameter_draws.select(sound[draws.parameter_draws.draws["chain"] // chains])
+    )
+    k = np.zeros((len(piece.series), chains, len(stage.parameter_draws)), np.int16)
+    k[places[sound]] = parameter_draws.draws["k"].reshape(sound.sum(), *k.shape[1:])
+    group = {
+        "draw": Variable(("draw",), np.array([stage.draws.index(sweep) for sweep in stage.parameter_draws], np.int64)),
+        "k": Variable(("series", "chain", "draw"), k),
+        "occupancy": Variable(("state",), parameter_draws.occupancy(count)),
+        "initial" if piece.model.ordered else "weight": Variable(("state",), parameter_draws.start(count)),
+    }
+    if piece.model.ordered:
+        group["transition"] = Variable(("cell",), parameter_draws.transitions(count))
+    resolved = {name: np.repeat(prior.values, k.sum(axis=(1, 2)), axis=0) for name, prior in priors.items()}
+    with np.errstate(all="ignore"):  # a vague prior can give an empty state an infinite variance
+        decoded = piece.model.emission.decode(parameter_draws.parameters(count), resolved)
+    return group | {name: Variable(("state", *dimensions), values) for name, (dimensions, values) in decoded.items()}

@@ -1,0 +1,61 @@
+"""Chains between two sweeps: all that the next sweep depends on, in a form that any batch can take up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuhmm.engine.sampling.scheduler import Scheduler
+from gpuhmm.ragged import parts_of, slices_of
+
+CARRIED = ("span", "k", "k_plus", "alpha", "stickiness", "gamma")  # fields of `layout.CHAIN`
+CHAIN_STATE = np.dtype(
+    [(name, "i8") for name in ("chain", "sweeps", *CARRIED[:3])] + [(name, "f8") for name in CARRIED[3:]]
+)
+
+
+class ChainState(NamedTuple):
+    """Until they are started, the chains have no paths and no states."""
+
+    chains: np.ndarray
+    shared: np.ndarray  # [chain, column]
+    paths: np.ndarray
+    states: np.ndarray  # [occupied state, its log weight and then its parameters]
+
+    @staticmethod
+    def unstarted(numbers: np.ndarray) -> "ChainState":
+        chains = np.zeros(len(numbers), CHAIN_STATE)
+        chains["chain"] = numbers
+        return ChainState(chains, np.zeros((len(numbers), 0)), np.zeros(0, np.int16), np.zeros((0, 0)))
+
+    @staticmethod
+    def join(parts: Sequence["ChainState"]) -> "ChainState":
+        return ChainState(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def started(self) -> bool:
+        return len(self.paths) > 0
+
+    def select(self, chosen: np.ndarray) -> "ChainState":
+        paths = parts_of(self.paths, self.chains["span"], chosen)
+        return ChainState(
+            self.chains[chosen], self.shared[chosen], paths, parts_of(self.states, self.chains["k_plus"], chosen)
+        )
+
+
+def read_chain_state(scheduler: Scheduler, numbers: np.ndarray, sweeps: np.ndarray) -> ChainState:
+    """Of a batch whose chains have these numbers and have made so many sweeps, all that haven't overflowed."""
+    workspace, family, running = scheduler.workspace, scheduler.workspace.family, ~scheduler.overflowed
+    live, chains = scheduler.chains[running], np.zeros(running.sum(), CHAIN_STATE)
+    chains["chain"], chains["sweeps"] = numbers[running], sweeps[running]
+    for name in CARRIED:
+        chains[name] = live[name]
+    end = scheduler.extent["states"][1]
+    parameters = workspace.read("parameters", end * family.parameter_count).reshape(end, family.parameter_count)
+    states = workspace.read("margins", end)["log_weight"], parameters
+    return ChainState(
+        chains,
+        workspace.read("shared").reshape(-1, family.columns)[running],
+        slices_of(workspace.read("paths"), live["path"], live["span"]),
+        np.column_stack([slices_of(values, live["states"], live["k_plus"]) for values in states]),
+    )

@@ -1,0 +1,47 @@
+"""What a run has drawn for its members."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpuhmm.backends.layout import DRAW
+from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
+from gpuhmm.engine.sampling.settings import Stage
+from gpuhmm.results.convergence import ASSESSMENT
+
+
+@dataclass
+class Draws:
+    """Chain c of member m has the number m·chains + c."""
+
+    stages: list[Stage]
+    trace: np.ndarray  # [draw, member, chain], from the last stage that each member completed
+    completed: np.ndarray  # [member]: how many stages
+    assessment: np.ndarray  # [member]
+    parameter_draws: ParameterDraws = field(default_factory=ParameterDraws)
+    failures: dict[int, str] = field(default_factory=dict)  # by member
+
+    @staticmethod
+    def blank(stages: list[Stage], members: int, chains: int) -> "Draws":
+        trace = np.zeros((len(stages[0].draws), members, chains), DRAW)
+        return Draws(stages, trace, np.zeros(members, np.int64), np.full(members, np.nan, ASSESSMENT))
+
+    def take_over(self, other: "Draws", theirs: np.ndarray, ours: np.ndarray) -> None:
+        """All that belongs to those members of another run but the parameter draws."""
+        self.trace[:, ours], self.completed[ours] = other.trace[:, theirs], other.completed[theirs]
+        self.assessment[ours] = other.assessment[theirs]
+        pairs = zip(theirs.tolist(), ours.tolist(), strict=True)
+        self.failures |= {place: other.failures[member] for member, place in pairs if member in other.failures}
+
+    def add_parameters(self, parts: list[ParameterDraws]) -> None:
+        """Put them in order, less those that are not of their member's last completed stage."""
+        parameter_draws = ParameterDraws.join([self.parameter_draws, *parts])
+        completed, sweeps = (
+            self.completed[parameter_draws.draws["chain"] // self.trace.shape[2]],
+            parameter_draws.draws["sweep"],
+        )
+        wanted = np.zeros(len(sweeps), bool)
+        for count, stage in enumerate(self.stages, 1):
+            wanted |= (completed == count) & np.isin(sweeps, stage.parameter_draws)
+        order = np.lexsort((sweeps, parameter_draws.draws["chain"]))
+        self.parameter_draws = parameter_draws.select(order[wanted[order]])

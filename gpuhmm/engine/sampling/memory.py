@@ -1,0 +1,29 @@
+"""How many chains fit in a workspace. It is a guess, as K may grow: a batch that outgrows the memory is halved."""
+
+import numpy as np
+
+from gpuhmm.backends.layout import ARRAYS, SPARE_STATES
+from gpuhmm.backends.ops import Workspace
+from gpuhmm.engine.sampling.plan import LONG, SEGMENT
+from gpuhmm.engine.sampling.recorder import HELD_DRAWS
+
+LEAST_STATES = 8
+SLOTS = 2.5  # old and new slots stand side by side while chains move, and growing arrays get headroom
+FILL = 0.8
+
+
+def chains_that_fit(workspace: Workspace, steps: np.ndarray, owners: np.ndarray, k: np.ndarray) -> int:
+    """Of these, from the first on; at least one. Neighbours with one owner share their observations."""
+    family, states = workspace.family, np.maximum(k, LEAST_STATES * (1 + workspace.sliced))
+    room = states + SPARE_STATES + workspace.headroom + 2
+    cell = sum(ARRAYS[name].itemsize for name in ("counts", "rows", "log_rows"))
+    state = (
+        8 * (family.parameter_count + family.statistic_count)
+        + 4 * family.coefficient_count
+        + ARRAYS["margins"].itemsize
+    )
+    draw = ARRAYS["trace"].itemsize + ARRAYS["places"].itemsize
+    step = 2 + 4 * workspace.sliced + 4 * family.feature_count * (np.diff(owners, prepend=-1) != 0)
+    step = step + workspace.message_bytes * states + (steps > LONG) * 8 * room * family.statistic_count / SEGMENT
+    needs = steps * step + SLOTS * room * (room * cell + state) + HELD_DRAWS * draw
+    return max(1, int(np.searchsorted(np.cumsum(needs), FILL * workspace.memory)))

@@ -1,0 +1,193 @@
+"""A job is data, a model and settings. It is cut into pieces, each some of its series under a range of chains."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuhmm import __version__, backends
+from gpuhmm.backends.layout import DRAW, START_GROUPS
+from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.engine.sampling import plan
+from gpuhmm.engine.sampling.batch import encode
+from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
+from gpuhmm.engine.sampling.settings import FREE_SETTINGS, Settings
+from gpuhmm.errors import InputError
+from gpuhmm.families.family import Variable
+from gpuhmm.models import Model
+from gpuhmm.results.file import FORMAT_VERSION
+
+# A job is finished as it was begun. Version 1 had other default priors for counts and constants, and made no cuts.
+SAMPLER_VERSION = 2
+PIECE_BYTES = 360 << 20  # of draws and encoded observations, which the host holds for the series under way
+CHAIN_COST = 300  # in steps: what a sweep costs a chain beside its path
+USUAL_STATES = 5  # a step costs in proportion to K, from about here
+IMBALANCE = 1.25  # chains are split only where that is this much quicker, since all their pieces need all the data
+
+
+class Extent(NamedTuple):
+    series: np.ndarray  # their places in the job, in order
+    chains: range
+
+    @property
+    def size(self) -> int:
+        return len(self.series) * len(self.chains)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """All that a process needs to sample some of a job."""
+
+    dataset: Dataset  # of these series alone
+    series: np.ndarray
+    chains: range
+    model: Model
+    settings: Settings
+    family: Specialisation
+    priors: dict[str, Variable]  # of any one series, so that a piece whose series all fail still has the arrays
+    attributes: dict[str, Any]  # of the results
+
+    @staticmethod
+    def whole(dataset: Dataset, model: Model, settings: Settings, config: dict[str, dict[str, Any]]) -> "Piece":
+        dataset = model.emission.accept(dataset)
+        family, priors = model.emission.specialise(dataset), _any_priors(dataset, model)
+        identity = {f"{table}.{key}": value for table, keys in config.items() for key, value in keys.items()}
+        identity = {key: value for key, value in identity.items() if key.removeprefix("run.") not in FREE_SETTINGS}
+        attributes = {
+            "format_version": FORMAT_VERSION,
+            "gpuhmm_version": __version__,
+            "sampler_version": SAMPLER_VERSION,
+            "seed": int(settings.seed),
+            "config": _json(config),
+            "job": _json({key: _plain(value) for key, value in identity.items()} | _digests(dataset)),
+            "reading": _json(dataset.reading),
+            "sources": " ".join(dataset.sources),
+            "time_step": dataset.time_step,
+        }
+        return Piece(
+            dataset, np.arange(len(dataset.names)), range(settings.chains), model, settings, family, priors, attributes
+        )
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(self.series, self.chains)
+
+    @property
+    def sampler_version(self) -> int:
+        return int(self.attributes["sampler_version"])
+
+    def under(self, sampler_version: int) -> "Piece":
+        """As an earlier release began it."""
+        model = replace(self.model, emission=self.model.emission.under(sampler_version))
+        return replace(self, model=model, attributes=self.attributes | {"sampler_version": sampler_version})
+
+    @property
+    def suits_gpu(self) -> bool:
+        """It depends on the job alone, so that every shard and every restart of it has the same backend."""
+        k, lengths = self.model.starting_states(np.arange(START_GROUPS)).mean(), self.dataset.lengths
+        steps = self._costs.sum() * len(self.chains) * self.family.columns * max(k / USUAL_STATES, 1)
+        depth = np.where(plan.cuts_in(lengths), plan.STRETCH, lengths).max() if self.model.ordered else 0
+        return backends.suits_gpu(steps, int(depth))
+
+    def first_work(self, extent: Extent) -> int:
+        """Steps to sample before the first check."""
+        steps = int(self.dataset.series_lengths[np.searchsorted(self.series, extent.series)].sum())
+        return steps * len(extent.chains) * self.settings.stages()[0].draws[-1]
+
+    def part(self, series: np.ndarray, chains: range) -> "Piece":
+        return replace(
+            self, dataset=self.dataset.take(np.searchsorted(self.series, series)), series=series, chains=chains
+        )
+
+    def shard(self, index: int, count: int) -> "Piece":
+        """`index` counts from 1."""
+        if len(shards := self.split(count)) < count:
+            more = "more chains" if self.settings.fixed else "warmup and draws, so that its chains can be split"
+            raise InputError(
+                f"{len(self.series):,} series can't make {count:,} shards; ask for fewer, or give the run {more}"
+            )
+        return replace(shards[index - 1], attributes=self.attributes | {"shard": f"{index}/{count}"})
+
+    def split(self, count: int) -> list["Piece"]:
+        """Into `count` pieces of about equal cost, or fewer if there can't be so many."""
+        ends = _even_ends(self._costs, min(count, len(self.series)))
+        slowest = np.add.reduceat(self._costs, ends[:-1]).max() / self._costs.sum()
+        parts = min(count, len(self.chains)) if self.settings.fixed else 1
+        quicker = IMBALANCE * -(-len(self.chains) // parts) / len(self.chains) < slowest
+        if parts >= len(ends) or (parts == len(ends) - 1 and quicker):
+            ends = _even_ends(np.ones(len(self.chains)), parts)
+            return [self.part(self.series, self.chains[start:stop]) for start, stop in pairwise(ends)]
+        return [self.part(self.series[start:stop], self.chains) for start, stop in pairwise(ends)]
+
+    def split_to_fit(self, series: np.ndarray) -> list[np.ndarray]:
+        """These series, in runs that the host can hold."""
+        needs = self._needs[np.searchsorted(self.series, series)]
+        ends = _even_ends(needs, min(len(needs), 1 + int(needs.sum() // PIECE_BYTES)))
+        return [series[start:stop] for start, stop in pairwise(ends)]
+
+    def room_beside(self, held: np.ndarray, waiting: np.ndarray) -> np.ndarray:
+        """As many of the waiting series as the host can hold beside the others."""
+        held_needs, needs = (self._needs[np.searchsorted(self.series, series)] for series in (held, waiting))
+        return waiting[np.cumsum(needs) <= PIECE_BYTES - held_needs.sum()]
+
+    @cached_property
+    def _needs(self) -> np.ndarray:
+        """Each series' bytes."""
+        stage, k = self.settings.stages()[0], self.model.starting_states(np.arange(START_GROUPS))
+        parameter_draws = 8 * int(ParameterDraws.lengths(k, self.family.parameter_count, self.model.ordered).mean())
+        draws = len(self.chains) * (len(stage.draws) * DRAW.itemsize + len(stage.parameter_draws) * parameter_draws)
+        return draws + self.dataset.series_lengths * (8 * self.family.feature_count + 2 * len(self.chains))
+
+    @cached_property
+    def _costs(self) -> np.ndarray:
+        return self.dataset.series_lengths + CHAIN_COST
+
+
+def _even_ends(costs: np.ndarray, count: int) -> list[int]:
+    """The bounds of `count` runs of about equal cost, none of them empty."""
+    middles, ends = np.cumsum(costs) - costs / 2, [0]
+    for left in range(count, 0, -1):
+        spent = middles[ends[-1]] - costs[ends[-1]] / 2
+        end = int(np.searchsorted(middles, spent + (middles[-1] + costs[-1] / 2 - spent) / left))
+        ends.append(min(max(end, ends[-1] + 1), len(costs) - left + 1))
+    return ends
+
+
+def _any_priors(dataset: Dataset, model: Model) -> dict[str, Variable]:
+    for index in range(len(dataset.names)):
+        if members := encode(dataset.between(index, index + 1), model)[0]:
+            return members[0].encoded.resolved
+    raise InputError(f"no series can be fitted: for {dataset.names[0]!r}, {encode(dataset.between(0, 1), model)[1][0]}")
+
+
+def _digests(dataset: Dataset) -> dict[str, str]:
+    """Of the data as it was understood, so that saving the file in another form changes nothing."""
+    parts = {
+        "series": (dataset.names, dataset.sequence_names, dataset.sequence_counts, dataset.lengths),
+        "columns": (dataset.columns,),
+        "times": (dataset.times.view(np.int64),),
+        "values": (dataset.values, dataset.symbols),
+    }
+    digests = {}
+    for name, items in parts.items():
+        digest = hashlib.sha256()
+        for item in items:
+            digest.update(np.ascontiguousarray(item).data if isinstance(item, np.ndarray) else _json(item).encode())
+        digests[f"data.{name}"] = digest.hexdigest()[:16]
+    return digests
+
+
+def _plain(value: Any) -> Any:
+    """One spelling for equal settings, such as 1 and 1.0."""
+    return json.loads(
+        _json(value), parse_float=lambda text: int(number) if (number := float(text)).is_integer() else number
+    )
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, default=lambda number: number.item())

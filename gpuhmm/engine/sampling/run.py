@@ -1,0 +1,193 @@
+"""Take series through the stages, each at its own, and let each go once it has converged."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from gpuhmm.backends import Backend
+from gpuhmm.backends.layout import DRAW
+from gpuhmm.data.dataset import ranges
+from gpuhmm.engine.sampling.batch import encode
+from gpuhmm.engine.sampling.chain_state import ChainState
+from gpuhmm.engine.sampling.draws import Draws
+from gpuhmm.engine.sampling.epoch import Epoch, Pause
+from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
+from gpuhmm.engine.sampling.piece import Piece
+from gpuhmm.engine.sampling.pilot import start_chains
+from gpuhmm.engine.sampling.recorder import schedules
+from gpuhmm.engine.sampling.settings import Stage
+from gpuhmm.progress import Report
+from gpuhmm.results.convergence import assess, has_converged
+
+INTERRUPTED = "the run was interrupted before it had its draws"
+Chains = TypeVar("Chains", ChainState, ParameterDraws)  # the first array of each has the chains' numbers
+
+
+class Run:
+    """A running member is in the stage after the last that it completed."""
+
+    def __init__(self, piece: Piece) -> None:
+        self.piece, self._chains = piece, len(piece.chains)
+        self.members, self.unfit = encode(piece.dataset, piece.model)
+        self.series = piece.series[[member.index for member in self.members]]  # the members', in the job
+        self.draws = Draws.blank(piece.settings.stages(), len(self.members), self._chains)
+        self.backends: set[str] = set()
+        everyone = np.arange(len(self.members))
+        self.begin(everyone, [ChainState.unstarted(self._chains_of(everyone))])
+
+    @staticmethod
+    def abandoned(piece: Piece, stages: list[Stage]) -> "Run":
+        """With no draws, in arrays of the shape that these stages give."""
+        run = Run(piece)
+        run.draws = Draws.blank(stages, len(run.members), len(piece.chains))
+        run.draws.failures = dict.fromkeys(range(len(run.members)), INTERRUPTED)
+        return run
+
+    @property
+    def finished(self) -> bool:
+        return not len(self.epoch.running)
+
+    @property
+    def unfinished_series(self) -> np.ndarray:
+        return self.series[self.epoch.running]
+
+    def work_left(self) -> int:
+        """In steps, to the end of each running member's stage."""
+        ends = self.stage_ends(np.arange(len(self.members)))
+        owners = [self.epoch.owners(part) for part in self.epoch.chain_state]
+        left = (
+            ends[members] - part.chains["sweeps"] for members, part in zip(owners, self.epoch.chain_state, strict=True)
+        )
+        return sum(int(self.epoch.steps[members] @ sweeps) for members, sweeps in zip(owners, left, strict=True))
+
+    def begin(self, running: np.ndarray, chain_state: list[ChainState], until: np.ndarray | None = None) -> None:
+        """Start an epoch, which by default lasts until the first of these members ends its stage."""
+        chain_state, draws = [part for part in chain_state if len(part.chains)], self.draws
+        if until is None:
+            sweeps = np.zeros(len(self.members), np.int64)
+            for part in chain_state:
+                sweeps[part.chains["chain"] // self._chains] = part.chains["sweeps"]
+            until = sweeps[running] + (self.stage_ends(running) - sweeps[running]).min(
+                initial=draws.stages[-1].draws[-1]
+            )
+        schedule = schedules(draws.stages)[draws.completed[running]]
+        trace = np.zeros((len(draws.trace), len(running) * self._chains), DRAW)
+        self.epoch = Epoch(self.piece, self.members, draws.failures, running, schedule, until, trace, chain_state)
+
+    def advance(self, backend: Backend, report: Report, pause: Pause) -> bool:
+        """Sample to the next check, unless paused. Returns whether it got there."""
+        self.backends.add(backend.name)
+        if not (start_chains(self.epoch, backend, pause) and self.epoch.advance(backend, report, pause)):
+            return False
+        before, work = len(self.epoch.running), self.work_left()
+        self._check()
+        report(planned=self.work_left() - work, chains=(before - len(self.epoch.running)) * self._chains)
+        return True
+
+    def finish(self, backend: Backend, report: Report, pause: Pause) -> None:
+        """Sample until the run is finished or paused."""
+        while self.advance(backend, report, pause) and not self.finished:
+            pass
+
+    def carried_into(self, piece: Piece) -> "Run":
+        """A run of another piece, which goes on with the series that the two share.
+
+        It may have new series only at a check.
+        """
+        versions = {"gpuhmm_version": self.piece.attributes["gpuhmm_version"]}
+        run = Run(replace(piece, attributes=piece.attributes | versions))
+        _, old, new = np.intersect1d(self.series, run.series, return_indices=True)
+        renumbered = np.full(len(self.members), -1)
+        renumbered[old], run.backends = new, self.backends
+        run.draws.take_over(self.draws, old, new)
+        fresh = np.setdiff1d(np.arange(len(run.members)), new)
+        staying = renumbered[self.epoch.running] >= 0
+        running = np.union1d(renumbered[self.epoch.running[staying]], fresh)
+        chain_state = [
+            ChainState.unstarted(self._chains_of(fresh)),
+            *(self._renumber(part, renumbered) for part in self.epoch.chain_state),
+        ]
+        run.begin(running, chain_state, None if len(fresh) else self.epoch.until[staying])
+        places = np.searchsorted(running, renumbered[self.epoch.running[staying]])
+        run._trace()[:, places] = self._trace()[:, staying]
+        run.draws.parameter_draws = self._renumber(self.draws.parameter_draws, renumbered)
+        run.epoch.parameter_draws = [self._renumber(part, renumbered) for part in self.epoch.parameter_draws]
+        return run
+
+    def cut_short(self, whole_stages: bool) -> None:
+        """Settle for each member's last completed stage, or if there is none, for the draws of the furthest chains.
+
+        With `whole_stages` those must be a whole stage's, to match the results that are already stored.
+        """
+        epoch, draws, stage = self.epoch, self.draws, self.draws.stages[0]
+        if not (whole_stages or draws.completed.any()):
+            reached = max(int(part.chains["sweeps"][0]) for part in epoch.chain_state)
+            if reached >= stage.draws[0]:
+                stage = Stage(*(range(sweeps.start, reached + 1, sweeps.step) for sweeps in stage))
+            draws.stages, epoch.trace = [stage], epoch.trace[: len(stage.draws)]
+            draws.trace = draws.trace[: len(stage.draws)]
+        first = draws.completed == 0
+        for part in epoch.chain_state:
+            epoch.fail(
+                epoch.owners(part)[first[epoch.owners(part)] & (part.chains["sweeps"] < stage.draws[-1])], INTERRUPTED
+            )
+        self._complete(first[epoch.running])
+        self.begin(epoch.running[:0], [])
+
+    def _check(self) -> None:
+        """Assess the members that have ended a stage, and begin the next epoch with those that go on."""
+        epoch, draws = self.epoch, self.draws
+        due, trace = epoch.until == self.stage_ends(epoch.running), self._trace()
+        self._complete(due)
+        finite = np.isfinite(trace["log_likelihood"]).all(axis=(0, 2))
+        staying = ~due | (finite & ~has_converged(draws.assessment[epoch.running]))
+        staying &= (draws.completed[epoch.running] < len(draws.stages)) & ~np.isin(epoch.running, list(draws.failures))
+        running = epoch.running[staying]
+        self.begin(running, [part.select(np.isin(epoch.owners(part), running)) for part in epoch.chain_state])
+        parameter_draws = ParameterDraws.join(epoch.parameter_draws if len(running) else [])
+        self.epoch.parameter_draws = [
+            parameter_draws.select(
+                np.isin(parameter_draws.draws["chain"] // self._chains, epoch.running[staying & ~due])
+            )
+        ]
+        self._trace()[:] = trace[:, staying]
+        for count in np.unique(
+            draws.completed[epoch.running[staying & due]]
+        ):  # the next stage keeps some of these draws
+            earlier, later = draws.stages[count - 1].draws, draws.stages[count].draws
+            rows = np.array([earlier.index(sweep) for sweep in later if sweep in earlier])
+            places = np.flatnonzero(due[staying] & (draws.completed[running] == count))
+            self._trace()[: len(rows), places] = self._trace()[rows[:, None], places]
+
+    def _complete(self, due: np.ndarray) -> None:
+        """Make the epoch's draws of these running members their own, and assess them."""
+        draws, members = self.draws, self.epoch.running[due]
+        if len(members) == len(self.members):
+            draws.trace = trace = self._trace()
+        else:
+            draws.trace[:, members] = trace = self._trace()[:, due]
+        draws.completed[members] += 1
+        draws.add_parameters(self.epoch.parameter_draws)
+        if (sound := ~np.isin(members, list(draws.failures))).any():
+            offsets = np.array([self.members[member].encoded.log_offset for member in members[sound]])
+            k_plus, likelihood = (trace[name].transpose(1, 2, 0)[sound] for name in ("k_plus", "log_likelihood"))
+            draws.assessment[members[sound]] = assess(k_plus, likelihood + offsets[:, None, None])
+
+    def _trace(self) -> np.ndarray:
+        """The epoch's, as [draw, running member, chain]."""
+        return self.epoch.trace.reshape(len(self.epoch.trace), len(self.epoch.running), self._chains)
+
+    def stage_ends(self, members: np.ndarray) -> np.ndarray:
+        ends = np.array([stage.draws[-1] for stage in self.draws.stages])
+        return ends.take(self.draws.completed[members], mode="clip")
+
+    def _chains_of(self, members: np.ndarray) -> np.ndarray:
+        return ranges(members * self._chains, np.full(len(members), self._chains))
+
+    def _renumber(self, part: Chains, members: np.ndarray) -> Chains:
+        """`members` has each member's new number, or −1 to leave it out."""
+        part = part.select(members[part[0]["chain"] // self._chains] >= 0)
+        owners, chains = np.divmod(part[0]["chain"], self._chains)
+        part[0]["chain"] = members[owners] * self._chains + chains
+        return part

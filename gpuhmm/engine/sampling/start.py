@@ -1,0 +1,71 @@
+"""Put a batch on a backend, with each chain at its first path or its saved state."""
+
+import numpy as np
+
+from gpuhmm.backends.layout import MARGIN
+from gpuhmm.backends.ops import Op, Workspace
+from gpuhmm.data.dataset import ranges
+from gpuhmm.engine.sampling import plan
+from gpuhmm.engine.sampling.batch import Batch
+from gpuhmm.engine.sampling.chain_state import CARRIED, ChainState
+from gpuhmm.engine.sampling.clusters import cluster_paths
+from gpuhmm.engine.sampling.scheduler import Scheduler
+from gpuhmm.models import Model
+
+SETTLING_DRAWS = 4  # a family that isn't conjugate needs a few to find the first path's clusters
+OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the moves of padded states
+
+
+def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
+    """The batch's chains, which have these numbers, before their first sweep."""
+    chains, chain_state = batch.chains.copy(), ChainState.unstarted(numbers).chains
+    chains["k"] = chains["k_plus"] = model.starting_states(batch.numbers)  # K+ is known once the paths are tallied
+    for name, concentration in model.concentrations().items():
+        chains[name] = concentration.start
+    for name in CARRIED:
+        chain_state[name] = chains[name]
+    paths = cluster_paths(chains, batch.starting_keys, batch.lanes, batch.padded("positions"))
+    states = np.column_stack([-np.log(chains["k"] + 1), batch.stacked("parameters")[chains["series"]]])
+    return ChainState(
+        chain_state, batch.stacked("shared")[chains["series"]], paths, np.repeat(states, chains["k"], axis=0)
+    )
+
+
+def start(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainState | None = None) -> Scheduler:
+    """The chains then wait to be told when to finish."""
+    scheduler = _load(workspace, batch, model, chain_state or first_paths(batch, model, batch.chains["number"]))
+    scheduler.finish_at(SETTLING_DRAWS)
+    while (left := int(scheduler.sweeps_left.max())) > 0:
+        scheduler.sweep((Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS), left)
+    return scheduler
+
+
+def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainState) -> Scheduler:
+    chains, sweeps = batch.chains.copy(), chain_state.chains["sweeps"]
+    for name in CARRIED:
+        chains[name] = chain_state.chains[name]
+    chains["sweep"], chains["next_draw"] = np.where(sweeps, SETTLING_DRAWS + sweeps, 0), -1
+    movable = batch.stacked("collapsible")[chains["series"]] & model.has_moves()
+    chains["attempts"] = plan.attempts(chains["segments"]) * movable
+    chains["split_share"] = plan.split_shares(chains["attempts"])
+    workspace.set(**{f"{name}_prior": concentration.prior for name, concentration in model.concentrations().items()})
+    workspace.set(**model.settings())
+    scheduler = Scheduler(workspace, batch, chains, model.sweep())
+    count, occupied = scheduler.extent["states"][1], ranges(chains["states"], chains["k_plus"])
+    margins, parameters = np.zeros(count, MARGIN), np.zeros((count, workspace.family.parameter_count))
+    margins["log_weight"][occupied], parameters[occupied] = chain_state.states[:, 0], chain_state.states[:, 1:]
+    arrays = {
+        "values": batch.padded("features"),
+        "priors": batch.stacked("prior"),
+        "shared": chain_state.shared,
+        "paths": chain_state.paths,
+        "parameters": parameters,
+        "margins": margins,
+    }
+    if model.sliced:
+        arrays["slices"] = np.full(len(chain_state.paths), OPEN_SLICE, np.float32)
+    for name, values in (arrays | model.tables()).items():
+        workspace.write(name, values)
+    scheduler.run(Op.TALLY, Op.COMPACT)
+    scheduler.look()
+    return scheduler

@@ -1,0 +1,156 @@
+"""Categorical emissions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpuhmm import fields
+from gpuhmm.data.cells import MAX_SYMBOLS, symbol_text
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE
+from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics.elementary import LOG2E
+from gpuhmm.device.intrinsics.philox import Stream
+from gpuhmm.device.intrinsics.pointers import Pointer, count_one, lookup
+from gpuhmm.device.intrinsics.vectors import Vector
+from gpuhmm.device.special import log_sum
+from gpuhmm.device.variates import draw_log_gamma
+from gpuhmm.errors import InputError
+from gpuhmm.families.assembly import Part
+from gpuhmm.families.family import Arrays, Encoded, Family, Variable
+
+SYMBOLS = FIRST_FIELD  # how many the series has
+
+
+@dataclass(frozen=True, kw_only=True)
+class Categorical(Family):
+    """probabilities ~ Dirichlet(concentration, ...), over `symbols`, or else over those that each series shows."""
+
+    name = "categorical"
+    symbolic = True
+    symbols: Sequence[str | int] | None = None
+    concentration: float = 0.5
+
+    def __post_init__(self) -> None:
+        fields.number("concentration", self.concentration, 1e-6)
+        if self.symbols is not None:
+            if not isinstance(self.symbols, list | tuple) or not 1 <= len(self.symbols) <= MAX_SYMBOLS:
+                raise InputError(f"symbols must be a list of 1 to {MAX_SYMBOLS:,} symbols")
+            if len(set(self.listed_symbols)) < len(self.symbols):
+                raise InputError("symbols lists a symbol twice")
+
+    @cached_property
+    def listed_symbols(self) -> list[str]:
+        return list(map(symbol_text, self.symbols or ()))
+
+    def accept(self, dataset: Dataset) -> Dataset:
+        return dataset.in_alphabet(self.listed_symbols) if self.listed_symbols else dataset
+
+    def parts(self, dataset: Dataset) -> list[Part]:
+        size = _padded_size(len(self.listed_symbols or dataset.symbols or ()))
+        return [Part(__name__, 1, 1, FIRST_FIELD + 1, size, size, size, tiled=size <= 256, counted=True)]
+
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        """The sampler numbers only the symbols that are possible, so that other series' symbols change nothing."""
+        series = self.accept(series)
+        observed, possible = ~np.isnan(series.values), np.full(len(series.symbols or ()), self.symbols is not None)
+        codes, features = series.values[observed].astype(int), series.values.copy()
+        possible[codes] = True
+        features[observed] = np.cumsum(possible)[codes]
+        prior = np.array([[self.concentration, 0, 0, possible.sum()]], float)
+        resolved = {
+            "concentration": Variable((), prior[0, 0]),
+            "possible": Variable(("symbol",), possible.astype(float)),
+        }
+        return Encoded(features, features, prior, np.zeros(1), np.zeros(1), 0.0, resolved)
+
+    def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
+        possible = resolved["possible"] > 0
+        own = np.take_along_axis(parameters, np.cumsum(possible, axis=1), axis=1)
+        return {"probability": Variable(("symbol",), np.where(possible, np.exp(own), 0))}
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        if len(wrong := np.flatnonzero(np.isin(series.values, np.flatnonzero(resolved["possible"] == 0)))):
+            symbol = (series.symbols or [])[int(series.values[wrong[0], 0])]
+            raise InputError(
+                f"{series.locate(wrong[0])}: {symbol!r} is not among the fitted series' symbols; "
+                "list them all in `symbols`, and fit again"
+            )
+        return series.values + 1, 0.0
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        count = len(resolved["possible"])
+        return np.pad(np.log2(states["probability"]), ((0, 0), (1, _padded_size(count) - count - 1)))
+
+    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return 2 * np.sqrt(states["probability"])
+
+    def rank(self, signatures: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return signatures**2 @ np.arange(signatures.shape[1])  # the mean place in the alphabet
+
+    def free_parameters(self, resolved: Arrays) -> float:
+        return float(resolved["possible"].sum() - 1)
+
+    def level_terms(self, states: Arrays) -> np.ndarray:
+        return np.zeros((len(states["probability"]), 0, 1))
+
+
+def _padded_size(symbols: int) -> int:
+    """Few sizes make few compilations. One entry stands for a missing value."""
+    return (symbols // 8 + 1) * 8
+
+
+# Parameters are log probabilities, coefficients log2 probabilities, and statistics counts. Symbols count from 1.
+
+
+@inlined
+def log_density(coefficients: Pointer, observation: Pointer) -> Vector:
+    return lookup(coefficients, observation[0])
+
+
+@inlined
+def accumulate(statistics: Pointer, observation: Pointer, thread: int) -> None:
+    if thread == 0 and observation[0] == observation[0]:
+        count_one(statistics + int(observation[0]))
+
+
+@inlined
+def draw(
+    statistics: Pointer,
+    priors: Pointer,
+    parameters: Pointer,
+    coefficients: Pointer,
+    stream: Stream,
+    k: int,
+    parameter_count: int,
+) -> None:
+    symbols = int(priors[SYMBOLS])
+    for symbol in range(1, symbols + 1):
+        parameters[symbol] = draw_log_gamma(priors[SHAPE] + statistics[symbol], stream, k, symbol)
+    log_total = log_sum(parameters + 1, symbols)
+    parameters[0], coefficients[0] = 0, 0
+    for symbol in range(1, parameter_count):
+        parameters[symbol] = parameters[symbol] - log_total if symbol <= symbols else -math.inf
+        coefficients[symbol] = LOG2E * parameters[symbol]
+
+
+@inlined
+def log_marginal(statistics: Pointer, priors: Pointer) -> float:
+    total, mass, unseen = 0.0, 0.0, math.lgamma(priors[SHAPE])
+    for symbol in range(1, int(priors[SYMBOLS]) + 1):
+        mass += priors[SHAPE] + statistics[symbol]
+        total += math.lgamma(priors[SHAPE] + statistics[symbol]) - unseen if statistics[symbol] else 0.0
+    return total + math.lgamma(priors[SHAPE] * priors[SYMBOLS]) - math.lgamma(mass)
+
+
+@inlined
+def estimate(statistics: Pointer, priors: Pointer, coefficients: Pointer) -> None:
+    symbols, mass = int(priors[SYMBOLS]), 0.0
+    for symbol in range(1, symbols + 1):
+        mass += priors[SHAPE] + statistics[symbol]
+    coefficients[0] = 0
+    for symbol in range(1, symbols + 1):
+        coefficients[symbol] = math.log2((priors[SHAPE] + statistics[symbol]) / mass)

@@ -1,0 +1,95 @@
+"""Robust measures of a continuous series, which set its units and its default priors."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuhmm.families.family import SeriesError
+
+NORMAL_SPAN = 3.29  # between a standard normal's 5% and 95% points
+NORMAL_STEP = 0.954  # the median distance between two standard normal draws
+LAGS = 6
+FARTHEST = 1e15  # spreads from the centre; squares of more would overflow float32
+
+
+class Scales(NamedTuple):
+    """Each is [column]."""
+
+    centre: np.ndarray
+    spread: np.ndarray  # of the whole series
+    noise: np.ndarray  # a guess at the spread within a state
+    resolution: np.ndarray  # the step that values were rounded to, or 0
+
+
+def measure(values: np.ndarray, ordered: bool, units: np.ndarray, by_digits: bool) -> Scales:
+    """A column that never varies has no spread, and takes its entry of `units` if that is not 0.
+
+    Otherwise it takes a tenth of its last digit, or for a single value, or if not `by_digits`, its own size.
+    """
+    columns = (column[~np.isnan(column)] for column in values.T)
+    pairs = zip(columns, units, strict=True)
+    return Scales(*np.array([_measure_column(column, ordered, unit, by_digits) for column, unit in pairs]).T)
+
+
+def standardise(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    standard = (values - centre) / spread
+    if (np.abs(standard) > FARTHEST).any():
+        raise SeriesError(f"a value is over {FARTHEST:g} times the series' spread from its median")
+    return standard
+
+
+def log_offset(standard: np.ndarray, spread: np.ndarray) -> float:
+    """The Jacobian of standardising, and the normal density's constant."""
+    return -float((~np.isnan(standard)).sum(axis=0) @ np.log(spread * np.sqrt(2 * np.pi)))
+
+
+def _measure_column(
+    values: np.ndarray, ordered: bool, unit: float, by_digits: bool
+) -> tuple[float, float, float, float]:
+    if not len(values):
+        return 0.0, unit or 1.0, (unit or 1.0) / 2, 0.0
+    ranked = np.sort(values)
+    margin = round(0.05 * (len(ranked) - 1))
+    centre = ranked[len(ranked) // 2]
+    resolution = _resolution(ranked)
+    distances = np.sort(np.abs(values[values != centre] - centre))
+    size = _last_digit(centre) / 10 if by_digits and len(values) > 1 else abs(centre) or 1.0
+    fallback = distances[len(distances) // 2] if len(distances) else unit or size
+    spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or fallback
+    if not 1e-150 < spread < 1e150:
+        raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")
+    noise = np.clip(_least_jump(values) / NORMAL_STEP, spread / 1000, spread) if ordered else spread / 3
+    return centre, spread, noise, resolution
+
+
+def _last_digit(value: float) -> float:
+    """Its place when the value is written to at most twelve figures, and at least one decimal."""
+    place = Decimal(f"{value:.12g}").normalize().as_tuple().exponent
+    return max(10.0 ** min(int(place), -1), 1e-12 * abs(value))
+
+
+def _least_jump(values: np.ndarray) -> float:
+    """The usual distance between values a few steps apart: one step for persistent data, or a cycle's length."""
+    usual = np.inf
+    for lag in range(1, min(LAGS, 1 + len(values) // 50) + 1):
+        jumps = np.abs(values[lag:] - values[:-lag])
+        jumps = jumps[jumps > 0]
+        usual = min(usual, np.partition(jumps, len(jumps) // 2)[len(jumps) // 2]) if len(jumps) else usual
+    return usual
+
+
+def _resolution(ranked: np.ndarray) -> float:
+    """The usual gap between neighbours that both repeat, or else the least gap, if most values are on its grid."""
+    firsts = np.flatnonzero(np.diff(ranked, prepend=-np.inf))
+    if len(firsts) == len(ranked):
+        return 0.0
+    distinct, counts = ranked[firsts], np.diff(firsts, append=len(ranked))
+    gaps, ties = np.diff(distinct), np.minimum(counts[1:], counts[:-1]) - 1
+    order = np.argsort(gaps)
+    usual = [gaps[order][np.searchsorted(np.cumsum(ties[order]), ties.sum() / 2)]] if ties.any() else []
+    for step in usual + ([gaps.min()] if len(gaps) > 1 else []):  # any two values lie on a grid
+        multiples = (distinct - distinct[np.argmax(counts)]) / step
+        if counts[np.abs(multiples - np.rint(multiples)) < 0.01].sum() >= 0.9 * len(ranked):
+            return float(step)
+    return 0.0

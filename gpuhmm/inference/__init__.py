@@ -1,0 +1,1 @@
+"""Paths and likelihoods under stored draws."""

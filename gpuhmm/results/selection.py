@@ -1,0 +1,81 @@
+"""Some of the series of a result."""
+
+from pathlib import Path
+
+import numpy as np
+
+from gpuhmm.data.dataset import ends_of
+from gpuhmm.families.family import Variable
+from gpuhmm.ragged import parts_of
+from gpuhmm.results.file import Tree, growing_axis
+from gpuhmm.results.reading import FileGroups, in_memory, open_tree
+
+VERIFIED = 1000  # series at a time
+
+
+def take_series(tree: Tree, places: np.ndarray) -> Tree:
+    sizes = _sizes(tree)
+    if np.array_equal(places, np.arange(len(sizes["series"]))):
+        return tree
+
+    def take(variable: Variable) -> Variable:
+        if (axis := growing_axis(variable)) is None:
+            return variable
+        values, dimension = variable.values, variable.dimensions[axis]
+        if dimension == "series":
+            return variable._replace(values=values.take(places, axis))
+        if values.dtype.kind == "O":
+            return variable._replace(values=values[parts_of(np.arange(len(values)), sizes[dimension], places)])
+        return variable._replace(values=parts_of(values, sizes[dimension], places))
+
+    groups = {name: {key: take(variable) for key, variable in group.items()} for name, group in tree.groups.items()}
+    return Tree(tree.attributes, groups)
+
+
+class Selections:
+    """Runs of a tree's series. From a file, nothing else is read."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self._ends = tree, {name: ends_of(sizes) for name, sizes in _sizes(tree).items()}
+        self.count = len(self._ends["series"]) - 1
+
+    def between(self, start: int, stop: int) -> Tree:
+        attributes, groups = self._tree
+        spans = {name: slice(ends[start], ends[min(stop, self.count)]) for name, ends in self._ends.items()}
+        if isinstance(groups, FileGroups):
+            return Tree(attributes, groups.within(spans))
+
+        def within(variable: Variable) -> Variable:
+            return variable._replace(
+                values=variable.values[tuple(spans.get(name, slice(None)) for name in variable.dimensions)]
+            )
+
+        return Tree(
+            attributes,
+            {name: {key: within(variable) for key, variable in group.items()} for name, group in groups.items()},
+        )
+
+
+def read_series(path: Path, places: np.ndarray) -> Tree:
+    """The places are in order."""
+    return take_series(in_memory(Selections(open_tree(path)).between(places[0], places[-1] + 1)), places - places[0])
+
+
+def verify(tree: Tree) -> None:
+    """Read all of a file, a part at a time, so that any damage shows."""
+    selections = Selections(tree)
+    for start in range(0, selections.count, VERIFIED):
+        in_memory(selections.between(start, start + VERIFIED))
+
+
+def _sizes(tree: Tree) -> dict[str, np.ndarray]:
+    """Each series' entries along each dimension that grows with the series."""
+    layout, k = tree.groups["constant_data"], tree.groups["parameters"]["k"].values.astype(np.int64)
+    sequences = layout["sequence_count"].values
+    return {
+        "series": np.ones(len(k), np.int64),
+        "sequence": sequences,
+        "step": np.diff(ends_of(layout["length"].values)[ends_of(sequences)]),
+        "state": k.sum(axis=(1, 2)),
+        "cell": (k**2).sum(axis=(1, 2)),
+    }

@@ -1,0 +1,216 @@
+// Metropolis moves that split one state in two, or merge two. gpuhmm/backends/cpu/moves/split_merge.py explains them.
+#include "moves/tasks.cuh"
+
+enum { THRESHOLD = 1, ANCHOR };  // an attempt's random numbers, after those that choose its states
+
+__device__ inline double smallness(int occupancy) { return 1 / sqrt(double(occupancy)); }
+
+struct Moves : Sides {
+    __device__ double level(int purpose) const { return uniform(Stream(chain, Purpose::MOVE), move.attempt, purpose); }
+
+    __device__ double all_smallness() const {
+        double total = 0;
+        each(chain.k_plus, [&](int k) { total += smallness(margin(k).occupancy); });
+        return team.sum(total);
+    }
+
+    __device__ int pick_small(double level) const {
+        int picked = 0;
+        for (level *= all_smallness(); picked < chain.k_plus - 1; ++picked)
+            if ((level -= smallness(margin(picked).occupancy)) < 0) break;
+        return picked;
+    }
+
+    __device__ double log_choice_odds(int first, int second, double total) const {
+        return log((1 - chain.split_share) / chain.split_share * smallness(second) / total * (first + second) / second);
+    }
+
+    __device__ double log_share_density(const int* matrix, int size, int first, int second) const {
+        const double one = margin(first).log_weight, other = margin(second).log_weight;
+        const int a = column(matrix, size, first).used, b = column(matrix, size, second).used;
+        const double log_beta = log_rising(1, a - 1) - log_rising(b, a);
+        return (a - 1) * one + (b - 1) * other - (a + b - 1) * log_add(one, other) - log_beta;
+    }
+
+    // Moves one label's trial counts to another.
+    __device__ void fold(int source, int target) const {
+        const auto shift = [&](int from, int to) { trial()[to] += trial()[from], trial()[from] = 0; };
+        const int room = chain.room;
+        each(rows(chain.k_plus), [&](int row) { shift(row * room + source, row * room + target); });
+        each(args.mixture ? 0 : chain.k_plus, [&](int k) { shift((source + 1) * room + k, (target + 1) * room + k); });
+    }
+
+    __device__ void copy_statistics(const double* source, int k) const {
+        each(STATISTIC_COUNT, [&](int index) { statistics(k)[index] = source[index]; });
+    }
+
+    __device__ void total_margins() const {
+        const int size = chain.k_plus;
+        each(size + 1, [&](int index) {
+            if (index < size) margin(index).occupancy = column(counts(), size, index).total;
+            margin(index).departures = index < rows(size) ? row_total(counts(), size, index) : 0;
+        });
+    }
+
+    __device__ void adopt(int change, double proposed) {
+        chain.k_plus += change, chain.k += change, move.current = proposed;
+        each_cell(chain.k_plus, [&](int, int, int cell) { counts()[cell] = trial()[cell]; });
+        total_margins();
+    }
+
+    __device__ void begin() {
+        for (int k = 0; k < chain.k_plus; ++k) {
+            const double marginal = marginal_of(statistics(k));
+            once([&] { margin(k).log_marginal = marginal; });
+        }
+        total_margins();
+        move.current = log_probability(counts(), chain.k_plus, chain.k_plus, chain.k);
+        move.sweep = chain.sweep, move.attempt = -1, move.task = NOTHING;
+    }
+
+    // Begins the next attempt, if any is left.
+    __device__ void propose() {
+        move.task = NOTHING;
+        if (++move.attempt == chain.attempts) return;
+        const Words random = Stream(chain, Purpose::MOVE).words(move.attempt, 0);
+        if (unit(random[0]) < chain.split_share) {
+            if (args.infinite ? chain.k_plus >= MAX_STATES : chain.k >= args.k_max) return;
+            move.first = unit(random[1]) * chain.k_plus, move.second = chain.k_plus;
+            move.least = -infinity(), move.task = FIND;
+        } else if (chain.k_plus > 1) {
+            move.second = pick_small(unit(random[1]));
+            move.first = (move.second + 1 + int(unit(random[2]) * (chain.k_plus - 1))) % chain.k_plus;
+            move.least = log(level(THRESHOLD)) - log_merge_ratio();
+            if (move.least < 0) move.task = FIND;
+        }
+    }
+
+    // All of it but the deal's probability. The merge's counts and statistics are left on trial.
+    __device__ double log_merge_ratio() {
+        const Margin &first = margin(move.first), &second = margin(move.second);
+        double log_ratio = -log_choice_odds(first.occupancy, second.occupancy, all_smallness());
+        if (args.infinite) log_ratio += log_share_density(counts(), chain.k_plus, move.first, move.second);
+        each_cell(chain.k_plus, [&](int, int, int cell) { trial()[cell] = counts()[cell]; });
+        fold(max(move.first, move.second), whole());
+        each(STATISTIC_COUNT, [&](int i) { merged_statistics()[i] = statistics(move.first)[i] + statistics(move.second)[i]; });
+        const double log_part = margin(whole()).log_weight;
+        once([&] { margin(whole()).log_weight = log_add(first.log_weight, second.log_weight); });
+        move.proposed = log_probability(trial(), chain.k_plus, chain.k_plus - 1, chain.k - 1);
+        once([&] { margin(whole()).log_weight = log_part; });
+        log_ratio += marginal_of(merged_statistics()) - first.log_marginal - second.log_marginal;
+        return log_ratio + move.proposed - move.current;
+    }
+
+    // Chooses it uniformly from the points that the segments have just counted, and begins the deal there.
+    __device__ void place_anchor() {
+        int rank = level(ANCHOR) * margin(is_split() ? move.first : move.second).occupancy, index = 0;
+        for (; index + TEAM < chain.segments; index += TEAM) {
+            const int passed = team.sum(segment(index + team.rank).members);
+            if (rank < passed) break;
+            rank -= passed;
+        }
+        while (index < chain.segments - 1 && rank >= segment(index).members) rank -= segment(index++).members;
+        move.anchor_segment = index, move.anchor_rank = rank;
+        move.task = DEAL, move.stride = 0, move.dealt = 0, move.log_q = 0;
+        each(2 * STATISTIC_COUNT, [&](int entry) { sums(chain.segments)[entry] = 0; });
+        each(tally_count(), [&](int entry) { tallies(chain.segments)[entry] = 0; });
+    }
+
+    __device__ void add_dealt_segments() {
+        const int count = move.stride ? (chain.segments - 1 + move.stride) / (2 * move.stride) : 1;
+        const auto dealt = [&](int place) { return (move.anchor_segment + (2 * place + 1) * move.stride) % chain.segments; };
+        const auto total = [&](auto* parts, int size, int entry) {
+            auto sum = parts[Index(chain.segments) * size + entry];
+#pragma unroll 4
+            for (int place = 0; place < count; ++place) sum += parts[Index(dealt(place)) * size + entry];
+            parts[Index(chain.segments) * size + entry] = sum;
+        };
+        each(2 * STATISTIC_COUNT, [&](int entry) { total(sums(0), 2 * STATISTIC_COUNT, entry); });
+        each(tally_count(), [&](int entry) { total(tallies(0), tally_count(), entry); });
+        double log_q = 0;
+        int members = 0;
+        each(count, [&](int place) { log_q += segment(dealt(place)).log_q, members += segment(dealt(place)).members; });
+        move.log_q += team.sum(log_q), move.dealt += team.sum(members);
+    }
+
+    // Deals the segments halfway between those dealt so far, or decides.
+    __device__ void follow_deal() {
+        add_dealt_segments();
+        int stride = max(move.stride, 1);
+        while (!move.stride && stride < chain.segments) stride *= 2;
+        move.stride = stride / 2;
+        if (!is_split() && !(move.least < move.log_q)) move.task = NOTHING;
+        else if (move.stride) return;
+        else if (!is_split()) accept_merge();
+        else if (decide_split()) move.task = NOTHING;
+        else move.task = RELABEL, move.last = move.second;
+    }
+
+    __device__ bool decide_split() {
+        const int first = move.first, second = move.second, *tallied = tallies(chain.segments);
+        each_cell(second + 1, [&](int row, int k, int cell) {
+            trial()[cell] = is_member(k)         ? tallied[row * TALLY_FIELDS + ENTRIES + (k == second)]
+                            : is_member(row - 1) ? tallied[k * TALLY_FIELDS + EXITS + (row - 1 == second)]
+                                                 : counts()[cell];
+        });
+        const Column stayed = column(trial(), second + 1, first), parted = column(trial(), second + 1, second);
+        if (!stayed.total) return false;
+        const double log_whole = margin(first).log_weight;
+        const double total = all_smallness() - smallness(stayed.total + parted.total) + smallness(stayed.total) + smallness(parted.total);
+        double log_ratio = log_choice_odds(stayed.total, parted.total, total) - move.log_q;
+        if (args.infinite) {
+            const Stream stream(chain, Purpose::SHARE);
+            const double one = draw_log_gamma(stayed.used, stream, move.attempt, 0);
+            const double other = draw_log_gamma(parted.used, stream, move.attempt, 1), both = log_add(one, other);
+            once([&] { margin(first).log_weight = log_whole + one - both, margin(second).log_weight = log_whole + other - both; });
+            log_ratio -= log_share_density(trial(), second + 1, first, second);
+        }
+        const double proposed = log_probability(trial(), second + 1, second + 1, chain.k + 1), *both = sums(chain.segments);
+        const double first_marginal = marginal_of(both), second_marginal = marginal_of(both + STATISTIC_COUNT);
+        log_ratio += proposed - move.current + first_marginal + second_marginal - margin(first).log_marginal;
+        if (!(log(level(THRESHOLD)) < log_ratio)) {
+            once([&] { margin(first).log_weight = log_whole; });
+            return false;
+        }
+        once([&] { margin(first).log_marginal = first_marginal, margin(second).log_marginal = second_marginal; });
+        copy_statistics(both, first);
+        copy_statistics(both + STATISTIC_COUNT, second);
+        adopt(1, proposed);
+        return true;
+    }
+
+    // The lower label stays, and the last takes the place of the higher.
+    __device__ void accept_merge() {
+        const int kept = whole(), gone = max(move.first, move.second), last = chain.k_plus - 1;
+        const double marginal = marginal_of(merged_statistics());
+        once([&] {
+            margin(kept).log_weight = log_add(margin(kept).log_weight, margin(gone).log_weight), margin(kept).log_marginal = marginal;
+            margin(gone).log_weight = margin(last).log_weight, margin(gone).log_marginal = margin(last).log_marginal;
+        });
+        copy_statistics(merged_statistics(), kept);
+        copy_statistics(statistics(last), gone);
+        if (gone < last) fold(last, gone);
+        adopt(-1, move.proposed);
+        move.task = RELABEL, move.last = last;
+    }
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1) split_merge(const __grid_constant__ Arguments args, int items) {
+    const Team team;
+    if (team.item >= items) return;
+    Chain& stored = args.chains[team.item];
+    if (stored.idle || !stored.attempts) return;
+    Moves moves{{{args, stored, team}, args.moves[team.item]}};
+    const Chain& chain = moves.chain;
+    const Move& move = moves.move;
+    if (move.sweep != chain.sweep) moves.begin();
+    while (move.attempt < chain.attempts) {
+        if (move.task == FIND) moves.place_anchor();
+        else if (move.task == DEAL) moves.follow_deal();
+        else moves.propose();
+        if (move.task == NOTHING || (move.task == FIND && chain.segments == 1)) continue;
+        if (chain.segments > 1 && !(move.task == DEAL && move.stride == 0)) break;
+        do_task(moves, move.anchor_segment);
+    }
+    moves.once([&] { stored.k = chain.k, stored.k_plus = chain.k_plus, args.moves[team.item] = move; });
+}

@@ -1,0 +1,31 @@
+// The parts of a Dirichlet row.
+#pragma once
+#include "elementary.cuh"
+#include "layout.cuh"
+
+__device__ inline int cell_number(int row, int k) { return row * 2 * MAX_STATES + k; }
+
+// The prior's count for one cell of the start row (0) or a transition row.
+__device__ inline double prior_count(const Arguments& args, const Chain& chain, int row, int k) {
+    const double base = args.infinite                 ? chain.alpha * exp(args.margins[chain.states + k].log_weight)
+                        : row == 0 && !args.mixture ? args.initial
+                        : args.dynamic              ? chain.alpha / chain.k
+                                                     : chain.alpha;
+    return row == k + 1 ? base + chain.stickiness : base;
+}
+
+// What this drops is far below the filter's floor, and `log_rows` keeps it for `redo_paths`.
+__device__ inline double probability(double log_probability) {
+    return log_probability > LEAST_POWER * LN2 ? exp(log_probability) : 0;
+}
+
+// Scales a row of log gamma draws, with its remainder, to sum to `log_mass`, and returns the remainder.
+__device__ inline double normalise(const Arguments& args, Index first, int size, double log_rest, double log_mass) {
+    double *logs = args.log_rows + first, best = log_rest;
+    for (int k = 0; k < size; ++k) best = fmax(best, logs[k]);
+    double total = exp(log_rest - best);
+    for (int k = 0; k < size; ++k) total += probability(logs[k] - best);
+    const double log_total = log(total) - log_mass;
+    for (int k = 0; k < size; ++k) args.rows[first + k] = probability(logs[k] = (logs[k] - best) - log_total);
+    return (log_rest - best) - log_total;
+}
