@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -Eo '^[0-9]+' | head -n 1)
 CUDA := $(if $(DRIVER),[cuda$(shell [ $(DRIVER) -ge 580 ] && echo 13 || echo 12)])
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -16,6 +16,10 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+# What users meet, on the CPU. It leaves out the statistical tests, the kernels and the clusters.
+quick: $(VENV)/installed-test
+	$(BIN)/pytest -q -n 2 -m "not cuda" $(addprefix tests/test_,$(addsuffix .py,cli data defaults diagnostics hard_inputs outputs released stopping))
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -49,9 +49,9 @@ def check_compile(options: Options) -> Findings:
     from gpuhmm.backends.cuda.device import find_device
     from gpuhmm.backends.cuda.source import OPTIONS
     from tests.every_kernel import sources
-    from tests.samples import FAMILIES
+    from tests.samples import EVERY
 
-    cupy, kernels = find_device().cupy, sources(["gaussian"] if options.emulate else FAMILIES)
+    cupy, kernels = find_device().cupy, sources(["gaussian"] if options.emulate else EVERY)
 
     def build(code: str) -> None:
         cupy.RawModule(code=code, options=OPTIONS).get_function(kernels[code])
@@ -124,9 +124,9 @@ def check_sanitizer(options: Options) -> Findings:
 
 def check_tests(options: Options) -> Findings:
     """The tests compare with the CPU's code, which is compiled first, a family to a process."""
-    from tests.samples import FAMILIES
+    from tests.samples import EVERY
 
-    families = ["gaussian"] if options.emulate else list(FAMILIES)
+    families = ["gaussian"] if options.emulate else list(EVERY)
     commands = ([sys.executable, "-m", "tests.every_kernel", "--cpu", family] for family in families)
     yield {"passed": not any(process.wait() for process in list(map(subprocess.Popen, commands)))}
     workers = ["-n", str(min(14, os.cpu_count() or 1)), "--dist", "worksteal"] if find_spec("xdist") else []

@@ -20,14 +20,15 @@ from gpuhmm.data.options import Reading
 from gpuhmm.engine.sampling.batch import Batch, encode
 from gpuhmm.engine.sampling.epoch import MOST_PASSES
 from gpuhmm.engine.sampling.start import start
+from gpuhmm.families import prepare
 from gpuhmm.models import MODELS, Model
 
 
 def profile(data: Any, model: Model, backend: str, chains: int, sweeps: int) -> dict[str, float]:
     """Nanoseconds a lane-step."""
-    dataset = from_arrays(data, Reading(symbolic=False))
-    workspace = backends.choose(backend).open(model.emission.specialise(dataset), model.sliced)
-    scheduler = start(workspace, Batch.whole(encode(dataset, model)[0], chains, seed=0), model)
+    dataset, emission = prepare(model.emission, from_arrays(data, Reading(symbolic=False)))
+    workspace = backends.choose(backend).open(emission.specialise(dataset), model.sliced)
+    scheduler = start(workspace, Batch.whole(encode(dataset, emission, model.ordered)[0], chains, seed=0), model)
     seconds: Counter[str] = Counter()
     run = workspace.run
 

@@ -9,22 +9,44 @@ if TYPE_CHECKING:
     from gpuhmm.answers import plots
     from gpuhmm.answers.fit import Fit
     from gpuhmm.api import fit, load, merge
-    from gpuhmm.families import Autoregressive, Categorical, Gaussian, Poisson, StudentT
+    from gpuhmm.families import (
+        Autoregressive,
+        Bernoulli,
+        Beta,
+        Categorical,
+        Distribution,
+        Gamma,
+        Gaussian,
+        Lognormal,
+        NegativeBinomial,
+        Poisson,
+        Product,
+        StudentT,
+        VonMises,
+    )
     from gpuhmm.models import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
 
 __version__ = "0.1.0"
 __all__ = [
     "Autoregressive",
+    "Bernoulli",
+    "Beta",
     "Categorical",
+    "Distribution",
     "FiniteHMM",
     "Fit",
+    "Gamma",
     "Gaussian",
     "InfiniteHMM",
     "InputError",
+    "Lognormal",
     "Mixture",
+    "NegativeBinomial",
     "Poisson",
+    "Product",
     "StudentT",
     "TelescopingHMM",
+    "VonMises",
     "fit",
     "load",
     "merge",

@@ -1,6 +1,6 @@
 """`fit`, `load` and `merge`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from gpuhmm.engine.jobs.checkpoint_store import claimed, is_finished
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
-from gpuhmm.families import Categorical
+from gpuhmm.families import Categorical, Family
 from gpuhmm.models import Model, TelescopingHMM
 from gpuhmm.models.model import UNCHOSEN
 from gpuhmm.results.file import write_trees
@@ -40,6 +40,11 @@ def fit(
     decimal: str | None = None,
     encoding: str = Reading.encoding,
     pooled: bool = False,
+    family: str | Family | Mapping[str, str | Family] | None = None,
+    covariate: str | Sequence[str] = (),
+    exposure: str | None = None,
+    season: float | None = None,
+    shared: str | Sequence[str] = (),
     chains: int = Settings.chains,
     warmup: int | None = None,
     draws: int | None = None,
@@ -61,6 +66,8 @@ def fit(
 
     `data` is an array, a list or dict of arrays, a table, or the path of a file; NaN is a missing value.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
+    `family` replaces the model's, and may be a dict by column. `covariate`, `exposure`, `season` and `shared` set its
+    keys.
 
     Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
     Its draws depend only on its data, its name, the model, those settings and `seed`.
@@ -72,6 +79,7 @@ def fit(
     model = TelescopingHMM() if model is None else model
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
+    model = _with_emission(model, family, covariate=covariate, exposure=exposure, season=season, shared=shared)
     settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)
     part = None if shard is None else fields.fraction("shard", shard)
     path = None if output is None else check_writable(output, *files_in(data))
@@ -109,11 +117,19 @@ def merge(shards: Sequence[Location], output: Location, *, force: bool = False) 
     return Fit(open_tree(path))
 
 
+def _with_emission(model: Model, family: Any, **terms: Any) -> Model:
+    emission = (
+        model.emission
+        if family is None
+        else config.build_family({"family": family} if isinstance(family, Mapping) else family)
+    )
+    terms = {key: value for key, value in terms.items() if value is not None and value != ()}
+    return replace(model, emission=replace(emission, **terms) if terms else emission)
+
+
 def _read_for(model: Model, data: Any, reading: Reading) -> tuple[Dataset, Model]:
     if model.emission is not UNCHOSEN:
-        return read(
-            data, replace(reading, symbolic=model.emission.symbolic, symbols=model.emission.listed_symbols)
-        ), model
+        return read(data, model.emission.reading(reading)), model
     dataset = read(data, reading)
     if dataset.symbols is not None:
         return dataset, replace(model, emission=Categorical())

@@ -33,7 +33,13 @@ def cache_folder() -> Path:
     """
     package, target = Path(__file__).parent, cpu_target.target_context.codegen().magic_tuple()
     digest = hashlib.blake2b(repr((numba.__version__, target)).encode(), digest_size=8)
-    for pattern in ("compiling.py", "backends/[lp]*.py", "backends/cpu/**/*.py", "device/**/*.py"):
+    for pattern in (
+        "compiling.py",
+        "backends/[lp]*.py",
+        "backends/cpu/**/*.py",
+        "backends/metropolis/*.py",
+        "device/**/*.py",
+    ):
         for path in sorted(package.glob(pattern)):
             digest.update(path.read_bytes())
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111  # it never raises

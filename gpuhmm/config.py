@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from gpuhmm import fields
 from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
-from gpuhmm.families import FAMILIES
+from gpuhmm.families import FAMILIES, Family, Product
+from gpuhmm.families.distribution import user_family
 from gpuhmm.models import MODELS, Model
 from gpuhmm.models.model import UNCHOSEN
 
@@ -32,22 +33,36 @@ def read(path: Path) -> Config:
 def build(config: Config) -> tuple[Model, Settings]:
     model, emission, run = (dict(config.get(name, {})) for name in TABLES)
     kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
-    family = fields.choice("family", emission.pop("family", "gaussian"), FAMILIES)
-    built = _construct(FAMILIES[family], emission, f"the {family} family") if config.get("emission") else UNCHOSEN
+    built = build_family(emission) if emission else UNCHOSEN
     return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
+
+
+def build_family(given: Any) -> Family:
+    """From its table or its name. A table of those as the `family` is a product."""
+    if isinstance(given, Family):
+        return given
+    table = dict(given) if isinstance(given, Mapping) else {"family": given}
+    if isinstance(name := table.pop("family", "gaussian"), Mapping):
+        return _construct(Product, table, "a product", {column: build_family(one) for column, one in name.items()})
+    kind = (
+        user_family(name, table.pop("definition"))
+        if "definition" in table
+        else FAMILIES[fields.choice("family", name, FAMILIES)]
+    )
+    return _construct(kind, table, f"the {name} family")
 
 
 def describe(model: Model, settings: Settings) -> Config:
     """The config that builds these."""
     return {
         "model": {"kind": model.kind} | _given(model),
-        "emission": {"family": model.emission.name} | _given(model.emission),
+        "emission": model.emission.describe(),
         "run": _given(settings),
     }
 
 
 def _keys(kind: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind) if field.name != "emission"]
+    return [field.name for field in dataclasses.fields(kind) if field.name not in ("emission", "families")]
 
 
 def _given(instance: Any) -> dict[str, Any]:

@@ -53,6 +53,13 @@ def fraction(name: str, value: Any) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def names(name: str, value: Any) -> tuple[str, ...]:
+    given = (value,) if isinstance(value, str) else value
+    if not isinstance(given, list | tuple) or not all(isinstance(item, str) and item for item in given):
+        raise InputError(f"{name} must be a name or a list of names, not {value!r}")
+    return tuple(dict.fromkeys(given))
+
+
 def switch(name: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, not {value!r}")

@@ -34,4 +34,13 @@ __device__ inline double scalar_cos_pi(double x) { return cospi(x); }
 __device__ inline const float* as_floats(const float* pointer) { return pointer; }
 __device__ inline float with_element(float, int, double value) { return value; }
 __device__ inline float lookup(const float* table, float index) { return table[index == index ? int(index) : 0]; }
+__device__ inline const float* row_of(const float* table, long long row, int width) { return table + row * width; }
 __device__ inline void count_one(double* target) { atomicAdd(target, 1.0); }
+__device__ inline double element(double value, int) { return value; }
+__device__ inline bool belongs(const short* path, int index, int label) { return path[index] == label; }
+
+// Over a warp, in a fixed order.
+__device__ inline void store_total(double* target, double value) {
+    for (int distance = 1; distance < 32; distance *= 2) value += __shfl_xor_sync(~0u, value, distance);
+    if (threadIdx.x % 32 == 0) *target = value;
+}

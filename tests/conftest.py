@@ -9,6 +9,7 @@ import pytest
 
 from gpuhmm import cli
 
+os.environ.setdefault("NUMBA_NUM_THREADS", "1")  # each core has a process of tests; those of threads ask for more
 ON_GPU = bool(os.environ.get("GPUHMM_TEST_GPU"))
 
 
@@ -110,6 +111,6 @@ def pytest_collection_modifyitems(items):
             continue
         # Compiling takes most of the time, so each family's tests stay in one of the two processes.
         second = re.search(
-            "poisson|categorical|student_t|diagonal|full|autoregressive|mixture|counts_and_symbols|sanitizer", item.name
+            "poisson|categorical|student_t|diagonal|full|autoregressive|terms|counts_and_symbols", item.name
         )
         item.add_marker(pytest.mark.xdist_group("second" if second else "first"))

@@ -34,19 +34,25 @@ def posterior(model, sequences):
 
 def likelihoods(family, paths, sequences):
     random, total = np.random.default_rng(0), 0
-    nodes = priors.nodes(priors.shared_value(family))
+    nodes = list(itertools.product(priors.given_shared(family), priors.nodes(priors.shared_value(family))))
     blocks = (paths[:, None] == np.arange(paths.shape[1])[:, None]) @ (1 << np.arange(paths.shape[1]))
-    for shared, weight in nodes:
+    for (family, family_weight), (shared, weight) in nodes:
         parameters = priors.draw_parameters(
             family, np.full((PRIOR_DRAWS // min(len(nodes), 4), sequences[0].shape[1]), shared), random
         )
         resolution = getattr(family, "resolution", None) or 0
         logs = np.concatenate([reference.log_densities(family, values, parameters, resolution) for values in sequences])
-        products = np.ones((1, logs.shape[1]))
-        for density in np.exp(logs):  # row b is the product over the points whose bits b has
-            products = np.concatenate([products, products * density])
-        total = total + weight * products.mean(axis=1)[blocks].prod(axis=1)
+        low, high = (_products(np.exp(half)) for half in np.array_split(logs, 2))
+        total = total + family_weight * weight * ((high @ low.T).ravel() / logs.shape[1])[blocks].prod(axis=1)
     return total
+
+
+def _products(densities):
+    """Row b is the product over the points whose bits b has."""
+    products = np.ones((1, densities.shape[1]))
+    for density in densities:
+        products = np.concatenate([products, products * density])
+    return products
 
 
 def _rising(x, count):

@@ -7,14 +7,14 @@ from unittest.mock import patch
 
 import gpuhmm
 from gpuhmm.backends.cuda.workspace import TEAMS, CudaWorkspace, kernel_source
-from gpuhmm.backends.ops import MOVES, Op
-from gpuhmm.data.arrays import from_arrays
-from gpuhmm.data.options import Reading
+from gpuhmm.backends.ops import Op
 from gpuhmm.engine.sampling import plan
-from tests import emulator
-from tests.samples import FAMILIES, FINE, ragged
+from gpuhmm.families import prepare
+from tests import emulator, fences
+from tests.rig import read_for
+from tests.samples import EVERY, FINE, ragged
 
-HEADERS = ("gaussian", "poisson", "categorical", "student_t", "autoregressive")  # a family for each
+KINDS = ("gaussian", "poisson", "categorical", "autoregressive", "terms")  # between them they have all the code
 
 
 def models(family, all_kinds):
@@ -25,17 +25,23 @@ def models(family, all_kinds):
 
 
 def specialisation(name):
-    family = FAMILIES[name]
-    return family.specialise(from_arrays(ragged(name), Reading(symbolic=family.symbolic)))
+    dataset, emission = prepare(EVERY[name], read_for(EVERY[name], ragged(name)))
+    return emission.specialise(dataset)
+
+
+def operations(family):
+    """Those that it runs."""
+    unused = {Op.IMPUTE_CELLS: family.most_missing} | dict.fromkeys(
+        [Op.EXPAND_LIKELIHOOD, Op.UPDATE_PARAMETERS], family.expansion_count
+    )
+    return [op for op in TEAMS if unused.get(op, True)]
 
 
 def sources(families):
     """Each kernel's code, with its name."""
     found = {}
-    for name in families:
-        family = specialisation(name)
-        for op in (op for op in TEAMS if not (op in MOVES and name == "student_t")):
-            found[kernel_source(op, family, False)] = op.name.lower()
+    for family in map(specialisation, families):
+        found |= {kernel_source(op, family, False): op.name.lower() for op in operations(family)}
         for sliced, capacity in itertools.product((False, True), (4, 8, 16, 32, 64)):
             found[kernel_source(Op.SAMPLE_PATHS, family, sliced, capacity)] = "sample_paths"
     return found
@@ -55,17 +61,20 @@ def launch_all(families, backend="cuda"):
     # The first series is cut, and in segments.
     with patch.object(CudaWorkspace, "run", run_and_redo), patch.multiple(plan, **FINE | {"LONG": 12}):
         for name in families:
-            for model in models(FAMILIES[name], name == "gaussian" or backend == "cpu"):
+            for model in models(EVERY[name], name == "gaussian" or backend == "cpu"):
                 data = ragged(name, lengths=(21, 1, 8, 4))
                 gpuhmm.fit(data, model, chains=3, warmup=0, draws=3, backend=backend, progress=False)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=HEADERS)
+    parser.add_argument("families", nargs="*", default=KINDS)
     parser.add_argument("--gpu", action="store_true", help="on the real device")
     parser.add_argument("--cpu", action="store_true", help="run their Numba twins, which compiles those")
+    parser.add_argument("--fence", choices=["before", "after"], help="with the CPU's arrays beside memory that faults")
     options = parser.parse_args()
+    if options.fence:
+        fences.install(options.fence)
     if not options.gpu:
         sys.modules["cupy"] = emulator
     launch_all(options.families, "cpu" if options.cpu else "cuda")

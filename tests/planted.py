@@ -67,3 +67,18 @@ def loose_cuts(rig):
 def segments_without_their_probability(rig):
     """A deal's probability leaves out all but the anchor's segment."""
     after(rig, Op.MOVE_SEGMENTS, "segments", lambda segments: segments["log_q"].fill(0))
+
+
+def parameters_without_their_probability(rig):
+    """A move's ratio forgets what its passes over the data have added."""
+    after(rig, Op.MOVE_SEGMENTS, "moves", lambda moves: moves["log_ratio"].fill(0))
+
+
+def every_proposal_accepted(rig):
+    """The Metropolis update sees a flat likelihood, though its proposals follow the real one."""
+
+    def flatten(partials):
+        count = rig.workspace.family.expansion_count
+        partials[count - 1 :: count] = 0
+
+    after(rig, Op.EXPAND_LIKELIHOOD, "partials", flatten)

@@ -1,12 +1,40 @@
 """The priors, written again from their definitions with SciPy, for the enumerator and the joint-distribution tests."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 
+from gpuhmm import Distribution
+
+FORMS = {
+    "gamma": lambda shape, rate: stats.gamma(shape, scale=1 / rate),
+    "inverse_gamma": lambda shape, scale: stats.invgamma(shape, scale=scale),
+    "lognormal": lambda centre, sd: stats.lognorm(sd, scale=np.exp(centre)),
+    "uniform_angle": lambda: stats.uniform(-np.pi, 2 * np.pi),
+    "normal": stats.norm,
+    "beta": stats.beta,
+    "f": stats.f,
+}
+MODERATE = {
+    "gamma": [4, 2],
+    "inverse_gamma": [6, 4],
+    "lognormal": [0.3, 0.6],
+    "uniform_angle": [],
+    "normal": [0.5, 1],
+    "beta": [3, 2],
+}
+
+
+def moderate(kind, **keys):
+    """A family that is given by its density, with priors of the forms that it declares, which suit a few points."""
+    chosen = {name: {form: MODERATE[form] for form in prior} for name, prior in kind.parameters.items()}
+    return kind(priors=chosen | ({"zero_mass": {"beta": [1, 3]}} if "zero_mass" in kind(**keys).links else {}), **keys)
+
 
 def distribution(value):
-    [(form, (first, second))] = value.items()
-    return stats.gamma(first, scale=1 / second) if form == "gamma" else stats.f(first, second)
+    [(form, numbers)] = value.items()
+    return FORMS[form](*numbers)
 
 
 def nodes(value, count=16):
@@ -40,19 +68,35 @@ def shared_value(family):
     return getattr(family, "rate", None) or getattr(family, "scale", None) or 0.0
 
 
+def given_shared(family):
+    """The family at fixed values of the one parameter that its states share, if any, with weights that integrate over
+    it.
+    """
+    if isinstance(df := getattr(family, "df", None), dict):
+        return [(replace(family, df=value), weight) for value, weight in nodes(df, 8)]
+    for name in family.shared:
+        return [
+            (replace(family, priors=family.priors | {name: value}), weight)
+            for value, weight in nodes(family.priors[name], 8)
+        ]
+    return [(family, 1.0)]
+
+
 def draw_parameters(family, shared, random):
     """One state for each row of the shared values, [state, column]."""
     size, columns = shared.shape
+    if isinstance(family, Distribution):
+        return {name: draw(prior, shared.shape, random) for name, prior in family.priors.items()}
     if family.name == "poisson":
         return {"intensity": random.gamma(family.shape, 1 / shared[:, 0])}
     if family.name == "categorical":
         return {"probability": random.dirichlet([family.concentration] * len(family.symbols), size)}
-    if family.name == "autoregressive" or (columns > 1 and family.covariance == "full"):
+    if family.name == "autoregressive" or (columns > 1 and family.covariance != "diagonal"):
         return _draw_regression(family, shared, random)
     sd = np.sqrt(shared / random.gamma(family.shape, size=shared.shape))
     mean = random.normal(family.mean, family.mean_sd or sd / np.sqrt(family.mean_weight), sd.shape)
     if family.name == "student_t":
-        return {"location": mean, "scale": sd + (family.fixed_scale or 0)}
+        return {"location": mean, "scale": sd + (family.fixed_scale or 0), "df": draw(family.df, sd.shape, random)}
     return {"mean": mean, "sd": sd}
 
 
@@ -69,20 +113,6 @@ def _draw_regression(family, shared, random):
         return {"mean": level, "covariance": covariance}
     lags = noise[..., 1:].reshape(size, columns, order, columns).swapaxes(1, 2) / np.sqrt(family.lag_weight)
     return {"constant": level - (lags * family.mean).sum(axis=(1, 3)), "coefficient": lags, "covariance": covariance}
-
-
-def draw_values(family, parameters, random):
-    """One observation from each state, as [state, column]."""
-    if family.name == "poisson":
-        return random.poisson(parameters["intensity"])[:, None].astype(float)
-    if family.name == "categorical":
-        return draw_indices(parameters["probability"], random)[:, None].astype(float)
-    if family.name == "student_t":
-        return parameters["location"] + parameters["scale"] * random.standard_t(family.df, parameters["scale"].shape)
-    if "covariance" in parameters:
-        noise = random.normal(size=parameters["mean"].shape)
-        return parameters["mean"] + np.einsum("sij,sj->si", np.linalg.cholesky(parameters["covariance"]), noise)
-    return random.normal(parameters["mean"], parameters["sd"])
 
 
 def draw_indices(weights, random):

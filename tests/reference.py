@@ -4,6 +4,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
+from gpuhmm import Distribution
+
 PATH, REDO = 1, 3  # purposes
 
 
@@ -23,9 +25,13 @@ def log_densities(family, values, parameters, resolution):
         return np.array(
             [_regression_density(values[: step + 1], parameters, resolution) for step in range(len(values))]
         )
-    if family.name == "student_t":
+    if isinstance(family, Distribution):
+        logs = _with_zeros(family, y, parameters)
+    elif family.name == "student_t":
         scale = parameters["scale"]
-        logs = stats.t.logpdf(y, family.df, parameters["location"], scale) - resolution**2 / (24 * scale**2)
+        logs = stats.t.logpdf(y, parameters.get("df", family.df), parameters["location"], scale) - resolution**2 / (
+            24 * scale**2
+        )
     elif family.name == "poisson":
         logs = stats.poisson.logpmf(y, parameters["intensity"][:, None])
     elif family.name == "categorical":
@@ -36,6 +42,15 @@ def log_densities(family, values, parameters, resolution):
         sd = parameters["sd"]
         logs = stats.norm.logpdf(y, parameters["mean"], sd) - resolution**2 / (24 * sd**2)
     return np.where(np.isnan(y), 0, logs).sum(axis=2)
+
+
+def _with_zeros(family, y, parameters):
+    """The family's own formula, worked out by NumPy. `test_families.py` checks that against SciPy."""
+    mass, counts = parameters.get("zero_mass", 0.0), family.support in ("counts", "binary")
+    with np.errstate(all="ignore"):
+        logs = family.log_density(y, **{name: parameters[name] for name in family.parameters}) + np.log1p(-mass)
+        at_zero = np.logaddexp(np.log(mass), logs) if counts else np.log(mass)
+    return np.where(y == 0, at_zero, logs) if "zero_mass" in parameters else logs
 
 
 def _regression_density(history, parameters, resolution):

@@ -1,5 +1,7 @@
 """Chains on a backend, for tests that look inside a sweep."""
 
+import re
+
 import numpy as np
 
 from gpuhmm import backends, config
@@ -7,19 +9,22 @@ from gpuhmm.backends.cpu.workspace import CpuWorkspace
 from gpuhmm.backends.cuda.workspace import CudaWorkspace
 from gpuhmm.backends.layout import ARRAYS
 from gpuhmm.backends.ops import Op
-from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
+from gpuhmm.data.reading import read
 from gpuhmm.engine.sampling.batch import Batch, encode
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.engine.sampling.start import start
+from gpuhmm.families import prepare
+
+
+def read_for(family, data):
+    return read(data, family.reading(Reading()))
 
 
 def whole_job(data, model, **settings):
     settings = Settings(**settings)
-    return Piece.whole(
-        from_arrays(data, Reading(symbolic=model.emission.symbolic)), model, settings, config.describe(model, settings)
-    )
+    return Piece.whole(read_for(model.emission, data), model, settings, config.describe(model, settings))
 
 
 def ignore(**progress):
@@ -29,14 +34,13 @@ def ignore(**progress):
 class Rig:
     def __init__(self, data, model, chains=1, backend="cpu", pooled=False, seed=0):
         """`backend` is a name, or what opens a workspace."""
-        self.model = model
-        self.dataset = from_arrays(data, Reading(symbolic=model.emission.symbolic))
-        self.dataset = self.dataset.pooled() if pooled else self.dataset
-        self.members, failures = encode(self.dataset, model)
+        self.model, dataset = model, read_for(model.emission, data)
+        self.dataset, self.emission = prepare(model.emission, dataset.pooled() if pooled else dataset)
+        self.members, failures = encode(self.dataset, self.emission, model.ordered)
         assert not failures
         self.batch = Batch.whole(self.members, chains, seed)
         opener = backends.choose(backend).open if isinstance(backend, str) else backend
-        self.workspace = opener(model.emission.specialise(self.dataset), model.sliced)
+        self.workspace = opener(self.emission.specialise(self.dataset), model.sliced)
         self.scheduler = start(self.workspace, self.batch, model)
         self.scheduler.finish_at(1 << 30)
 
@@ -78,7 +82,7 @@ class Rig:
         stored = self["parameters"][states[:, None] * count + np.arange(count)]
         names = self.members[0].encoded.resolved
         resolved = {name: np.array([m.encoded.resolved[name].values for m in self.members])[owners] for name in names}
-        return {name: variable.values for name, variable in self.model.emission.decode(stored, resolved).items()}
+        return {name: variable.values for name, variable in self.emission.decode(stored, resolved).items()}
 
     def paths(self):
         """Of each lane."""
@@ -141,9 +145,9 @@ def _assert_same(found, expected, label):
     for field in expected.dtype.names or ():
         _assert_same(found[field], expected[field], f"{label}.{field}")
     if expected.dtype.kind == "f":
-        from_float32 = expected.dtype.itemsize == 4 or "log_likelihood" in label or "log_q" in label
+        from_float32 = expected.dtype.itemsize == 4 or re.search("log_likelihood|log_q|log_ratio", label)
         tolerance = 1e-5 if from_float32 else 1e-8
         np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, err_msg=label)
-        assert "values" in label or not np.isnan(expected).any(), label
+        assert re.search("values|completed", label) or not np.isnan(expected).any(), label
     elif not expected.dtype.names:
         np.testing.assert_array_equal(found, expected, err_msg=label)

@@ -215,7 +215,7 @@ def test_saving_and_loading_loses_nothing_and_a_failed_save_keeps_the_old_file(r
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.toml")), ids=lambda path: path.name)
 def test_the_configs_are_valid(path):
     model, settings = config.build(config.read(path))
-    assert config.build(config.describe(model, settings)) == (model, settings)
+    assert config.describe(*config.build(described := config.describe(model, settings))) == described
 
 
 def test_the_default_config_is_the_defaults():
@@ -241,4 +241,4 @@ def test_the_wheel_carries_the_kernels(tmp_path):
     script = "from gpuhmm.backends.cuda import source as s; print(s.KERNELS); print(s.source('transitions/tally'))"
     folder, code = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split("\n", 1)
     assert Path(folder) == tmp_path / "gpuhmm" / "kernels"
-    assert "struct State" in code
+    assert "struct Arguments" in code

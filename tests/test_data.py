@@ -223,8 +223,10 @@ def test_the_resolution_is_found_only_where_there_is_one():
     noise = np.random.default_rng(0).normal(size=500)
     columns = [noise, np.round(3 * noise) * 5, np.append(noise[50:], [0.3] * 50), np.full(500, 5.0)]
     columns.append(np.append(columns[1][1:], 7))
-    assert scaling.measure(np.array([[25.0, 30, 30, 35, 45]]).T, ordered=True).resolution == 5
-    np.testing.assert_allclose(scaling.measure(np.column_stack(columns), ordered=True).resolution, [0, 5, 0, 0, 5])
+    assert scaling.measure(np.array([[25.0, 30, 30, 35, 45]]).T, True, np.zeros(1), True).resolution == 5
+    np.testing.assert_allclose(
+        scaling.measure(np.column_stack(columns), True, np.zeros(5), True).resolution, [0, 5, 0, 0, 5]
+    )
 
 
 CALENDARS = [

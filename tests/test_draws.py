@@ -8,7 +8,9 @@ from scipy import special, stats
 from gpuhmm import FiniteHMM, TelescopingHMM
 from gpuhmm.backends.cpu import random
 from gpuhmm.backends.ops import Op
+from gpuhmm.device import variates
 from gpuhmm.device.intrinsics import elementary, precise, vectors
+from gpuhmm.device.intrinsics import philox as own_philox
 from gpuhmm.models.priors import log_k_prior
 from tests import enumeration, priors, reference
 from tests.rig import Rig
@@ -16,7 +18,7 @@ from tests.test_geweke import LEVEL, chi_squared
 
 
 def test_philox_gives_its_authors_answers():
-    philox = numba.njit(lambda key, c: random.philox(key, key >> 32, c[0], c[1], c[2], c[3]))
+    philox = numba.njit(lambda key, c: own_philox.philox(key, key >> 32, c[0], c[1], c[2], c[3]))
     key, counter = 0x299F31D0_A4093822, (0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344)
     known = [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1]  # Random123's kat_vectors
     assert list(philox(key, counter)) == reference.philox(key, counter) == known
@@ -25,7 +27,7 @@ def test_philox_gives_its_authors_answers():
 def test_uniforms_are_strictly_inside():
     unit = numba.njit(lambda word: vectors.element(random.unit_floats(vectors.integers(word)), 0))
     assert 0 < unit(0) < unit(2**32 - 1) < 1
-    assert 0 < random.unit(0) < random.unit(2**32 - 1) < 1
+    assert 0 < variates.unit(0) < variates.unit(2**32 - 1) < 1
 
 
 def test_elementary_functions():

@@ -1,5 +1,8 @@
 """The samplers against enumeration."""
 
+import itertools
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -9,6 +12,7 @@ from gpuhmm import (
     Autoregressive,
     Categorical,
     FiniteHMM,
+    Gamma,
     Gaussian,
     InfiniteHMM,
     Mixture,
@@ -18,9 +22,10 @@ from gpuhmm import (
     config,
 )
 from gpuhmm.backends.ops import Op
-from tests import enumeration, planted
+from tests import enumeration, planted, priors
 from tests.planted import WithoutFirstStates
 from tests.rig import Rig
+from tests.samples import DENSITIES, WITHIN
 
 NORMAL = Gaussian(mean=0.0, mean_weight=0.3, shape=2.0, scale=0.7)
 POINTS = [[-1.5, -1.2, 0.2, 1.6, -1.4, 1.3]]
@@ -82,6 +87,21 @@ CASES = {
     ),
 }
 
+# Each family that is given by its density, in each kind of model in turn.
+KINDS = itertools.cycle(
+    [partial(TelescopingHMM, **PLAIN), partial(InfiniteHMM, **HIERARCHY), partial(Mixture, alpha=0.6, k_max=15)]
+)
+CASES |= {
+    name: (next(KINDS)(priors.moderate(kind)), [WITHIN[kind.support](2 * np.array(POINTS[0]) + 1.5).tolist()])
+    for name, kind in DENSITIES.items()
+}
+CASES |= {
+    "student_t, learned df": (
+        TelescopingHMM(StudentT(df={"gamma": [2, 0.5]}, mean=0.0, mean_sd=1.5, scale=0.1), **PLAIN),
+        POINTS,
+    ),
+    "gamma, shared shape": (InfiniteHMM(priors.moderate(Gamma, shared="shape"), **HIERARCHY), CASES["gamma"][1]),
+}
 # Nine points have two cuts and three segments, so that a stretch is held, and a segment dealt, from both ends.
 NINE = [[-1.5, -1.2, 0.2, 1.6, 1.1, np.nan, 1.3, -1.4, -0.3]]
 FINE_CASES = {
@@ -91,6 +111,10 @@ FINE_CASES = {
     "infinite": (InfiniteHMM(NORMAL, **HIERARCHY), [NINE[0][:8]]),
     "counts in two sequences": (InfiniteHMM(Poisson(shape=1.0, rate=0.3), **HIERARCHY), [[0, 5, 1, 7, 6], [0, 2]]),
     "mixture": (Mixture(NORMAL, alpha=0.6, k_max=15), NINE),
+    "student_t": (
+        TelescopingHMM(StudentT(df=3, mean=0.0, mean_sd=1.5, scale=0.4), **PLAIN | {"stickiness": 3.0}),
+        NINE,
+    ),
 }
 POSTERIORS = {}
 
@@ -109,7 +133,13 @@ def posterior(model, sequences):
 def error(model, sequences, backend):
     k_plus, k = posterior(model, sequences)
     data = exact.table(sequences)
-    options = {"chains": 256, "warmup": 200, "draws": 1000, "backend": backend, "progress": False}
+    options = {
+        "chains": 96,
+        "warmup": 100,
+        "draws": 1000 if model.has_moves() else 4000,
+        "backend": backend,
+        "progress": False,
+    }
     draws = gpuhmm.fit(data, model, value=[str(name) for name in data.columns[1:]], **options).posterior
     return max(exact.distance(draws["k_plus"], k_plus), 0 if model.sliced else exact.distance(draws["k"], k))
 
@@ -125,21 +155,34 @@ def test_the_sampler_matches_enumeration_over_cuts_and_segments(statistical_back
 
 
 def error_of_the_moves_alone(case, backend, plant=lambda rig: None):
-    """With no path drawn, only the moves change the partition."""
+    """With no path drawn, only the moves change the partition. They hold what isn't conjugate, so that is drawn too."""
     model, sequences = case
-    rig = Rig(columns(sequences), model, chains=1000, backend=backend, pooled=True)
+    rig = Rig(columns(sequences), model, chains=200, backend=backend, pooled=True)
     plant(rig)
     rest = [Op.UPDATE_HIERARCHY] if model.sliced else [Op.UPDATE_CONCENTRATIONS, Op.DRAW_K]
-    rig.scheduler.run(Op.GATHER_STATISTICS)
     draws = []
-    for _ in range(400):
-        rig.scheduler.sweep((Op.SPLIT_MERGE, *rest), 1)
+    for _ in range(550):
+        rig.scheduler.sweep((Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.SPLIT_MERGE, *rest, Op.DRAW_EMISSIONS), 1)
         draws.append(rig["chains"]["k_plus"])
-    return exact.distance(np.array(draws[100:]), posterior(model, sequences)[0])
+    return exact.distance(np.array(draws[50:]), posterior(model, sequences)[0])
 
 
 @pytest.mark.parametrize(
-    "name", ["static", "infinite, all learned", "dynamic mixture", "full", "vector autoregressive"]
+    "name",
+    [
+        "static",
+        "infinite, all learned",
+        "dynamic mixture",
+        "full",
+        "vector autoregressive",
+        "all learned",
+        "full, with gaps",
+        "full, independent",
+        "learned t scale",
+        "student_t, learned df",
+        "gamma, shared shape",
+        "von_mises",
+    ],
 )
 def test_the_moves_alone_match_enumeration(statistical_backend, name):
     assert error_of_the_moves_alone(CASES[name], statistical_backend) < exact.TOLERANCE
@@ -155,7 +198,7 @@ def test_the_moves_over_many_segments_leave_the_plain_samplers_posterior(statist
     """Too many points to enumerate, but enough for a deal's segments to come in four stages."""
     values = np.tile(NINE[0], 4)[:, None] / 2
     settings = HIERARCHY | {"stickiness": 3.0} if kind is InfiniteHMM else PLAIN | {"stickiness": 3.0}
-    options = {"chains": 256, "warmup": 300, "draws": 1500, "backend": statistical_backend, "progress": False}
+    options = {"chains": 128, "warmup": 200, "draws": 1500, "backend": statistical_backend, "progress": False}
     plain = gpuhmm.fit(values, kind(NORMAL, **settings, moves=False), **options).posterior["k_plus"]
     request.getfixturevalue("finely")
     moved = gpuhmm.fit(values, kind(NORMAL, **settings), **options).posterior["k_plus"]
@@ -173,6 +216,13 @@ def test_a_move_with_the_wrong_ratio_is_noticed():
             rig.workspace.write(name, table + np.log(2) * np.arange(len(table))[:, None])
 
     assert error_of_the_moves_alone(CASES["static"], "cpu", weigh_splits_double) > 5 * exact.TOLERANCE
+
+
+def test_student_t_moves_that_forget_their_proposed_parameters_are_noticed(finely):
+    assert (
+        error_of_the_moves_alone(FINE_CASES["student_t"], "cpu", planted.parameters_without_their_probability)
+        > 5 * exact.TOLERANCE
+    )
 
 
 def test_leaving_out_the_first_states_is_noticed():

@@ -1,8 +1,10 @@
 """What can be known of the kernels with no GPU: they compile, fit their registers, and stay inside their arrays."""
 
 import contextlib
+import itertools
 import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -19,9 +21,9 @@ from gpuhmm.engine.sampling import plan
 from gpuhmm.models import model as model_module
 from tests import emulator, every_kernel
 from tests.rig import Rig
-from tests.samples import ragged, regimes
+from tests.samples import DENSITIES, EVERY, ragged, regimes
 
-SPECIALISATIONS = {name: every_kernel.specialisation(name) for name in every_kernel.HEADERS}
+SPECIALISATIONS = {name: every_kernel.specialisation(name) for name in EVERY}
 
 
 def compile_with_nvrtc(code, architecture):
@@ -38,23 +40,39 @@ def compile_with_nvrtc(code, architecture):
     return log.decode()
 
 
+def sizes(kind, report):
+    found = set(map(int, re.findall(rf"(\d+) bytes (?:{kind})", report)))
+    assert found
+    return found
+
+
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("family", [None, *SPECIALISATIONS])
-def test_every_specialisation_compiles(family, architecture):
-    for op in TEAMS:
-        if (op in PER_FAMILY) == bool(family) and not (op in MOVES and family == "student_t"):
-            report = compile_with_nvrtc(kernel_source(op, SPECIALISATIONS.get(family), False), architecture)
-            local = re.findall(r"(\d+) bytes (?:stack frame|spill)", report)
-            assert local
-            assert op not in MOVES or set(local) == {"0"}, report  # no local memory, in any function of the moves
-    for capacity in (4, 8, 16, 32, 64) if family else ():
-        for sliced in (False, True):
-            report = compile_with_nvrtc(
-                kernel_source(Op.SAMPLE_PATHS, SPECIALISATIONS[family], sliced, capacity), architecture
-            )
-            spills = re.findall(r"(\d+) bytes spill", report)
-            assert spills
-            assert capacity > 32 or not SPECIALISATIONS[family].tiled or set(spills) == {"0"}, report
+def test_what_needs_no_family_compiles(architecture):
+    for op in TEAMS.keys() - PER_FAMILY:
+        assert sizes("spill", compile_with_nvrtc(kernel_source(op, None, False), architecture))
+
+
+@pytest.mark.parametrize("name", [name for name in EVERY if name not in ("independent", "densities")])
+def test_every_family_compiles(name):
+    """The Gaussian for both architectures and every capacity, and each density in the kernels that differ by it."""
+    family, plain = SPECIALISATIONS[name], name == "gaussian"
+    ops = (
+        [Op.DRAW_EMISSIONS, Op.EXPAND_LIKELIHOOD]
+        if name in DENSITIES
+        else PER_FAMILY.intersection(every_kernel.operations(family))
+    )
+    shapes = (
+        itertools.product((False, True), (4, 8, 16, 32, 64))
+        if plain
+        else [(False, 8)] + [(True, 32), (False, 64)] * (name not in DENSITIES)
+    )
+    architectures = ["sm_80"] * plain + ["sm_90"]
+    for op, architecture in itertools.product(ops, architectures):
+        report = compile_with_nvrtc(kernel_source(op, family, False), architecture)
+        assert op not in MOVES or family.expansion_count or sizes("stack frame|spill", report) == {0}, report
+    for (sliced, capacity), architecture in itertools.product(shapes, architectures):
+        report = compile_with_nvrtc(kernel_source(Op.SAMPLE_PATHS, family, sliced, capacity), architecture)
+        assert capacity > 32 or family.columns > 1 or sizes("spill", report) == {0}, report
 
 
 @pytest.fixture
@@ -108,7 +126,7 @@ def test_a_sweep_is_little_deeper_for_100_times_the_length(emulated, model, monk
     assert 0 < depth(100 * shortest) <= 3 * depth(shortest)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "categorical", "autoregressive"])
+@pytest.mark.parametrize("family", ["gaussian", "categorical", "autoregressive", "terms"])
 def test_the_kernels_have_no_races(emulated, family):
     emulated("races")
     every_kernel.launch_all([family])
@@ -150,6 +168,28 @@ def test_the_kernels_are_clean_under_the_address_sanitizer():
     command = [sys.executable, "-m", "tests.every_kernel"]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, cwd=KERNELS.parent)
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+def run_fenced(side, setup=""):
+    code = f"from tests import every_kernel; {setup}every_kernel.main()"
+    command = [sys.executable, "-c", code, "--cpu", "--fence", side, *every_kernel.KINDS, "full"]
+    return subprocess.run(
+        command, env=os.environ | {"NUMBA_NUM_THREADS": "1"}, capture_output=True, text=True, cwd=KERNELS.parent
+    )
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_the_cpu_stays_inside_its_arrays_with_all_terms(side):
+    assert (done := run_fenced(side)).returncode == 0, done.stderr[-3000:]
+
+
+def test_too_little_scratch_for_the_terms_is_noticed():
+    done = run_fenced(
+        "after",
+        "from gpuhmm.backends.cpu import workspace as w; w.single.scratch_floats = w.tile.scratch_floats = "
+        "lambda *_: 0; ",
+    )
+    assert done.returncode == -signal.SIGSEGV or "wrote beyond an array" in done.stderr
 
 
 @pytest.mark.parametrize(

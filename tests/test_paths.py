@@ -12,7 +12,7 @@ from gpuhmm.backends.ops import Op
 from gpuhmm.engine.sampling import plan
 from tests import reference
 from tests.rig import Rig
-from tests.samples import FAMILIES, ragged
+from tests.samples import DENSITIES, FAMILIES, ragged
 
 
 def draw_and_compare(rig):
@@ -42,6 +42,13 @@ def prepared(*arguments, **options):
 def test_paths_and_likelihoods(backend, family, states):
     rig = prepared(ragged(family), FiniteHMM(FAMILIES[family], states=states), chains=4, backend=backend, pooled=True)
     assert not draw_and_compare(rig).any()
+
+
+@pytest.mark.parametrize("family", DENSITIES)
+@pytest.mark.parametrize("states", [3, 40])
+def test_paths_and_likelihoods_of_each_density(family, states):
+    model = FiniteHMM(DENSITIES[family](resolution=0), states=states)
+    draw_and_compare(prepared(ragged(family), model, chains=4, pooled=True))
 
 
 @pytest.mark.parametrize("redo", [0, 1])

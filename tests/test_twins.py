@@ -12,7 +12,7 @@ from gpuhmm.engine.sampling import scheduler
 from gpuhmm.engine.sampling.recorder import Recorder, schedules
 from gpuhmm.engine.sampling.settings import Stage
 from tests.rig import Rig, Twins
-from tests.samples import FAMILIES, ragged
+from tests.samples import EVERY, FAMILIES, PRODUCTS, ragged
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +36,14 @@ def test_telescoping_sweeps(device, family, weights):
     twins = run_twins(device, ragged(family), model, sweeps=4, chains=4)
     assert {Op.DRAW_K, Op.RECORD} <= twins.seen
     assert {4, 8, 16} <= twins.capacities_seen
+
+
+@pytest.mark.parametrize("family", PRODUCTS)
+def test_sweeps_of_products(device, family):
+    twins = run_twins(
+        device, ragged(family, lengths=(37, 5, 23)), TelescopingHMM(PRODUCTS[family], k_max=7), sweeps=4, chains=4
+    )
+    assert {Op.EXPAND_LIKELIHOOD, Op.UPDATE_PARAMETERS, Op.SPLIT_MERGE} <= twins.seen
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -108,12 +116,11 @@ def test_keeping_the_parameters(device, model):
     np.testing.assert_allclose(cpu.values, cuda.values, rtol=1e-5, atol=1e-6, equal_nan=False)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "categorical", "student_t", "autoregressive"])
+@pytest.mark.parametrize("family", ["gaussian", "categorical", "student_t", "autoregressive", "terms"])
 @pytest.mark.parametrize("model", [TelescopingHMM, InfiniteHMM, Mixture])
 def test_sweeps_over_cuts_and_segments(device, finely, model, family):
-    twins = run_twins(device, ragged(family, lengths=(1, 37, 21)), model(FAMILIES[family]), sweeps=4, chains=4)
-    assert {Op.CUT_SEQUENCES, Op.COUNT_SEGMENTS, Op.SUM_STATISTICS, Op.RELABEL_SEGMENTS} <= twins.seen
-    assert (Op.MOVE_SEGMENTS in twins.seen) == (family != "student_t")
+    twins = run_twins(device, ragged(family, lengths=(1, 37, 21)), model(EVERY[family]), sweeps=4, chains=4)
+    assert {Op.CUT_SEQUENCES, Op.COUNT_SEGMENTS, Op.SUM_STATISTICS, Op.RELABEL_SEGMENTS, Op.MOVE_SEGMENTS} <= twins.seen
 
 
 @pytest.mark.parametrize("model", [TelescopingHMM(), InfiniteHMM()], ids=lambda m: m.kind)

@@ -19,6 +19,7 @@ from gpuhmm.data.options import Reading
 from gpuhmm.engine.sampling.batch import Batch, encode
 from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.start import start
+from gpuhmm.families import prepare
 from gpuhmm.results.diagnostics import Diagnostics
 
 STARTING_STATES = 20
@@ -31,9 +32,9 @@ class Engine:
     """gpuhmm's chains, from given paths and a sweep at a time."""
 
     def __init__(self, values: np.ndarray, model: Any, paths: np.ndarray) -> None:
-        dataset = model.emission.accept(from_arrays(values, Reading(symbolic=model.emission.symbolic)))
+        dataset, emission = prepare(model.emission, from_arrays(values, Reading(symbolic=model.emission.symbolic)))
         batch, chain_state = (
-            Batch.whole(encode(dataset, model)[0], len(paths), seed=0),
+            Batch.whole(encode(dataset, emission, model.ordered)[0], len(paths), seed=0),
             ChainState.unstarted(np.arange(len(paths))),
         )
         chain_state.chains["span"], chain_state.chains["k"], chain_state.chains["k_plus"] = (
@@ -50,7 +51,7 @@ class Engine:
         chain_state = ChainState(
             chain_state.chains, np.repeat(batch.stacked("shared"), len(paths), axis=0), padded.ravel(), states
         )
-        self._workspace = backends.choose("cpu").open(model.emission.specialise(dataset), model.sliced)
+        self._workspace = backends.choose("cpu").open(emission.specialise(dataset), model.sliced)
         self._scheduler, self._model, self._shape = (
             start(self._workspace, batch, model, chain_state),
             model,

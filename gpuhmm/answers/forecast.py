@@ -1,83 +1,93 @@
 """What comes after each sequence, by simulation from the posterior."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
+from gpuhmm.answers.future import Future
 from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.stored import Parameters
 from gpuhmm.data import times
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.errors import InputError
-from gpuhmm.families import Family
+from gpuhmm.families.emission import Context
+from gpuhmm.families.supports import circular_mean, wrapped
 
 FUTURES = 4000  # for each sequence, at least
 MAX_STEPS, MAX_ROWS = 100_000, 4_000_000
 
 
-def forecast(source: Source, steps: int, series: Names, quantiles: Sequence[float], backend: str) -> pd.DataFrame:
+def forecast(
+    source: Source, steps: int, series: Names, quantiles: Sequence[float], covariates: Any, backend: str
+) -> pd.DataFrame:
     fields.whole("steps", steps, 1, MAX_STEPS)
     levels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles]
-    keys, timestamps, figures, indices = [], [], [], source.indices(series)
-    labels = source.labels("symbol") if source.family.symbolic else source.columns
+    keys, timestamps, figures, indices, labels = [], [], [], source.indices(series), _labels(source)
     sequences = int(source.values("constant_data")["sequence_count"][indices].sum())
     if (rows := sequences * steps * len(labels)) > MAX_ROWS:
-        kind = "symbols" if source.family.symbolic else "columns"
         raise InputError(
-            f"a forecast of {sequences:,} sequences × {steps:,} steps × {len(labels):,} {kind} has {rows:,} rows, "
+            f"a forecast of {sequences:,} sequences × {steps:,} steps × {len(labels):,} {labels.columns[-1]}s "
+            f"has {rows:,} rows, "
             f"and the limit is {MAX_ROWS:,}; ask for fewer steps or series"
         )
+    future = Future(source, covariates, steps)
     for case, drawn in source.own_paths(indices, backend):
-        data, parameters = case.data, source.parameters(case.place)
-        assert parameters is not None
-        firsts, ends = _restarts(data, source.family.lags), np.cumsum(data.lengths)
-        wanted, visited = ranges(firsts - 1, ends - firsts + 1), np.flatnonzero(parameters.occupancy > 0)
+        data, futures = case.data, _Futures(source, case.place)
+        firsts, ends = _restarts(data, source.emission.lags), np.cumsum(data.lengths)
+        wanted, visited = ranges(firsts - 1, ends - firsts + 1), np.flatnonzero(futures.parameters.occupancy > 0)
         tails = np.vstack(
             [visited[starts_of(case.parameters.k)[part.draws, None] + part.paths[:, wanted]] for part in drawn]
         )
-        moves, priors, places = _Moves(parameters), source.priors(case.place), starts_of(ends - firsts + 1)
-        random = np.random.default_rng(series_key(source.settings.seed, data.names[0]))
-        for name, first, end, length, place in zip(
-            data.sequence_names, firsts, ends, data.lengths, places, strict=True
+        for sequence, path in zip(
+            data.sequences(), np.split(tails, np.cumsum(ends - firsts + 1)[:-1], axis=1), strict=True
         ):
-            path = np.repeat(tails[:, place : place + end - first + 1], -(-FUTURES // len(tails)), axis=0)
-            known = data.values[max(first - source.family.lags, end - length) : end]
-            futures = _futures(source.family, parameters, priors, moves, path, known, steps, random)
-            figures += [np.column_stack([mean, *_quantiles(values, levels)]) for mean, values in futures]
-            keys.append((data.names[0], name))
+            path = np.repeat(path, -(-FUTURES // len(tails)), axis=0)
+            figures += [
+                futures.figures(*step, labels.index.to_numpy(), levels)
+                for step in futures.simulate(sequence, path, future.after(sequence))
+            ]
+            keys.append((data.names[0], sequence.sequence_names[0]))
         timestamps.append(times.following(data, steps))
     if not keys:
         raise InputError("no parameter draws are stored")
-    return _table(source.family.symbolic, keys, labels, np.concatenate(timestamps), np.vstack(figures), levels)
+    names = ["mean", *(f"q{100 * level:g}" for level in levels), "prob"]
+    table = _table(keys, labels, np.concatenate(timestamps)).assign(
+        **dict(zip(names, np.vstack(figures).T, strict=True))
+    )
+    numbers = len(source.outline.text_columns) < len(source.columns)
+    return table.drop(columns=names[:-1] * (not numbers) + ["prob"] * ("symbol" not in labels))
 
 
-def _table(
-    symbolic: bool,
-    keys: list[tuple[str, str]],
-    labels: list[str],
-    timestamps: np.ndarray,
-    figures: np.ndarray,
-    levels: list[float],
-) -> pd.DataFrame:
+def _labels(source: Source) -> pd.DataFrame:
+    """A row for each column of numbers, and for each symbol of a column of text. The index counts all of either."""
+    text, symbols = source.outline.text_columns, source.outline.symbols or []
+    if not text:
+        return pd.DataFrame({"column": source.columns})
+    if len(source.columns) == 1:
+        return pd.DataFrame({"symbol": symbols}, 1 + np.arange(len(symbols)))
+    possible = (source.values("resolved_priors")["possible"] > 0).any(axis=0)
+    table = pd.DataFrame(
+        [*((name, None) for name in source.columns), *product(source.columns, symbols)], columns=["column", "symbol"]
+    )
+    return table[np.append(~np.isin(source.columns, text), possible)]
+
+
+def _table(keys: list[tuple[str, str]], labels: pd.DataFrame, timestamps: np.ndarray) -> pd.DataFrame:
     steps = len(timestamps) // len(keys)
     table = pd.DataFrame(keys, columns=["series", "sequence"])
     table = table.iloc[np.repeat(np.arange(len(keys)), steps * len(labels))].reset_index(drop=True)
     table["step"] = np.tile(np.repeat(np.arange(1, steps + 1), len(labels)), len(keys))
     table["time"] = np.repeat(timestamps, len(labels))
-    table["symbol" if symbolic else "column"] = pd.Series(labels).array.take(
-        np.tile(np.arange(len(labels)), len(timestamps))
-    )
-    names = ["prob"] if symbolic else ["mean", *(f"q{100 * level:g}" for level in levels)]
-    return table.assign(**dict(zip(names, figures.T, strict=True)))
+    return table.join(labels.iloc[np.tile(np.arange(len(labels)), len(timestamps))].reset_index(drop=True))
 
 
-def _quantiles(values: np.ndarray | None, levels: list[float]) -> np.ndarray:
+def _quantiles(values: np.ndarray, levels: list[float]) -> np.ndarray:
     """Each is a value that was drawn, so a count's are whole."""
-    if values is None:
-        return np.zeros(0)
     return np.sort(values, axis=0)[(np.array(levels) * len(values)).astype(int)]
 
 
@@ -107,41 +117,65 @@ class _Moves:
         return self._firsts[states] + np.minimum(cells, self._ends[states] - 1) - self._starts[states]
 
 
-def _futures(
-    family: Family,
-    parameters: Parameters,
-    priors: dict[str, np.ndarray],
-    moves: _Moves,
-    path: np.ndarray,
-    known: np.ndarray,
-    steps: int,
-    random: np.random.Generator,
-) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """Each step's mean and its values, if they are numbers. `known` is the lags and any gap, and `path` spans that."""
-    gap, terms = path.shape[1] - 1, family.level_terms(parameters.emission)
-    lags = np.full((len(path), family.lags, known.shape[1]), np.nan)
-    if len(known) == family.lags + gap:
-        lags[:] = known[: family.lags][::-1]
-    noise, states = family.noise(parameters.emission, priors), path[:, 0]
-    for step in range(gap + steps):
-        states = path[:, step + 1] if step < gap else moves.follow(states, random)
-        if family.symbolic:
-            yield np.bincount(states, minlength=len(terms)) @ parameters.emission["probability"] / len(states), None
-            continue
-        chosen = terms[states]
-        with np.errstate(all="ignore"):  # an autoregression may explode
-            means = chosen[..., 0] + np.einsum("sct,st->sc", chosen[..., 1:], lags.reshape(len(lags), lags[0].size))
-            values = noise(means, states, random)
-            mean = _tame_mean(means, values) if family.lags else means.mean(axis=0)
-        if step < gap:
-            values = np.where(np.isnan(known[family.lags + step]), values, known[family.lags + step])
-        else:
-            yield mean, values
-        lags = np.concatenate([values[:, None], lags], axis=1)[:, : family.lags]
+class _Futures:
+    """Of one series, each under one of its draws."""
+
+    def __init__(self, source: Source, place: int) -> None:
+        assert (parameters := source.parameters(place))
+        self.parameters, self._emission, self._moves = parameters, source.emission, _Moves(parameters)
+        self._predictive = source.emission.predictive(parameters.emission, source.priors(place))
+        self._random = np.random.default_rng(series_key(source.settings.seed, source.names[place]))
+        self._numbers = len(source.outline.text_columns) < len(source.columns)
+
+    def simulate(
+        self, sequence: Dataset, path: np.ndarray, covariates: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Each step's states, means and values.
+
+        `path` has the states from just before any gap that ends the sequence.
+        """
+        order, gap, states = self._emission.lags, path.shape[1] - 1, path[:, 0]
+        known, lags = (
+            sequence.values[max(len(sequence.values) - gap - order, 0) :],
+            np.full((len(path), order, len(sequence.columns)), np.nan),
+        )
+        if len(known) == order + gap:
+            lags[:] = known[:order][::-1]
+        for step, row in enumerate(
+            np.vstack([Context.of(sequence, 0).covariates[len(sequence.values) - gap :], covariates])
+        ):
+            states = path[:, step + 1] if step < gap else self._moves.follow(states, self._random)
+            context = Context(lags, np.broadcast_to(row, (len(path), len(row))))
+            with np.errstate(all="ignore"):  # an autoregression may explode
+                means = self._predictive.mean(states, context)
+                values = self._predictive.draw(states, context, self._random) if self._numbers else means
+            if step < gap:
+                values = np.where(np.isnan(known[order + step]), values, known[order + step])
+            else:
+                yield states, means, values
+            lags = np.concatenate([values[:, None], lags], axis=1)[:, :order]
+
+    def figures(
+        self, states: np.ndarray, means: np.ndarray, values: np.ndarray, rows: np.ndarray, levels: list[float]
+    ) -> np.ndarray:
+        """For each of these rows of `_labels`: the mean, the quantiles, and a symbol's probability."""
+        with np.errstate(all="ignore"):
+            mean = _tame_mean(means, values) if self._emission.is_unbounded else means.mean(axis=0)
+        for column in self._emission.angles:
+            mean[column] = circular_mean(values[:, column])
+            values[:, column] = wrapped(values[:, column], mean[column])
+        found = np.column_stack([mean, *_quantiles(values, levels), np.nan * mean])
+        if "probability" in self.parameters.emission:
+            shares = np.bincount(states, minlength=len(self.parameters.start)) / len(states)
+            chances = np.tensordot(shares, self.parameters.emission["probability"], 1).reshape(-1, 1)
+            found = np.vstack([found, np.hstack([np.full((len(chances), len(levels) + 1), np.nan), chances])])
+        return found[rows]
 
 
 def _tame_mean(means: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A state with few points or none often has explosive lags, and the few futures in it would swamp a plain mean."""
-    least, low, high, most = _quantiles(values, [0.01, 0.05, 0.95, 0.99])
+    """A state with few points or none may have explosive lags or a vast mean, and its few futures would swamp a plain
+    mean.
+    """
+    least, low, high, most = _quantiles(np.vstack([values, means]), [0.005, 0.025, 0.975, 0.995])
     mean = np.clip(means, least, most).mean(axis=0)
     return np.where((low <= mean) & (mean <= high), mean, np.nan)

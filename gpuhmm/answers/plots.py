@@ -35,7 +35,7 @@ def regimes(states: pd.DataFrame, column: str | None = None, axes: Axes = None) 
         symbols, values = values.cat.categories, values.cat.codes.where(values.notna())
         every = -(-len(symbols) // MOST_LABELS)
         axes.set_yticks(range(0, len(symbols), every), map(repr, symbols[::every]), parse_math=False)
-    else:
+    elif level in shown:
         axes.plot(shown["place"], shown[level], color=INK, linewidth=0.7, alpha=0.7, label="mean level")
     for state, points in shown.groupby("state"):
         size = np.clip(3000 / len(shown), 2, 18)

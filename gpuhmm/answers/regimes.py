@@ -11,6 +11,7 @@ from gpuhmm import fields
 from gpuhmm.answers.relabel import Matched
 from gpuhmm.answers.source import Names, Source
 from gpuhmm.errors import InputError
+from gpuhmm.families import Product
 
 ENDINGS = ("", "_lower", "_upper")
 
@@ -35,9 +36,10 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
         ]
         figures.append(quantiles(draws, interval).transpose(1, 2, 0).reshape(matched.k_plus, -1))
     columns = [heading + ending for heading, ending in product(headings, ENDINGS)]
-    return pd.DataFrame(keys, columns=["series", "k_plus", "draws", "clean_share", "state", "rare"]).join(
-        pd.DataFrame(np.vstack(figures), columns=columns)
-    )
+    table = pd.DataFrame(np.vstack(figures), columns=columns)
+    # Not every column has every parameter.
+    table = table.drop(columns=[name + ending for name in headings if table[name].isna().all() for ending in ENDINGS])
+    return pd.DataFrame(keys, columns=["series", "k_plus", "draws", "clean_share", "state", "rare"]).join(table)
 
 
 def transitions(source: Source, series: Names, k_plus: int | None, interval: float) -> pd.DataFrame:
@@ -99,12 +101,15 @@ def quantiles(draws: np.ndarray, interval: float) -> np.ndarray:
 
 def _headings(source: Source) -> Iterator[tuple[str, bool]]:
     """For each entry of the family's parameters: its name, and whether it says anything that the others don't."""
+    possible: Any = (source.values("resolved_priors").get("possible", np.zeros((1, 1))) > 0).any(axis=0)
     for name, dimensions in source.dimensions.items():
         labels = [source.labels(dimension) for dimension in dimensions]
         for entry in product(*map(enumerate, labels)):
             parts = [
                 label
                 for (_, label), dimension, choices in zip(entry, dimensions, labels, strict=True)
-                if len(choices) > 1 or "column" not in dimension
+                if len(choices) > 1 or "column" not in dimension or isinstance(source.model.emission, Product)
             ]
-            yield f"{name}[{', '.join(parts)}]" if parts else name, name != "covariance" or entry[0][0] > entry[1][0]
+            places = tuple(place for place, _ in entry)
+            shown = places[0] > places[1] if name == "covariance" else name != "probability" or possible[places]
+            yield f"{name}[{', '.join(parts)}]" if parts else name, bool(shown)

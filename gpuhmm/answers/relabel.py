@@ -11,8 +11,8 @@ from scipy.optimize import linear_sum_assignment
 
 from gpuhmm.answers.stored import Parameters
 from gpuhmm.data.dataset import starts_of
-from gpuhmm.families import Family
-from gpuhmm.families.family import Arrays
+from gpuhmm.families.emission import Arrays, Emission
+from gpuhmm.families.supports import circular_mean, wrapped
 
 ROUNDS = 6
 LEAST_VARIANCE = 1e-3  # of a cluster, where 1 is an observation's; keeps a chance agreement from deciding a match
@@ -47,12 +47,12 @@ class Matched:
         return labels
 
 
-def match(parameters: Parameters, observed: np.ndarray, family: Family, k_plus: int) -> Matched:
+def match(parameters: Parameters, observed: np.ndarray, family: Emission, resolved: Arrays, k_plus: int) -> Matched:
     """Some draw must have visited `k_plus` states. `observed` has each visited state's steps that have a value."""
     visited, draws = parameters.visited(), np.flatnonzero(parameters.k_plus == k_plus)
     states = starts_of(visited.k)[draws, None] + np.arange(k_plus)
     emission = {name: values[states.ravel()] for name, values in visited.emission.items()}
-    signatures = family.signature(emission, visited.occupancy[states.ravel()]).reshape(*states.shape, -1)
+    signatures = family.signature(emission, resolved, visited.occupancy[states.ravel()]).reshape(*states.shape, -1)
     order, clean = _cluster(signatures, int(visited.log_likelihood[draws].argmax()))
     each = np.arange(len(draws))[:, None]
     steps = observed[states[each, order]].mean(axis=0)
@@ -67,6 +67,8 @@ def match(parameters: Parameters, observed: np.ndarray, family: Family, k_plus: 
         with np.errstate(invalid="ignore"):  # a state that only ends a sequence may lead nowhere that was visited
             transitions = np.nan_to_num(transitions / transitions.sum(axis=2, keepdims=True), nan=1 / k_plus)
     emission = {name: values[states] for name, values in visited.emission.items()}
+    for column in family.angles if "mean" in emission else ():  # so that an interval may pass through ±π
+        emission["mean"][..., column] = wrapped(angles := emission["mean"][..., column], circular_mean(angles))
     return Matched(
         draws, order, float(clean.mean()), rare[ranks], observed[states] / steps.sum(), transitions, emission
     )

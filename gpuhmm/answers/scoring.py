@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from gpuhmm.answers.source import Source
+from gpuhmm.data.covariates import STEP, aligned, with_steps
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import listed, plain
 from gpuhmm.data.times import on_grid_of
@@ -24,7 +25,8 @@ def pair_up(source: Source, data: Dataset, renamed: bool) -> list[tuple[Dataset,
     if len(data.columns) != len(columns):
         raise InputError(f"the fit has {len(columns)} value columns, and the new data {len(data.columns)}")
     if sorted(names := list(map(plain, data.columns))) == sorted(map(plain, columns)):
-        data = replace(data, values=data.values[:, [names.index(plain(name)) for name in columns]])
+        order = [names.index(plain(name)) for name in columns]
+        data = replace(data, values=data.values[:, order], columns=[data.columns[place] for place in order])
     elif not (renamed or plain(columns[0]).startswith("value") or names[0].startswith("value")):
         raise InputError(
             f"the fit is of {listed(columns)}, but the new data has {listed(data.columns)}; "
@@ -34,29 +36,28 @@ def pair_up(source: Source, data: Dataset, renamed: bool) -> list[tuple[Dataset,
         raise InputError(f"{data.locate(infinite[0])} holds an infinity")
     if data.symbols is not None:
         data = data.in_alphabet(source.labels("symbol"))
-    indices = [0] * len(data.names) if len(source.names) == 1 else source.indices(data.names)
-    pairs = [(data.between(place, place + 1), index) for place, index in enumerate(indices)]
-    if (
-        source.reading["time"]
-        and data.reading["time"]
-        and (data.times.dtype.kind == "M") == (source.dataset.times.dtype.kind == "M")
-    ):
-        return [(_on_grid(source.dataset.between(index, index + 1), series), index) for series, index in pairs]
-    return pairs
-
-
-def _on_grid(fitted: Dataset, series: Dataset) -> Dataset:
-    """The longest fitted sequence is enough to show the grid, if it has two steps."""
-    longest = int(fitted.lengths.argmax())
-    steps = slice(start := int(fitted.lengths[:longest].sum()), start + fitted.lengths[longest])
-    sequence = replace(
-        fitted,
-        lengths=fitted.lengths[[longest]],
-        values=fitted.values[steps],
-        times=fitted.times[steps],
-        rows=fitted.rows[steps],
+    labels = source.outline.covariates.labels if source.outline.covariates else []
+    data, indices = (
+        aligned(data, labels),
+        [0] * len(data.names) if len(source.names) == 1 else source.indices(data.names),
     )
-    return on_grid_of(sequence, series) if len(sequence.times) > 1 else series
+    return [
+        (_beside(source, index, data.between(place, place + 1), STEP in labels), index)
+        for place, index in enumerate(indices)
+    ]
+
+
+def on_one_clock(source: Source, data: Dataset) -> bool:
+    """Whether new data's times can be compared with the fit's."""
+    alike = (data.times.dtype.kind == "M") == (source.outline.times.dtype.kind == "M")
+    return bool(source.reading["time"] and data.reading["time"] and alike)
+
+
+def _beside(source: Source, index: int, series: Dataset, numbered: bool) -> Dataset:
+    """On the fitted series' grid, where both have times."""
+    fitted = source.data(index) if on_one_clock(source, series) else None
+    series = on_grid_of(fitted, series) if fitted and fitted.lengths.max() > 1 else series
+    return with_steps(series, fitted) if numbered else series
 
 
 def score(source: Source, pairs: list[tuple[Dataset, int]], backend: str) -> pd.DataFrame:
@@ -77,15 +78,14 @@ def score(source: Source, pairs: list[tuple[Dataset, int]], backend: str) -> pd.
 
 def bic(source: Source, model: FiniteHMM, indices: list[int]) -> np.ndarray:
     """From the best log-likelihood among the draws, which is a little below the maximum."""
-    each = np.array([source.family.free_parameters(source.priors(index)) for index in indices])
+    each = np.array([source.emission.free_parameters(source.priors(index), model.states) for index in indices])
     observations = [_observations(source, source.dataset.between(index, index + 1)) for index in indices]
     best = source.draws("log_likelihood").max(axis=(0, 1))[indices]
     for place, index in enumerate(indices):
         if cuts_in(source.dataset.between(index, index + 1).lengths).any():  # its draws' include the states at the cuts
             best[place] = np.fmax.reduce(source.log_likelihoods(index), initial=best[place])
-    return (model.states * (model.states + each) - 1) * np.log(np.maximum(observations, 1)) - 2 * best
+    return (model.states**2 + each - 1) * np.log(np.maximum(observations, 1)) - 2 * best
 
 
 def _observations(source: Source, data: Dataset) -> int:
-    usable = ~np.isnan(source.family.regressors(data)).any(axis=1)
-    return int((usable & ~np.isnan(data.values).all(axis=1)).sum())
+    return int(source.emission.observed(data).sum())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from gpuhmm.answers.stored import Parameters, Stored
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.errors import InputError
-from gpuhmm.families.family import SeriesError
+from gpuhmm.families import emission_for
+from gpuhmm.families.emission import Emission, SeriesError
 from gpuhmm.inference.replay import Drawn, Given, Replayer
 from gpuhmm.results.file import Tree
 from gpuhmm.terminal import say
@@ -37,14 +39,17 @@ class Source(Stored):
         self.config: config.Config = json.loads(tree.attributes["config"])
         self.reading: dict[str, Any] = json.loads(tree.attributes["reading"])
         self.model, self.settings = config.build(self.config)
-        self.family = self.model.emission
         self.names: list[str] = list(tree.groups["constant_data"]["series"].values)
         self.places = {name: index for index, name in enumerate(self.names)}
         self._shares: dict[str, np.ndarray] = {}
 
+    @cached_property
+    def emission(self) -> Emission:
+        return emission_for(self.model.emission, self.outline)
+
     @property
     def columns(self) -> list[str]:
-        return list(self._outline.groups["observed_data"]["column"].values)
+        return self.outline.columns
 
     def indices(self, series: Names) -> list[int]:
         names: Any = self.names if series is None else series if np.ndim(series) else [series]
@@ -82,7 +87,7 @@ class Source(Stored):
             k_plus = int(stored[np.bincount(self.k_plus(index).ravel())[stored].argmax()])
         if fields.whole("k_plus", k_plus, 1, MAX_STATES) not in stored:
             return None
-        return match(parameters, self._observed_steps(index, parameters), self.family, k_plus)
+        return match(parameters, self._observed_steps(index, parameters), self.emission, self.priors(index), k_plus)
 
     def _observed_steps(self, index: int, parameters: Parameters) -> np.ndarray:
         """Of each draw's visited states. The stored counts include the gaps, so a series with many gets new paths."""
@@ -136,7 +141,7 @@ class Source(Stored):
         )
         large = backends.suits_gpu(steps * max(paths, self.settings.parameter_draws), depth * self.model.ordered)
         chosen = backends.choose(fields.choice("backend", backend, backends.BACKENDS), large=large)
-        family = max((self.family.specialise(data) for data, _ in pairs), key=lambda one: one.most_missing)
+        family = max((self.emission.specialise(data) for data, _ in pairs), key=lambda one: one.most_missing)
         series = (
             given for data, index in pairs if (given := self._given(data, index, fitted, paths, rounding or fitted))
         )
@@ -150,12 +155,12 @@ class Source(Stored):
             return None
         parameters, priors = parameters.visited() if fitted else parameters, dict[str, Any](self.priors(index))
         if not rounding:  # the rounding term keeps a fit from collapsing, but is no part of a predictive density
-            priors["resolution"] = 0.0
+            priors["resolution"] = np.zeros(len(self.columns))
         try:
-            features, log_offset = self.family.observe(data, priors)
+            features, log_offset = self.emission.observe(data, priors)
         except SeriesError as error:
             raise InputError(f"series {data.names[0]!r}: {error}") from None
         with np.errstate(all="ignore"):  # an empty state may be infinitely wide, and then gets no density
-            coefficients = self.family.coefficients(parameters.emission, priors).astype(np.float32)
+            coefficients = self.emission.coefficients(parameters.emission, priors).astype(np.float32)
         copies, case = -(-paths // len(parameters.k)), Case(data, index, parameters, log_offset)
         return Given(data.names[0], features, data.lengths, parameters.k, coefficients, parameters.rows(), copies, case)

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuhmm.data.dataset import Dataset, ranges, starts_of
-from gpuhmm.families.family import Arrays
+from gpuhmm.data.dataset import Covariates, Dataset, ranges, starts_of
+from gpuhmm.families.emission import Arrays
 from gpuhmm.ragged import parts_of
 from gpuhmm.results.file import Tree
 from gpuhmm.results.reading import in_memory
@@ -72,6 +72,11 @@ class Stored:
         return _dataset(self._tree)
 
     @cached_property
+    def outline(self) -> Dataset:
+        """The data's columns, symbols and covariates, with no series."""
+        return _dataset(self._outline)
+
+    @cached_property
     def dimensions(self) -> dict[str, tuple[str, ...]]:
         """Of each of the family's parameters, after that of the states."""
         variables = self._outline.groups["parameters"].items()
@@ -85,7 +90,8 @@ class Stored:
         group = self._outline.groups["parameters"]
         if dimension in group:
             return list(group[dimension].values)
-        return [str(lag + 1) for lag in range(group["coefficient"].values.shape[1])]
+        dimensions, values = group["coefficient"]
+        return [str(lag + 1) for lag in range(values.shape[dimensions.index("lag")])]
 
     def priors(self, index: int) -> Arrays:
         variables = self._tree.groups["resolved_priors"].items()
@@ -149,4 +155,11 @@ def _dataset(tree: Tree) -> Dataset:
         rows=np.broadcast_to(-1, len(observed["time"])),
         symbols=list(observed["symbol"]) if "symbol" in observed else None,
         time_step=tree.attributes["time_step"],
+        numeric=tuple(observed["column"][observed["is_text"] == 0]) if "is_text" in observed else (),
+        covariates=Covariates(
+            list(zip(observed["covariate_column"], observed["covariate_level"], strict=True)),
+            observed["covariate_value"],
+        )
+        if "covariate" in observed
+        else None,
     )

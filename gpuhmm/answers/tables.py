@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Tables:
         self.tree, self._source = tree, Source(tree)
 
     def __repr__(self) -> str:
-        kind, family = self.model.kind, self.model.emission.name
+        kind, family = self.model.kind, self.model.emission.title
         return f"<Fit: {len(self.series):,} series, {kind} model, {family} emissions>"
 
     @property
@@ -129,10 +130,19 @@ class Tables:
         return timeline.new_states(self._source, self._new(data, reading), k_plus, backend)
 
     def forecast(
-        self, steps: int, series: Names = None, *, quantiles: Sequence[float] = (0.05, 0.5, 0.95), backend: str = "auto"
+        self,
+        steps: int,
+        series: Names = None,
+        *,
+        quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+        covariates: Any = None,
+        backend: str = "auto",
     ) -> pd.DataFrame:
-        """The predictive mean and quantiles, or each symbol's probability, for the steps after each sequence."""
-        return forecast.forecast(self._source, steps, series, quantiles, backend)
+        """The predictive mean and quantiles, or each symbol's probability, for the steps after each sequence.
+
+        `covariates` is a table or a file of their values at those steps, where the model has any.
+        """
+        return forecast.forecast(self._source, steps, series, quantiles, covariates, backend)
 
     def to_xarray(self) -> Any:
         """The whole file, as a DataTree."""
@@ -158,10 +168,7 @@ class Tables:
         write_trees([self.tree], check_output(path, "fit", self.tree))
 
     def _new(self, data: Any, reading: dict[str, Any]) -> list[tuple[Dataset, int]]:
-        fitted, family = self._source.reading, self.model.emission
-        settled: dict[str, Any] = {
-            "symbolic": family.symbolic,
-            "symbols": self._source.dataset.symbols or (),
-            "hints": tuple(fitted.keys() - reading),
-        }
-        return scoring.pair_up(self._source, read(data, Reading(**fitted | reading | settled)), "value" in reading)
+        fitted, outline = self._source.reading, self._source.outline
+        options = self.model.emission.reading(Reading(**fitted | reading, hints=tuple(fitted.keys() - reading)))
+        options = replace(options, symbols=outline.symbols or (), value=reading.get("value", fitted["value"]))
+        return scoring.pair_up(self._source, read(data, options), "value" in reading)

@@ -11,6 +11,7 @@ from gpuhmm.answers.source import PATHS, Case, Names, Source
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.errors import InputError
+from gpuhmm.families.emission import Context
 from gpuhmm.inference.replay import Drawn
 
 MOST_COMPARED = 10_000  # time points in a co-segmentation matrix
@@ -69,7 +70,8 @@ def _table(
     """A series with no draws keeps its rows, and has blanks."""
     lengths = np.array([len(data.times) for data in every])
     starts = dict(zip((data.names[0] for data in every), starts_of(lengths), strict=True))
-    columns = [] if source.family.symbolic else source.columns
+    numeric = [column not in source.outline.text_columns for column in source.columns]
+    columns = [name for name, wanted in zip(headings("level", source.columns), numeric, strict=True) if wanted]
     figures = np.full((3 + len(columns), lengths.sum()), np.nan)
     for case, drawn in paths:
         (probabilities, changes, levels), rest = (
@@ -78,7 +80,7 @@ def _table(
         )
         states, best = probabilities.argmax(axis=1), probabilities.max(axis=1)
         states = np.where(np.isnan(best), np.nan, np.where(states == probabilities.shape[1] - 1, -1, states))
-        rest[:, : len(best)] = states, best, changes, *levels.T
+        rest[:, : len(best)] = states, best, changes, *levels.T[numeric]
     if k_plus:
         source.check_found(int(np.isfinite(figures[0, starts_of(lengths)]).sum()), len(every), k_plus)
     sequences = pd.Categorical([name for data in every for name in data.sequence_names])
@@ -90,10 +92,11 @@ def _table(
         "prob": figures[1].round(4),
         "change_prob": figures[2].round(4),
     }
-    table |= dict(zip(headings("level", columns), figures[3:], strict=True))
-    values: Any = np.concatenate([data.values for data in every]).T
-    if every[0].symbols is not None:
-        values = [pd.Categorical.from_codes(np.nan_to_num(values[0], nan=-1).astype(int), every[0].symbols)]
+    table |= dict(zip(columns, figures[3:], strict=True))
+    values = [
+        column if is_number else pd.Categorical.from_codes(np.nan_to_num(column, nan=-1).astype(int), every[0].symbols)
+        for column, is_number in zip(np.concatenate([data.values for data in every]).T, numeric, strict=True)
+    ]
     frame = pd.DataFrame(table | dict(zip(headings("value", source.columns), values, strict=True)))
     frame.attrs["column"] = source.columns[0]  # for a plot's label
     return frame
@@ -106,16 +109,46 @@ def headings(name: str, columns: list[str]) -> list[str]:
 def _timeline(source: Source, case: Case, drawn: Iterator[Drawn], k_plus: int | None) -> Timeline:
     data, parameters, matched = case.data, case.parameters, source.matched(case.place, k_plus)
     labels = matched.labels(parameters) if matched else np.full(len(parameters.start), -2)
-    terms, steps, total = source.family.level_terms(parameters.emission), len(data.times), 0
-    flat = np.ascontiguousarray(terms.reshape(len(terms), terms[0].size))
+    steps, total, means = len(data.times), 0, _Means(source, case)
     counts, changes = np.zeros((steps, (matched.k_plus if matched else 0) + 1), np.int32), np.zeros(steps, np.int32)
-    sums = np.zeros((steps, flat.shape[1]))
+    sums = np.zeros((steps, means.by_state.shape[1]))
     for draws, paths, _ in drawn:
-        _add_paths(np.ascontiguousarray(paths), starts_of(parameters.k)[draws], labels, flat, counts, changes, sums)
+        firsts = starts_of(parameters.k)[draws]
+        _add_paths(np.ascontiguousarray(paths), firsts, labels, means.by_state, counts, changes, sums)
+        for first, path in zip(firsts, paths, strict=True) if source.emission.has_context else ():
+            sums += means.along(first + path)
         total += len(paths)
     changes[starts_of(data.lengths)] = 0
-    levels = np.einsum("sct,st->sc", sums.reshape(steps, *terms.shape[1:]), source.family.regressors(data)) / total
-    return Timeline(counts / (counts[0].sum() or np.nan), changes / total, levels)
+    return Timeline(counts / (counts[0].sum() or np.nan), changes / total, means.from_average(sums / total))
+
+
+class _Means:
+    """The values' means in a form that can be averaged: an angle's is its cosine, and its sine follows the columns."""
+
+    def __init__(self, source: Source, case: Case) -> None:
+        emission, count = source.emission, len(case.parameters.start)
+        self._mean, self._angles = (
+            emission.predictive(case.parameters.emission, source.priors(case.place)).mean,
+            emission.angles,
+        )
+        if emission.has_context:
+            self._context = Context.of(case.data, emission.lags)
+            self.by_state = np.zeros((count, len(source.columns) + len(self._angles)))
+        else:
+            self._context = Context(np.zeros((count, 0, len(source.columns))), np.zeros((count, 0)))
+            self.by_state = self.along(np.arange(count))
+
+    def along(self, states: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            means = self._mean(states, self._context)
+        means = np.hstack([means, np.sin(means[:, self._angles])])
+        means[:, self._angles] = np.cos(means[:, self._angles])
+        return np.ascontiguousarray(means)
+
+    def from_average(self, average: np.ndarray) -> np.ndarray:
+        means, sines = np.split(average, [average.shape[1] - len(self._angles)], axis=1)
+        means[:, self._angles] = np.arctan2(sines, means[:, self._angles])
+        return means
 
 
 @compiled

@@ -12,7 +12,11 @@ STRIDE = 4  # sequences start on multiples of this, so that one Philox block and
 PADDING = -1  # the path's value between sequences; there is always at least one such step
 FREE = -1  # a lane's end at which no state is held
 SWEEPING, WAITING, FINISHED = range(3)  # values of a chain's `idle`; it waits in mid-sweep for room for its K
-NOTHING, FIND, DEAL, RELABEL = range(4)  # what a move asks of its chain's segments
+MERGE_PASSES = 3  # over two states' points, to propose parameters that aren't conjugate; a split makes one more
+RECORD_BLOCKS = 4  # expansions' worth of `expansions`, for each state
+PART_FIELDS = 7  # of a row of `parts`
+SETTLING_DRAWS = 4  # of the parameters under a chain's first path, before its first sweep
+NOTHING, FIND, DEAL, RELABEL, EXPAND = range(5)  # what a move asks of its chain's segments
 TALLY_FIELDS = 4  # of a deal, for each state: the moves from it into the two sides, and from the two sides into it
 
 
@@ -28,7 +32,9 @@ CHAIN = _struct(
     states="i8",  # its first entry in the per-state arrays, which have room + 1 entries
     sums="i8",  # its first entry in `sums`
     tallies="i8",  # and in `tallies`
+    partials="i8",  # and in `partials`
     room="i4",
+    turn="i4",  # of its Metropolis updates, within the sweep
     limit="i4",  # the largest K that its slot and its block allow
     peak="i4",  # the largest K that it has needed since the host last cleared this
     idle="i4",
@@ -78,6 +84,8 @@ MOVE = _struct(
     proposed="f8",  # and of a merge's
     log_q="f8",  # of the deal so far
     least="f8",  # the log q at or below which a merge is refused
+    log_ratio="f8",  # of its acceptance, while it makes its passes
+    passes="i4",
     sweep="i4",  # in which the attempts began
     attempt="i4",
     task="i4",
@@ -125,6 +133,10 @@ ARRAYS: dict[str, np.dtype] = {
     "parameters": np.dtype("f8"),
     "coefficients": np.dtype("f4"),  # the parameters in the form that the density wants
     "statistics": np.dtype("f8"),
+    "expansions": np.dtype("f8"),  # see `metropolis/newton.py`
+    "parts": np.dtype("i4"),  # see `metropolis/parts.py`
+    "partials": np.dtype("f8"),  # [segment, state]: each segment's part of the expansions
+    "completed": np.dtype("f4"),  # [step of a path, feature]: `values`, with the cells drawn that a row lacks
     "sums": np.dtype("f8"),  # each segment's part of the statistics, or of a deal's
     "tallies": np.dtype("i4"),  # each segment's part of a deal's counts
     "k_weights": np.dtype("f8"),  # [K+, K]: log p(K) + log K!/(K − K+)!
@@ -136,7 +148,15 @@ ARRAYS: dict[str, np.dtype] = {
 }
 
 # On the CPU the operations call the family through these addresses, and so are compiled once for all families.
-ENTRY_POINTS = ("tile_densities", "lane_densities", "compare_sides", "gather_sides", "estimate_side", "state_marginal")
+ENTRY_POINTS: tuple[str, ...] = (
+    "tile_densities",
+    "lane_densities",
+    "compare_sides",
+    "gather_sides",
+    "estimate_side",
+    "state_marginal",
+)
+ENTRY_POINTS += ("expand_points", "expand_state", "metropolis")  # the last two are the same for all families
 ARGUMENTS = _struct(
     **dict.fromkeys(ARRAYS, "u8"),
     **dict.fromkeys(ENTRY_POINTS, "i8"),
@@ -159,4 +179,8 @@ ARGUMENTS = _struct(
     parameter_count="i4",
     coefficient_count="i4",
     statistic_count="i4",
+    expansion_count="i4",
+    most_missing="i4",
+    moments="i4",
+    part_count="i4",
 )

@@ -23,6 +23,7 @@ class Op(Enum):
     MOVE_CHAINS = "chains/move"
     GATHER_STATISTICS = "emissions/statistics"
     DRAW_EMISSIONS = "emissions/draw"
+    UPDATE_PARAMETERS = "emissions/update"
     DRAW_ROWS = "transitions/rows"
     SAMPLE_PATHS = "paths/sample"
     REDO_PATHS = "paths/redo"
@@ -40,6 +41,9 @@ class Op(Enum):
     SPLIT_MERGE = "moves/split_merge"
     CHECK_ROOM = "chains/room"
     ADVANCE = "chains/advance"
+    # The scheduler adds these where the family needs them.
+    IMPUTE_CELLS = "emissions/impute"
+    EXPAND_LIKELIHOOD = "emissions/expand"
     # The scheduler adds these where a batch has long chains.
     CUT_SEQUENCES = "paths/cut"
     SUM_STATISTICS = "emissions/sum_statistics"
@@ -51,9 +55,10 @@ class Op(Enum):
 
 _DENSITY_PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
 PER_LANE = _DENSITY_PER_LANE | {Op.CUT_SEQUENCES}
-PER_SEGMENT = {Op.GATHER_STATISTICS, Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RELABEL_SEGMENTS, Op.MOVE_SEGMENTS}
+_EMISSIONS_PER_SEGMENT = {Op.GATHER_STATISTICS, Op.IMPUTE_CELLS, Op.EXPAND_LIKELIHOOD}
+PER_SEGMENT = _EMISSIONS_PER_SEGMENT | {Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RELABEL_SEGMENTS, Op.MOVE_SEGMENTS}
 MOVES = {Op.SPLIT_MERGE, Op.MOVE_SEGMENTS}
-PER_FAMILY = _DENSITY_PER_LANE | MOVES | {Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS}  # they use the family
+PER_FAMILY = _DENSITY_PER_LANE | MOVES | _EMISSIONS_PER_SEGMENT | {Op.DRAW_EMISSIONS, Op.UPDATE_PARAMETERS}
 
 
 class Block(NamedTuple):
@@ -130,7 +135,8 @@ class Workspace(ABC):
     def arrange(self, blocks: list[Block], lengths: np.ndarray, dealt: np.ndarray) -> None:
         """Size the scratch for these blocks.
 
-        `lengths` are the most steps of the lanes in `order`, and `dealt` those of the segments, if there are moves.
+        `lengths` are the most steps of the lanes in `order`, and `dealt` those of the segments, if any operation needs
+        scratch for them.
         """
 
     @abstractmethod

@@ -1,4 +1,4 @@
 """What a stream of random numbers is for. No two uses within a sweep share one."""
 
 START, PATH, PHANTOM, REDO, ROWS, EMISSION, AUGMENT, SHARED, ALPHA, STICKINESS, GAMMA, K = range(12)
-SLICE, STICK, SPLIT, TABLES, WEIGHTS, MOVE, SIDES, SHARE, CUTS = range(12, 21)
+SLICE, STICK, SPLIT, TABLES, WEIGHTS, MOVE, SIDES, SHARE, CUTS, METROPOLIS, HELD, PROPOSAL = range(12, 24)

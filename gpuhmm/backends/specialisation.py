@@ -1,12 +1,10 @@
 """What the operations need to know of an emission family when they are compiled."""
 
-import hashlib
-import linecache
-import sys
 from dataclasses import dataclass
-from functools import cache
 from types import ModuleType
 from typing import Any
+
+from gpuhmm.device.modules import load_module
 
 
 @dataclass(frozen=True)
@@ -18,30 +16,21 @@ class Specialisation:
     parameter_count: int  # doubles a state
     coefficient_count: int  # floats a state
     statistic_count: int  # doubles a state
+    expansion_count: int  # doubles in a state's expansion of its log-likelihood; 0 if every part is conjugate
     most_missing: int  # cells in a row whose columns depend on one another
     tiled: bool  # whether the CPU density takes a vector of lanes' observations
-    moments: bool  # whether the statistics are one feature's count, sum and sum of squares
+    moments: bool  # whether it is one Gaussian column, whose statistics are a count, a sum and a sum of squares
     counted: bool  # whether they are counts, whose sums are the same in any order
+    parts: tuple[tuple[int, ...], ...]  # those that aren't conjugate, as `metropolis/parts.py` reads them
 
     @property
     def constants(self) -> dict[str, int]:
-        return {name: int(value) for name, value in vars(self).items() if name != "code"}
+        return {name: int(value) for name, value in vars(self).items() if name not in ("code", "parts")}
 
     @property
     def module(self) -> ModuleType:
-        return _module(self.code)
+        return load_module(self.code)
 
     @property
     def functions(self) -> list[Any]:
         return [getattr(self.module, name) for name in self.module.__all__]
-
-
-@cache
-def _module(code: str) -> ModuleType:
-    """It is named by its text, so that compiled code is reused only while the family is unchanged."""
-    name = f"gpuhmm_family_{hashlib.sha256(code.encode()).hexdigest()[:16]}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = f"{name}.py"
-    linecache.cache[module.__file__] = len(code), None, code.splitlines(keepends=True), module.__file__
-    exec(compile(code, module.__file__, "exec"), vars(module))
-    return module

@@ -10,10 +10,14 @@ from gpuhmm.cli.files import DATA, INPUT, OUTPUT
 from gpuhmm.storage import check_writable
 from gpuhmm.terminal import say
 
+FAMILIES = (
+    "gaussian (the default, but for text), student_t, autoregressive, gamma, lognormal, beta, von_mises, poisson, "
+    "negative_binomial, bernoulli or categorical"
+)
 CONFIG_KEYS = {
     "model": ("model", "kind"),
     "states": ("model", "states"),
-    "family": ("emission", "family"),
+    **{name: ("emission", name) for name in ("family", "covariate", "exposure", "season", "shared")},
     **{
         name: ("run", name)
         for name in (
@@ -38,9 +42,13 @@ CONFIG_KEYS = {
 @click.option("--model", metavar="KIND", help="telescoping (the default), infinite, finite or mixture.")
 @click.option("--states", type=int, help="The finite model's number of states.")
 @click.option(
-    "--family",
-    metavar="FAMILY",
-    help="gaussian (the default, but for text), poisson, categorical, student_t or autoregressive.",
+    "--family", metavar="[COL=]FAMILY", multiple=True, help=f"For all the values, or for one column: {FAMILIES}."
+)
+@click.option("--covariate", metavar="COL", multiple=True, help="A column that acts on the mean; repeatable.")
+@click.option("--exposure", metavar="COL", help="A column that multiplies a count's mean.")
+@click.option("--season", type=float, metavar="STEPS", help="The period of a smooth term that the states share.")
+@click.option(
+    "--shared", metavar="NAME", multiple=True, help="A parameter or covariate that doesn't switch; repeatable."
 )
 @options.reading
 @click.option("--pooled", is_flag=True, help="Fit one model to all the series.")
@@ -69,8 +77,9 @@ def fit(data: tuple[Path, ...], output: Path, config_path: Path | None, **flags:
     began = clock.perf_counter()
     check_writable(output, config_path)
     tables = config.read(config_path) if config_path else {}
+    flags["family"] = _family(flags["family"], tables.get("emission", {}).get("family"))
     for flag, (table, key) in CONFIG_KEYS.items():
-        if (value := flags.pop(flag)) is not None:
+        if (value := flags.pop(flag)) not in (None, ()):
             tables.setdefault(table, {})[key] = value
     model, settings = config.build(tables)
     result = api.fit(
@@ -79,3 +88,13 @@ def fit(data: tuple[Path, ...], output: Path, config_path: Path | None, **flags:
     converged = f"{(result.status == 'converged').sum():,} of {len(result.series):,} series converged"
     say(f"{converged} in {clock.perf_counter() - began:.1f} s. Next: gpuhmm summary {output}")
     return 1 if result.failures else 0
+
+
+def _family(flags: tuple[str, ...], configured: Any) -> Any:
+    """One name, or a table by column in which "*" is for the other values."""
+    named = {column or "*": family for column, _, family in (flag.rpartition("=") for flag in flags)}
+    if len(named) < len(flags):
+        raise click.UsageError("--family is given twice for the same values")
+    if isinstance(configured, dict) and named:
+        return configured | named
+    return named if set(named) - {"*"} else named.get("*")

@@ -15,7 +15,7 @@ from gpuhmm.errors import InputError
 
 def from_arrays(data: Any, reading: Reading) -> Dataset:
     """An array is [step], [step, column] or [series, step, column]. A list or dict holds a series in each item."""
-    if unusable := reading.given("sequence", "time", "value", "exclude"):
+    if unusable := reading.given("sequence", "time", "value", "exclude", "covariate"):
         raise InputError(f"{unusable.pop()} names a table's columns, but the data is an array")
     if has_lengths(data):
         whole = from_arrays(as_array("series", data[0]), replace(reading, series=None, wide=False))
@@ -59,9 +59,21 @@ def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
     width, lengths = widths.pop(), np.array([len(table) for table in tables])
     check_columns(1 if reading.wide else width)
     columns, steps, cells = value_names(width), ranges(0 * lengths, lengths), np.concatenate(tables)
-    values, symbols = value_cells(pd.DataFrame(cells, columns=columns, dtype=cells.dtype), reading, steps)
+    values, symbols, numeric = value_cells(pd.DataFrame(cells, columns=columns, dtype=cells.dtype), reading, steps)
     ones, options = np.ones(len(names), np.int64), reading.options()
-    return Dataset(names, ones, ["0"] * len(names), lengths, columns, values, steps, steps, symbols, reading=options)
+    return Dataset(
+        names,
+        ones,
+        ["0"] * len(names),
+        lengths,
+        columns,
+        values,
+        steps,
+        steps,
+        symbols,
+        reading=options,
+        numeric=numeric,
+    )
 
 
 def as_array(name: str, values: Any) -> np.ndarray:

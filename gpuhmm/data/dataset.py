@@ -1,9 +1,11 @@
 """Ragged series, stored end to end."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,16 @@ MAX_SERIES_STEPS = 100_000_000
 MAX_VALUES = 4_000_000_000  # gaps included
 MAX_COLUMNS = 64
 BY_STEP = ("values", "times", "rows")
+
+
+class Covariates(NamedTuple):
+    """A text column has an indicator for each of its levels."""
+
+    labels: list[tuple[str, str]]  # each one's column, and its level or ""
+    values: np.ndarray  # [step, covariate]
+
+    def at(self, steps: Any) -> "Covariates":
+        return Covariates(self.labels, self.values[steps])
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,8 @@ class Dataset:
     reading: dict[str, Any] = field(default_factory=dict)  # the options that would read another such file
     sources: tuple[str, ...] = ()  # the signatures of its files
     notes: tuple[str, ...] = ()  # what else the user should know of how it was read
+    numeric: tuple[str, ...] = ()  # the columns that hold numbers, where others hold symbols
+    covariates: Covariates | None = None
 
     def __post_init__(self) -> None:
         if len(set(self.names)) < len(self.names):
@@ -40,11 +54,20 @@ class Dataset:
 
     @cached_property
     def series_lengths(self) -> np.ndarray:
-        return np.add.reduceat(self.lengths, starts_of(self.sequence_counts))
+        return np.diff(ends_of(self.lengths)[ends_of(self.sequence_counts)])
 
     @cached_property
     def _ends(self) -> list[np.ndarray]:
         return [ends_of(self.sequence_counts), ends_of(self.series_lengths)]
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [] if self.symbols is None else [name for name in self.columns if name not in self.numeric]
+
+    def column(self, place: int) -> "Dataset":
+        name, values = self.columns[place], self.values[:, place : place + 1]
+        symbols = self.symbols if name in self.text_columns else None
+        return replace(self, columns=[name], values=values, symbols=symbols, numeric=())
 
     def spans(self, start: int, stop: int) -> list[slice]:
         """These series' sequences, and their steps."""
@@ -67,6 +90,14 @@ class Dataset:
         )
         return self._only(names, self.sequence_counts[series], sequence_names, self.lengths[sequences], steps)
 
+    def sequences(self) -> Iterator["Dataset"]:
+        """Each as a series, under its series' name."""
+        owners, one = np.repeat(self.names, self.sequence_counts).tolist(), np.ones(1, np.int64)
+        for owner, name, (start, stop) in zip(
+            owners, self.sequence_names, pairwise(ends_of(self.lengths)), strict=True
+        ):
+            yield self._only([owner], one, [name], one * (stop - start), slice(start, stop))
+
     def unpadded(self, in_front: bool = False) -> "Dataset":
         """Less the missing steps that end each sequence. A series with no value keeps one, and will be reported."""
         seen, starts = ~np.isnan(self.values).all(axis=1), starts_of(self.lengths)
@@ -86,6 +117,7 @@ class Dataset:
 
     def _only(self, names: list[str], counts: Any, sequence_names: list[str], lengths: Any, steps: Any) -> "Dataset":
         by_step = {name: getattr(self, name)[steps] for name in BY_STEP}
+        by_step["covariates"] = self.covariates and self.covariates.at(steps)
         return replace(
             self, names=names, sequence_counts=counts, sequence_names=sequence_names, lengths=lengths, **by_step
         )
@@ -102,9 +134,12 @@ class Dataset:
             return self
         places = {symbol: place for place, symbol in enumerate(alphabet)}
         renumbered = np.array([*(places.get(symbol, -1) for symbol in self.symbols or ()), np.nan])
-        values = renumbered[np.nan_to_num(self.values, nan=-1).astype(int)]
-        for at in np.flatnonzero(values < 0)[:1]:
-            raise InputError(f"{self.locate(at)}: {(self.symbols or [])[int(self.values[at, 0])]!r} is not in symbols")
+        text, values = np.isin(self.columns, self.text_columns), self.values.copy()
+        values[:, text] = renumbered[np.nan_to_num(values[:, text], nan=-1).astype(int)]
+        for at, column in np.argwhere((values < 0) & text)[:1]:
+            raise InputError(
+                f"{self.locate(at)}: {(self.symbols or [])[int(self.values[at, column])]!r} is not in symbols"
+            )
         return replace(self, values=values, symbols=alphabet)
 
     def pooled(self) -> "Dataset":
@@ -119,8 +154,14 @@ class Dataset:
         sequences = f" in {len(self.lengths):,} sequences" if len(self.lengths) > len(self.names) else ""
         named = {role: self.reading.get(role) for role in ("series", "sequence", "time")}
         roles = [f"{role} from {name!r}" for role, name in named.items() if isinstance(name, str)]
-        kind = "values" if self.symbols is None else f"{len(self.symbols):,} symbols"
+        kind = "values" if self.symbols is None or self.numeric else f"{len(self.symbols):,} symbols"
         values = f"{kind} from {'each column' if self.reading.get('wide') else listed(list(map(repr, self.columns)))}"
+        named_too = (
+            list(dict.fromkeys(repr(column) for column, _ in self.covariates.labels if column))
+            if self.covariates
+            else []
+        )
+        values += f", covariates from {listed(named_too)}" * bool(named_too)
         shape = f"{len(self.names):,} series{sequences} of {lengths} steps ({self.time_step})"
         missing = f"{np.isnan(self.values).mean():.1%} missing"
         return "; ".join([shape, ", ".join([*roles, values]), missing, *self.notes])

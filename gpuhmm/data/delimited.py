@@ -14,7 +14,7 @@ import pandas as pd
 from gpuhmm.data import cells
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.header import Layout, find_layout
-from gpuhmm.data.options import UNNAMED, Reading, plain
+from gpuhmm.data.options import UNNAMED, Reading, is_named, plain
 from gpuhmm.data.roles import OWNER, resolve
 from gpuhmm.data.tables import from_frame, rows_above_footer
 from gpuhmm.errors import InputError
@@ -41,8 +41,11 @@ def read_delimited(path: Path, reading: Reading) -> Dataset:
         frame = table(text, size)
     filled = frame.notna().any(axis=1).to_numpy() if all(cells.hasnans for _, cells in frame.items()) else None
     roles, clock = resolve(frame if filled is None else frame[filled], reading, UNNAMED if UNNAMED in frame else None)
-    values = set(roles.value)
-    odd = values if roles.symbolic else values.intersection(cells.not_numeric(frame))
+    values, kinds = {*roles.value, *roles.covariate} - set(clock), roles.symbolic_columns or {}
+    coded = ["*"] if roles.symbolic else [name for name, symbolic in kinds.items() if symbolic]
+    odd = values.intersection(cells.not_numeric(frame)) | {
+        name for name in roles.value if coded and is_named(name, coded)
+    }
     # Read as text, or the parser's view of these columns' other cells would be mixed with ours.
     if more := {*(values if odd and decimal == "," else odd), *filter(None, [roles.series])} - text:
         frame = table(text := text | more, size)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpuhmm.data.cells import check_symbols, natural
-from gpuhmm.data.dataset import BY_STEP, Dataset
+from gpuhmm.data.covariates import aligned
+from gpuhmm.data.dataset import BY_STEP, Covariates, Dataset
 from gpuhmm.data.options import Reading, listed, plain, storable
 from gpuhmm.errors import InputError
 
@@ -23,13 +24,18 @@ def join(named: Iterable[tuple[Any, Any]], read_one: Callable[[Any, Reading], Da
                 raise
             empty.append(storable(name))
             continue
-        reading = replace(reading, symbolic=part.symbols is not None)
+        reading = replace(reading, symbolic=part.symbols is not None and not part.numeric)
         parts.append(replace(part, names=[storable(name)]) if part.names == ["series"] else part)
     if not parts:
         raise InputError("the data holds no observations")
     first, one = parts[0], np.ones(1, np.int64)
     blank = replace(first.between(0, 1), sequence_counts=one, sequence_names=["0"], lengths=one, rows=one)
-    blank = replace(blank, values=first.values[:1] * np.nan, times=first.times[:1])
+    blank = replace(
+        blank,
+        values=first.values[:1] * np.nan,
+        times=first.times[:1],
+        covariates=first.covariates and first.covariates.at([0]),
+    )
     return _concatenate([_like(first, part) for part in parts] + [replace(blank, names=[name]) for name in empty])
 
 
@@ -39,6 +45,8 @@ def _like(first: Dataset, part: Dataset) -> Dataset:
     if len(wanted) != len(found) or (len(found) > 1 and sorted(wanted) != sorted(found)):
         other = f"{part.names[0]!r} has {listed(part.columns)}"
         raise InputError(f"series {first.names[0]!r} has columns {listed(first.columns)}, but {other}")
+    if len(first.text_columns) != len(part.text_columns):
+        raise InputError(f"series {first.names[0]!r} and {part.names[0]!r} don't have text in the same columns")
     if (first.times.dtype.kind == "M") != (part.times.dtype.kind == "M"):
         raise InputError(f"of series {first.names[0]!r} and {part.names[0]!r}, only one has dates for its times")
     return replace(part, values=part.values[:, list(map(found.index, wanted))]) if len(found) > 1 else part
@@ -52,6 +60,13 @@ def _concatenate(parts: list[Dataset]) -> Dataset:
     arrays = "sequence_counts", "lengths", *BY_STEP
     joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
     joined |= {name: [item for part in parts for item in getattr(part, name)] for name in ("names", "sequence_names")}
+    if parts[0].covariates:
+        labels = sorted(
+            {label for part in parts if part.covariates for label in part.covariates.labels},
+            key=lambda label: natural("\0".join(label)),
+        )
+        tables = [given.values for part in parts if (given := aligned(part, labels).covariates)]
+        joined["covariates"] = Covariates(labels, np.concatenate(tables))
     steps = {part.time_step for part in parts}
     joined["time_step"] = steps.pop() if len(steps) == 1 else "time step different for each series"
     return replace(parts[0], **joined)

@@ -1,9 +1,10 @@
 """How to read the data: what the user said, and the roles that this gives a table's columns."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import Any
 
 from gpuhmm import fields
@@ -33,6 +34,9 @@ class Reading:
     # These are not the user's.
     symbolic: bool | None = None  # None leaves it to the values
     symbols: Sequence[str] = ()  # that the model lists
+    symbolic_columns: Mapping[str, bool] | None = None  # by name or pattern, where the columns may differ in that
+    covariate: Sequence[str] = ()  # names or patterns
+    covariates_only: bool = False
     hints: tuple[str, ...] = ()  # the options that come from an earlier fit, and give way where they don't apply
 
     def __post_init__(self) -> None:
@@ -47,14 +51,14 @@ class Reading:
 
     def options(self) -> dict[str, Any]:
         """The user's part, to be stored."""
-        return {name: value for name, value in asdict(self).items() if name not in ("symbolic", "symbols", "hints")}
+        return dict(takewhile(lambda item: item[0] != "symbolic", asdict(self).items()))
 
     def given(self, *names: str) -> list[str]:
         return [name for name in names if getattr(self, name) not in (None, ()) and name not in self.hints]
 
     def names(self) -> set[str]:
         """Those that would mark a row as the header."""
-        given = (self.series, self.sequence, self.time, *self.value, *self.exclude)
+        given = (self.series, self.sequence, self.time, *self.value, *self.exclude, *self.covariate)
         return {plain(name) for name in (*given, *CONVENTIONAL, *TIMES, *PERIODS) if name is not None}
 
     def matching(self, option: str, names: Sequence[str], header: Sequence[str] = ()) -> list[str]:
@@ -87,6 +91,10 @@ def storable(name: object) -> str:
 
 def plain(name: Any) -> str:
     return " ".join(unicodedata.normalize("NFKC", storable(name)).casefold().split())
+
+
+def is_named(name: str, wanted: Sequence[str]) -> bool:
+    return any(plain(name) == plain(one) or fnmatchcase(plain(name), plain(one)) for one in wanted)
 
 
 def listed(names: Sequence[str]) -> str:

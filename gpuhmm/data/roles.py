@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from gpuhmm.data.cells import TOTAL, are_symbols, not_numeric
-from gpuhmm.data.options import CONVENTIONAL, PERIODS, UNNAMED, Reading, listed, plain
+from gpuhmm.data.options import CONVENTIONAL, PERIODS, UNNAMED, Reading, is_named, listed, plain
 from gpuhmm.data.timestamps import DATE
 from gpuhmm.errors import InputError
 
@@ -33,12 +33,18 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
             return resolve(frame, replace(reading, wide=False), index)
         raise InputError(f"a wide table has a series in each column, but this one also has column {roles['series']!r}")
     wanted = reading.matching("value", header) if reading.value != ("*",) else []
-    unsaid, taken = [name for name in free if name not in wanted and counts[name] == 1], set(roles.values())
+    covariates = [name for name in reading.matching("covariate", header) if name not in wanted]
+    said = {*wanted, *(name for name in covariates if not TIME.fullmatch(plain(name)))}  # a trend's may be the time too
+    unsaid, taken = [name for name in free if name not in said and counts[name] == 1], set(roles.values())
+    for name in (name for name in reading.covariate if is_named(name, wanted) and is_named(name, reading.value)):
+        raise InputError(f"column {name!r} is given two roles")
     spare, times = [name for name in unsaid if name not in taken], [roles["time"]] if roles["time"] else []
-    if spare[0 if wanted else 1 :]:  # one column must be left for the values
+    if spare[0 if wanted or reading.covariates_only else 1 :]:  # one column must be left for the values
         roles["series"], times = _keys(frame, replace(reading, **roles), spare, index)
         roles["time"] = next(iter(times), None)
-    taken = {*excluded, *roles.values(), *times, *{index} - set(reading.value)}
+    if reading.covariates_only:
+        return replace(reading, **roles, covariate=covariates), times
+    taken = {*excluded, *covariates, *roles.values(), *times, *{index} - set(reading.value)}
     left = [name for name in header if name not in taken]
     values = reading.matching("value", left, header) if wanted else _values(frame, reading, left, set(unsaid), times)
     if not values or (values[1:] and not (wanted or reading.value == ("*",) or reading.wide or excluded)):
@@ -48,7 +54,7 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
     for name, uses in Counter(filter(None, (*roles.values(), *values))).items():
         if max(counts[name], uses) > 1:
             raise InputError(f"column {name!r} is given two roles, or more than one column has that name")
-    return replace(reading, **roles, value=values), times
+    return replace(reading, **roles, value=values, covariate=covariates), times
 
 
 def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | None) -> tuple[str | None, list[str]]:

@@ -1,15 +1,16 @@
 """Tables: long, with a row for each time point of each series; or wide, with a column for each series."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data import cells, times, timestamps
+from gpuhmm.data import cells, covariates, times, timestamps
 from gpuhmm.data.dataset import Dataset, check_columns, ranges
-from gpuhmm.data.options import Reading, listed, plain
+from gpuhmm.data.options import Reading, is_named, listed, plain
 from gpuhmm.data.ordering import in_order
 from gpuhmm.errors import InputError
 
@@ -17,13 +18,19 @@ from gpuhmm.errors import InputError
 def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.ndarray, hint: str = ".") -> Dataset:
     """`roles` and `clock` are from `resolve`, `rows` number the rows, and `hint` is the likelier decimal mark."""
     check_columns(1 if roles.wide else len(roles.value))
-    values, symbols = value_cells(frame[list(roles.value)], roles, rows, hint)
+    values, symbols, numeric = value_cells(frame[list(roles.value)], roles, rows, hint)
+    given = covariates.from_table(frame[list(roles.covariate)], rows, roles.decimal, hint) if roles.covariate else None
     when = timestamps.from_columns(frame[clock], rows, roles, hint) if clock else None
     codes, names, counts, sequences = _owners(frame, roles, rows)
-    (when, values, rows), lengths = in_order([when, values, rows], codes, len(sequences))
+    (when, values, rows, beside), lengths = in_order(
+        [when, values, rows, given and given.values], codes, len(sequences)
+    )
     when, columns = ranges(0 * lengths, lengths) if when is None else when, [name.strip() for name in roles.value]
     options = (replace(roles, value=()) if roles.wide else roles).options()
-    dataset = Dataset(names, counts, sequences, lengths, columns, values, when, rows, symbols, reading=options)
+    dataset = Dataset(
+        names, counts, sequences, lengths, columns, values, when, rows, symbols, reading=options, numeric=numeric
+    )
+    dataset = replace(dataset, covariates=given and given._replace(values=beside))
     dataset = by_column(dataset) if roles.wide else dataset
     return times.fill_gaps(dataset) if clock else dataset
 
@@ -46,13 +53,30 @@ def rows_above_footer(frame: pd.DataFrame) -> int:
     return size
 
 
-def value_cells(table: pd.DataFrame, reading: Reading, rows: np.ndarray, hint: str = ".") -> tuple[np.ndarray, Any]:
-    """The values, and their symbols if they are text."""
-    if not (cells.are_symbols(table) if reading.symbolic is None else reading.symbolic):
-        return cells.numbers(table, rows, reading.decimal, hint), None
-    if table.shape[1] > 1 and not reading.wide:
-        raise InputError(f"symbols go in one value column, not in {listed(list(table.columns))}")
-    return cells.symbols(table)
+def value_cells(
+    table: pd.DataFrame, reading: Reading, rows: np.ndarray, hint: str = "."
+) -> tuple[np.ndarray, Any, tuple[str, ...]]:
+    """The values, their symbols if any are text, and the columns beside those that hold numbers."""
+    if reading.symbolic_columns is not None and not reading.wide:
+        text = [name for name in table if _holds_symbols(table[name], reading.symbolic_columns)]
+    else:
+        text = list(table) if (cells.are_symbols(table) if reading.symbolic is None else reading.symbolic) else []
+        if text[1:] and not reading.wide:
+            raise InputError(
+                f"symbols go in one value column, not in {listed(text)}, unless each is named as in --family "
+                f"'{text[0]}=categorical'"
+            )
+    if not text:
+        return cells.numbers(table, rows, reading.decimal, hint), None, ()
+    chosen, values = table.columns.isin(text), np.empty(table.shape)
+    values[:, chosen], symbols = cells.symbols(table.loc[:, chosen])
+    values[:, ~chosen] = cells.numbers(table.loc[:, ~chosen], rows, reading.decimal, hint)
+    return values, symbols, tuple(name.strip() for name in table.columns[~chosen])
+
+
+def _holds_symbols(column: pd.Series, kinds: Mapping[str, bool]) -> bool:
+    said = [kinds[key] for key in sorted(kinds, key="*".__eq__) if is_named(str(column.name), [key])]
+    return said[0] if said else cells.are_symbols(column.to_frame())
 
 
 def by_column(dataset: Dataset) -> Dataset:
@@ -62,6 +86,7 @@ def by_column(dataset: Dataset) -> Dataset:
     names, count = sorted(names, key=cells.natural), len(order)
     tiled: dict[str, Any] = {name: np.tile(getattr(dataset, name), count) for name in ("lengths", "times", "rows")}
     tiled |= {"sequence_counts": np.full(count, len(dataset.lengths)), "sequence_names": dataset.sequence_names * count}
+    tiled["covariates"] = dataset.covariates and dataset.covariates.at(np.tile(np.arange(len(dataset.times)), count))
     values = dataset.values.T[order].reshape(-1, 1)
     return replace(dataset, names=names, columns=["value"], values=values, **tiled).unpadded(in_front=True)
 

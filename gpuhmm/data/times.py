@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuhmm.data.calendars import DAY
-from gpuhmm.data.dataset import BY_STEP, MAX_VALUES, Dataset, ends_of, starts_of
+from gpuhmm.data.calendars import DAY, open_moves
+from gpuhmm.data.dataset import MAX_VALUES, Dataset, ends_of, starts_of
 from gpuhmm.data.steps import Grid, find_grid
 from gpuhmm.data.timestamps import as_numbers
 from gpuhmm.errors import InputError
@@ -60,18 +60,42 @@ def _with_missing(dataset: Dataset, places: np.ndarray, timestamps: np.ndarray) 
     lengths = dataset.lengths + np.diff(np.searchsorted(places, ends_of(dataset.lengths)))
     times, rows = np.insert(dataset.times, places, timestamps), np.insert(dataset.rows, places, -1)
     values = np.insert(dataset.values.ravel(), np.repeat(places * width, width), np.nan).reshape(count, width)
-    return replace(dataset, lengths=lengths, values=values, times=times, rows=rows)
+    given = dataset.covariates and dataset.covariates._replace(
+        values=np.insert(dataset.covariates.values, places, np.nan, 0)
+    )
+    return replace(dataset, lengths=lengths, values=values, times=times, rows=rows, covariates=given)
 
 
 def on_grid_of(fitted: Dataset, series: Dataset) -> Dataset:
-    """One series, with the gaps that it has on another's grid."""
-    given, count, size = series.rows >= 0, len(fitted.lengths), len(fitted.times)
-    steps = {name: np.concatenate([getattr(fitted, name), getattr(series, name)[given]]) for name in BY_STEP}
-    lengths = np.append(fitted.lengths, np.add.reduceat(given, starts_of(series.lengths), dtype=np.int64))
-    both = fill_gaps(replace(series, sequence_counts=np.array([len(lengths)]), lengths=lengths, **steps), strict=False)  # type: ignore[arg-type]
-    if not np.array_equal(both.lengths[:count], fitted.lengths):
+    """One series, with the gaps that it has on another's grid. The other's longest sequence is enough to show that."""
+    count, given = int(fitted.lengths.max()), series.rows >= 0
+    known = fitted.times[fitted.lengths[: fitted.lengths.argmax()].sum() :][:count]
+    lengths = np.append(count, np.add.reduceat(given, starts_of(series.lengths), dtype=np.int64))
+    places = np.append(np.zeros(count), np.flatnonzero(given))  # the values say where each step came from
+    both = replace(
+        series, sequence_counts=np.array([len(lengths)]), lengths=lengths, covariates=None, columns=["place"]
+    )
+    both = replace(
+        both, values=places[:, None], times=np.append(known, series.times[given]), rows=series.rows[places.astype(int)]
+    )
+    if (both := fill_gaps(both, strict=False)).lengths[0] != count:
         raise InputError(f"series {series.names[0]!r} has a finer time step than the fit ({fitted.time_step})")
-    return replace(series, lengths=both.lengths[count:], **{name: getattr(both, name)[size:] for name in BY_STEP})
+    gaps, steps = np.isnan(both.values[count:]), np.nan_to_num(both.values[count:, 0]).astype(int)
+    beside = series.covariates and series.covariates._replace(
+        values=np.where(gaps, np.nan, series.covariates.values[steps])
+    )
+    series = replace(
+        series, lengths=both.lengths[1:], values=np.where(gaps, np.nan, series.values[steps]), covariates=beside
+    )
+    return replace(series, times=both.times[count:], rows=both.rows[count:])
+
+
+def step_numbers(*parts: Dataset) -> np.ndarray:
+    """The places of these series' steps on one grid, counted from the first's first."""
+    timestamps, inner = np.concatenate([part.times for part in parts]), np.concatenate(list(map(_inner, parts)))
+    grid = find_grid(timestamps, inner, strict=False)
+    moves = np.where(inner, 1, open_moves(grid.slots, np.ones(len(inner), bool), grid.closed))
+    return np.cumsum(moves) - moves
 
 
 def following(series: Dataset, count: int) -> np.ndarray:

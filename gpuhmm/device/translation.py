@@ -14,7 +14,7 @@ from typing import Any
 
 TYPES = {"int": "int", "float": "double", "bool": "bool", "None": "void"}
 RENAMED = {"max": "greater_of", "min": "lesser_of", "abs": "magnitude", "fma": "multiply_add", "float64": "double"}
-OPERATORS = {
+OPERATORS: dict[Any, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "/", ast.Mod: "%", ast.BitAnd: "&", ast.BitOr: "|"},
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
     **{ast.And: "&&", ast.Or: "||", ast.Not: "!", ast.USub: "-"},
@@ -132,8 +132,9 @@ class _Function:
                 return f"divide({self._value(left)}, {self._value(right)})"
             case ast.BinOp(left, ast.Pow(), ast.Constant(2)):
                 return f"square({self._value(left)})"
-            case ast.BinOp(ast.Constant(), ast.Pow()):
-                return _literal(self._evaluate(node))
+            case ast.BinOp(left, ast.Pow(), right):
+                constant = isinstance(left, ast.Constant)
+                return _literal(self._evaluate(node)) if constant else f"pow({self._value(left)}, {self._value(right)})"
             case ast.BinOp(left, operator, right):
                 return f"({self._value(left)} {OPERATORS[type(operator)]} {self._value(right)})"
             case ast.UnaryOp(unary, operand):

@@ -14,14 +14,14 @@ def triangle(row: int) -> int:
 
 @jitted
 def cholesky(matrix: Pointer, pivots: int, rows: int) -> None:
-    """In place. A row after the pivots, holding b and then c, becomes L⁻¹b and then c − |L⁻¹b|²."""
+    """In place. Later rows, holding B and then C, are left with B·L⁻ᵀ and the Schur complement C − B·(L·Lᵀ)⁻¹·Bᵀ."""
     for i in range(rows):
         row = matrix + triangle(i)
         for j in range(i + 1):
             earlier, left = matrix + triangle(j), row[j]
-            for k in range(j):
+            for k in range(min(j, pivots)):
                 left -= row[k] * earlier[k]
-            row[j] = left / earlier[j] if j < i else math.sqrt(left) if i < pivots else left
+            row[j] = left if j >= pivots else left / earlier[j] if j < i else math.sqrt(left)
 
 
 @jitted

@@ -1,8 +1,8 @@
 """Categorical emissions."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from gpuhmm import fields
 from gpuhmm.data.cells import MAX_SYMBOLS, symbol_text
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.options import Reading
 from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE
 from gpuhmm.device.intrinsics.compiler import inlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
@@ -20,7 +21,8 @@ from gpuhmm.device.special import log_sum
 from gpuhmm.device.variates import draw_log_gamma
 from gpuhmm.errors import InputError
 from gpuhmm.families.assembly import Part
-from gpuhmm.families.family import Arrays, Encoded, Family, Variable
+from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, SeriesError, Variable
+from gpuhmm.families.family import Family
 
 SYMBOLS = FIRST_FIELD  # how many the series has
 
@@ -35,6 +37,9 @@ class Categorical(Family):
     concentration: float = 0.5
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.has_terms:
+            raise InputError("symbols have no mean for covariates or a season to act on, and no parameter to share")
         fields.number("concentration", self.concentration, 1e-6)
         if self.symbols is not None:
             if not isinstance(self.symbols, list | tuple) or not 1 <= len(self.symbols) <= MAX_SYMBOLS:
@@ -46,29 +51,39 @@ class Categorical(Family):
     def listed_symbols(self) -> list[str]:
         return list(map(symbol_text, self.symbols or ()))
 
+    def reading(self, reading: Reading) -> Reading:
+        return replace(super().reading(reading), symbols=self.listed_symbols)
+
     def accept(self, dataset: Dataset) -> Dataset:
         return dataset.in_alphabet(self.listed_symbols) if self.listed_symbols else dataset
 
+    def emission(self, dataset: Dataset) -> Emission:
+        return _Symbols(self)
+
+
+@dataclass(frozen=True)
+class _Symbols(Emission):
+    family: Categorical
+
     def parts(self, dataset: Dataset) -> list[Part]:
-        size = _padded_size(len(self.listed_symbols or dataset.symbols or ()))
-        return [Part(__name__, 1, 1, FIRST_FIELD + 1, size, size, size, tiled=size <= 256, counted=True)]
+        size = _padded_size(len(dataset.symbols or ()))
+        return [Part((__name__,), 1, 1, FIRST_FIELD + 1, size, size, size, tiled=size <= 256, counted=True)]
 
     def encode(self, series: Dataset, ordered: bool) -> Encoded:
         """The sampler numbers only the symbols that are possible, so that other series' symbols change nothing."""
-        series = self.accept(series)
-        observed, possible = ~np.isnan(series.values), np.full(len(series.symbols or ()), self.symbols is not None)
+        observed, listed = ~np.isnan(series.values), set(self.family.listed_symbols)
+        possible = np.array([symbol in listed for symbol in series.symbols or ()], bool)
         codes, features = series.values[observed].astype(int), series.values.copy()
         possible[codes] = True
+        if not possible.any():
+            raise SeriesError(f"column {series.columns[0]!r} has no observed value")
         features[observed] = np.cumsum(possible)[codes]
-        prior = np.array([[self.concentration, 0, 0, possible.sum()]], float)
-        resolved = {
-            "concentration": Variable((), prior[0, 0]),
-            "possible": Variable(("symbol",), possible.astype(float)),
-        }
-        return Encoded(features, features, prior, np.zeros(1), np.zeros(1), 0.0, resolved)
+        prior = np.array([self.family.concentration, 0, 0, possible.sum()], float)
+        resolved = {"concentration": Variable((), prior[0]), "possible": Variable(("symbol",), possible.astype(float))}
+        return Encoded(features, features, prior, np.zeros(1), np.zeros(_padded_size(len(possible))), 0.0, resolved)
 
-    def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
-        possible = resolved["possible"] > 0
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+        possible = _rows(resolved["possible"]) > 0
         own = np.take_along_axis(parameters, np.cumsum(possible, axis=1), axis=1)
         return {"probability": Variable(("symbol",), np.where(possible, np.exp(own), 0))}
 
@@ -82,20 +97,30 @@ class Categorical(Family):
         return series.values + 1, 0.0
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        count = len(resolved["possible"])
-        return np.pad(np.log2(states["probability"]), ((0, 0), (1, _padded_size(count) - count - 1)))
+        count = resolved["possible"].size
+        return np.pad(np.log2(_rows(states["probability"])), ((0, 0), (1, _padded_size(count) - count - 1)))
 
-    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
-        return 2 * np.sqrt(states["probability"])
+    def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
+        sums = np.cumsum(_rows(states["probability"]), axis=1)
+
+        def draw(chosen: np.ndarray, _: Context, random: np.random.Generator) -> np.ndarray:
+            return 1.0 * (sums[chosen, :-1] <= random.random((len(chosen), 1))).sum(axis=1, keepdims=True)
+
+        return Predictive(lambda chosen, _: np.full((len(chosen), 1), np.nan), draw)
+
+    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return 2 * np.sqrt(_rows(states["probability"]))
 
     def rank(self, signatures: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return signatures**2 @ np.arange(signatures.shape[1])  # the mean place in the alphabet
 
-    def free_parameters(self, resolved: Arrays) -> float:
-        return float(resolved["possible"].sum() - 1)
+    def free_parameters(self, resolved: Arrays, states: int) -> float:
+        return states * float(resolved["possible"].sum() - 1)
 
-    def level_terms(self, states: Arrays) -> np.ndarray:
-        return np.zeros((len(states["probability"]), 0, 1))
+
+def _rows(values: np.ndarray) -> np.ndarray:
+    """[state, symbol]; in a product there is an axis for the column too."""
+    return values.reshape(len(values), values.shape[-1])
 
 
 def _padded_size(symbols: int) -> int:
@@ -109,6 +134,9 @@ def _padded_size(symbols: int) -> int:
 @inlined
 def log_density(coefficients: Pointer, observation: Pointer) -> Vector:
     return lookup(coefficients, observation[0])
+
+
+deal_density = log_density
 
 
 @inlined

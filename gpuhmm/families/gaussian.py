@@ -1,8 +1,8 @@
 """Gaussian emissions."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,22 +13,27 @@ from gpuhmm.device.intrinsics.compiler import inlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.intrinsics.philox import Stream
 from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import Vector, floats, fma, negative, where
+from gpuhmm.device.intrinsics.vectors import Vector, floats
+from gpuhmm.device.special import normal_density
+from gpuhmm.device.variates import draw_log_gamma, normal
 from gpuhmm.errors import InputError
-from gpuhmm.families import regression, scaling
+from gpuhmm.families import scaling
 from gpuhmm.families.assembly import Part
-from gpuhmm.families.family import Arrays, Encoded, Noise, PerColumn, Variable, by_column, check_per_column
+from gpuhmm.families.emission import Arrays, Emission, Encoded, Predictive, Variable, by_column
+from gpuhmm.families.family import PerColumn, check_per_column
+from gpuhmm.families.location_scale import LocationScale, Normal
 from gpuhmm.families.normal_prior import (
     MEAN,
+    MEAN_PRECISION,
     MEAN_WEIGHT,
     NORMAL_FIELDS,
     ROUNDING,
     NormalFamily,
-    draw_mean,
-    draw_precision,
+    log_mean_prior,
+    mean_weight,
     normal_signature,
-    standard_coefficients,
 )
+from gpuhmm.families.regression import Regression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +45,10 @@ class Gaussian(NormalFamily):
     """
 
     name = "gaussian"
+
     mean_weight: PerColumn = None
     mean_sd: PerColumn = None
-    covariance: str = "full"
+    covariance: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,77 +56,100 @@ class Gaussian(NormalFamily):
         check_per_column("mean_sd", self.mean_sd)
         if self.mean_weight is not None and self.mean_sd is not None:
             raise InputError("give mean_weight or mean_sd, not both")
-        full = fields.choice("covariance", self.covariance, ("full", "diagonal")) == "full"
-        if full and np.size(self.mean_weight or 0) > 1:
+        if self.has_terms and (self.mean_weight is not None or self.covariance == "full"):
+            raise InputError(
+                "covariates, a season and shared parameters can't go with mean_weight or a full covariance"
+            )
+        if (
+            fields.choice("covariance", self._covariance, ("full", "diagonal")) == "full"
+            and np.size(self.mean_weight or 0) > 1
+        ):
             raise InputError("with a full covariance, mean_weight is one number for all the columns")
 
-    def _is_full(self, columns: int) -> bool:
-        return self.covariance == "full" and columns > 1
+    @property
+    def _covariance(self) -> str:
+        return self.covariance or ("diagonal" if self.has_terms else "full")
+
+    @property
+    def is_joint(self) -> bool:
+        return not self.has_terms
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return list(Normal.parameters)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"covariance": self._covariance}
+
+    def emission(self, dataset: Dataset) -> Emission:
+        if self.has_terms:
+            return LocationScale(Normal(), self, dataset, mean_sd=self.mean_sd)
+        if self._covariance == "full" and len(dataset.columns) > 1:
+            return Regression(self, len(dataset.columns), self.mean_weight, self.mean_sd)
+        return IndependentColumns(self)
+
+
+@dataclass(frozen=True)
+class IndependentColumns(Emission):
+    family: Gaussian
 
     def parts(self, dataset: Dataset) -> list[Part]:
-        columns = len(dataset.columns)
-        if self._is_full(columns):
-            return [regression.part(dataset, order=0)]
-        counts = (columns * each for each in (1, 1, NORMAL_FIELDS, 2, 3, 3))
-        return [Part(__name__, *counts, moments=columns == 1)]
+        count = len(dataset.columns)
+        return [
+            Part((__name__,), count, count, NORMAL_FIELDS * count, 2 * count, 3 * count, 3 * count, moments=count == 1)
+        ]
 
     def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        scales = self.measure(series.values, ordered)
-        prior = self.normal_prior(scales, self.mean_weight, self.mean_sd)
-        columns = len(series.columns)
-        if self._is_full(columns):
-            return regression.encode(series, scales, prior, 0, np.zeros(columns))
-        (features, offset), start = self.observe(series, prior.values), np.tile([0.0, 1.0], columns)
-        return Encoded(
-            features, features, prior.table, prior.shared, start, offset, prior.resolved, self.mean_sd is None
-        )
+        family = self.family
+        prior = family.normal_prior(family.measure(series.values, ordered), family.mean_weight, family.mean_sd)
+        (features, offset), start = self.observe(series, prior.values), np.tile([0.0, 1.0], len(series.columns))
+        return Encoded(features, features, prior.table.ravel(), prior.shared, start, offset, prior.resolved)
 
-    def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
-        if self._is_full(resolved["centre"].shape[1]):
-            return regression.decode(parameters, resolved, order=0)
-        mean, precision = parameters[:, 0::2], parameters[:, 1::2]
-        return by_column(
-            mean=resolved["centre"] + resolved["spread"] * mean, sd=resolved["spread"] / np.sqrt(precision)
-        )
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+        mean, precision, spread = parameters[:, 0::2], parameters[:, 1::2], resolved["spread"]
+        return by_column(mean=resolved["centre"] + spread * mean, sd=spread / np.sqrt(precision))
+
+    def widths(self, parameters: np.ndarray) -> np.ndarray:
+        return parameters[:, 1::2].max(axis=1) ** -0.5
 
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
         standard = scaling.standardise(series.values, resolved["centre"], resolved["spread"])
         return standard, scaling.log_offset(standard, resolved["spread"])
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        if "covariance" in states:
-            return regression.coefficients(self.level_terms(states), states["covariance"], resolved)
-        return standard_coefficients(states["mean"], states["sd"], resolved, 0.5 * LOG2E).reshape(len(states["sd"]), -1)
+        sd, spread = states["sd"], resolved["spread"]
+        slope = math.sqrt(0.5 * LOG2E) * spread / sd
+        peak = np.log2(spread / sd) - LOG2E * (resolved["resolution"] / sd) ** 2 / 24
+        return np.dstack([slope, slope * (resolved["centre"] - states["mean"]) / spread, peak]).reshape(len(sd), -1)
 
-    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
-        return np.hstack([normal_signature(states["mean"], states["sd"], occupancy), regression.correlations(states)])
+    def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
+        mean, sd = states["mean"], states["sd"]
+        return Predictive(
+            lambda chosen, _: mean[chosen],
+            lambda chosen, _, random: mean[chosen] + sd[chosen] * random.standard_normal(sd[chosen].shape),
+        )
 
-    def free_parameters(self, resolved: Arrays) -> float:
-        columns = len(resolved["centre"])
-        return columns * (columns + 3) / 2 if self._is_full(columns) else 2 * columns
+    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return normal_signature(states["mean"], states["sd"], occupancy)
 
-    def level_terms(self, states: Arrays) -> np.ndarray:
-        return states["mean"][..., None]
-
-    def noise(self, states: Arrays, resolved: Arrays) -> Noise:
-        if "covariance" in states:
-            return regression.noise(states["covariance"])
-        return lambda means, chosen, random: means + states["sd"][chosen] * random.standard_normal(means.shape)
+    def free_parameters(self, resolved: Arrays, states: int) -> float:
+        return 2 * len(resolved["centre"]) * states
 
 
 # For each column a state has the parameters (mean, precision), the coefficients (slope, intercept, peak) and the
-# statistics (count, sum, sum of squares).
+# statistics (count, sum, sum of squares). Under `mean_sd` the moves hold the mean, and integrate out the precision.
 
 
 @inlined
 def log_density(coefficients: Pointer, observation: Pointer, columns: int) -> Vector:
     total = floats(0)
     for column in range(columns):
-        value, terms = observation[column], coefficients + 3 * column
-        distance = fma(value, terms[0], terms[1])
-        density = where(value == value, fma(negative(distance), distance, terms[2]), 0)
+        density = normal_density(coefficients + 3 * column, observation[column])
         total = total + density if column else density
     return total
+
+
+deal_density = log_density
 
 
 @inlined
@@ -144,11 +173,23 @@ def draw(
 ) -> None:
     for column in range(columns):
         sums, pair, prior = statistics + 3 * column, parameters + 2 * column, priors + column * NORMAL_FIELDS
-        precision = draw_precision(
-            sums[0], sums[0], sums[1], sums[2], pair[0], prior, shared[column], stream, k, column
-        )
-        pair[0], pair[1] = draw_mean(sums[0], sums[1], precision, prior, stream, k, column), precision
+        rate = shared[column] + 0.5 * (_squares(sums, prior, pair[0]) + sums[0] * prior[ROUNDING])
+        precision = math.exp(draw_log_gamma(prior[SHAPE] + 0.5 * sums[0], stream, k, 2 * column)) / rate
+        prior_precision = prior[MEAN_PRECISION] + prior[MEAN_WEIGHT] * precision
+        certainty = prior_precision + sums[0] * precision
+        centre = (prior_precision * prior[MEAN] + sums[1] * precision) / certainty
+        pair[0], pair[1] = centre + normal(stream, k, 2 * column + 1) / math.sqrt(certainty), precision
         _set_coefficients(coefficients + 3 * column, pair[0], precision, prior)
+
+
+@inlined
+def _squares(sums: Pointer, prior: Pointer, mean: float) -> float:
+    """Of the residuals: with the mean integrated out, or else about it. They are below 0 only by rounding."""
+    count, squares = sums[0], sums[2]
+    if prior[MEAN_WEIGHT] > 0:
+        mean = sums[1] / count if count > 0 else 0.0
+        squares += prior[MEAN_WEIGHT] * count / (prior[MEAN_WEIGHT] + count) * (mean - prior[MEAN]) ** 2
+    return max(squares - mean * (2 * sums[1] - count * mean), 0.0) if count > 0 else 0.0
 
 
 @inlined
@@ -160,32 +201,58 @@ def _set_coefficients(terms: Pointer, mean: float, precision: float, prior: Poin
 
 @inlined
 def draw_shared(
-    priors: Pointer, shared: Pointer, parameters: Pointer, stride: int, occupied: int, stream: Stream, columns: int
+    priors: Pointer,
+    shared: Pointer,
+    parameters: Pointer,
+    all_parameters: int,
+    occupied: int,
+    stream: Stream,
+    columns: int,
 ) -> None:
     for column in range(columns):
         prior = priors + column * NORMAL_FIELDS
         if prior[SHARED_SHAPE] > 0:
             rate = prior[SHARED_RATE]
             for k in range(occupied):
-                rate += parameters[k * stride + 2 * column + 1]
+                rate += parameters[k * all_parameters + 2 * column + 1]
             shared[column] = draw_shared_rate(prior, rate, occupied, stream, column)
 
 
 @inlined
 def _posterior(sums: Pointer, prior: Pointer, scale: float) -> tuple[float, float, float]:
-    """The mean's weight, and the variance's shape and scale."""
-    weight, mean = prior[MEAN_WEIGHT] + sums[0], sums[1] / sums[0] if sums[0] else 0.0
-    squares = max(sums[2] - mean * sums[1], 0.0) + prior[MEAN_WEIGHT] * sums[0] / weight * (mean - prior[MEAN]) ** 2
-    return weight, prior[SHAPE] + 0.5 * sums[0], scale + 0.5 * (squares + sums[0] * prior[ROUNDING])
+    """Under the conjugate prior: the mean's centre and weight, and the variance's scale."""
+    before, mean = mean_weight(prior, scale), sums[1] / sums[0] if sums[0] else 0.0
+    weight = before + sums[0]
+    squares = max(sums[2] - mean * sums[1], 0.0) + before * sums[0] / weight * (mean - prior[MEAN]) ** 2
+    return (before * prior[MEAN] + sums[1]) / weight, weight, scale + 0.5 * (squares + sums[0] * prior[ROUNDING])
 
 
 @inlined
-def log_marginal(statistics: Pointer, priors: Pointer, shared: Pointer, columns: int) -> float:
+def propose(
+    statistics: Pointer, priors: Pointer, shared: Pointer, parameters: Pointer, stream: Stream, index: int, columns: int
+) -> None:
+    for column in range(columns if priors[MEAN_PRECISION] else 0):
+        sums, prior = statistics + 3 * column, priors + column * NORMAL_FIELDS
+        centre, weight, scale = _posterior(sums, prior, shared[column])
+        parameters[2 * column] = centre + normal(stream, index, column) * math.sqrt(
+            scale / (weight * (prior[SHAPE] + 0.5 * sums[0]))
+        )
+
+
+@inlined
+def log_marginal(statistics: Pointer, priors: Pointer, shared: Pointer, parameters: Pointer, columns: int) -> float:
     total = 0.0
     for column in range(columns):
-        prior = priors + column * NORMAL_FIELDS
-        weight, shape, scale = _posterior(statistics + 3 * column, prior, shared[column])
-        total += math.lgamma(shape) - math.lgamma(prior[SHAPE]) + 0.5 * math.log(prior[MEAN_WEIGHT] / weight)
+        sums, prior, mean = statistics + 3 * column, priors + column * NORMAL_FIELDS, parameters[2 * column]
+        centre, weight, scale = _posterior(sums, prior, shared[column])
+        shape, of_mean = prior[SHAPE] + 0.5 * sums[0], 0.0
+        if prior[MEAN_PRECISION]:
+            certainty = weight * shape / scale
+            of_mean = log_mean_prior(prior, mean) - 0.5 * (math.log(certainty) - certainty * (mean - centre) ** 2)
+            scale = shared[column] + 0.5 * (_squares(sums, prior, mean) + sums[0] * prior[ROUNDING])
+        else:
+            of_mean = 0.5 * math.log(prior[MEAN_WEIGHT] / weight)
+        total += math.lgamma(shape) - math.lgamma(prior[SHAPE]) + of_mean
         total += prior[SHAPE] * math.log(shared[column]) - shape * math.log(scale)
     return total
 
@@ -194,6 +261,7 @@ def log_marginal(statistics: Pointer, priors: Pointer, shared: Pointer, columns:
 def estimate(statistics: Pointer, priors: Pointer, shared: Pointer, coefficients: Pointer, columns: int) -> None:
     for column in range(columns):
         sums, prior = statistics + 3 * column, priors + column * NORMAL_FIELDS
-        weight, shape, scale = _posterior(sums, prior, shared[column])
-        mean = (prior[MEAN_WEIGHT] * prior[MEAN] + sums[1]) / weight
-        _set_coefficients(coefficients + 3 * column, mean, shape * weight / (scale * (weight + 1)), prior)
+        mean, weight, scale = _posterior(sums, prior, shared[column])
+        _set_coefficients(
+            coefficients + 3 * column, mean, (prior[SHAPE] + 0.5 * sums[0]) * weight / (scale * (weight + 1)), prior
+        )

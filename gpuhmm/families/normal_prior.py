@@ -1,25 +1,21 @@
 """The prior on a mean and a variance for each column, which the continuous families share."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpuhmm import fields
 from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE
-from gpuhmm.device.intrinsics.compiler import jitted
-from gpuhmm.device.intrinsics.elementary import LOG2E
-from gpuhmm.device.intrinsics.philox import Stream
+from gpuhmm.device.intrinsics.compiler import inlined
 from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.variates import draw_log_gamma, normal
+from gpuhmm.families.emission import Arrays, Variable, by_column
 from gpuhmm.families.family import (
     LEAST_SHAPE,
-    Arrays,
+    TERM_KEYS,
     Family,
     PerColumn,
-    Variable,
-    by_column,
     check_per_column,
     check_shared,
     per_column,
@@ -52,10 +48,16 @@ class NormalFamily(Family):
     resolution: PerColumn = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_per_column("mean", self.mean, -fields.MOST)
         fields.number("shape", self.shape, LEAST_SHAPE)
         check_shared("scale", self.scale)
         check_per_column("resolution", self.resolution, 0)
+
+    def of_column(self, place: int, columns: int) -> Self:
+        lists = {key: value for key, value in self.describe().items() if isinstance(value, list | tuple)}
+        numbers = {key: per_column(key, value, None, columns) for key, value in lists.items() if key not in TERM_KEYS}
+        return replace(self, **{key: values[place].item() for key, values in numbers.items()})
 
     def measure(self, values: np.ndarray, ordered: bool, otherwise: float | None = None) -> Scales:
         """`otherwise` is a state's standard deviation, where no `scale` tells it."""
@@ -85,45 +87,18 @@ class NormalFamily(Family):
         return NormalPrior(table, scale / unit, resolved | width | learned)
 
 
-def standard_coefficients(mean: np.ndarray, sd: np.ndarray, resolved: Arrays, curvature: float) -> np.ndarray:
-    """[state, column, (slope, intercept, peak)], for a density of √curvature times the standardised distance."""
-    slope = math.sqrt(curvature) * resolved["spread"] / sd
-    peak = np.log2(resolved["spread"] / sd) - LOG2E * (resolved["resolution"] / sd) ** 2 / 24
-    return np.dstack([slope, slope * (resolved["centre"] - mean) / resolved["spread"], peak])
-
-
 def normal_signature(mean: np.ndarray, sd: np.ndarray, occupancy: np.ndarray) -> np.ndarray:
     log_sd = np.log(sd)
     return np.hstack([(mean - mean[0]) / np.exp(occupancy @ log_sd / occupancy.sum()), math.sqrt(2) * log_sd])
 
 
-@jitted
-def draw_precision(
-    count: float,
-    weight: float,
-    total: float,
-    squares: float,
-    mean: float,
-    prior: Pointer,
-    scale: float,
-    stream: Stream,
-    k: int,
-    column: int,
-) -> float:
-    """Given weighted sums of the values and their squares: with the mean integrated out, or else given it."""
-    if prior[MEAN_WEIGHT] > 0:
-        mean = total / weight if weight > 0 else 0.0
-        squares += prior[MEAN_WEIGHT] * weight / (prior[MEAN_WEIGHT] + weight) * (mean - prior[MEAN]) ** 2
-    residual = max(squares - mean * (2 * total - weight * mean), 0.0) if weight > 0 else 0.0  # below 0 only by rounding
-    rate = scale + 0.5 * (residual + count * prior[ROUNDING])
-    return math.exp(draw_log_gamma(prior[SHAPE] + 0.5 * count, stream, k, 2 * column)) / rate
+@inlined
+def mean_weight(prior: Pointer, scale: float) -> float:
+    """The conjugate prior's, or else that of a conjugate prior that is like the independent one."""
+    return prior[MEAN_WEIGHT] + prior[MEAN_PRECISION] * scale / prior[SHAPE]
 
 
-@jitted
-def draw_mean(
-    weight: float, total: float, precision: float, prior: Pointer, stream: Stream, k: int, column: int
-) -> float:
-    prior_precision = prior[MEAN_PRECISION] + prior[MEAN_WEIGHT] * precision
-    certainty = prior_precision + weight * precision
-    centre = (prior_precision * prior[MEAN] + total * precision) / certainty
-    return centre + normal(stream, k, 2 * column + 1) / math.sqrt(certainty)
+@inlined
+def log_mean_prior(prior: Pointer, mean: float) -> float:
+    """The independent one, less the normal density's constant."""
+    return 0.5 * (math.log(prior[MEAN_PRECISION]) - prior[MEAN_PRECISION] * (mean - prior[MEAN]) ** 2)

@@ -1,8 +1,8 @@
 """Poisson emissions."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
@@ -18,19 +18,12 @@ from gpuhmm.device.intrinsics.vectors import Vector, floats, fma, where
 from gpuhmm.device.variates import draw_log_gamma
 from gpuhmm.errors import InputError
 from gpuhmm.families.assembly import Part
-from gpuhmm.families.family import (
-    Arrays,
-    Encoded,
-    Family,
-    Noise,
-    Variable,
-    by_column,
-    check_shared,
-    require_one_column,
-    shared_prior,
-)
+from gpuhmm.families.distribution import Distribution
+from gpuhmm.families.emission import Arrays, Emission, Encoded, Predictive, Variable, by_column
+from gpuhmm.families.family import Family, check_shared, shared_prior
+from gpuhmm.families.metropolis.emission import Metropolis
+from gpuhmm.families.supports import SUPPORTS, Sample, count_prior, draw_poisson
 
-MAX_COUNT = 1e10  # float32 rounds such a count by a two-hundredth of its standard deviation
 MOST_COLLAPSED = 1e11  # the marginal likelihood of a larger total is rounded by over a thousandth of a nat
 
 
@@ -39,50 +32,81 @@ class Poisson(Family):
     """intensity ~ Gamma(shape, rate). `rate` may be {"gamma": [shape, rate]}, to learn it."""
 
     name = "poisson"
+
     shape: float | None = None
     rate: float | fields.Form | None = None
+    zero_inflated: bool | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.shape is not None:
             fields.number("shape", self.shape, 1e-6)
         check_shared("rate", self.rate)
-
-    def parts(self, dataset: Dataset) -> list[Part]:
-        require_one_column(self, dataset)
-        counts = dataset.values[:, 0]
-        if len(
-            wrong := np.flatnonzero(
-                ((counts < 0) | (counts > np.floor(counts)) | (counts > MAX_COUNT)) & np.isfinite(counts)
-            )
+        if (self.has_terms or self.zero_inflated is not None) and (
+            isinstance(self.rate, dict) or (self.shape is None) != (self.rate is None)
         ):
             raise InputError(
-                f"{dataset.locate(wrong[0])}: {counts[wrong[0]]:g} is not a count; "
-                f"the poisson family takes whole numbers from 0 to {MAX_COUNT:g}"
+                "with covariates, an exposure, a season or extra zeros, give both shape and rate as numbers, or neither"
             )
-        return [Part(__name__, 1, 3, FIRST_FIELD, 1, 3, 2)]
+
+    @property
+    def takes_exposure(self) -> bool:
+        return True
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return ["intensity", *["zero_mass"] * bool(self.zero_inflated)]
+
+    def emission(self, dataset: Dataset) -> Emission:
+        if not (self.has_terms or self.zero_inflated):
+            return _Conjugate(self)
+        priors = {"intensity": {"gamma": [self.shape, self.rate]}} if self.rate else None
+        return Metropolis(_Density(priors=priors, zero_inflated=self.zero_inflated), self, dataset)
+
+
+class _Density(Distribution):
+    name, support = "poisson", "counts"
+    parameters = {"intensity": {"gamma": [1, 1]}}
+
+    def scaled_priors(self, sample: Sample) -> dict[str, Any]:
+        return {"intensity": {"gamma": count_prior(sample.values)}}
+
+    def log_density(self, y: Any, intensity: Any) -> Any:
+        return y * np.log(intensity) - intensity - gammaln(y + 1)
+
+    def draw(self, random: np.random.Generator, intensity: Any) -> Any:
+        return draw_poisson(random, intensity)
+
+    def moments(self, intensity: Any) -> dict[str, Any]:
+        return {"mean": intensity}
+
+
+@dataclass(frozen=True)
+class _Conjugate(Emission):
+    family: Poisson
+
+    def parts(self, dataset: Dataset) -> list[Part]:
+        SUPPORTS["counts"].check(dataset, "poisson")
+        return [Part((__name__,), 1, 3, FIRST_FIELD, 1, 3, 2)]
 
     def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        counts = series.values[:, 0]
-        seen = counts[~np.isnan(counts)]
-        # The default prior has the mean of the count that an event falls in, which covers bursts however rare. A shape
-        # under 1 would pile its mass near 0, and make twin states there.
-        least, level = (0.2, seen.mean()) if self.first_defaults else (1, seen @ seen / (seen.sum() or 1))
-        shape = np.array([self.shape or np.clip(seen.mean() ** 2 / (seen.var() or 1), least, 2)], float)
-        rate, rate_shape, rate_rate = shared_prior("rate", self.rate, shape / max(level, 1), 1)
-        resolved = by_column(rate_shape=rate_shape, rate_rate=rate_rate) if rate_shape.any() else by_column(rate=rate)
+        family, seen = self.family, series.values[~np.isnan(series.values)]
+        shape, rate = count_prior(seen, family.shape, family.first_defaults)
+        rates, rate_shape, rate_rate = shared_prior("rate", family.rate, rate, 1)
+        resolved = by_column(rate_shape=rate_shape, rate_rate=rate_rate) if rate_shape.any() else by_column(rate=rates)
         features, offset = self.observe(series, {})
         return Encoded(
             features=features,
             positions=np.sqrt(series.values),
-            prior=np.column_stack([shape, rate_shape, rate_rate]),
-            shared=rate,
+            prior=np.array([shape, *rate_shape, *rate_rate]),
+            shared=rates,
             parameters=np.ones(1),
             log_offset=offset,
-            resolved=resolved | by_column(shape=shape),
-            collapsible=seen.sum() < MOST_COLLAPSED,
+            resolved=resolved | by_column(shape=np.array([shape])),
+            movable=seen.sum() < MOST_COLLAPSED,
         )
 
-    def decode(self, parameters: np.ndarray, resolved: Mapping[str, np.ndarray]) -> dict[str, Variable]:
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
         return {"intensity": Variable((), parameters[:, 0])}
 
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
@@ -91,19 +115,19 @@ class Poisson(Family):
         return _with_logs(counts, 1), float(np.sum(seen * np.log(np.maximum(seen, 1)) - seen - gammaln(seen + 1)))
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        return _with_logs(states["intensity"], np.finfo(float).tiny)
+        return _with_logs(states["intensity"].ravel(), np.finfo(float).tiny)
 
-    def signature(self, states: Arrays, occupancy: np.ndarray) -> np.ndarray:
-        return 2 * np.sqrt(states["intensity"][:, None])
+    def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
+        means = states["intensity"].reshape(-1, 1)
+        return Predictive(
+            lambda chosen, _: means[chosen], lambda chosen, _, random: draw_poisson(random, means[chosen])
+        )
 
-    def free_parameters(self, resolved: Arrays) -> float:
-        return 1
+    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return 2 * np.sqrt(states["intensity"].reshape(-1, 1))
 
-    def level_terms(self, states: Arrays) -> np.ndarray:
-        return states["intensity"][:, None, None]
-
-    def noise(self, states: Arrays, resolved: Arrays) -> Noise:
-        return lambda means, chosen, random: random.poisson(np.minimum(means, 1e18)).astype(float)  # NumPy's limit
+    def free_parameters(self, resolved: Arrays, states: int) -> float:
+        return states
 
 
 def _with_logs(values: np.ndarray, least: float) -> np.ndarray:
@@ -122,6 +146,9 @@ def log_density(coefficients: Pointer, observation: Pointer) -> Vector:
     count = observation[0]
     log_ratio = (coefficients[1] - observation[1]) + (coefficients[2] - observation[2])
     return where(count == count, fma(count, log_ratio, (count - coefficients[0]) * floats(LOG2E)), 0)
+
+
+deal_density = log_density
 
 
 @inlined
@@ -156,12 +183,12 @@ def _set_coefficients(log_intensity: float, coefficients: Pointer) -> None:
 
 @inlined
 def draw_shared(
-    priors: Pointer, shared: Pointer, parameters: Pointer, stride: int, occupied: int, stream: Stream
+    priors: Pointer, shared: Pointer, parameters: Pointer, all_parameters: int, occupied: int, stream: Stream
 ) -> None:
     if priors[SHARED_SHAPE] > 0:
         rate = priors[SHARED_RATE]
         for k in range(occupied):
-            rate += parameters[k * stride]
+            rate += parameters[k * all_parameters]
         shared[0] = draw_shared_rate(priors, rate, occupied, stream, 0)
 
 

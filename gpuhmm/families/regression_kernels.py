@@ -19,7 +19,15 @@ from gpuhmm.device.intrinsics.pointers import Pointer, as_floats
 from gpuhmm.device.intrinsics.vectors import WIDTH, Vector, floats, fma, with_element
 from gpuhmm.device.triangular import cholesky, solve_transposed, triangle
 from gpuhmm.device.variates import draw_log_gamma, normal
-from gpuhmm.families.normal_prior import MEAN, MEAN_PRECISION, MEAN_WEIGHT, NORMAL_FIELDS, ROUNDING
+from gpuhmm.families.normal_prior import (
+    MEAN,
+    MEAN_PRECISION,
+    MEAN_WEIGHT,
+    NORMAL_FIELDS,
+    ROUNDING,
+    log_mean_prior,
+    mean_weight,
+)
 
 LAG_WEIGHT, PRIOR_FIELDS = NORMAL_FIELDS, NORMAL_FIELDS + 1
 MAX_FEATURES = 256
@@ -101,43 +109,49 @@ def log_density(
 
 
 @inlined
-def accumulate(
-    statistics: Pointer,
+def deal_density(
+    coefficients: Pointer, observation: Pointer, room: Pointer, columns: int, feature_count: int
+) -> Vector:
+    return log_density(coefficients, observation, room, columns, feature_count, 0)
+
+
+@inlined
+def impute(
     observation: Pointer,
     parameters: Pointer,
+    completed: Pointer,
     stream: Stream,
     position: int,
-    thread: int,
-    threads: int,
     room: Pointer,
     columns: int,
     feature_count: int,
     most_missing: int,
 ) -> None:
-    """Missing cells are drawn given the others, for this sum alone. Each thread draws the same ones."""
-    missing, first = _count_missing(observation, columns, feature_count, most_missing), feature_count - columns
-    if missing == columns:
-        return
-    drawn, filled = room + triangle(missing), room + (triangle(most_missing + 2) - first)
+    missing = _count_missing(observation, columns, feature_count, most_missing) % columns
+    drawn, taken = room + triangle(missing), 0
     if missing:
         _factor_gap(parameters, 1, observation, missing, room, columns, feature_count)
         for i in range(missing):
             drawn[i] = normal(stream, position, i) - drawn[i]
         solve_transposed(room, missing, drawn)
-        for index in range(first, feature_count):
-            filled[index] = drawn[0]
-            drawn = drawn + int(observation[index] != observation[index])
-    for i in range(thread, feature_count + 1, threads):
-        for j in range(i + 1):
-            statistics[triangle(i) + j] += _cell(observation, filled, i, missing) * _cell(
-                observation, filled, j, missing
-            )
+    for index in range(feature_count):
+        completed[index] = observation[index]
+        if missing and observation[index] != observation[index]:
+            completed[index] = drawn[taken]
+            taken += 1
 
 
 @inlined
-def _cell(observation: Pointer, filled: Pointer, index: int, missing: int) -> float:
-    value = np.float64(observation[index - 1]) if index else 1.0
-    return filled[index - 1] if missing and value != value else value
+def accumulate(statistics: Pointer, observation: Pointer, thread: int, threads: int, feature_count: int) -> None:
+    if observation[feature_count - 1] == observation[feature_count - 1]:
+        for i in range(thread, feature_count + 1, threads):
+            for j in range(i + 1):
+                statistics[triangle(i) + j] += _cell(observation, i) * _cell(observation, j)
+
+
+@inlined
+def _cell(observation: Pointer, index: int) -> float:
+    return np.float64(observation[index - 1]) if index else 1.0
 
 
 @jitted
@@ -157,7 +171,9 @@ def draw(
     means, independent = parameters + columns * width, priors[MEAN_WEIGHT] == 0
     if independent:
         _centre_on_mean(columns, statistics, means)
-    _add_prior(statistics, priors, shared, count, columns, feature_count)
+        for i in range(columns):  # the values' sums are kept in the mean's place
+            means[i], statistics[triangle(i + 1)] = statistics[triangle(i + 1)], 0
+    _add_prior(statistics, priors, shared, priors[MEAN_WEIGHT], count, columns, feature_count)
     cholesky(statistics, width, width)
     for column in range(columns):
         row, last = parameters + column * width, width - columns + column
@@ -188,14 +204,14 @@ def _set_coefficients(
 
 @inlined
 def _add_prior(
-    statistics: Pointer, priors: Pointer, shared: Pointer, count: float, columns: int, feature_count: int
+    statistics: Pointer, priors: Pointer, shared: Pointer, weight: float, count: float, columns: int, feature_count: int
 ) -> None:
     """The mean's prior acts as a weighted observation at which the lags and the values all equal that mean."""
     width = feature_count + 1
-    statistics[0] += priors[MEAN_WEIGHT]
+    statistics[0] += weight
     for i in range(1, width):
         row, prior = statistics + triangle(i), priors + (i - 1) % columns * PRIOR_FIELDS
-        weighted = priors[MEAN_WEIGHT] * prior[MEAN]
+        weighted = weight * prior[MEAN]
         row[0] += weighted
         for j in range(1, i + 1):
             row[j] += weighted * priors[(j - 1) % columns * PRIOR_FIELDS + MEAN]
@@ -204,14 +220,12 @@ def _add_prior(
 
 @inlined
 def _centre_on_mean(columns: int, statistics: Pointer, means: Pointer) -> None:
-    """Leave only the scatter about the present mean, and keep the values' statistics in the mean's place."""
+    """Leave the scatter about the mean in place of the values' cross-products."""
     count = statistics[0]
     for i in range(columns if count else 0):
         for j in range(i + 1):
             crossed = means[i] * statistics[triangle(j + 1)] + means[j] * statistics[triangle(i + 1)]
             statistics[triangle(i + 1) + j + 1] += count * means[i] * means[j] - crossed
-    for i in range(columns):
-        means[i], statistics[triangle(i + 1)] = statistics[triangle(i + 1)], 0
     statistics[0] = 1
 
 
@@ -261,7 +275,7 @@ def draw_shared(
     priors: Pointer,
     shared: Pointer,
     parameters: Pointer,
-    stride: int,
+    all_parameters: int,
     occupied: int,
     stream: Stream,
     columns: int,
@@ -272,21 +286,85 @@ def draw_shared(
         if prior[SHARED_SHAPE] > 0:
             rate = prior[SHARED_RATE]
             for k in range(occupied):
-                rate += _precision(parameters + k * stride, column, column, columns, feature_count)
+                rate += _precision(parameters + k * all_parameters, column, column, columns, feature_count)
             shared[column] = draw_shared_rate(prior, rate, occupied, stream, column)
 
 
 @jitted
-def log_marginal(
+def _factor_conjugate(
     statistics: Pointer, priors: Pointer, shared: Pointer, work: Pointer, columns: int, feature_count: int
-) -> float:
-    width = feature_count + 1
-    for index in range(triangle(width)):
+) -> None:
+    """The posterior's cross-products, under the conjugate prior or one that is like the independent one."""
+    count, weight = statistics[0], priors[MEAN_WEIGHT]
+    for column in range(0 if weight else columns):
+        weight += mean_weight(priors + column * PRIOR_FIELDS, shared[column]) / columns
+    for index in range(triangle(feature_count + 1)):
         work[index] = statistics[index]
-    _add_prior(work, priors, shared, statistics[0], columns, feature_count)
-    cholesky(work, width, width)
-    shape, total = priors[SHAPE] + 0.5 * statistics[0], 0.0
-    for i in range(width - columns):
+    _add_prior(work, priors, shared, weight, count, columns, feature_count)
+    cholesky(work, feature_count + 1, feature_count + 1)
+
+
+@jitted
+def propose(
+    statistics: Pointer,
+    priors: Pointer,
+    shared: Pointer,
+    parameters: Pointer,
+    work: Pointer,
+    stream: Stream,
+    index: int,
+    columns: int,
+    feature_count: int,
+) -> None:
+    """Under `mean_sd` the moves hold the mean, and draw a new state's from a normal near its posterior."""
+    if priors[MEAN_PRECISION]:
+        _factor_conjugate(statistics, priors, shared, work, columns, feature_count)
+        means = parameters + columns * (feature_count + 1)
+        for i in range(columns):
+            means[i] = work[triangle(i + 1)] / work[0]
+        for j in range(columns):
+            noise = normal(stream, index, j) / (work[0] * math.sqrt(2 * priors[SHAPE] + statistics[0]))
+            for i in range(j, columns):
+                means[i] += work[triangle(i + 1) + j + 1] * noise
+
+
+@inlined
+def _log_mean_odds(priors: Pointer, means: Pointer, factor: Pointer, freedom: float, columns: int) -> float:
+    """The mean's prior density over that under `propose`. It spoils the factor's first column."""
+    total = 0.0
+    for i in range(columns):
+        row = factor + triangle(i + 1)
+        row[0] = means[i] * factor[0] - row[0]
+        for j in range(i):
+            row[0] -= row[j + 1] * factor[triangle(j + 1)]
+        row[0] /= row[i + 1]
+        total += log_mean_prior(priors + i * PRIOR_FIELDS, means[i]) + 0.5 * freedom * row[0] ** 2
+        total += math.log(row[i + 1] / (factor[0] * math.sqrt(freedom)))
+    return total
+
+
+@jitted
+def log_marginal(
+    statistics: Pointer,
+    priors: Pointer,
+    shared: Pointer,
+    parameters: Pointer,
+    work: Pointer,
+    columns: int,
+    feature_count: int,
+) -> float:
+    width, shape, total = feature_count + 1, priors[SHAPE] + 0.5 * statistics[0], 0.0
+    _factor_conjugate(statistics, priors, shared, work, columns, feature_count)
+    if priors[MEAN_PRECISION]:
+        total = _log_mean_odds(priors, parameters + columns * width, work, 2 * shape, columns)
+        for index in range(triangle(width)):
+            work[index] = statistics[index]
+        _centre_on_mean(columns, work, parameters + columns * width)
+        for i in range(columns):
+            work[triangle(i + 1)] = 0
+        _add_prior(work, priors, shared, 0.0, statistics[0], columns, feature_count)
+        cholesky(work, width, width)
+    for i in range(0 if priors[MEAN_PRECISION] else width - columns):
         weight = priors[(i - 1) % columns * PRIOR_FIELDS + LAG_WEIGHT] if i else priors[MEAN_WEIGHT]
         total += columns * math.log(math.sqrt(weight) / work[triangle(i) + i])
     for column in range(columns):
@@ -307,8 +385,7 @@ def estimate(
 ) -> None:
     """As `draw`, with each random number at its mean."""
     width, count = feature_count + 1, statistics[0]
-    _add_prior(statistics, priors, shared, count, columns, feature_count)
-    cholesky(statistics, width, width)
+    _factor_conjugate(statistics, priors, shared, statistics, columns, feature_count)
     for column in range(columns):
         row, last = work + column * width, width - columns + column
         for index in range(width):

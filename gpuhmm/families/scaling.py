@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuhmm.families.family import SeriesError
+from gpuhmm.families.emission import SeriesError
 
 NORMAL_SPAN = 3.29  # between a standard normal's 5% and 95% points
 NORMAL_STEP = 0.954  # the median distance between two standard normal draws
 LAGS = 6
+WINDOWS = 100
 FARTHEST = 1e15  # spreads from the centre; squares of more would overflow float32
 
 
@@ -32,6 +33,23 @@ def measure(values: np.ndarray, ordered: bool, units: np.ndarray, by_digits: boo
     return Scales(*np.array([_measure_column(column, ordered, unit, by_digits) for column, unit in pairs]).T)
 
 
+def beside(scales: Scales, values: np.ndarray, regressors: np.ndarray, ordered: bool) -> Scales:
+    """One column's, with the noise that is left by regressions over short windows, which mostly lie within one state."""
+    width = 2 * regressors.shape[1] + 8 if ordered else len(values)
+    if not regressors.shape[1] or len(values) < max(width, regressors.shape[1] + 3):
+        return scales
+    starts = np.unique(np.linspace(0, len(values) - width, min(WINDOWS, len(values) // width)).astype(int))
+    design, targets = (one[starts[:, None] + np.arange(width)] for one in (regressors, values[:, None]))
+    design, targets = (
+        one - one.mean(axis=1, keepdims=True) for one in (design / (regressors.std(axis=0) + 1e-300), targets)
+    )
+    residuals = targets - design @ (np.linalg.pinv(design, 1e-9) @ targets)
+    noise = np.median(np.sqrt((residuals**2).sum(axis=(1, 2)) / (width - regressors.shape[1] - 1))) / (
+        1 if ordered else 3
+    )
+    return scales._replace(noise=np.clip(noise, scales.spread / 1000, scales.noise)) if noise else scales
+
+
 def standardise(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
     standard = (values - centre) / spread
     if (np.abs(standard) > FARTHEST).any():
@@ -52,7 +70,7 @@ def _measure_column(
     ranked = np.sort(values)
     margin = round(0.05 * (len(ranked) - 1))
     centre = ranked[len(ranked) // 2]
-    resolution = _resolution(ranked)
+    resolution = resolution_of(ranked)
     distances = np.sort(np.abs(values[values != centre] - centre))
     size = _last_digit(centre) / 10 if by_digits and len(values) > 1 else abs(centre) or 1.0
     fallback = distances[len(distances) // 2] if len(distances) else unit or size
@@ -61,6 +79,12 @@ def _measure_column(
         raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")
     noise = np.clip(_least_jump(values) / NORMAL_STEP, spread / 1000, spread) if ordered else spread / 3
     return centre, spread, noise, resolution
+
+
+def usual_jump(values: np.ndarray) -> float:
+    """A guess at the spread within a state, which is never 0."""
+    jump = _least_jump(values) / NORMAL_STEP if len(values) > 1 else np.inf
+    return min(jump, values.std()) if 0 < jump < np.inf else 1.0
 
 
 def _last_digit(value: float) -> float:
@@ -79,7 +103,7 @@ def _least_jump(values: np.ndarray) -> float:
     return usual
 
 
-def _resolution(ranked: np.ndarray) -> float:
+def resolution_of(ranked: np.ndarray) -> float:
     """The usual gap between neighbours that both repeat, or else the least gap, if most values are on its grid."""
     firsts = np.flatnonzero(np.diff(ranked, prepend=-np.inf))
     if len(firsts) == len(ranked):

@@ -39,7 +39,7 @@ class FiniteHMM(Model):
 
     def sweep(self) -> tuple[Op, ...]:
         return (
-            *(Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS),
+            *(Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS),
             *(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY, Op.RECORD, Op.COMPACT),
             Op.UPDATE_CONCENTRATIONS,
         )

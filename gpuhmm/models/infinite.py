@@ -32,7 +32,7 @@ class InfiniteHMM(Model):
 
     def sweep(self) -> tuple[Op, ...]:
         return (
-            *(Op.GATHER_STATISTICS, Op.SPLIT_MERGE),
+            *(Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.SPLIT_MERGE),
             *(Op.UPDATE_HIERARCHY, Op.DRAW_ROWS),  # in this order, since the first integrates the rows out
             *(Op.DRAW_SLICES, Op.COUNT_STATES, Op.CHECK_ROOM, Op.MAKE_STATES, Op.DRAW_EMISSIONS),
             *(Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY, Op.SCORE_PATHS, Op.RECORD, Op.COMPACT),

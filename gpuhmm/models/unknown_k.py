@@ -47,7 +47,7 @@ class UnknownK(Model):
 
     def sweep(self) -> tuple[Op, ...]:
         return (
-            *(Op.GATHER_STATISTICS, Op.SPLIT_MERGE, Op.UPDATE_CONCENTRATIONS),
+            *(Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.SPLIT_MERGE, Op.UPDATE_CONCENTRATIONS),
             *(Op.DRAW_K, Op.CHECK_ROOM, Op.DRAW_EMISSIONS, Op.DRAW_ROWS),
             *(*self.path_ops, Op.TALLY, Op.RECORD, Op.COMPACT),
         )

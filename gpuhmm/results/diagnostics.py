@@ -122,11 +122,13 @@ def _assign_scores(rows: np.ndarray, orders: np.ndarray, by_doubled_rank: np.nda
 def effective_sizes(draws: np.ndarray) -> np.ndarray:
     _, chains, length = draws.shape
     means, varying = draws.mean(axis=2), _varies(draws)
-    times = _autocorrelation_times(draws - means[..., None], means.var(axis=1, ddof=1), varying)
+    times = _autocorrelation_times(
+        np.ascontiguousarray(draws - means[..., None], float), means.var(axis=1, ddof=1), varying
+    )
     return chains * length / np.maximum(times, 1 / np.log10(chains * length))
 
 
-def _mean_product(centred: np.ndarray, lag: int) -> float:
+def _mean_product(centred: np.ndarray, lag: int | np.int64) -> float:
     total = 0.0
     for chain in centred:
         later = chain[lag:]
@@ -145,11 +147,11 @@ def _autocorrelation_times(centred: np.ndarray, between: np.ndarray, varying: np
     for series in range(len(centred)):
         if not varying[series]:
             continue
-        chains = centred[series]
-        variance = _autocovariance(chains, 0)
+        chains, lag = centred[series], np.int64(0)  # a literal would be compiled for by itself
+        variance = _autocovariance(chains, lag)
         within, pooled = variance * length / (length - 1), variance + between[series]
-        total, ceiling, lag, even = 0.0, np.inf, 0, 1.0
-        pair = even + 1 - (within - _autocovariance(chains, 1)) / pooled
+        total, ceiling, even = 0.0, np.inf, 1.0
+        pair = even + 1 - (within - _autocovariance(chains, lag + 1)) / pooled
         while lag + 4 < length and pair > 0:
             ceiling = min(ceiling, pair)
             total, lag = total + ceiling, lag + 2

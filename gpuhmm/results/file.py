@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from gpuhmm.families.family import Variable
+from gpuhmm.families.emission import Variable
 from gpuhmm.results import heaps
 from gpuhmm.storage import Location, replacing
 
@@ -86,8 +86,8 @@ def write_trees(trees: Iterable[Tree], path: Location, folder: Path | None = Non
                 dimensions[group] = {name: _append(stored, name, variable) for name, variable in variables.items()}
             if target.error:
                 return
-        for group, variables in dimensions.items():
-            _name_dimensions(file[group], variables)
+        for group, names in dimensions.items():
+            _name_dimensions(file[group], names)
 
 
 def _append(group: h5py.Group, name: str, variable: Variable) -> tuple[str, ...]:

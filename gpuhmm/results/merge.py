@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuhmm.errors import InputError
-from gpuhmm.families.family import Variable
+from gpuhmm.families.emission import Variable
 from gpuhmm.ragged import parts_of
 from gpuhmm.results.convergence import ASSESSMENT, assess
 from gpuhmm.results.file import Group, Tree, blank, growing_axis

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from gpuhmm.errors import DamagedError, InputError
-from gpuhmm.families.family import Variable
+from gpuhmm.families.emission import Variable
 from gpuhmm.families.regression import intercept
 from gpuhmm.results import heaps
 from gpuhmm.results.file import FORMAT_VERSION, NO_COORDINATE, TIME_UNITS, Group, Tree

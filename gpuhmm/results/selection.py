@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuhmm.data.dataset import ends_of
-from gpuhmm.families.family import Variable
+from gpuhmm.families.emission import Variable
 from gpuhmm.ragged import parts_of
 from gpuhmm.results.file import Tree, growing_axis
 from gpuhmm.results.reading import FileGroups, in_memory, open_tree

@@ -6,5 +6,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) advance(const Arguments ar
     const Team team;
     if (team.item >= items) return;
     Chain& chain = args.chains[team.item];
-    if (!chain.idle && ++chain.sweep == chain.until) chain.idle = FINISHED;
+    if (chain.idle) return;
+    chain.turn = 0;
+    if (++chain.sweep == chain.until) chain.idle = FINISHED;
 }

@@ -1,14 +1,11 @@
 // A warp adds some time points to one state's statistics, in a fixed order.
 #pragma once
-#include "family.cuh"
-#include "team.cuh"
+#include "emissions/slots.cuh"
 
-constexpr int FEW = 8, PASSED_OVER = -1;
+constexpr int FEW = 9, PASSED_OVER = -1;
 
 struct Gatherer {
     const float* values;
-    const double *parameters, *prior;
-    const Stream stream;
     const TeamOf<WARP> warp;
 
     // position_of(i) gives each point's position, or PASSED_OVER, for i from `start` up to `stop`.
@@ -37,6 +34,6 @@ struct Gatherer {
     }
 
     __device__ void add_point(double* statistics, int thread, int threads, int position) const {
-        accumulate(statistics, values + Index(position) * FEATURE_COUNT, parameters, prior, stream, position, thread, threads);
+        accumulate(statistics, values + Index(position) * FEATURE_COUNT, thread, threads);
     }
 };

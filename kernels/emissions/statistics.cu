@@ -10,10 +10,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) gather_statistics(const Ar
     double* all = chain.segments == 1 ? args.statistics + chain.states * STATISTIC_COUNT
                                       : args.sums + chain.sums + Index(team.item - chain.first_segment) * chain.k_plus * STATISTIC_COUNT;
     for (int k = team.rank / WARP; k < chain.k_plus; k += TEAM / WARP) {
-        const Gatherer gatherer{args.values + chain.values * FEATURE_COUNT,
-                                args.parameters + (chain.states + k) * PARAMETER_COUNT,
-                                args.priors + Index(chain.series) * PRIOR_COUNT,
-                                Stream(chain, Purpose::AUGMENT)};
+        const Gatherer gatherer{Slots{args, chain}.completed()};
         double* statistics = all + k * STATISTIC_COUNT;
         for (int index = gatherer.warp.rank; index < STATISTIC_COUNT; index += WARP) statistics[index] = 0;
         gatherer.warp.sync();

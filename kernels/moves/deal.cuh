@@ -37,7 +37,7 @@ struct Deal {
 
     __device__ double* work() const { return reinterpret_cast<double*>(listed + (stop - start)); }
     __device__ float* coefficients() const { return reinterpret_cast<float*>(work() + 2 * (STATISTIC_COUNT + PARAMETER_COUNT)); }
-    __device__ const float* values() const { return sides.args.values + sides.chain.values * FEATURE_COUNT; }
+    __device__ const float* values() const { return sides.slots().completed(); }
     __device__ int position_of(int member) const { return listed[member + turn - (member + turn < count ? 0 : count)]; }
     __device__ int previous_of(int position) const { return sides.args.mixture || !position ? PADDING : path[position - 1]; }
     __device__ int following_of(int position) const { return sides.args.mixture ? PADDING : path[position + 1]; }
@@ -75,7 +75,7 @@ struct Deal {
             matrix = {matrix.stays * first + matrix.crosses * second, 0, matrix.returns * first + matrix.remains * second, 0};
         }
         const float* observation = values() + Index(position) * FEATURE_COUNT;
-        const float log2_ratio = log_density(coefficients() + COEFFICIENT_COUNT, observation) - log_density(coefficients(), observation);
+        const float log2_ratio = deal_density(coefficients() + COEFFICIENT_COUNT, observation) - deal_density(coefficients(), observation);
         const double ratio = exp2f(fminf(fmaxf(log2_ratio, -MOST_LOG2_ODDS), MOST_LOG2_ODDS));
         return {matrix.stays, matrix.crosses, matrix.returns * ratio, matrix.remains * ratio};
     }
@@ -154,7 +154,7 @@ struct Deal {
             if (sides.is_member(following) && precedes_dealt(position))
                 atomicAdd(tallies + (label + 1) * TALLY_FIELDS + ENTRIES + (following == second), 1);
         }
-        const Gatherer gatherer{values(), nullptr, sides.priors(), Stream(sides.chain, Purpose::SIDES)};
+        const Gatherer gatherer{values()};
 #pragma unroll 1
         for (int side = 0; side < 2; ++side)
             gatherer.add(sides.sums(index) + side * STATISTIC_COUNT, begin, end, [&](int member) {

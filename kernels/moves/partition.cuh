@@ -2,10 +2,9 @@
 //
 // Every thread follows the same logic on the same numbers, and they share out the loops over cells and time points.
 // The moves work in parts of the chain's slot that are idle while they run: trial counts in `log_rows`, and statistics
-// in the entries after the occupied states'.
+// and parameters in the entries after the occupied states'.
 #pragma once
-#include "family.cuh"
-#include "team.cuh"
+#include "emissions/slots.cuh"
 
 struct Partition {
     const Arguments& args;
@@ -15,10 +14,9 @@ struct Partition {
     __device__ Margin& margin(int k) const { return args.margins[chain.states + k]; }
     __device__ int* counts() const { return args.counts + chain.cells; }
     __device__ int* trial() const { return reinterpret_cast<int*>(args.log_rows + chain.cells); }
-    __device__ double* statistics(int k) const { return args.statistics + (chain.states + k) * STATISTIC_COUNT; }
+    __device__ Slots slots() const { return {args, chain}; }
+    __device__ double* statistics(int k) const { return slots().statistics(k); }
     __device__ double* merged_statistics() const { return statistics(chain.k_plus); }
-    __device__ const double* priors() const { return args.priors + Index(chain.series) * PRIOR_COUNT; }
-    __device__ const double* shared() const { return args.shared + Index(chain.number) * COLUMNS; }
     __device__ int rows(int size) const { return args.mixture ? 1 : size + 1; }
 
     // With K states, for the telescoping models.
@@ -43,14 +41,12 @@ struct Partition {
         each(rows(size) * size, [&](int cell) { body(cell / size, cell % size, cell / size * chain.room + cell % size); });
     }
 
-    __device__ double marginal_of(const double* sums) const {
-        double marginal = 0;
-        once([&] { marginal = marginal_alone(sums, priors(), shared(), statistics(chain.k_plus + 1)); });
-        return __shfl_sync(team.mask(), marginal, 0);
-    }
-
-    static __device__ __noinline__ double marginal_alone(const double* sums, const double* priors, const double* shared, double* work) {
-        return log_marginal(sums, priors, shared, work);
+    // What one thread works out, for all of them.
+    template <class Body>
+    __device__ double from_one(Body body) const {
+        double value = 0;
+        once([&] { value = body(); });
+        return __shfl_sync(team.mask(), value, 0);
     }
 
     struct Column {

@@ -35,7 +35,7 @@ struct Sides : Partition {
         });
         each(2, [&](int side) {
             double* copy = work + side * WORK;
-            estimate(copy, priors(), shared(), copy + STATISTIC_COUNT, coefficients + side * COEFFICIENT_COUNT);
+            estimate(copy, slots().priors(), slots().shared(), copy + STATISTIC_COUNT, coefficients + side * COEFFICIENT_COUNT);
         });
     }
 };

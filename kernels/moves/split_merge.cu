@@ -1,11 +1,12 @@
 // Metropolis moves that split one state in two, or merge two. gpuhmm/backends/cpu/moves/split_merge.py explains them.
+#include "moves/new_states.cuh"
 #include "moves/tasks.cuh"
 
-enum { THRESHOLD = 1, ANCHOR };  // an attempt's random numbers, after those that choose its states
+enum { THRESHOLD = 1, ANCHOR, PURSUIT };  // an attempt's random numbers, after those that choose its states
 
 __device__ inline double smallness(int occupancy) { return 1 / sqrt(double(occupancy)); }
 
-struct Moves : Sides {
+struct Moves : NewStates {
     __device__ double level(int purpose) const { return uniform(Stream(chain, Purpose::MOVE), move.attempt, purpose); }
 
     __device__ double all_smallness() const {
@@ -40,10 +41,6 @@ struct Moves : Sides {
         each(args.mixture ? 0 : chain.k_plus, [&](int k) { shift((source + 1) * room + k, (target + 1) * room + k); });
     }
 
-    __device__ void copy_statistics(const double* source, int k) const {
-        each(STATISTIC_COUNT, [&](int index) { statistics(k)[index] = source[index]; });
-    }
-
     __device__ void total_margins() const {
         const int size = chain.k_plus;
         each(size + 1, [&](int index) {
@@ -60,7 +57,7 @@ struct Moves : Sides {
 
     __device__ void begin() {
         for (int k = 0; k < chain.k_plus; ++k) {
-            const double marginal = marginal_of(statistics(k));
+            const double marginal = marginal_of(statistics(k), k, -1);
             once([&] { margin(k).log_marginal = marginal; });
         }
         total_margins();
@@ -80,12 +77,23 @@ struct Moves : Sides {
         } else if (chain.k_plus > 1) {
             move.second = pick_small(unit(random[1]));
             move.first = (move.second + 1 + int(unit(random[2]) * (chain.k_plus - 1))) % chain.k_plus;
-            move.least = log(level(THRESHOLD)) - log_merge_ratio();
-            if (move.least < 0) move.task = FIND;
+            move.log_ratio = log_merge_ratio(), move.passes = 0, move.task = EXPAND;
+            if (!EXPANSION_COUNT) return;
+            const int smaller = min(margin(move.first).occupancy, margin(move.second).occupancy);
+            const double log_chance = log_pursuit(move.log_ratio, move.first, move.second, smaller);
+            move.log_ratio -= log_chance, move.task = NOTHING;
+            if (log(level(PURSUIT)) < log_chance) follow_pass();
         }
     }
 
-    // All of it but the deal's probability. The merge's counts and statistics are left on trial.
+    // A split has been dealt, and is decided. A merge is dealt next, unless even a certain deal wouldn't save it.
+    __device__ void end_passes() {
+        if (!is_split()) move.least = log(level(THRESHOLD)) - move.log_ratio, move.task = move.least < 0 ? FIND : NOTHING;
+        else if (decide_split()) move.task = NOTHING;
+        else move.task = RELABEL, move.last = move.second;
+    }
+
+    // All of it but the deal's probability and the passes' part. The merge's counts and statistics are left on trial.
     __device__ double log_merge_ratio() {
         const Margin &first = margin(move.first), &second = margin(move.second);
         double log_ratio = -log_choice_odds(first.occupancy, second.occupancy, all_smallness());
@@ -97,7 +105,10 @@ struct Moves : Sides {
         once([&] { margin(whole()).log_weight = log_add(first.log_weight, second.log_weight); });
         move.proposed = log_probability(trial(), chain.k_plus, chain.k_plus - 1, chain.k - 1);
         once([&] { margin(whole()).log_weight = log_part; });
-        log_ratio += marginal_of(merged_statistics()) - first.log_marginal - second.log_marginal;
+        clone_first();
+        const double marginal = marginal_of(merged_statistics(), chain.k_plus, 2 * move.attempt);
+        once([&] { margin(chain.k_plus).log_marginal = marginal; });
+        log_ratio += marginal - first.log_marginal - second.log_marginal;
         return log_ratio + move.proposed - move.current;
     }
 
@@ -142,8 +153,11 @@ struct Moves : Sides {
         if (!is_split() && !(move.least < move.log_q)) move.task = NOTHING;
         else if (move.stride) return;
         else if (!is_split()) accept_merge();
-        else if (decide_split()) move.task = NOTHING;
-        else move.task = RELABEL, move.last = move.second;
+        else {
+            clone_first();
+            move.log_ratio = -move.log_q, move.passes = 0, move.task = EXPAND;
+            if (EXPANSION_COUNT) follow_pass();
+        }
     }
 
     __device__ bool decide_split() {
@@ -157,7 +171,7 @@ struct Moves : Sides {
         if (!stayed.total) return false;
         const double log_whole = margin(first).log_weight;
         const double total = all_smallness() - smallness(stayed.total + parted.total) + smallness(stayed.total) + smallness(parted.total);
-        double log_ratio = log_choice_odds(stayed.total, parted.total, total) - move.log_q;
+        double log_ratio = log_choice_odds(stayed.total, parted.total, total);
         if (args.infinite) {
             const Stream stream(chain, Purpose::SHARE);
             const double one = draw_log_gamma(stayed.used, stream, move.attempt, 0);
@@ -166,15 +180,17 @@ struct Moves : Sides {
             log_ratio -= log_share_density(trial(), second + 1, first, second);
         }
         const double proposed = log_probability(trial(), second + 1, second + 1, chain.k + 1), *both = sums(chain.segments);
-        const double first_marginal = marginal_of(both), second_marginal = marginal_of(both + STATISTIC_COUNT);
+        const double first_marginal = marginal_of(both, second + 1, 2 * move.attempt);
+        const double second_marginal = marginal_of(both + STATISTIC_COUNT, second + 2, 2 * move.attempt + 1);
         log_ratio += proposed - move.current + first_marginal + second_marginal - margin(first).log_marginal;
-        if (!(log(level(THRESHOLD)) < log_ratio)) {
+        if (EXPANSION_COUNT) log_ratio += log_pursuit(-log_ratio, second + 1, second + 2, min(stayed.total, parted.total));
+        if (!(log(level(THRESHOLD)) < log_ratio + move.log_ratio)) {
             once([&] { margin(first).log_weight = log_whole; });
             return false;
         }
         once([&] { margin(first).log_marginal = first_marginal, margin(second).log_marginal = second_marginal; });
-        copy_statistics(both, first);
-        copy_statistics(both + STATISTIC_COUNT, second);
+        copy_state(both, second + 1, first);
+        copy_state(both + STATISTIC_COUNT, second + 2, second);
         adopt(1, proposed);
         return true;
     }
@@ -182,13 +198,13 @@ struct Moves : Sides {
     // The lower label stays, and the last takes the place of the higher.
     __device__ void accept_merge() {
         const int kept = whole(), gone = max(move.first, move.second), last = chain.k_plus - 1;
-        const double marginal = marginal_of(merged_statistics());
+        const double marginal = margin(chain.k_plus).log_marginal;
         once([&] {
             margin(kept).log_weight = log_add(margin(kept).log_weight, margin(gone).log_weight), margin(kept).log_marginal = marginal;
             margin(gone).log_weight = margin(last).log_weight, margin(gone).log_marginal = margin(last).log_marginal;
         });
-        copy_statistics(merged_statistics(), kept);
-        copy_statistics(statistics(last), gone);
+        copy_state(merged_statistics(), chain.k_plus, kept);
+        copy_state(statistics(last), last, gone);
         if (gone < last) fold(last, gone);
         adopt(-1, move.proposed);
         move.task = RELABEL, move.last = last;
@@ -200,14 +216,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) split_merge(const __gri
     if (team.item >= items) return;
     Chain& stored = args.chains[team.item];
     if (stored.idle || !stored.attempts) return;
-    Moves moves{{{args, stored, team}, args.moves[team.item]}};
+    Moves moves{{{{args, stored, team}, args.moves[team.item]}}};
     const Chain& chain = moves.chain;
     const Move& move = moves.move;
     if (move.sweep != chain.sweep) moves.begin();
     while (move.attempt < chain.attempts) {
         if (move.task == FIND) moves.place_anchor();
         else if (move.task == DEAL) moves.follow_deal();
+        else if (EXPANSION_COUNT && move.task == EXPAND) moves.follow_pass();
         else moves.propose();
+        if (move.task == EXPAND && (!EXPANSION_COUNT || move.passes > MERGE_PASSES + moves.is_split())) moves.end_passes();
         if (move.task == NOTHING || (move.task == FIND && chain.segments == 1)) continue;
         if (chain.segments > 1 && !(move.task == DEAL && move.stride == 0)) break;
         do_task(moves, move.anchor_segment);

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from gpuhmm.backends.cpu.arguments import ArgumentsType
-from gpuhmm.backends.cpu.emissions import entry_points
+from gpuhmm.backends.cpu.emissions import entry_points, expand, update
 from gpuhmm.backends.cpu.launch import EACH_TILE, run_program
 from gpuhmm.backends.cpu.moves import deal
 from gpuhmm.backends.cpu.paths import single, tile, tiling
@@ -29,6 +29,8 @@ ENTRY_POINTS = {
     Op.SAMPLE_PATHS: ("tile_densities", "lane_densities"),
     **dict.fromkeys((Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS), ("lane_densities",)),
     **dict.fromkeys(MOVES, ("compare_sides", "gather_sides", "estimate_side", "state_marginal")),
+    Op.EXPAND_LIKELIHOOD: (),
+    Op.UPDATE_PARAMETERS: (),
 }
 
 
@@ -51,7 +53,7 @@ class CpuWorkspace(Workspace):
         messages = not self.args["mixture"][0]
         tiled = messages and self.family.tiled
         vectors = int(min(TILE_BYTES, TILE_SHARE * self.memory / self._most_threads)) // (4 * WIDTH) if tiled else 0
-        share = 0
+        share = expand.scratch_floats(self.family, int(dealt.max(initial=0)))
         for capacity, start, _ in blocks:
             steps = int(lengths[start])
             share = max(share, deal.scratch_floats(self.family, capacity, int(dealt.max(initial=0))))
@@ -74,9 +76,11 @@ class CpuWorkspace(Workspace):
 
     def _calls(self, op: Op) -> list[tuple[int, int]]:
         """Compile an operation, and the family's entry points that it uses."""
-        for name in ENTRY_POINTS.get(op, ()):
-            if name != "tile_densities" or self.family.tiled:
-                self.set(**{name: _compile(getattr(entry_points, name), _arguments_for(self.family)).address})
+        for name in ENTRY_POINTS.get(op, ()) + ("expand_points",) * bool(self.family.parts):
+            if function := entry_point(name, self.family):
+                self.set(**{name: _compile(function, _arguments_for(self.family)).address})
+        for function in (expand.expand_state, *[update.metropolis] * (op in MOVES)) if self.family.parts else ():
+            self.set(**{function.__name__: _compile(function, ArgumentsType()).address})
         address = _compile(*specialise(op, self.family, self.sliced)).address
         if op is Op.SAMPLE_PATHS:
             return [(_compile(tiling.cut_tiles, ArgumentsType()).address, 1), (address, EACH_TILE)]
@@ -97,6 +101,17 @@ class CpuWorkspace(Workspace):
 
     def _download(self, buffer: np.ndarray) -> np.ndarray:
         return buffer.copy()
+
+
+def entry_point(name: str, family: Specialisation) -> Any:
+    """None if the family has no use for it."""
+    if (
+        name == "compare_sides"
+        and family.tiled
+        and max(family.feature_count, family.coefficient_count) <= entry_points.FEW
+    ):
+        return entry_points.compare_sides_tiled
+    return getattr(entry_points, name) if name != "tile_densities" or (family.tiled and not family.moments) else None
 
 
 def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, ArgumentsType]:

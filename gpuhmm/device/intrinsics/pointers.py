@@ -125,6 +125,12 @@ def atomic_add(typing: Any, target: Any, amount: Any) -> Any:
 
 
 @inlined
+def row_of(table: Pointer, row: int, width: int) -> Pointer:
+    """On a GPU the product needs more than an int."""
+    return table + row * width
+
+
+@inlined
 def count_one(target: Pointer) -> None:
     """Add 1 to a double. On a GPU other threads may be adding to it."""
     target[0] += 1

@@ -104,7 +104,7 @@ def _conversion(rules: dict[VectorType, tuple[str, VectorType]], of_scalars: Vec
     return convert
 
 
-floats = _conversion({INTEGERS: ("sitofp", FLOATS)})
+floats = _conversion({INTEGERS: ("sitofp", FLOATS), DOUBLES: ("fptrunc", FLOATS)})
 integers = _conversion({MASK: ("zext", INTEGERS)}, INTEGERS)
 doubles = _conversion({FLOATS: ("fpext", DOUBLES), LONGS: ("sitofp", DOUBLES), INTEGERS: ("uitofp", DOUBLES)}, DOUBLES)
 to_bits = _conversion({FLOATS: ("bitcast", INTEGERS), DOUBLES: ("bitcast", LONGS)})
@@ -166,6 +166,18 @@ def bits_of(typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(arguments[0], ir.IntType(WIDTH)), ir.IntType(64))
 
     return types.int64(mask), lower
+
+
+@inlined
+def belongs(path: Any, index: int, label: int) -> bool:
+    """Whether a point is in a state. On the CPU a state's points are packed together first."""
+    return True
+
+
+@inlined
+def store_total(target: Any, vector: Vector) -> None:
+    """On a GPU, the total over a warp."""
+    target[0] = sum_of(vector)
 
 
 @inlined

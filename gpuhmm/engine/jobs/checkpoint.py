@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from gpuhmm.data.dataset import starts_of
 from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
+from gpuhmm.families import StudentT
+from gpuhmm.ragged import parts_of, slices_of
 from gpuhmm.results.merge import union
 from gpuhmm.results.reading import check_version, noticing_damage
 from gpuhmm.storage import local_copy, replacing
@@ -66,4 +69,37 @@ def restore(piece: Piece, path: Path) -> Run:
         run.begin(running, parts("parked", ChainState), until)
         run.epoch.trace, run.epoch.parameter_draws = arrays["trace"], parts("kept", ParameterDraws)
         [draws.parameter_draws] = parts("earlier.kept", ParameterDraws)
+    if header["format_version"] == 1 and isinstance(piece.model.emission, StudentT):
+        _upgrade_student_t(run)
     return run
+
+
+def _upgrade_student_t(run: Run) -> None:
+    """Format 1 had (location, precision) for each state.
+
+    Now the log scale follows the location, and then what is fixed.
+    """
+    starts = np.array([member.encoded.parameters for member in run.members])
+
+    def upgraded(old: np.ndarray, chains: np.ndarray, k: np.ndarray) -> np.ndarray:
+        fixed = starts[np.repeat(chains // len(run.piece.chains), k), 2:]
+        with np.errstate(divide="ignore"):
+            return np.column_stack([old[:, 0], -0.5 * np.log(old[:, 1]), fixed])
+
+    def of_draws(part: ParameterDraws) -> ParameterDraws:
+        draws, k = part.draws.copy(), part.draws["k"]
+        new, rest = upgraded(part.parameters(2), draws["chain"], k), draws["length"] - 2 * k
+        sizes, order = np.append(new.shape[1] * k, rest), np.arange(2 * len(k)).reshape(2, -1).T.ravel()
+        values = np.append(new, slices_of(part.values, starts_of(draws["length"]) + 2 * k, rest))
+        draws["length"] = new.shape[1] * k + rest
+        return ParameterDraws(draws, parts_of(values, sizes, order))
+
+    def of_chains(part: ChainState) -> ChainState:
+        new = upgraded(part.states[:, 1:], part.chains["chain"], part.chains["k_plus"])
+        return part._replace(states=np.column_stack([part.states[:, 0], new]))
+
+    run.draws.parameter_draws, run.epoch.parameter_draws = (
+        of_draws(run.draws.parameter_draws),
+        list(map(of_draws, run.epoch.parameter_draws)),
+    )
+    run.epoch.chain_state = [of_chains(part) if part.started else part for part in run.epoch.chain_state]

@@ -42,6 +42,18 @@ def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
     return not (force and _too_large(tree))  # more memory may finish it
 
 
+def as_begun(job: Piece, output: Path, folder: Path) -> Piece:
+    """The job under an earlier release's defaults, if that release began or finished it here."""
+    for path in [output, *(file.path for file in CheckpointFiles(folder, "").listing()[:1])]:
+        with suppress(InputError):
+            stored = (
+                checkpoint.inspect(path)[0] if path.suffix == ".npz" and path != output else open_tree(path).attributes
+            )
+            if not differences(stored, (earlier := job.under(stored["sampler_version"])).attributes):
+                return earlier
+    return job
+
+
 def _too_large(tree: Tree) -> list[int]:
     return np.flatnonzero(tree.groups["constant_data"]["failure"].values == TOO_LARGE).tolist()
 

@@ -4,16 +4,18 @@ import math
 import operator
 import os
 import pickle
+import sys
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
 import dask
 import distributed
 import numba
@@ -106,13 +108,25 @@ def _cut(job: Piece, extent: Extent, workers: int) -> list[Extent]:
     return [piece.extent for piece in (first, *rest)]
 
 
-def _submit(client: Any, work: Callable[[], Tree], topic: str) -> Any:
+def _submit(client: Any, work: partial[Tree], topic: str) -> Any:
     """The work is pickled here and unpickled by the worker, so that the scheduler needs no gpuhmm.
 
     The data goes with it, as scattered data would be lost with its worker.
     """
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-        return client.submit(compose(operator.call, pickle.loads), pickle.dumps(work), key=f"{topic}-{uuid4().hex}")
+        return client.submit(compose(operator.call, pickle.loads), _pickled(work), key=f"{topic}-{uuid4().hex}")
+
+
+def _pickled(work: partial[Tree]) -> bytes:
+    """A user's family goes by value, since the workers may not have its file."""
+    names = {type(family).__module__ for family in work.args[0].model.emission.members()}
+    names -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+    modules = [sys.modules[name] for name in names & sys.modules.keys() if not name.startswith("gpuhmm.")]
+    with ExitStack() as stack:
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return bytes(cloudpickle.dumps(work))
 
 
 def _result(future: Any) -> Tree:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpuhmm import backends
 from gpuhmm.engine.jobs import local, signals
-from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore, claimed, is_finished
+from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore, as_begun, claimed, is_finished
 from gpuhmm.engine.jobs.memory_store import MemoryStore
 from gpuhmm.engine.sampling.assemble import assemble
 from gpuhmm.engine.sampling.piece import Piece
@@ -84,7 +84,7 @@ def into_memory(job: Piece, where: Executor, progress: bool) -> Tree:
 def into_file(job: Piece, where: Executor, progress: bool, output: Path, force: bool) -> bool:
     """Returns whether there was anything to do."""
     with claimed(output) as path:
-        folder = CheckpointStore(job, path)
+        folder = CheckpointStore(job := as_begun(job, output, path), path)
         if is_finished(output, job.attributes, force):
             folder.clear()
             return False
@@ -103,7 +103,7 @@ def _sample(store: MemoryStore, where: Executor, progress: bool) -> signals.Stop
     job = store.job
     if progress:
         say(f"Read {job.dataset.describe()}.")
-        say(f"Fitting the {job.model.kind} model with {job.model.emission.name} emissions on {where.description}.")
+        say(f"Fitting the {job.model.kind} model with {job.model.emission.title} emissions on {where.description}.")
     with (
         signals.deferred(store.files is not None) as stop,
         progress_bar(progress, len(job.series), len(job.chains), job.settings.fixed) as report,

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from gpuhmm.data.covariates import heading
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.engine.sampling.breakdown import breakdowns
 from gpuhmm.engine.sampling.draws import Draws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
-from gpuhmm.families.family import Variable
+from gpuhmm.families.emission import Variable
+from gpuhmm.families.terms import HARMONICS
 from gpuhmm.results.convergence import share_near_k_max
 from gpuhmm.results.file import Group, Tree, blank
 
@@ -42,7 +44,8 @@ def assemble(run: Run) -> Tree:
 def _add_coordinates(piece: Piece, groups: dict[str, Group]) -> None:
     dataset = piece.dataset
     labels = {"series": dataset.names, "column": dataset.columns, "other_column": dataset.columns}
-    labels["symbol"] = dataset.symbols or []
+    labels |= {"symbol": dataset.symbols or [], "harmonic": list(HARMONICS)}
+    labels["covariate"] = list(map(heading, dataset.covariates.labels if dataset.covariates else ()))
     coordinates = {name: _labels(name, values) for name, values in labels.items()}
     coordinates["chain"] = Variable(("chain",), np.array(piece.chains))
     for group in groups.values():
@@ -83,6 +86,12 @@ def _convergence(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarr
 
 def _observations(dataset: Dataset) -> Group:
     group = {"value": Variable(("step", "column"), dataset.values), "time": Variable(("step",), dataset.times)}
+    if dataset.numeric:
+        group["is_text"] = Variable(("column",), np.isin(dataset.columns, dataset.text_columns).astype(np.int8))
+    if dataset.covariates:
+        names, levels = zip(*dataset.covariates.labels, strict=True)
+        group |= {"covariate_column": _labels("covariate", names), "covariate_level": _labels("covariate", levels)}
+        group["covariate_value"] = Variable(("step", "covariate"), dataset.covariates.values)
     return group if dataset.symbols is None else group | {"symbol": _labels("symbol", dataset.symbols)}
 
 
@@ -115,5 +124,5 @@ def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarra
         group["transition"] = Variable(("cell",), parameter_draws.transitions(count))
     resolved = {name: np.repeat(prior.values, k.sum(axis=(1, 2)), axis=0) for name, prior in priors.items()}
     with np.errstate(all="ignore"):  # a vague prior can give an empty state an infinite variance
-        decoded = piece.model.emission.decode(parameter_draws.parameters(count), resolved)
+        decoded = piece.emission.decode(parameter_draws.parameters(count), resolved)
     return group | {name: Variable(("state", *dimensions), values) for name, (dimensions, values) in decoded.items()}

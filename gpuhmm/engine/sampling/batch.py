@@ -9,8 +9,7 @@ import numpy as np
 from gpuhmm.backends.layout import CHAIN, FREE, LANE, SEGMENT, START_GROUPS, STRIDE
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.engine.sampling import plan
-from gpuhmm.families.family import Encoded, SeriesError
-from gpuhmm.models import Model
+from gpuhmm.families.emission import Emission, Encoded, SeriesError
 
 KEY_STEP = np.uint64(0x9E3779B97F4A7C15)  # odd, so a series' chains all get different keys
 
@@ -23,7 +22,7 @@ class Member:
     encoded: Encoded
 
 
-def encode(dataset: Dataset, model: Model) -> tuple[list[Member], dict[int, str]]:
+def encode(dataset: Dataset, emission: Emission, ordered: bool) -> tuple[list[Member], dict[int, str]]:
     """The series that can be fitted, and why each of the others can't."""
     members, failures = [], {}
     for index in range(len(dataset.names)):
@@ -33,7 +32,7 @@ def encode(dataset: Dataset, model: Model) -> tuple[list[Member], dict[int, str]
                 raise SeriesError("it has no observed value")
             if (infinite := np.isinf(series.values).any(axis=1)).any():
                 raise SeriesError(f"row {series.rows[infinite.argmax()]} holds an infinity")
-            encoded = model.emission.encode(series, model.ordered)
+            encoded = emission.encode(series, ordered)
             members.append(Member(index, series.names[0], series.lengths, encoded))
         except SeriesError as error:
             failures[index] = str(error)

@@ -15,18 +15,10 @@ def breakdowns(piece: Piece, draws: Draws) -> dict[int, str]:
     found = dict.fromkeys(
         np.flatnonzero(~np.isfinite(draws.trace["log_likelihood"]).all(axis=(0, 2))).tolist(), NOT_FINITE
     )
-    if "spread" in piece.priors:
-        chains, count = draws.parameter_draws.draws["chain"], piece.family.parameter_count
-        last = draws.parameter_draws.select(np.diff(chains, append=-1) != 0)
-        occupied = last.occupancy(count) > 0
-        owners = np.repeat(last.draws["chain"] // len(piece.chains), last.draws["k"])[occupied]
-        units = np.ones((len(owners), piece.family.columns))
-        with np.errstate(all="ignore"):
-            decoded = piece.model.emission.decode(
-                last.parameters(count)[occupied], {"centre": 0 * units, "mean": 0 * units, "spread": units}
-            )
-            widths = (decoded.get("sd") or decoded["scale"]).values
-            if "covariance" in decoded:  # a state may be narrow in a direction that is no column's
-                widths = np.sqrt(np.abs(np.linalg.eigvalsh(np.nan_to_num(decoded["covariance"].values))))
-        found |= dict.fromkeys(owners[~(widths > NARROWEST).all(axis=1)].tolist(), COLLAPSE)
-    return found
+    chains, count = draws.parameter_draws.draws["chain"], piece.family.parameter_count
+    last = draws.parameter_draws.select(np.diff(chains, append=-1) != 0)
+    occupied = last.occupancy(count) > 0
+    owners = np.repeat(last.draws["chain"] // len(piece.chains), last.draws["k"])[occupied]
+    with np.errstate(all="ignore"):
+        widths = piece.emission.widths(last.parameters(count)[occupied])
+    return found | dict.fromkeys(owners[~(widths > NARROWEST)].tolist(), COLLAPSE)

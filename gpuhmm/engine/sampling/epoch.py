@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from gpuhmm.backends import Backend
-from gpuhmm.backends.layout import MAX_STATES
+from gpuhmm.backends.layout import MAX_STATES, SETTLING_DRAWS
 from gpuhmm.backends.ops import Workspace
 from gpuhmm.engine.sampling.batch import Batch, Member
 from gpuhmm.engine.sampling.chain_state import ChainState, read_chain_state
@@ -17,7 +17,7 @@ from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.recorder import Recorder
 from gpuhmm.engine.sampling.scheduler import Scheduler
-from gpuhmm.engine.sampling.start import SETTLING_DRAWS, start
+from gpuhmm.engine.sampling.start import start
 from gpuhmm.progress import Report
 
 OVERFLOW = f"the slices needed more than {MAX_STATES:,} states; lower gamma, or give it a tighter prior"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuhmm.backends.layout import ARRAYS, SPARE_STATES
+from gpuhmm.backends.layout import ARRAYS, RECORD_BLOCKS, SPARE_STATES
 from gpuhmm.backends.ops import Workspace
 from gpuhmm.engine.sampling.plan import LONG, SEGMENT
 from gpuhmm.engine.sampling.recorder import HELD_DRAWS
@@ -18,12 +18,20 @@ def chains_that_fit(workspace: Workspace, steps: np.ndarray, owners: np.ndarray,
     room = states + SPARE_STATES + workspace.headroom + 2
     cell = sum(ARRAYS[name].itemsize for name in ("counts", "rows", "log_rows"))
     state = (
-        8 * (family.parameter_count + family.statistic_count)
+        8 * (family.parameter_count + family.statistic_count + (RECORD_BLOCKS + 1) * family.expansion_count)
         + 4 * family.coefficient_count
         + ARRAYS["margins"].itemsize
     )
     draw = ARRAYS["trace"].itemsize + ARRAYS["places"].itemsize
-    step = 2 + 4 * workspace.sliced + 4 * family.feature_count * (np.diff(owners, prepend=-1) != 0)
-    step = step + workspace.message_bytes * states + (steps > LONG) * 8 * room * family.statistic_count / SEGMENT
+    step = (
+        2
+        + 4 * workspace.sliced
+        + 4 * family.feature_count * ((np.diff(owners, prepend=-1) != 0) + 1 * bool(family.most_missing))
+    )
+    step = (
+        step
+        + workspace.message_bytes * states
+        + (steps > LONG) * 8 * room * (family.statistic_count + family.expansion_count) / SEGMENT
+    )
     needs = steps * step + SLOTS * room * (room * cell + state) + HELD_DRAWS * draw
     return max(1, int(np.searchsorted(np.cumsum(needs), FILL * workspace.memory)))

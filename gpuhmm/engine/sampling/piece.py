@@ -18,11 +18,12 @@ from gpuhmm.engine.sampling.batch import encode
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.settings import FREE_SETTINGS, Settings
 from gpuhmm.errors import InputError
-from gpuhmm.families.family import Variable
+from gpuhmm.families import emission_for, prepare
+from gpuhmm.families.emission import Emission, Variable
 from gpuhmm.models import Model
 from gpuhmm.results.file import FORMAT_VERSION
 
-# A job is finished as it was begun. Version 1 had other default priors for counts and constants, and made no cuts.
+# A job is finished as it was begun. Version 1 had other default priors, and made no cuts.
 SAMPLER_VERSION = 2
 PIECE_BYTES = 360 << 20  # of draws and encoded observations, which the host holds for the series under way
 CHAIN_COST = 300  # in steps: what a sweep costs a chain beside its path
@@ -48,29 +49,35 @@ class Piece:
     chains: range
     model: Model
     settings: Settings
+    emission: Emission
     family: Specialisation
     priors: dict[str, Variable]  # of any one series, so that a piece whose series all fail still has the arrays
     attributes: dict[str, Any]  # of the results
 
     @staticmethod
     def whole(dataset: Dataset, model: Model, settings: Settings, config: dict[str, dict[str, Any]]) -> "Piece":
-        dataset = model.emission.accept(dataset)
-        family, priors = model.emission.specialise(dataset), _any_priors(dataset, model)
-        identity = {f"{table}.{key}": value for table, keys in config.items() for key, value in keys.items()}
-        identity = {key: value for key, value in identity.items() if key.removeprefix("run.") not in FREE_SETTINGS}
+        dataset, emission = prepare(model.emission, dataset)
+        family, priors = emission.specialise(dataset), _any_priors(dataset, emission, model.ordered)
         attributes = {
             "format_version": FORMAT_VERSION,
             "gpuhmm_version": __version__,
             "sampler_version": SAMPLER_VERSION,
             "seed": int(settings.seed),
-            "config": _json(config),
-            "job": _json({key: _plain(value) for key, value in identity.items()} | _digests(dataset)),
+            **_identity(config, _digests(dataset)),
             "reading": _json(dataset.reading),
             "sources": " ".join(dataset.sources),
             "time_step": dataset.time_step,
         }
         return Piece(
-            dataset, np.arange(len(dataset.names)), range(settings.chains), model, settings, family, priors, attributes
+            dataset,
+            np.arange(len(dataset.names)),
+            range(settings.chains),
+            model,
+            settings,
+            emission,
+            family,
+            priors,
+            attributes,
         )
 
     @property
@@ -83,8 +90,15 @@ class Piece:
 
     def under(self, sampler_version: int) -> "Piece":
         """As an earlier release began it."""
+        if sampler_version == self.sampler_version:
+            return self
         model = replace(self.model, emission=self.model.emission.under(sampler_version))
-        return replace(self, model=model, attributes=self.attributes | {"sampler_version": sampler_version})
+        config = json.loads(self.attributes["config"]) | {"emission": model.emission.describe()}
+        digests = {key: value for key, value in json.loads(self.attributes["job"]).items() if key.startswith("data.")}
+        attributes = self.attributes | {"sampler_version": sampler_version} | _identity(config, digests)
+        emission = emission_for(model.emission, self.dataset)
+        family, priors = emission.specialise(self.dataset), _any_priors(self.dataset, emission, model.ordered)
+        return replace(self, model=model, emission=emission, family=family, priors=priors, attributes=attributes)
 
     @property
     def suits_gpu(self) -> bool:
@@ -158,21 +172,28 @@ def _even_ends(costs: np.ndarray, count: int) -> list[int]:
     return ends
 
 
-def _any_priors(dataset: Dataset, model: Model) -> dict[str, Variable]:
+def _any_priors(dataset: Dataset, emission: Emission, ordered: bool) -> dict[str, Variable]:
     for index in range(len(dataset.names)):
-        if members := encode(dataset.between(index, index + 1), model)[0]:
+        if members := encode(dataset.between(index, index + 1), emission, ordered)[0]:
             return members[0].encoded.resolved
-    raise InputError(f"no series can be fitted: for {dataset.names[0]!r}, {encode(dataset.between(0, 1), model)[1][0]}")
+    reason = encode(dataset.between(0, 1), emission, ordered)[1][0]
+    raise InputError(f"no series can be fitted: for {dataset.names[0]!r}, {reason}")
+
+
+def _identity(config: dict[str, dict[str, Any]], digests: dict[str, str]) -> dict[str, str]:
+    keys = {f"{table}.{key}": _plain(value) for table, keys in config.items() for key, value in keys.items()}
+    job = {key: value for key, value in keys.items() if key.removeprefix("run.") not in FREE_SETTINGS} | digests
+    return {"config": _json(config), "job": _json(job)}
 
 
 def _digests(dataset: Dataset) -> dict[str, str]:
     """Of the data as it was understood, so that saving the file in another form changes nothing."""
-    parts = {
+    parts: dict[str, Any] = {
         "series": (dataset.names, dataset.sequence_names, dataset.sequence_counts, dataset.lengths),
         "columns": (dataset.columns,),
         "times": (dataset.times.view(np.int64),),
         "values": (dataset.values, dataset.symbols),
-    }
+    } | ({"covariates": dataset.covariates} if dataset.covariates else {})
     digests = {}
     for name, items in parts.items():
         digest = hashlib.sha256()

@@ -37,7 +37,7 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
         waiting = epoch.chain_state[places[0]]
         owners, members = epoch.owners(waiting), epoch.members
         long = (
-            np.array([one.encoded.collapsible for one in members])
+            np.array([one.encoded.movable for one in members])
             & (epoch.steps > LEAST_STEPS)
             & epoch.piece.model.has_moves()
         )

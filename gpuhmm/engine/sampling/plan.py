@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuhmm.backends.layout import ATTEMPTS, STRIDE
+from gpuhmm.backends.layout import ATTEMPTS, MERGE_PASSES, STRIDE
 from gpuhmm.backends.ops import Op
+from gpuhmm.backends.specialisation import Specialisation
 
 LONG = 4096  # steps: a longer sequence is cut, and a longer path is in several segments
 STRETCH = 1024  # the most steps between two cuts; at least two strides, so that the cuts can shift
@@ -46,14 +47,21 @@ def _tasks(segments: np.ndarray) -> np.ndarray:
 
 
 class Launches:
-    """Turns a model's operations into those that a batch needs."""
+    """Turns a model's operations into those that a batch and its family need."""
 
-    def __init__(self, chains: np.ndarray, lanes: np.ndarray) -> None:
-        self._of: dict[Op, Sequence[Op]] = {}
+    def __init__(self, chains: np.ndarray, lanes: np.ndarray, family: Specialisation) -> None:
+        gathering, metropolis = (
+            [Op.IMPUTE_CELLS] * bool(family.most_missing) + [Op.GATHER_STATISTICS],
+            bool(family.expansion_count),
+        )
+        self._of: dict[Op, Sequence[Op]] = {
+            Op.GATHER_STATISTICS: gathering,
+            Op.UPDATE_PARAMETERS: [Op.EXPAND_LIKELIHOOD, Op.UPDATE_PARAMETERS] * 2 * metropolis,
+        }
         if len(long := chains[chains["segments"] > 1]):
-            tasks = int((long["attempts"] * _tasks(long["segments"])).max())
+            tasks = int((long["attempts"] * (_tasks(long["segments"]) + (MERGE_PASSES + 1) * metropolis)).max())
             self._of |= {
-                Op.GATHER_STATISTICS: [Op.GATHER_STATISTICS, Op.SUM_STATISTICS],
+                Op.GATHER_STATISTICS: [*gathering, Op.SUM_STATISTICS],
                 Op.SPLIT_MERGE: [Op.SPLIT_MERGE, *[Op.MOVE_SEGMENTS, Op.SPLIT_MERGE] * tasks],
                 Op.TALLY: [Op.CLEAR_COUNTS, Op.COUNT_SEGMENTS, Op.TALLY],
                 Op.COMPACT: [Op.RELABEL_SEGMENTS, Op.COMPACT],

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpuhmm.backends.layout import SETTLING_DRAWS
 from gpuhmm.engine.sampling.parameter_draws import PARAMETER_DRAW, ParameterDraws
 from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.engine.sampling.settings import Stage
-from gpuhmm.engine.sampling.start import SETTLING_DRAWS
 from gpuhmm.ragged import slices_of
 
 HELD_DRAWS = 256

@@ -29,7 +29,7 @@ class Run:
 
     def __init__(self, piece: Piece) -> None:
         self.piece, self._chains = piece, len(piece.chains)
-        self.members, self.unfit = encode(piece.dataset, piece.model)
+        self.members, self.unfit = encode(piece.dataset, piece.emission, piece.model.ordered)
         self.series = piece.series[[member.index for member in self.members]]  # the members', in the job
         self.draws = Draws.blank(piece.settings.stages(), len(self.members), self._chains)
         self.backends: set[str] = set()

@@ -13,6 +13,7 @@ from gpuhmm.backends.layout import (
     FINISHED,
     MAX_STATES,
     MOVE,
+    RECORD_BLOCKS,
     SLOT,
     SPARE_STATES,
     SWEEPING,
@@ -36,12 +37,19 @@ class Scheduler:
         self.chains = chains  # as of the last look
         self.overflowed = np.zeros(len(chains), bool)  # their series needed more than MAX_STATES
         self.extent = {"cells": (0, 0), "states": (0, 0)}  # the part of the arrays that the slots take
-        self._launches, lanes, segments = plan.Launches(chains, layout.lanes), layout.lanes, layout.segments
+        self._launches, lanes, segments = (
+            plan.Launches(chains, layout.lanes, workspace.family),
+            layout.lanes,
+            layout.segments,
+        )
         self._lanes = np.argsort(-plan.most_steps(lanes), kind="stable").astype(np.int32)
         self._lane_chains, self._lane_steps = lanes["chain"][self._lanes], plan.most_steps(lanes)[self._lanes]
         self._moves, self._growing = bool(chains["attempts"].any()), Op.CHECK_ROOM in ops
         self._gathering = Op.GATHER_STATISTICS in ops
-        self._dealt = (segments["stop"] - segments["start"])[: len(segments) * self._moves]
+        self._dealt = segments["stop"] - segments["start"]
+        self._dealt = self._dealt[
+            : len(segments) * (self._moves or self._gathering and workspace.family.expansion_count > 0)
+        ]
         self._mixture = bool(workspace.args["mixture"][0])
         self._peaks: deque[np.ndarray] = deque(maxlen=REMEMBERED)
         self._blocks = np.zeros(0, np.int64)  # of each chain; after the last for those that have finished
@@ -49,6 +57,10 @@ class Scheduler:
         workspace.set(chain_count=len(chains), segment_count=len(segments))
         for name, values in {"lanes": lanes, "segments": segments, "moves": np.zeros(len(chains), MOVE)}.items():
             workspace.write(name, values)
+        workspace.write("parts", np.array(workspace.family.parts))
+        workspace.set(part_count=len(workspace.family.parts))
+        if self._gathering and workspace.family.most_missing:
+            workspace.reserve("completed", int(chains["span"].sum(dtype=np.int64)) * workspace.family.feature_count)
         self._fit(placed=False)
 
     @property
@@ -127,6 +139,7 @@ class Scheduler:
         family = self.workspace.family
         widths = {"parameters": family.parameter_count, "coefficients": family.coefficient_count}
         widths |= {"statistics": family.statistic_count, "margins": 1}
+        widths["expansions"] = RECORD_BLOCKS * family.expansion_count * self._gathering
         matrices = dict.fromkeys(("counts", "rows", "log_rows"), ("cells", 1))
         return matrices | {name: ("states", width) for name, width in widths.items()}
 
@@ -135,6 +148,7 @@ class Scheduler:
         segments = self.chains["segments"].astype(np.int64)
         states = np.where(segments > 1, rooms * self._gathering, 2 * self._moves)
         sizes = {"sums": states * self.workspace.family.statistic_count, "tallies": TALLY_FIELDS * rooms * self._moves}
+        sizes["partials"] = (rooms + 1) * self.workspace.family.expansion_count * self._gathering
         for name, size in sizes.items():
             self.chains[name] = starts_of((segments + 1) * size)
             self.workspace.reserve(name, int(((segments + 1) * size).sum()))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuhmm.backends.layout import MARGIN
+from gpuhmm.backends.layout import MARGIN, SETTLING_DRAWS
 from gpuhmm.backends.ops import Op, Workspace
 from gpuhmm.data.dataset import ranges
 from gpuhmm.engine.sampling import plan
@@ -12,7 +12,7 @@ from gpuhmm.engine.sampling.clusters import cluster_paths
 from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.models import Model
 
-SETTLING_DRAWS = 4  # a family that isn't conjugate needs a few to find the first path's clusters
+CLIMBS = 6  # Newton steps in each settling draw, for the parameters that aren't conjugate
 OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the moves of padded states
 
 
@@ -36,7 +36,7 @@ def start(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     scheduler = _load(workspace, batch, model, chain_state or first_paths(batch, model, batch.chains["number"]))
     scheduler.finish_at(SETTLING_DRAWS)
     while (left := int(scheduler.sweeps_left.max())) > 0:
-        scheduler.sweep((Op.GATHER_STATISTICS, Op.DRAW_EMISSIONS), left)
+        scheduler.sweep((Op.GATHER_STATISTICS, *[Op.UPDATE_PARAMETERS] * CLIMBS, Op.DRAW_EMISSIONS), left)
     return scheduler
 
 
@@ -45,7 +45,7 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     for name in CARRIED:
         chains[name] = chain_state.chains[name]
     chains["sweep"], chains["next_draw"] = np.where(sweeps, SETTLING_DRAWS + sweeps, 0), -1
-    movable = batch.stacked("collapsible")[chains["series"]] & model.has_moves()
+    movable = batch.stacked("movable")[chains["series"]] & model.has_moves()
     chains["attempts"] = plan.attempts(chains["segments"]) * movable
     chains["split_share"] = plan.split_shares(chains["attempts"])
     workspace.set(**{f"{name}_prior": concentration.prior for name, concentration in model.concentrations().items()})

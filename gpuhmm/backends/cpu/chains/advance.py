@@ -9,6 +9,6 @@ def advance(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
     if chain.idle:
         return
-    chain.sweep += 1
+    chain.sweep, chain.turn = chain.sweep + 1, 0
     if chain.sweep == chain.until:
         chain.idle = FINISHED

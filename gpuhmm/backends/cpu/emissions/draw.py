@@ -2,6 +2,11 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.emissions import family
+from gpuhmm.backends.cpu.emissions.slots import (
+    parameters_of,
+    priors_of,
+    statistics_of,
+)
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.purposes import EMISSION, SHARED
 from gpuhmm.device.intrinsics.compiler import jitted
@@ -12,11 +17,11 @@ def draw_emissions(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
     if chain.idle:
         return
-    priors = args.priors + chain.series * args.prior_count
-    shared = args.shared + item * args.columns
+    priors, shared = priors_of(args, chain)
     _draw_states(args, chain, 0, chain.k_plus + 0, priors, shared)
-    parameters, stream = args.parameters + chain.states * args.parameter_count, stream_of(args, chain, SHARED)
-    family.draw_shared(args, priors, shared, parameters, args.parameter_count, chain.k_plus + 0, stream)
+    family.draw_shared(
+        args, priors, shared, parameters_of(args, chain, 0), chain.k_plus + 0, stream_of(args, chain, SHARED)
+    )
     for index in range(chain.k_plus * args.statistic_count, chain.k * args.statistic_count):
         args.statistics[chain.states * args.statistic_count + index] = 0
     _draw_states(args, chain, chain.k_plus + 0, chain.k + 0, priors, shared)
@@ -25,8 +30,9 @@ def draw_emissions(args: Arguments, item: int, scratch: Pointer) -> None:
 @jitted
 def _draw_states(args: Arguments, chain: Record, start: int, stop: int, priors: Pointer, shared: Pointer) -> None:
     for k in range(start, stop):
-        index = chain.states + k
-        statistics = args.statistics + index * args.statistic_count
-        parameters = args.parameters + index * args.parameter_count
-        coefficients = args.coefficients + index * args.coefficient_count
-        family.draw(args, statistics, priors, shared, parameters, coefficients, stream_of(args, chain, EMISSION), k)
+        statistics, parameters = statistics_of(args, chain, k), parameters_of(args, chain, k)
+        coefficients, stream = (
+            args.coefficients + (chain.states + k) * args.coefficient_count,
+            stream_of(args, chain, EMISSION),
+        )
+        family.draw(args, statistics, priors, shared, parameters, coefficients, stream, k, chain.k_plus + 0)

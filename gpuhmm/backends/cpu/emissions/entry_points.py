@@ -5,8 +5,17 @@ Each does enough to hide the call. All return a double, so that one kind of call
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.emissions import family
-from gpuhmm.device.intrinsics.pointers import Doubles, Floats, Integers, Shorts, Vectors
-from gpuhmm.device.intrinsics.vectors import element
+from gpuhmm.backends.cpu.emissions.slots import (
+    parameters_of,
+    priors_of,
+    statistics_of,
+)
+from gpuhmm.backends.cpu.random import stream_of
+from gpuhmm.backends.purposes import HELD
+from gpuhmm.device.intrinsics.pointers import Doubles, Floats, Integers, Shorts, Vectors, as_vectors, stack_vectors
+from gpuhmm.device.intrinsics.vectors import WIDTH, element, floats, with_element
+
+FEW = 32  # features and coefficients, for `compare_sides_tiled`
 
 
 def tile_densities(
@@ -34,8 +43,27 @@ def lane_densities(
 def compare_sides(args: Arguments, sides: Vectors, values: Floats, members: Integers, count: int, out: Floats) -> float:
     """Each member's log2 density under the second element's coefficients, less that under the first's."""
     for index in range(count):
-        densities = family.log_density(args, sides, values + members[index] * args.feature_count)
+        densities = family.deal_density(args, sides, values + members[index] * args.feature_count)
         out[index] = element(densities, 1) - element(densities, 0)
+    return 0.0
+
+
+def compare_sides_tiled(
+    args: Arguments, sides: Vectors, values: Floats, members: Integers, count: int, out: Floats
+) -> float:
+    """The same, with members across the vectors. It may write up to a vector past the last."""
+    first, second, rows = stack_vectors(FEW), stack_vectors(FEW), stack_vectors(FEW)
+    for entry in range(args.coefficient_count):
+        first[entry], second[entry] = floats(element(sides[entry], 0)), floats(element(sides[entry], 1))
+    for start in range(0, count, WIDTH):
+        for feature in range(args.feature_count):
+            row = floats(0)
+            for lane in range(WIDTH):
+                row = with_element(
+                    row, lane, values[members[min(start + lane, count - 1)] * args.feature_count + feature]
+                )
+            rows[feature] = row
+        as_vectors(out + start)[0] = family.deal_density(args, second, rows) - family.deal_density(args, first, rows)
     return 0.0
 
 
@@ -49,9 +77,7 @@ def gather_sides(
             sums + (path[position] == second) * args.statistic_count,
             values + position * args.feature_count,
         )
-        family.accumulate(
-            args, statistics, observation, args.parameters, args.priors, (count, count, count), count, 0, 1
-        )
+        family.accumulate(args, statistics, observation, 0, 1)
     return 0.0
 
 
@@ -60,5 +86,16 @@ def estimate_side(args: Arguments, statistics: Doubles, priors: Doubles, shared:
     return 0.0
 
 
-def state_marginal(args: Arguments, statistics: Doubles, priors: Doubles, shared: Doubles, work: Doubles) -> float:
-    return family.log_marginal(args, statistics, priors, shared, work)
+def state_marginal(args: Arguments, number: int, statistics: Doubles, k: int, index: int) -> float:
+    """Of chain `number`'s state k, whose held parameters are first drawn unless the random numbers' `index` is −1."""
+    chain = args.chains[number]
+    (priors, shared), parameters = priors_of(args, chain), parameters_of(args, chain, k)
+    work = statistics_of(args, chain, chain.k_plus + 1)
+    if index >= 0:
+        family.propose(args, statistics, priors, shared, parameters, work, stream_of(args, chain, HELD), index)
+    return family.log_marginal(args, statistics, priors, shared, parameters, work)
+
+
+def expand_points(args: Arguments, points: Vectors, count: int, parameters: Doubles, out: Doubles) -> float:
+    family.expand(args, points, args.paths, parameters, out, count, 0 * count, count, 1 + 0 * count)
+    return 0.0

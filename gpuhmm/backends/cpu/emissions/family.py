@@ -20,7 +20,7 @@ def _forward(name: str) -> Any:
 
     forward.__name__ = forward.__qualname__ = name
 
-    @overload(forward, jit_options={"forceinline": True, **PART_OPTIONS})
+    @overload(forward, jit_options=PART_OPTIONS | {"forceinline": True})
     def choose(args, *arguments):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's
         function = getattr(sys.modules[args.family], name)
         return lambda args, *arguments: function(*arguments)
@@ -29,4 +29,5 @@ def _forward(name: str) -> Any:
 
 
 log_density, accumulate, draw, draw_shared = map(_forward, ("log_density", "accumulate", "draw", "draw_shared"))
-log_marginal, estimate = map(_forward, ("log_marginal", "estimate"))
+impute, propose, log_marginal = map(_forward, ("impute", "propose", "log_marginal"))
+estimate, deal_density, expand = map(_forward, ("estimate", "deal_density", "expand"))

@@ -3,8 +3,9 @@
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.emissions import family
 from gpuhmm.backends.cpu.emissions.moments import sum_moments
-from gpuhmm.backends.cpu.random import stream_of
-from gpuhmm.backends.purposes import AUGMENT
+from gpuhmm.backends.cpu.emissions.slots import (
+    completed_values,
+)
 from gpuhmm.device.intrinsics.compiler import inlined
 from gpuhmm.device.intrinsics.pointers import Pointer, as_doubles
 
@@ -33,18 +34,13 @@ def _accumulate(args: Arguments, chain: Record, segment: Record, statistics: Poi
     sums, copies = (as_doubles(scratch), COPIES) if count <= FEW else (statistics, 1)
     for index in range(copies * size):
         sums[index] = 0
-    path, values = args.paths + chain.path, args.values + chain.values * args.feature_count
-    parameters = args.parameters + chain.states * args.parameter_count
-    prior = args.priors + chain.series * args.prior_count
-    stream = stream_of(args, chain, AUGMENT)
+    path, values = args.paths + chain.path, completed_values(args, chain)
     for first in range(segment.start, segment.stop, COPIES):
         for copy in range(COPIES):
             position, k = first + copy, path[first + copy]
             if k >= 0:
                 into, observation = sums + (copy % copies * size + k * count), values + position * args.feature_count
-                family.accumulate(
-                    args, into, observation, parameters + k * args.parameter_count, prior, stream, position, 0, 1
-                )
+                family.accumulate(args, into, observation, 0, 1)
     if copies > 1:
         for index in range(size):
             statistics[index] = (sums[index] + sums[size + index]) + (sums[2 * size + index] + sums[3 * size + index])

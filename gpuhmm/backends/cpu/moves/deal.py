@@ -11,6 +11,9 @@ import math
 from typing import NamedTuple
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
+from gpuhmm.backends.cpu.emissions.slots import (
+    completed_values,
+)
 from gpuhmm.backends.cpu.moves.sides import (
     ENTRIES,
     EXITS,
@@ -139,7 +142,7 @@ def _place_of(path: Pointer, members: Pointer, label: int, rank: int) -> int:
 
 @inlined
 def _compare_densities(args: Arguments, chain: Record, deal: Deal, coefficients: Pointer, begin: int, end: int) -> None:
-    values = args.values + chain.values * args.feature_count
+    values = completed_values(args, chain)
     call(args.compare_sides, (args, coefficients, values, deal.members + begin, end - begin, deal.ratios + begin))
     for index in range(begin, end, WIDTH):
         ratios = as_vectors(deal.ratios + index)
@@ -216,7 +219,7 @@ def _add_round(
     args: Arguments, chain: Record, deal: Deal, sums: Pointer, tallies: Pointer, begin: int, end: int
 ) -> None:
     """A move between two members is counted with the one that is dealt later."""
-    values = args.values + chain.values * args.feature_count
+    values = completed_values(args, chain)
     call(args.gather_sides, (args, sums, values, deal.path, deal.second, deal.members + begin, end - begin))
     for index in range(begin, end):
         position = deal.members[index]

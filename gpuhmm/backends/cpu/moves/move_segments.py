@@ -3,9 +3,9 @@
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.moves.deal import deal_segment, distance_from_anchor
 from gpuhmm.backends.cpu.moves.sides import is_split
-from gpuhmm.backends.layout import DEAL, FIND, NOTHING
+from gpuhmm.backends.layout import DEAL, EXPAND, FIND, NOTHING
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics.pointers import Pointer, call
 
 
 def move_segments(args: Arguments, item: int, scratch: Pointer) -> None:
@@ -30,6 +30,10 @@ def do_task(args: Arguments, chain: Record, move: Record, index: int, scratch: P
     path, steps = args.paths + (chain.path + segment.start), segment.stop - segment.start
     if move.task == DEAL:
         deal_segment(args, chain, move, index, scratch)
+    elif move.task == EXPAND:
+        for side in range(2):
+            label = move.second if side else move.first
+            call(args.expand_state, (args, chain.first_segment + index, label, chain.k_plus + 1 + side, scratch))
     elif move.task == FIND:
         label, members = move.first if is_split(chain, move) else move.second, 0
         for step in range(steps):

@@ -1,15 +1,18 @@
 """The probability of a path as a partition of the time points, with the rows and the emissions integrated out.
 
-The moves work in parts of a chain's slot that are idle while they run: trial counts in `log_rows`, and statistics in
-the entries after the occupied states'.
+The moves work in parts of a chain's slot that are idle while they run: trial counts in `log_rows`, and statistics and
+parameters in the entries after the occupied states'.
 """
 
 import math
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
+from gpuhmm.backends.cpu.emissions.slots import (
+    statistics_of,
+)
 from gpuhmm.backends.cpu.transitions.terms import add_term, evaluate
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.pointers import Pointer, as_integers, call
+from gpuhmm.device.intrinsics.pointers import Pointer, as_integers
 
 
 @inlined
@@ -18,25 +21,8 @@ def trial_counts(args: Arguments, chain: Record) -> Pointer:
 
 
 @inlined
-def statistics_of(args: Arguments, chain: Record, k: int) -> Pointer:
-    return args.statistics + (chain.states + k) * args.statistic_count
-
-
-@inlined
 def merged_statistics(args: Arguments, chain: Record) -> Pointer:
     return statistics_of(args, chain, chain.k_plus + 0)
-
-
-@inlined
-def priors_of(args: Arguments, chain: Record) -> tuple[Pointer, Pointer]:
-    """The emissions' prior, and the values that the chain's states share."""
-    return args.priors + chain.series * args.prior_count, args.shared + chain.number * args.columns
-
-
-@jitted
-def log_marginal(args: Arguments, chain: Record, statistics: Pointer) -> float:
-    priors, shared = priors_of(args, chain)
-    return call(args.state_marginal, (args, statistics, priors, shared, statistics_of(args, chain, chain.k_plus + 1)))
 
 
 @inlined
@@ -115,7 +101,7 @@ def total_margins(args: Arguments, chain: Record) -> None:
             margins[row].departures += counts[row * chain.room + k]
 
 
-@inlined
+@jitted
 def copy(source: Pointer, target: Pointer, count: int) -> None:
     for index in range(count):
         target[index] = source[index]

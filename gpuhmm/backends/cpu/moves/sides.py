@@ -8,13 +8,11 @@ import math
 from typing import NamedTuple
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.backends.cpu.moves.partition import (
-    cell_weight,
-    merged_statistics,
+from gpuhmm.backends.cpu.emissions.slots import (
     priors_of,
-    row_mass,
     statistics_of,
 )
+from gpuhmm.backends.cpu.moves.partition import cell_weight, merged_statistics, row_mass
 from gpuhmm.backends.layout import TALLY_FIELDS
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.device.intrinsics.compiler import inlined

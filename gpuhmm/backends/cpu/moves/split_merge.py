@@ -3,29 +3,32 @@
 Most attempts are merges, since a hopeless merge is refused before its deal, at almost no cost. K changes with K+,
 so that the number of empty states stays the same.
 
-An attempt sets its chain's segments a series of tasks: to find the anchor, to deal, and to relabel. A short chain does
-them here. A long one returns with each, for `move_segments` to do in parallel, and goes on at the next launch.
+An attempt sets its chain's segments a series of tasks: to find the anchor, to deal, to expand the likelihood
+where it isn't conjugate, and to relabel. A short chain does them here. A long one returns with each, for
+`move_segments` to do in parallel, and goes on at the next launch.
 """
 
 import math
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
+from gpuhmm.backends.cpu.emissions.slots import (
+    statistics_of,
+)
 from gpuhmm.backends.cpu.moves.move_segments import do_task, has_task
+from gpuhmm.backends.cpu.moves.new_states import clone_first, copy_state, follow_pass, log_marginal, log_pursuit
 from gpuhmm.backends.cpu.moves.partition import (
     adopt,
     column_totals,
     copy,
     fold,
-    log_marginal,
     log_partition,
     merged_statistics,
-    statistics_of,
     total_margins,
     trial_counts,
 )
 from gpuhmm.backends.cpu.moves.sides import ENTRIES, EXITS, is_split, side_sums, side_tallies, tally_count
 from gpuhmm.backends.cpu.random import stream_of
-from gpuhmm.backends.layout import DEAL, FIND, MAX_STATES, NOTHING, RELABEL, TALLY_FIELDS
+from gpuhmm.backends.layout import DEAL, EXPAND, FIND, MAX_STATES, MERGE_PASSES, NOTHING, RELABEL, TALLY_FIELDS
 from gpuhmm.backends.purposes import MOVE, SHARE
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
 from gpuhmm.device.intrinsics.philox import words
@@ -33,7 +36,7 @@ from gpuhmm.device.intrinsics.pointers import Pointer
 from gpuhmm.device.special import log_add
 from gpuhmm.device.variates import draw_log_gamma, uniform, unit
 
-THRESHOLD, ANCHOR = 1, 2  # an attempt's random numbers, after those that choose its states
+THRESHOLD, ANCHOR, PURSUIT = 1, 2, 3  # an attempt's random numbers, after those that choose its states
 
 
 def split_merge(args: Arguments, item: int, scratch: Pointer) -> None:
@@ -46,9 +49,13 @@ def split_merge(args: Arguments, item: int, scratch: Pointer) -> None:
         if move.task == FIND:
             _place_anchor(args, chain, move)
         elif move.task == DEAL:
-            _follow_deal(args, chain, move, scratch)
+            _follow_deal(args, chain, move)
+        elif move.task == EXPAND:
+            follow_pass(args, chain, move)
         else:
             _propose(args, chain, move, scratch)
+        if move.task == EXPAND and move.passes > (MERGE_PASSES + is_split(chain, move) if args.expansion_count else -1):
+            _end_passes(args, chain, move, scratch)
         if move.task == NOTHING or (move.task == FIND and chain.segments == 1):
             continue
         if chain.segments > 1 and not (move.task == DEAL and move.stride == 0):
@@ -59,13 +66,13 @@ def split_merge(args: Arguments, item: int, scratch: Pointer) -> None:
 @inlined
 def _begin(args: Arguments, chain: Record, move: Record, terms: Pointer) -> None:
     for k in range(chain.k_plus):
-        args.margins[chain.states + k].log_marginal = log_marginal(args, chain, statistics_of(args, chain, k))
+        args.margins[chain.states + k].log_marginal = log_marginal(args, chain, statistics_of(args, chain, k), k, -1)
     total_margins(args, chain)
     move.current = log_partition(args, chain, args.counts + chain.cells, chain.k_plus + 0, chain.k + 0, terms)
     move.sweep, move.attempt, move.task = chain.sweep, -1, NOTHING
 
 
-@inlined
+@jitted
 def _level(args: Arguments, chain: Record, move: Record, purpose: int) -> float:
     return uniform(stream_of(args, chain, MOVE), move.attempt + 0, purpose + 0)
 
@@ -84,13 +91,35 @@ def _propose(args: Arguments, chain: Record, move: Record, terms: Pointer) -> No
     elif chain.k_plus > 1:
         move.second = _pick_small(args, chain, unit(random[1]))
         move.first = (move.second + 1 + int(unit(random[2]) * (chain.k_plus - 1))) % chain.k_plus
-        move.least = math.log(_level(args, chain, move, THRESHOLD)) - _log_merge_ratio(args, chain, move, terms)
+        move.log_ratio, move.passes, move.task = _log_merge_ratio(args, chain, move, terms), 0, EXPAND
+        if args.expansion_count:
+            smaller = min(
+                args.margins[chain.states + move.first].occupancy, args.margins[chain.states + move.second].occupancy
+            )
+            log_chance = log_pursuit(args, chain, move.log_ratio, move.first + 0, move.second + 0, smaller + 0)
+            move.log_ratio, move.task = move.log_ratio - log_chance, NOTHING
+            if math.log(_level(args, chain, move, PURSUIT)) < log_chance:
+                follow_pass(args, chain, move)
+
+
+@inlined
+def _end_passes(args: Arguments, chain: Record, move: Record, terms: Pointer) -> None:
+    """A split has been dealt, and is decided. A merge is dealt next, unless even a certain deal wouldn't save it."""
+    if not is_split(chain, move):
+        move.least = math.log(_level(args, chain, move, THRESHOLD)) - move.log_ratio
         move.task = FIND if move.least < 0 else NOTHING
+    elif _decide_split(args, chain, move, terms):
+        move.task = NOTHING
+    else:
+        move.task, move.last = RELABEL, move.second
 
 
 @inlined
 def _log_merge_ratio(args: Arguments, chain: Record, move: Record, terms: Pointer) -> float:
-    """All of it but the deal's probability. The merge's counts and statistics are left on trial."""
+    """All of it but the deal's probability and the passes' part.
+
+    The merge's counts and statistics are left on trial.
+    """
     margins, counts, size = args.margins + chain.states, args.counts + chain.cells, chain.k_plus + 0
     first, second, whole = margins[move.first], margins[move.second], margins[min(move.first, move.second)]
     log_ratio = -_log_choice_odds(chain, first.occupancy + 0, second.occupancy + 0, _all_smallness(args, chain))
@@ -106,7 +135,9 @@ def _log_merge_ratio(args: Arguments, chain: Record, move: Record, terms: Pointe
         whole.log_weight = log_add(first.log_weight, second.log_weight)
     move.proposed = log_partition(args, chain, trial_counts(args, chain), size, chain.k - 1, terms)
     whole.log_weight = log_part
-    log_ratio += log_marginal(args, chain, merged) - first.log_marginal - second.log_marginal
+    clone_first(args, chain, move)
+    margins[size].log_marginal = log_marginal(args, chain, merged, size, 2 * move.attempt)
+    log_ratio += margins[size].log_marginal - first.log_marginal - second.log_marginal
     return log_ratio + move.proposed - move.current
 
 
@@ -127,7 +158,7 @@ def _place_anchor(args: Arguments, chain: Record, move: Record) -> None:
 
 
 @inlined
-def _follow_deal(args: Arguments, chain: Record, move: Record, terms: Pointer) -> None:
+def _follow_deal(args: Arguments, chain: Record, move: Record) -> None:
     """Add up the segments just dealt, and then deal those halfway between, or decide."""
     sums, tallies = side_sums(args, chain, chain.segments), side_tallies(args, chain, chain.segments)
     for index in range(chain.segments):
@@ -147,10 +178,11 @@ def _follow_deal(args: Arguments, chain: Record, move: Record, terms: Pointer) -
     elif not move.stride:
         if not is_split(chain, move):
             _accept_merge(args, chain, move)
-        elif _decide_split(args, chain, move, terms):
-            move.task = NOTHING
         else:
-            move.task, move.last = RELABEL, move.second
+            clone_first(args, chain, move)
+            move.log_ratio, move.passes, move.task = -move.log_q, 0, EXPAND
+            if args.expansion_count:
+                follow_pass(args, chain, move)
 
 
 @inlined
@@ -163,7 +195,7 @@ def _decide_split(args: Arguments, chain: Record, move: Record, terms: Pointer) 
     if not stayed:
         return False
     total = _all_smallness(args, chain) - _smallness(stayed + parted) + _smallness(stayed) + _smallness(parted)
-    log_ratio = _log_choice_odds(chain, stayed, parted, total) - move.log_q
+    log_ratio = _log_choice_odds(chain, stayed, parted, total)
     if args.infinite:
         stream = stream_of(args, chain, SHARE)
         one = draw_log_gamma(into_first * 1.0, stream, move.attempt + 0, 0)
@@ -173,14 +205,17 @@ def _decide_split(args: Arguments, chain: Record, move: Record, terms: Pointer) 
         log_ratio -= _log_share_density(args, chain, counts, second + 1, first, second)
     proposed = log_partition(args, chain, counts, second + 1, chain.k + 1, terms)
     sums, count = side_sums(args, chain, chain.segments), args.statistic_count
-    first_marginal, second_marginal = log_marginal(args, chain, sums), log_marginal(args, chain, sums + count)
+    first_marginal = log_marginal(args, chain, sums, second + 1, 2 * move.attempt)
+    second_marginal = log_marginal(args, chain, sums + count, second + 2, 2 * move.attempt + 1)
     log_ratio += proposed - move.current + first_marginal + second_marginal - margins[first].log_marginal
-    if not math.log(_level(args, chain, move, THRESHOLD)) < log_ratio:
+    if args.expansion_count:
+        log_ratio += log_pursuit(args, chain, -log_ratio, second + 1, second + 2, min(stayed, parted))
+    if not math.log(_level(args, chain, move, THRESHOLD)) < log_ratio + move.log_ratio:
         margins[first].log_weight = log_whole
         return False
     margins[first].log_marginal, margins[second].log_marginal, move.current = first_marginal, second_marginal, proposed
-    copy(sums, statistics_of(args, chain, first), count)
-    copy(sums + count, statistics_of(args, chain, second), count)
+    copy_state(args, chain, sums, second + 1, first)
+    copy_state(args, chain, sums + count, second + 2, second)
     adopt(args, chain, 1, second + 1)
     return True
 
@@ -205,10 +240,10 @@ def _accept_merge(args: Arguments, chain: Record, move: Record) -> None:
     margins, merged = args.margins + chain.states, merged_statistics(args, chain)
     whole, gone, last = min(move.first, move.second), max(move.first, move.second), chain.k_plus - 1
     margins[whole].log_weight = log_add(margins[whole].log_weight, margins[gone].log_weight)
-    margins[whole].log_marginal = log_marginal(args, chain, merged)
+    margins[whole].log_marginal = margins[chain.k_plus].log_marginal
     margins[gone].log_weight, margins[gone].log_marginal = margins[last].log_weight, margins[last].log_marginal
-    copy(merged, statistics_of(args, chain, whole), args.statistic_count)
-    copy(statistics_of(args, chain, last), statistics_of(args, chain, gone), args.statistic_count)
+    copy_state(args, chain, merged, chain.k_plus + 0, whole + 0)
+    copy_state(args, chain, statistics_of(args, chain, last), last, gone + 0)
     if gone < last:
         fold(args, chain, last, gone + 0)
     adopt(args, chain, -1, last)

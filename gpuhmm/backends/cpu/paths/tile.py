@@ -43,6 +43,7 @@ from gpuhmm.device.intrinsics.vectors import (
     where,
     with_element,
 )
+from gpuhmm.device.special import normal_density
 
 TILE_STATES = 32  # above this, loading a tile's transition matrices costs more than its vectors save
 SELECTED_STATES = 8  # up to here, selecting from every column is faster than fetching each lane's own
@@ -185,13 +186,18 @@ def _filter(args: Arguments, tile: Tile, lengths: Vector) -> tuple[Vector, Vecto
             for k in range(tile.capacity):
                 tile.predicted[k] = carry(args, floats(0), floats(1), tile.predicted[k], tile.levels[0])
         messages = tile.messages + step * tile.capacity
-        if step % BATCH == 0:  # the densities wait in the messages' places
+        if not args.moments and step % BATCH == 0:  # the densities wait in the messages' places
             values, steps = tile.window + step % WINDOW * args.feature_count, min(BATCH, tile.steps - step)
             call(args.tile_densities, (args, tile.coefficients, tile.capacity, values, steps, messages))
         shift, top = floats(-math.inf), floats(1)
-        for k in range(tile.capacity):
-            tile.work[k] = messages[k]
-            shift = maximum(messages[k], shift)
+        if args.moments:  # the commonest family is worked out here, where it fills the filter's waits
+            for k in range(tile.capacity):
+                tile.work[k] = normal_density(tile.coefficients + 3 * k, tile.window[step % WINDOW])
+                shift = maximum(tile.work[k], shift)
+        else:
+            for k in range(tile.capacity):
+                tile.work[k] = messages[k]
+                shift = maximum(messages[k], shift)
         for k in range(tile.capacity):
             message = next_message(tile.predicted[k], tile.work[k] - shift, power)
             tile.work[k] = messages[k] = message

@@ -1,0 +1,68 @@
+"""The columns that act on the values."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpuhmm.data import cells, times
+from gpuhmm.data.dataset import Covariates, Dataset
+from gpuhmm.data.options import plain
+from gpuhmm.errors import InputError
+
+STEP = ("", "step")  # the label of the step's number, which a season needs
+MOST_LEVELS = 20
+
+
+def from_table(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: str) -> Covariates:
+    labels, columns = [], []
+    for name in table:
+        if cells.are_symbols(table[[name]]) or (
+            table[name].dtype == "category" and table[name].cat.categories.dtype.kind in "iu"
+        ):
+            codes, levels = cells.symbols(table[[name]])
+            if len(levels) > MOST_LEVELS:
+                raise InputError(f"covariate {name!r} has {len(levels):,} levels; the limit is {MOST_LEVELS}")
+            columns.append(np.where(np.isnan(codes), np.nan, codes == np.arange(len(levels))))
+        else:
+            columns, levels = [*columns, cells.numbers(table[[name]], rows, decimal, hint)], [""]
+            for at in np.flatnonzero(np.isinf(columns[-1]))[:1]:
+                raise InputError(f"row {rows[at]}: covariate {name!r} is infinite")
+        labels += [(name.strip(), level) for level in levels]
+    return Covariates(labels, np.hstack(columns))
+
+
+def heading(label: tuple[str, str]) -> str:
+    return "=".join(label) if all(label) else label[0] or f"({label[1]})"
+
+
+def aligned(dataset: Dataset, labels: list[tuple[str, str]]) -> Dataset:
+    """With these covariates, but for the step's number. A level that it lacks is never present."""
+    if not (labels := [label for label in labels if label != STEP]):
+        return replace(dataset, covariates=None)
+    assert dataset.covariates
+    own = {
+        (plain(column), level): values
+        for (column, level), values in zip(dataset.covariates.labels, dataset.covariates.values.T, strict=True)
+    }
+    wanted, absent = (
+        [(plain(column), level) for column, level in labels],
+        {column: 0 * values for (column, _), values in own.items()},
+    )
+    for (column, level), values in own.items():
+        if (column, level) not in wanted and (at := np.flatnonzero(values > 0 if level else ~np.isnan(values))).size:
+            raise InputError(
+                f"{dataset.locate(at[0])}: covariate {column!r} is {repr(level) if level else 'a number'}, "
+                f"which it never was in the fit"
+            )
+    return replace(
+        dataset, covariates=Covariates(labels, np.column_stack([own.get(label, absent[label[0]]) for label in wanted]))
+    )
+
+
+def with_steps(dataset: Dataset, fitted: Dataset | None = None) -> Dataset:
+    """With each step's number as a covariate: from its series' start, or from that of the `fitted` series."""
+    before, found = [fitted] if fitted else [], dataset.covariates or Covariates([], dataset.values[:, :0])
+    each = (dataset.between(place, place + 1) for place in range(len(dataset.names)))
+    steps = np.concatenate([times.step_numbers(*before, series)[-len(series.times) :] for series in each])
+    return replace(dataset, covariates=Covariates([*found.labels, STEP], np.column_stack([found.values, steps])))

@@ -1,0 +1,137 @@
+"""A family as it applies to some columns of data: what the engine and the answers ask of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.data.dataset import Dataset, ranges
+from gpuhmm.families.assembly import Part, assemble
+
+Arrays = dict[str, np.ndarray]
+
+
+class SeriesError(Exception):
+    """One series can't be fitted. The others go on."""
+
+
+class Variable(NamedTuple):
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """One series in the form that the operations take."""
+
+    features: np.ndarray  # [step, feature]
+    positions: np.ndarray  # [step, any]: where each step lies, for clustering the first path
+    prior: np.ndarray  # the columns' fields, end to end
+    shared: np.ndarray  # [column]: the first value of the scale or rate that the states share
+    parameters: np.ndarray  # [parameter]: a state's first values
+    log_offset: float  # what the log-likelihood adds to the sum of the operations' densities
+    resolved: dict[str, Variable]  # the priors in the data's units, and all that `decode` needs
+    movable: bool = True  # whether its states may be split and merged
+
+
+class Context(NamedTuple):
+    """What a value depends on beside its state."""
+
+    lags: np.ndarray  # [step, lag, column], the latest first
+    covariates: np.ndarray  # [step, covariate]
+
+    @staticmethod
+    def of(series: Dataset, order: int) -> "Context":
+        """Lags from before a sequence's start are NaN."""
+        lags, steps = (
+            np.empty((len(series.values), order, len(series.columns))),
+            ranges(0 * series.lengths, series.lengths),
+        )
+        for lag in range(order):
+            lags[:, lag] = np.where(steps[:, None] > lag, np.roll(series.values, lag + 1, axis=0), np.nan)
+        return Context(lags, series.covariates.values if series.covariates else series.values[:, :0])
+
+
+class Predictive(NamedTuple):
+    """Both take each step's state and its context, and give [step, column]. A symbol has no mean."""
+
+    mean: Callable[[np.ndarray, Context], np.ndarray]
+    draw: Callable[[np.ndarray, Context, np.random.Generator], np.ndarray]
+
+
+class Emission(ABC):
+    @property
+    def lags(self) -> int:
+        return 0
+
+    @property
+    def has_context(self) -> bool:
+        return self.lags > 0
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether a state that is drawn from the prior may have a mean that is orders of magnitude beyond the data."""
+        return self.lags > 0
+
+    @property
+    def angles(self) -> list[int]:
+        """The columns that hold them."""
+        return []
+
+    def specialise(self, dataset: Dataset) -> Specialisation:
+        """The code and the sizes that the operations are compiled for."""
+        return assemble(*self.parts(dataset))
+
+    @abstractmethod
+    def parts(self, dataset: Dataset) -> list[Part]:
+        """What the operations run for this data. Refuses values that the family can't take."""
+
+    @abstractmethod
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        """`ordered` says whether neighbouring steps are related, as they are not in a mixture."""
+
+    @abstractmethod
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+        """States' parameters in the data's units. Both arguments have a row for each state."""
+
+    def widths(self, parameters: np.ndarray) -> np.ndarray:
+        """Each state's least standard deviation, in spreads of its series, where that can collapse."""
+        return np.ones(len(parameters))
+
+    # The rest serve a finished fit. `states` is what `decode` gave, and `resolved` is one series' priors.
+
+    @abstractmethod
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        """Any series' features and log offset, in the units of the fitted one."""
+
+    def observed(self, series: Dataset) -> np.ndarray:
+        """Whether each step enters the likelihood."""
+        lags = Context.of(series, self.lags).lags
+        return ~(np.isnan(series.values).all(axis=1) | np.isnan(lags).any(axis=(1, 2)))
+
+    @abstractmethod
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        """[state, coefficient], for the features that `observe` gives."""
+
+    @abstractmethod
+    def predictive(self, states: Arrays, resolved: Arrays) -> Predictive: ...
+
+    @abstractmethod
+    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        """[state, any]: where each lies, in units in which one observation has a standard deviation of about 1."""
+
+    @abstractmethod
+    def free_parameters(self, resolved: Arrays, states: int) -> float:
+        """Of so many states."""
+
+    def rank(self, signatures: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """What to order states by: the first coordinate in which they differ at least half as much as in any."""
+        spreads = np.sqrt(shares @ (signatures - shares @ signatures) ** 2)
+        return signatures[:, np.argmax(spreads >= spreads.max() / 2)]
+
+
+def by_column(**values: np.ndarray) -> dict[str, Variable]:
+    return {name: Variable(("column",), value) for name, value in values.items()}

@@ -1,0 +1,84 @@
+"""A density with a location and a scale, under the Gaussian's priors and on standardised values."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuhmm.backends.metropolis.priors import GAMMA, NORMAL
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE, SHARED_SHAPE
+from gpuhmm.families import normal_prior, scaling
+from gpuhmm.families.distribution import Distribution
+from gpuhmm.families.emission import Arrays
+from gpuhmm.families.family import PerColumn
+from gpuhmm.families.metropolis.emission import ROUNDING, Metropolis, Priors
+from gpuhmm.families.metropolis.priors import LINKS, Prior
+from gpuhmm.families.normal_prior import MEAN, MEAN_PRECISION, MEAN_REACH, NormalFamily, normal_signature
+
+
+class Normal(Distribution):
+    parameters = {"mean": {"normal": [0, 1]}, "sd": {"gamma": [1, 1]}}
+
+    def log_density(self, y: Any, mean: Any, sd: Any) -> Any:
+        return -0.5 * ((y - mean) / sd) ** 2 - (np.log(sd) + 0.5 * math.log(2 * math.pi))
+
+    def draw(self, random: np.random.Generator, mean: Any, sd: Any) -> Any:
+        return random.normal(mean, sd)
+
+
+class LocationScale(Metropolis):
+    """The density's first two parameters are those, and a scale that its `priors` fix is in the data's units."""
+
+    family: NormalFamily
+
+    def __init__(
+        self,
+        distribution: Distribution,
+        family: NormalFamily,
+        dataset: Dataset,
+        order: int = 0,
+        mean_sd: PerColumn = None,
+    ) -> None:
+        super().__init__(distribution, family, dataset, order)
+        self._mean_sd, self._scale = mean_sd, list(self.links)[1]
+
+    def _priors(
+        self, series: Dataset, regressors: np.ndarray, exposures: np.ndarray, seen: np.ndarray, ordered: bool
+    ) -> Priors:
+        family, given = self.family, self.distribution.parameters | (self.distribution.priors or {})
+        fixed = given[self._scale] if self._scale in self.fixed else None
+        scales = scaling.beside(
+            family.measure(series.values, ordered or self.lags > 0, fixed), series.values[seen, 0], regressors, ordered
+        )
+        reach = 1.5 if family.first_defaults else MEAN_REACH
+        prior = family.normal_prior(
+            scales._replace(resolution=scales.resolution * (not fixed)), None, self._mean_sd or reach * scales.spread[0]
+        )
+        [row], [scale] = prior.table, prior.shared
+        of: dict[str, Any] = {
+            name: Prior.of(name, form) if isinstance(form, dict) else float(LINKS[self.links[name]](form))
+            for name, form in given.items()
+        }
+        of[self.first] = Prior("identity", NORMAL, row[MEAN], row[MEAN_PRECISION] ** -0.5)
+        learned = Prior("log", GAMMA, row[SHAPE], 0 if row[SHARED_SHAPE] else scale, -2)
+        of |= {
+            self._scale: math.log(fixed / scales.spread[0]) if fixed else learned,
+            ROUNDING: row[normal_prior.ROUNDING],
+        }
+        return Priors(of, prior.resolved, 1.0, tuple(row[:FIRST_FIELD]), scale)
+
+    def _units(self, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        return resolved["centre"], resolved["spread"]
+
+    def _in_units(self, named: Arrays, centre: np.ndarray, spread: np.ndarray) -> Arrays:
+        return named | {self.first: centre + spread * named[self.first], self._scale: spread * named[self._scale]}
+
+    def widths(self, parameters: np.ndarray) -> np.ndarray:
+        return np.exp(parameters[:, self.keys.index(self._scale)])
+
+    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        scale, vectors = states[self._scale], self._vectors(states, resolved)
+        usual = np.exp(np.average(vectors[self._scale], weights=occupancy))
+        slopes = [vectors[key] / usual for key in self.keys[: self.separate] if isinstance(key, int)]
+        return np.column_stack([normal_signature(states[self.first], scale, occupancy), *slopes])

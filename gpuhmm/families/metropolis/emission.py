@@ -1,0 +1,334 @@
+"""One column's emission from a density: its formula with all its terms, and its parameters on the real line.
+
+A state's parameters are in a vector: its own, then its copies of the shared ones, then the fixed ones.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpuhmm.backends.metropolis.priors import NORMAL, PRIOR_FIELDS
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, evaluate, formula, symbol
+from gpuhmm.device.hyperprior import FIRST_FIELD
+from gpuhmm.device.triangular import triangle
+from gpuhmm.errors import InputError
+from gpuhmm.families import scaling
+from gpuhmm.families.assembly import Part
+from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, SeriesError, Variable, by_column
+from gpuhmm.families.family import Family
+from gpuhmm.families.metropolis import draws, guide
+from gpuhmm.families.metropolis.density import Density, as_pairs, compile_density
+from gpuhmm.families.metropolis.priors import INVERSES, LINKS, Prior
+from gpuhmm.families.supports import SUPPORTS, Sample, wrapped
+from gpuhmm.families.terms import Terms
+
+if TYPE_CHECKING:
+    from gpuhmm.families.distribution import Distribution
+
+OWN, SHARED, FIXED = range(3)
+ROUNDING = "(rounding)"  # the variance of a rounding error, which is a fixed parameter
+SLOPE_SD = 2.0  # on the link's scale, for a standard deviation of the covariate
+LEAST_NOISE = 1e-3  # of logs, logits and angles, for the default priors; a constant would overflow them
+DRAWS_FOR_A_MEAN = 16  # where the density gives none
+
+Key = str | int  # a parameter's name, or a term's place
+
+
+class Priors(NamedTuple):
+    """Of one series."""
+
+    of: dict[str, Prior | float]  # each named parameter's prior or fixed value, on its link's scale
+    resolved: dict[str, Variable]
+    unit: float = 1.0  # of a slope on a standardised covariate, by default
+    hyperprior: tuple[float, float, float] = (0, 0, 0)  # see `device/hyperprior.py`
+    shared: float = 0.0
+
+
+class Metropolis(Emission):
+    def __init__(self, distribution: "Distribution", family: Family, dataset: Dataset, order: int = 0) -> None:
+        """`family` gives the terms."""
+        self.distribution, self.family, self.terms = distribution, family, Terms(family, dataset, order)
+        self.support, self.links = SUPPORTS[distribution.support], distribution.links
+        self.first, self.fixed = next(iter(self.links)), self._fixed()
+        roles: dict[Key, int] = {
+            name: FIXED if name in self.fixed else int(name in (*family.shared, *distribution.shared))
+            for name in self.links
+        }
+        roles |= {place: int(term.is_shared) for place, term in enumerate(self.terms.all)}
+        roles |= {ROUNDING: FIXED} if self.support.continuous else {}
+        self.keys = sorted(roles, key=roles.__getitem__)
+        self.separate, self.size = (sum(role < limit for role in roles.values()) for limit in (SHARED, FIXED))
+        self.switching = np.array([not term.is_shared for term in self.terms.all], bool)
+        self.guides = 1 + len(self.angles) + min(int(self.switching.sum()), guide.MOST_SLOPES)
+
+    def _fixed(self) -> set[str]:
+        return {name for name, given in (self.distribution.priors or {}).items() if not isinstance(given, dict)}
+
+    @property
+    def lags(self) -> int:
+        return self.terms.order
+
+    @property
+    def has_context(self) -> bool:
+        return len(self.terms) > 0 or self.terms.exposure is not None
+
+    @property
+    def is_unbounded(self) -> bool:
+        return self.lags > 0 or self.links[self.first] == "log"
+
+    @property
+    def angles(self) -> list[int]:
+        return [0] * (self.distribution.support == "angle")
+
+    @cached_property
+    def density(self) -> Density:
+        symbols = {key: symbol(str(place), PARAMETERS) for place, key in enumerate(self.keys)}
+        regressors = [symbol(f"x{place}", DATA) for place in range(len(self.terms))]
+        predictors = {name: symbols[name] for name in self.links}
+        predictors[self.first] += sum((symbols[place] * x for place, x in enumerate(regressors)), formula(0))
+        predictors[self.first] += symbol("offset", DATA) if self.terms.exposure is not None else 0
+        free = self.keys[: self.size]
+        terms = [
+            (predictors[key], 1) if isinstance(key, str) else (predictors[self.first], regressors[key]) for key in free
+        ]
+        return compile_density(self._formula(predictors, symbols.get(ROUNDING)), terms, self.guides)
+
+    def _formula(self, predictors: dict[str, Expression], rounding: Expression | None) -> Expression:
+        y, inner = symbol("y", DATA), symbol("inner", DATA)
+        own = {name: INVERSES[self.links[name]](predictors[name]) for name in self.distribution.parameters}
+        density: Any = self.distribution.trace(inner, own)
+        if rounding is not None:
+            density += rounding * self.distribution.rounding_term(density, inner, **own)
+        if "zero_mass" not in predictors:
+            return density
+        zero, other = -np.logaddexp(0, -predictors["zero_mass"]), density - np.logaddexp(0, predictors["zero_mass"])
+        return np.where(y == 0, zero if self.support.continuous else np.logaddexp(zero, other), other)
+
+    def parts(self, dataset: Dataset) -> list[Part]:
+        self.support.check(dataset, self.family.name)
+        if self.terms.exposure is not None:
+            exposures, counts = self.terms.exposures(Context.of(dataset, 0)), dataset.values[:, 0]
+            for row in np.flatnonzero((exposures < 0) | ((exposures == 0) & (counts > 0)))[:1]:
+                raise InputError(
+                    f"{dataset.locate(row)}: a count of {counts[row]:g} can't have an exposure of {exposures[row]:g}"
+                )
+        density, guides = self.density, self.guides
+        part = Part(
+            modules=(draws.__name__, guide.__name__, density.code),
+            columns=1,
+            feature_count=guides + 2 * len(density.features),
+            prior_count=FIRST_FIELD + self.size * PRIOR_FIELDS,
+            parameter_count=len(self.keys),
+            coefficient_count=max(2 * len(density.coefficients), 3 * guides),
+            statistic_count=3 * guides,
+            expansion_count=max(triangle(self.size + 1), 2 * self.size + 1),
+            constants=(("size", self.size), ("separate", self.separate), ("guides", guides)),
+        )
+        return [part]
+
+    def observed(self, series: Dataset) -> np.ndarray:
+        """A step counts as missing if it lacks a covariate or a lag, or has no exposure."""
+        context = Context.of(series, self.lags)
+        usable = ~np.isnan(self.terms.regressors(context)).any(axis=1) & (self.terms.exposures(context) > 0)
+        return usable & ~np.isnan(series.values[:, 0])
+
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        context, seen = Context.of(series, self.lags), self.observed(series)
+        if not seen.any() and not np.isnan(series.values).all():
+            raise SeriesError(f"no value of {series.columns[0]!r} has all its covariates and lags")
+        regressors = self.terms.regressors(context)[seen]
+        priors = self._priors(series, regressors, self.terms.exposures(context)[seen], seen, ordered)
+        centre, spread = self._units({name: values for name, (_, values) in priors.resolved.items()})
+        means, sds = self.terms.units(
+            regressors if seen.any() else np.zeros((1, len(self.terms))), centre.item(), spread.item()
+        )
+        slope_sd = self.family.slope_sd / spread.item() if self.family.slope_sd else SLOPE_SD * priors.unit
+        slopes = [
+            Prior("identity", NORMAL, 0, 1 if term.variable == "coefficient" else slope_sd) for term in self.terms.all
+        ]
+        resolved = priors.resolved | self.terms.variables(means, "_centre") | self.terms.variables(sds, "_unit")
+        resolved |= by_column(slope_sd=np.array([slope_sd * spread.item()])) if len(self.terms) > self.lags else {}
+        every: list[Any] = [priors.of[key] if isinstance(key, str) else slopes[key] for key in self.keys]
+        table = np.concatenate([priors.hyperprior, *(prior.row() for prior in every[: self.size])])
+        start = np.array([prior.mode(priors.shared) for prior in every[: self.size]] + every[self.size :])
+        features, offset = self.observe(series, {name: values for name, (_, values) in resolved.items()})
+        positions = features[:, : 1 + len(self.angles)]
+        return Encoded(features, positions, table, np.array([priors.shared]), start, offset, resolved)
+
+    def _priors(
+        self, series: Dataset, regressors: np.ndarray, exposures: np.ndarray, seen: np.ndarray, ordered: bool
+    ) -> Priors:
+        distribution, usual = self.distribution, exposures.mean() if seen.any() else 1.0
+        values = series.values[seen, 0] * (usual / exposures)
+        inside = (values != 0) | (not self.support.has_zero_mass)
+        sample, zeros = self._sample(values[inside], regressors[inside], ordered), int((~inside).sum())
+        forms = distribution.parameters | distribution.scaled_priors(sample)
+        forms["zero_mass"] = {"beta": [1, (len(values) + 1 - zeros) / (zeros + 1) if self.support.continuous else 2]}
+        of: dict[str, Any] = {name: Prior.of(name, forms[name]) for name in self.links}
+        of[self.first] = of[self.first] if self.terms.exposure is None else of[self.first].shifted(-np.log(usual))
+        for name, given in (distribution.priors or {}).items():
+            of[name] = Prior.of(name, given) if isinstance(given, dict) else float(LINKS[self.links[name]](given))
+        resolved = {
+            f"{name}_prior": Variable(("column", "prior_number"), np.array([[prior.first, prior.second]], float))
+            for name, prior in of.items()
+            if isinstance(prior, Prior)
+        }
+        resolved |= by_column(noise=np.array([sample.noise]))
+        if self.support.continuous:
+            found = scaling.resolution_of(np.sort(sample.values)) if distribution.priors is None else 0.0
+            resolved |= by_column(
+                resolution=np.array([found if distribution.resolution is None else distribution.resolution], float)
+            )
+            of[ROUNDING] = resolved["resolution"].values.item() ** 2 / 12
+        return Priors(of, resolved, sample.spread if self.links[self.first] == "identity" else 1.0)
+
+    def _sample(self, values: np.ndarray, regressors: np.ndarray, ordered: bool) -> Sample:
+        if (
+            self.distribution.support in ("real", "positive")
+            and len(values)
+            and not 1e-15 < (np.abs(values).max() or 1) < 1e15
+        ):
+            raise SeriesError(f"its largest value, {np.abs(values).max():g}, is outside 1e-15 to 1e15; rescale it")
+        scaled = np.unwrap(values) if self.angles else self.support.scale(values)
+        scales = scaling.measure(scaled[:, None], ordered or bool(self.angles), np.zeros(1), by_digits=True)
+        centre, spread, noise, _ = (
+            float(measure[0]) for measure in scaling.beside(scales, scaled, regressors, ordered)
+        )
+        least = 0 if self.distribution.support == "real" else LEAST_NOISE
+        return Sample(values, centre, max(spread, least), max(noise, least))
+
+    def _units(self, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and the spread that the density's values are standardised by."""
+        return np.zeros(1), np.ones(1)
+
+    def _regressors(self, context: Context, resolved: Arrays) -> np.ndarray:
+        """Standardised."""
+        return (self.terms.regressors(context) - self.terms.values(resolved, "_centre")) / self.terms.values(
+            resolved, "_unit"
+        )
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        context, seen, (centre, spread) = Context.of(series, self.lags), self.observed(series), self._units(resolved)
+        y, exposures = scaling.standardise(series.values[seen, 0], centre, spread), self.terms.exposures(context)[seen]
+        regressors = self._regressors(context, resolved)[seen]
+        inner = np.where((y == 0) & self.support.has_zero_mass, 0.5, y)  # the density is not used at such zeros
+        symbols = {"y": y, "inner": inner, "offset": np.log(exposures)} | {
+            f"x{place}": x for place, x in enumerate(regressors.T)
+        }
+        pairs = as_pairs(evaluate(self.density.features, symbols), len(y))
+        rates = y * (exposures.mean() / exposures) if len(y) else y
+        features = np.full((len(seen), self.guides + pairs.shape[1]), np.nan)
+        features[seen] = np.hstack([guide.features(self._positions(rates), regressors, self.switching), pairs])
+        return features, -len(y) * float(np.log(spread).item())
+
+    def _positions(self, values: np.ndarray) -> np.ndarray:
+        """[value, 1 or 2], on a scale on which states have like spreads. Zeros lie below all other values."""
+        if self.angles:
+            return np.column_stack([np.cos(values), np.sin(values)])
+        with np.errstate(divide="ignore"):
+            scaled = self.support.scale(values)
+        return np.where(np.isneginf(scaled), scaled[np.isfinite(scaled)].min(initial=0) - 1, scaled)[:, None]
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+        columns, (centre, spread) = dict(zip(self.keys, parameters.T, strict=True)), self._units(resolved)
+        named = self._in_units(
+            {name: INVERSES[link](columns[name])[:, None] for name, link in self.links.items()}, centre, spread
+        )
+        own = {name: named[name] for name in self.distribution.parameters}
+        decoded = by_column(**(self.distribution.moments(**own) if self.distribution.moments else {}) | named)
+        if not len(self.terms):
+            return decoded
+        slopes = (
+            spread
+            * np.column_stack([columns[place] for place in range(len(self.terms))])
+            / self.terms.values(resolved, "_unit")
+        )
+        at_zero = (
+            centre
+            + spread * columns[self.first][:, None]
+            - (slopes * self.terms.values(resolved, "_centre")).sum(axis=1, keepdims=True)
+        )
+        only_season = all(term.variable == "season" for term in self.terms.all)
+        return (
+            decoded
+            | ({} if only_season else by_column(**{"constant" if self.lags else "intercept": at_zero}))
+            | self.terms.variables(slopes)
+        )
+
+    def _in_units(self, named: Arrays, centre: np.ndarray, spread: np.ndarray) -> Arrays:
+        """Parameters for standardised values, as those for centre + spread × such a value."""
+        return named
+
+    def _vectors(self, states: Arrays, resolved: Arrays) -> dict[Key, np.ndarray]:
+        """The reverse of `decode`."""
+        centre, spread = self._units(resolved)
+        named = self._in_units({name: states[name] for name in self.links}, -centre / spread, 1 / spread)
+        found: dict[Key, np.ndarray] = {name: LINKS[link](named[name][:, 0]) for name, link in self.links.items()}
+        slopes = self.terms.values(states) * self.terms.values(resolved, "_unit") / spread
+        found |= dict(enumerate(slopes.T))
+        return found | ({ROUNDING: (resolved["resolution"] / spread) ** 2 / 12} if ROUNDING in self.keys else {})
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        vectors = self._vectors(states, resolved)
+        symbols = {str(place): vectors[key] for place, key in enumerate(self.keys)}
+        pairs = as_pairs(evaluate(self.density.coefficients, symbols), len(vectors[self.first]))
+        return np.pad(pairs, ((0, 0), (0, max(3 * self.guides - pairs.shape[1], 0))))
+
+    def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
+        with np.errstate(all="ignore"):  # an empty state may be infinitely wide
+            vectors, (centre, spread), distribution = (
+                self._vectors(states, resolved),
+                self._units(resolved),
+                self.distribution,
+            )
+        zero_mass = states["zero_mass"][:, 0] if "zero_mass" in self.links else np.zeros(len(vectors[self.first]))
+
+        def parameters(chosen: np.ndarray, context: Context) -> Arrays:
+            own = {name: vectors[name][chosen] for name in distribution.parameters}
+            own[self.first] += sum(
+                vectors[place][chosen] * x for place, x in enumerate(self._regressors(context, resolved).T)
+            )
+            own[self.first] += np.log(self.terms.exposures(context))
+            return {name: INVERSES[self.links[name]](values) for name, values in own.items()}
+
+        def draw(chosen: np.ndarray, context: Context, random: np.random.Generator) -> np.ndarray:
+            own = parameters(chosen, context)
+            usable = np.isfinite(list(own.values())).all(axis=0)
+            values = np.full(len(chosen), np.nan)
+            values[usable] = distribution.draw(random, **{name: one[usable] for name, one in own.items()})
+            values = np.where(random.random(len(chosen)) < zero_mass[chosen], 0, centre + spread * values)[:, None]
+            return wrapped(values) if self.angles else values
+
+        def mean(chosen: np.ndarray, context: Context) -> np.ndarray:
+            own = parameters(chosen, context)
+            own |= distribution.moments(**own) if distribution.moments else {}
+            if (name := next((name for name in ("mean", "location") if name in own), None)) is None:
+                random = np.random.default_rng(0)
+                return np.mean([draw(chosen, context, random) for _ in range(DRAWS_FOR_A_MEAN)], axis=0)
+            return ((1 - zero_mass[chosen]) * (centre + spread * own[name]))[:, None]
+
+        return Predictive(mean, draw)
+
+    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return np.column_stack(list(self._coordinates(states, resolved)))
+
+    def _coordinates(self, states: Arrays, resolved: Arrays) -> Iterator[np.ndarray]:
+        """Where the density gives a mean and a standard deviation, they stand for its parameters."""
+        vectors, noise = self._vectors(states, resolved), self._noise(resolved)
+        yield (self._positions(states["mean"][:, 0]) if "mean" in self.links else vectors[self.first]) / noise
+        for key in self.keys[: self.separate]:
+            if isinstance(key, int):
+                yield vectors[key] / noise
+            elif self.links[key] == "logit":
+                yield 2 * np.arcsin(np.sqrt(states[key][:, 0]))
+            elif key != self.first:
+                yield np.log(states["sd"][:, 0]) if self.distribution.moments and "sd" in states else vectors[key]
+
+    def _noise(self, resolved: Arrays) -> float:
+        return min(float(resolved["noise"].item()), 1.0 if self.angles else np.inf)
+
+    def free_parameters(self, resolved: Arrays, states: int) -> float:
+        return states * self.separate + self.size - self.separate

@@ -1,0 +1,103 @@
+"""What a state's mean is regressed on: covariates, a season, and the column's own lags."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuhmm.data.covariates import STEP
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.options import is_named
+from gpuhmm.errors import InputError
+from gpuhmm.families.emission import Context, Variable
+from gpuhmm.families.family import Family
+
+HARMONICS = ("cos 1", "sin 1", "cos 2", "sin 2")
+MOST_TERMS = 20
+DIMENSIONS = {"slope": "covariate", "season": "harmonic", "coefficient": "lag"}
+
+
+class Term(NamedTuple):
+    variable: str  # of the results
+    place: int  # along its dimension
+    is_shared: bool
+
+
+class Terms:
+    def __init__(self, family: Family, dataset: Dataset, order: int) -> None:
+        labels = dataset.covariates.labels if dataset.covariates else []
+        self.order, self._period, self._sizes = (
+            order,
+            family.season,
+            {"slope": len(labels), "season": len(HARMONICS), "coefficient": order},
+        )
+        self._step = labels.index(STEP) if family.season else 0
+        self.all = [
+            Term("slope", place, is_named(column, family.shared))
+            for place, (column, level) in enumerate(labels)
+            if is_named(column, family.covariate) and (column, level) != STEP
+            if not level or (place and labels[place - 1][0] == column)  # a text column's first level is the baseline
+        ]
+        # A harmonic needs over two steps to its cycle, but for a cosine, which needs just two.
+        cycles = [(family.season or 0) / (1 + place // 2) for place in range(len(HARMONICS))]
+        self.all += [
+            Term("season", place, True)
+            for place, cycle in enumerate(cycles)
+            if cycle > 2 or (cycle == 2 and not place % 2)
+        ]
+        self.all += [Term("coefficient", lag, "coefficient" in family.shared) for lag in range(order)]
+        self.exposure = next(
+            (
+                place
+                for place, (column, _) in enumerate(labels)
+                if family.exposure and is_named(column, [family.exposure])
+            ),
+            None,
+        )
+        if len(self.all) > MOST_TERMS:
+            raise InputError(
+                f"the mean has {len(self.all)} terms, counting each level of a text covariate; the limit is "
+                f"{MOST_TERMS}"
+            )
+        if self.exposure is not None and labels[self.exposure][1]:
+            raise InputError(f"the exposure {family.exposure!r} holds text")
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    def regressors(self, context: Context) -> np.ndarray:
+        """[step, term], in the data's units."""
+        found = np.empty((len(context.lags), len(self.all)))
+        for index, (variable, place, _) in enumerate(self.all):
+            if variable == "season":
+                angle = 2 * np.pi * (1 + place // 2) / (self._period or 1) * context.covariates[:, self._step]
+                found[:, index] = np.sin(angle) if place % 2 else np.cos(angle)
+            else:
+                found[:, index] = context.covariates[:, place] if variable == "slope" else context.lags[:, place, 0]
+        return found
+
+    def exposures(self, context: Context) -> np.ndarray:
+        return np.ones(len(context.lags)) if self.exposure is None else context.covariates[:, self.exposure]
+
+    def units(self, regressors: np.ndarray, centre: float, spread: float) -> tuple[np.ndarray, np.ndarray]:
+        """What standardises each regressor, given the values' own. An indicator is only centred."""
+        means, sds = regressors.mean(axis=0), regressors.std(axis=0)
+        sds[(sds <= 1e-12 * np.abs(means)) | np.isin(regressors, (0, 1)).all(axis=0)] = 1
+        kinds = np.array([term.variable for term in self.all])
+        cases = [kinds == "season", kinds == "coefficient"]
+        return np.select(cases, [0, centre], means), np.select(cases, [1, spread], sds)
+
+    def variables(self, values: np.ndarray, ending: str = "") -> dict[str, Variable]:
+        """From [..., term], each kind as [..., column, its dimension]."""
+        found: dict[str, Variable] = {}
+        for index, (name, place, _) in enumerate(self.all):
+            blank = Variable(("column", DIMENSIONS[name]), np.full((*values.shape[:-1], 1, self._sizes[name]), np.nan))
+            found.setdefault(name + ending, blank).values[..., 0, place] = values[..., index]
+        return found
+
+    def values(self, variables: dict[str, np.ndarray], ending: str = "") -> np.ndarray:
+        """The reverse."""
+        return (
+            np.stack([variables[name + ending][..., 0, place] for name, place, _ in self.all], -1)
+            if self.all
+            else np.zeros(0)
+        )
