@@ -219,7 +219,9 @@ def test_the_configs_are_valid(path):
 
 
 def test_the_default_config_is_the_defaults():
-    assert config.build(config.read(ROOT / "configs/default.toml")) == config.build({})
+    assert config.describe(*config.build(config.read(ROOT / "configs/default.toml"))) == config.describe(
+        *config.build({})
+    )
 
 
 def test_a_second_process_compiles_nothing():

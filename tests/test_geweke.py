@@ -130,7 +130,7 @@ def p_values(model, backend, plant=lambda rig: None):
         drawn = (
             first_states.reshape(REPLICATES, -1)[:, -1]
             if place < 0
-            else first_states[:, place].reshape(REPLICATES, -1)[:, 0]
+            else np.nanmax(first_states[:, place].reshape(REPLICATES, -1), axis=1)
         )
         result[name, place] = stats.ks_2samp(drawn, direct).pvalue
     return result

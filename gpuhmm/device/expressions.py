@@ -117,7 +117,7 @@ def apply(operation: str, *operands: Any) -> Expression:
     if operation not in PRIMITIVES:
         raise UntraceableError(f"{operation} can't be compiled; docs/families.md lists the functions that can")
     if not any(part.depends for part in parts):
-        return formula(PRIMITIVES[operation].evaluate(*(np.float64(part.operands[0]) for part in parts)))
+        return formula(float(PRIMITIVES[operation].evaluate(*(np.float64(part.operands[0]) for part in parts))))
     simpler = _simplified(operation, *parts)
     return _interned(operation, *parts) if simpler is None else simpler
 

@@ -16,7 +16,8 @@ def impute_cells(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[segment.chain]
     stream = stream_of(args, chain, AUGMENT)
     for position in range(segment.start, segment.start if chain.idle else segment.stop):
-        if (k := args.paths[chain.path + position]) >= 0:
+        k = args.paths[chain.path + position]
+        if k >= 0:
             row = args.values + (chain.values + position) * args.feature_count
             completed = completed_values(args, chain) + position * args.feature_count
             family.impute(args, row, parameters_of(args, chain, k), completed, stream, position)
