@@ -71,9 +71,9 @@ def special_cases(random: np.random.Generator, model: Model) -> None:
     }
     for name, (data, pooled, truth) in cases.items():
         found = gpuhmm.fit(data, model, pooled=pooled, backend="cpu", progress=False).summary()
-        right, converged = (found["k_plus_mode"] == truth).sum(), (found["status"] == "converged").sum()
-        share = found["k_plus_prob"].mean()
-        print(f"{name}: K+ = {truth} in {right} of {len(found)}, at {share:.2f}; {converged} converged")
+        right, converged = (found["regimes"] == truth).sum(), (found["status"] == "converged").sum()
+        share = found["regimes_prob"].mean()
+        print(f"{name}: {truth} regimes in {right} of {len(found)}, at {share:.2f}; {converged} converged")
 
 
 def main() -> None:
@@ -89,12 +89,12 @@ def main() -> None:
     model, _ = config.build(config.read(options.config) if options.config else {})
     random = np.random.default_rng(options.seed)
     data, truth = map(list, zip(*(draw_series(random) for _ in range(options.series)), strict=True))
-    gpuhmm.fit(data[0], model, warmup=0, draws=10, backend="cpu", progress=False)  # compiles
+    gpuhmm.fit(data, model, warmup=0, draws=2, backend="cpu", progress=False)  # compiles
 
     began = time.process_time()
     fit = gpuhmm.fit(data, model, backend="cpu", progress=False)
     seconds, found = time.process_time() - began, fit.summary()
-    errors, converged = found["k_plus_mode"] - truth, (found["status"] == "converged").mean()
+    errors, converged = found["regimes"] - truth, (found["status"] == "converged").mean()
     print(
         f"gpuhmm: {(errors == 0).mean():.1%} right ({(errors < 0).sum()} too few, {(errors > 0).sum()} too many)",
         end="",

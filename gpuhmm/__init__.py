@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gpuhmm.answers.fit import Fit
     from gpuhmm.api import fit, load, merge
     from gpuhmm.families import (
+        Auto,
         Autoregressive,
         Bernoulli,
         Beta,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Auto",
     "Autoregressive",
     "Bernoulli",
     "Beta",

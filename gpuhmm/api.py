@@ -4,11 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from gpuhmm import config, fields
 from gpuhmm.answers.fit import Fit
-from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
 from gpuhmm.data.reading import files_in, read
 from gpuhmm.engine.jobs import runner
@@ -16,9 +13,9 @@ from gpuhmm.engine.jobs.checkpoint_store import claimed, is_finished
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
-from gpuhmm.families import Categorical, Family
+from gpuhmm.families import Family
 from gpuhmm.models import Model, TelescopingHMM
-from gpuhmm.models.model import UNCHOSEN
+from gpuhmm.models.model import Merged
 from gpuhmm.results.file import write_trees
 from gpuhmm.results.merge import in_series_order, join_series, order_shards
 from gpuhmm.results.reading import open_tree, read_tree
@@ -45,6 +42,8 @@ def fit(
     exposure: str | None = None,
     season: float | None = None,
     shared: str | Sequence[str] = (),
+    regime_count: int | None = None,
+    least_visit: float | None = None,
     chains: int = Settings.chains,
     warmup: int | None = None,
     draws: int | None = None,
@@ -80,12 +79,13 @@ def fit(
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
     model = _with_emission(model, family, covariate=covariate, exposure=exposure, season=season, shared=shared)
+    model = _with_regimes(model, regime_count=regime_count, least_visit=least_visit)
     settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)
     part = None if shard is None else fields.fraction("shard", shard)
     path = None if output is None else check_writable(output, *files_in(data))
     with runner.executor(settings, client, scheduler, devices) as executor_for:
         reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
-        dataset, model = _read_for(model, data, reading)
+        dataset = read(data, model.emission.reading(reading))
         job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))
         where, job = executor_for(job), job.shard(*part) if part else job
         if path and not is_stream(path):
@@ -127,12 +127,8 @@ def _with_emission(model: Model, family: Any, **terms: Any) -> Model:
     return replace(model, emission=replace(emission, **terms) if terms else emission)
 
 
-def _read_for(model: Model, data: Any, reading: Reading) -> tuple[Dataset, Model]:
-    if model.emission is not UNCHOSEN:
-        return read(data, model.emission.reading(reading)), model
-    dataset = read(data, reading)
-    if dataset.symbols is not None:
-        return dataset, replace(model, emission=Categorical())
-    first = dataset.values[:100_000][~np.isnan(dataset.values[:100_000])]
-    counts = len(dataset.columns) == 1 and bool((first == np.rint(first)).all() and first.min(initial=1) == 0)
-    return replace(dataset, notes=dataset.notes + ("for counts there is the poisson family",) * counts), model
+def _with_regimes(model: Model, **keys: Any) -> Model:
+    keys = {key: value for key, value in keys.items() if value is not None}
+    if keys and not isinstance(model, Merged):
+        raise InputError(f"the {model.kind} model's states are never merged, so it takes no {' or '.join(keys)}")
+    return replace(model, **keys)

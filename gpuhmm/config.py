@@ -11,8 +11,8 @@ from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.families import FAMILIES, Family, Product
 from gpuhmm.families.distribution import user_family
+from gpuhmm.families.family import TERM_KEYS
 from gpuhmm.models import MODELS, Model
-from gpuhmm.models.model import UNCHOSEN
 
 Config = dict[str, dict[str, Any]]
 Built = TypeVar("Built")
@@ -33,16 +33,19 @@ def read(path: Path) -> Config:
 def build(config: Config) -> tuple[Model, Settings]:
     model, emission, run = (dict(config.get(name, {})) for name in TABLES)
     kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
-    built = build_family(emission) if emission else UNCHOSEN
+    built = build_family(emission)
     return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
 
 
 def build_family(given: Any) -> Family:
-    """From its table or its name. A table of those as the `family` is a product."""
+    """From its table or its name.
+
+    A table of those as the `family` is a product, and priors with no `family` are the Gaussian's.
+    """
     if isinstance(given, Family):
         return given
     table = dict(given) if isinstance(given, Mapping) else {"family": given}
-    if isinstance(name := table.pop("family", "gaussian"), Mapping):
+    if isinstance(name := table.pop("family", "auto" if table.keys() <= set(TERM_KEYS) else "gaussian"), Mapping):
         return _construct(Product, table, "a product", {column: build_family(one) for column, one in name.items()})
     kind = (
         user_family(name, table.pop("definition"))

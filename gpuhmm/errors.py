@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class DamagedError(InputError):
     """A results file or a checkpoint is not as it was written."""
+
+
+class UndefinedError(InputError):
+    """An answer needs the code of a user's family, and this process doesn't have it."""

@@ -111,6 +111,7 @@ def pytest_collection_modifyitems(items):
             continue
         # Compiling takes most of the time, so each family's tests stay in one of the two processes.
         second = re.search(
-            "poisson|categorical|student_t|diagonal|full|autoregressive|terms|counts_and_symbols", item.name
+            "poisson|categorical|student_t|diagonal|full|autoregressive|terms|counts_and_symbols|plain_regimes|several_kinds|baselines|negative|gamma|beta|lognormal|mises|bernoulli",
+            item.name,
         )
         item.add_marker(pytest.mark.xdist_group("second" if second else "first"))

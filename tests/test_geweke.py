@@ -51,6 +51,8 @@ LAGGED = StudentT(
     df=5, mean=0.5, mean_sd=1.0, shape=3.0, scale=0.5, order=1, covariate="x", shared=["x", "scale"], slope_sd=0.5
 )
 MODELS["terms"] = TelescopingHMM(Product({"a": COUNTS, "b": LAGGED, "c": MODELS["gaussian"].emission}), **LEARNED)
+WANDERING = StudentT(df={"gamma": [4, 1]}, mean=0.5, mean_sd=1.0, shape=3.0, scale=0.5, order=1, shared="coefficient")
+MODELS["student_t with a lag"] = TelescopingHMM(Product({"y": WANDERING}), **LEARNED)
 COVARIATES = {"x": [-1.0, 2.0, 0.0, 1.0, 0.5], "e": [1.0, 2.0, 0.5, 1.0, 3.0]}
 
 

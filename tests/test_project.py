@@ -25,6 +25,7 @@ LAYERS = [
     "config",
     "inference",
     "engine",
+    "regimes",
     "results",
     "models",
     "families",

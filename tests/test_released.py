@@ -43,6 +43,26 @@ def test_a_stopped_run_is_finished(run, release):
     assert not Path("stopped.nc.checkpoint").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "flags", "family"), [("default", "", "gaussian"), ("student_t", "--family student_t", "student_t")]
+)
+def test_a_run_stopped_under_an_old_default_is_finished_by_the_same_command(run, name, flags, family):
+    shutil.copytree(RELEASED / "a28cd27", ".", dirs_exist_ok=True)
+    with np.load(*Path(f"{name}.nc.checkpoint").glob("*.npz")) as stopped:
+        carried = stopped["trace"]["k_plus"][:5]
+    line = f"fit numbers.csv -o {name}.nc {flags} --warmup 30 --draws 40 --chains 2 --parameter-draws 20 --backend cpu"
+    assert "Resuming" in run(line).err
+    assert "already holds" in run(line).err
+    fit = gpuhmm.load(f"{name}.nc")
+    np.testing.assert_array_equal(fit.posterior["k_plus"][:, :5].transpose(1, 2, 0).reshape(5, -1), carried)
+    assert (fit.config["emission"]["family"], fit.config["emission"].get("df", 4)) == (family, 4)
+    likelihoods = fit.posterior[
+        "log_likelihood"
+    ]  # the draws on either side of the stop are alike, and so are their parameters
+    assert np.abs(likelihoods[:, :10].mean(axis=(0, 1)) - likelihoods[:, -20:].mean(axis=(0, 1))).max() < 5
+    assert np.ptp(fit.relabelled(fit.series[0])["spread"].values, axis=0).max() < 1.5
+
+
 def test_a_run_stopped_in_its_second_stage_is_finished_under_its_own_priors(run, interrupt_at):
     """Its first two series are finished, the next two are under way, and the last two are not begun."""
     shutil.copytree(RELEASED / "a28cd27/second-stage", ".", dirs_exist_ok=True)

@@ -189,7 +189,7 @@ def mocap(folder: Path) -> Rows:
     truth = pd.factorize(pd.read_csv(folder / "mocap6.csv")["action"])[0]
     rows, strips = [["Model", "Each chain's K+", "Status", "Frames wrong"]], [truth]
     for name, changes in {"Telescoping": {}, "Finite, 12 states": {"model": {"kind": "finite", "states": 12}}}.items():
-        own = fit("motion", folder / "mocap6.csv", changes, exclude="action", pooled=True, max_sweeps=3000)
+        own = fit("mocap", folder / "mocap6.csv", changes, exclude="action", pooled=True, max_sweeps=3000)
         strips.append(own.states()["state"].to_numpy(int))
         chains = ", ".join(map(str, own.chain_distributions("pooled").idxmax(axis=1)))
         rows.append([name, chains, own.status.iloc[0], f"{hamming(strips[-1], truth):.0%}"])

@@ -26,9 +26,11 @@ def status(source: Source) -> np.ndarray:
 def summary(source: Source, series: Names) -> pd.DataFrame:
     indices, figures = source.indices(series), source.values("convergence")
     table = pd.DataFrame({"series": [source.names[index] for index in indices]})
-    for quantity in ("k_plus", "k"):
+    for quantity in ("regimes", "k_plus", "k"):
         shares = source.shares(quantity)[indices]
-        table[f"{quantity}_mode"] = pd.array(shares.argmax(axis=1), dtype="Int64")
+        table[quantity if quantity == "regimes" else f"{quantity}_mode"] = pd.array(
+            shares.argmax(axis=1), dtype="Int64"
+        )
         table[f"{quantity}_prob"] = shares.max(axis=1)
     matches = [
         (one.rare.sum(), one.clean_share) if (one := source.matched(index)) else (None, np.nan) for index in indices
@@ -37,12 +39,15 @@ def summary(source: Source, series: Names) -> pd.DataFrame:
         pd.array([rare for rare, _ in matches], dtype="Int64"),
         [clean for _, clean in matches],
     )
-    table = table.assign(**{name: figures[name][indices] for name in (*(ASSESSMENT.names or ()), "near_k_max")})
+    table = table.assign(
+        **{name: figures[name][indices] for name in (*(ASSESSMENT.names or ()), "near_k_max") if name in figures}
+    )
     if isinstance(source.model, FiniteHMM):
         table["bic"] = bic(source, source.model, indices)
     verdicts, failures = status(source)[indices], source.values("constant_data")["failure"][indices]
     table.loc[verdicts == "failed", table.columns[1:]] = np.nan
-    return table.assign(sweeps=figures["sweeps"][indices], status=verdicts, failure=failures)
+    families = [choice or source.model.emission.title for choice in source.choices[indices]]
+    return table.assign(family=families, sweeps=figures["sweeps"][indices], status=verdicts, failure=failures)
 
 
 def by_series(source: Source, quantity: str, indices: Sequence[int]) -> np.ndarray:

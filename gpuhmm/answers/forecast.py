@@ -10,13 +10,13 @@ import pandas as pd
 from gpuhmm import fields
 from gpuhmm.answers.future import Future
 from gpuhmm.answers.source import Names, Source
-from gpuhmm.answers.stored import Parameters
 from gpuhmm.data import times
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Context
 from gpuhmm.families.supports import circular_mean, wrapped
+from gpuhmm.results.parameters import Parameters
 
 FUTURES = 4000  # for each sequence, at least
 MAX_STEPS, MAX_ROWS = 100_000, 4_000_000
@@ -38,7 +38,7 @@ def forecast(
     future = Future(source, covariates, steps)
     for case, drawn in source.own_paths(indices, backend):
         data, futures = case.data, _Futures(source, case.place)
-        firsts, ends = _restarts(data, source.emission.lags), np.cumsum(data.lengths)
+        firsts, ends = _restarts(data, source.emission(case.place).lags), np.cumsum(data.lengths)
         wanted, visited = ranges(firsts - 1, ends - firsts + 1), np.flatnonzero(futures.parameters.occupancy > 0)
         tails = np.vstack(
             [visited[starts_of(case.parameters.k)[part.draws, None] + part.paths[:, wanted]] for part in drawn]
@@ -121,10 +121,13 @@ class _Futures:
     """Of one series, each under one of its draws."""
 
     def __init__(self, source: Source, place: int) -> None:
-        assert (parameters := source.parameters(place))
-        self.parameters, self._emission, self._moves = parameters, source.emission, _Moves(parameters)
-        self._predictive = source.emission.predictive(parameters.emission, source.priors(place))
+        parameters = source.parameters(place)
+        assert parameters
+        self.parameters, self._emission, self._moves = parameters, source.emission(place), _Moves(parameters)
+        self._predictive = self._emission.predictive(parameters.emission, source.priors(place))
         self._random = np.random.default_rng(series_key(source.settings.seed, source.names[place]))
+        self._resolution = np.nan_to_num(source.priors(place).get("resolution", np.zeros(len(source.columns))))
+        self._grid = pd.DataFrame(source.data(place).values).mode().to_numpy()[0] if self._resolution.any() else 0.0
         self._numbers = len(source.outline.text_columns) < len(source.columns)
 
     def simulate(
@@ -164,7 +167,11 @@ class _Futures:
         for column in self._emission.angles:
             mean[column] = circular_mean(values[:, column])
             values[:, column] = wrapped(values[:, column], mean[column])
-        found = np.column_stack([mean, *_quantiles(values, levels), np.nan * mean])
+        quantiles, rounded = _quantiles(values, levels), self._resolution > 0
+        if rounded.any():  # as the values will be
+            steps = np.rint((quantiles - self._grid) / np.where(rounded, self._resolution, 1))
+            quantiles = np.where(rounded, self._grid + steps * self._resolution, quantiles)
+        found = np.column_stack([mean, *quantiles, np.nan * mean])
         if "probability" in self.parameters.emission:
             shares = np.bincount(states, minlength=len(self.parameters.start)) / len(states)
             chances = np.tensordot(shares, self.parameters.emission["probability"], 1).reshape(-1, 1)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 SHOWN_VALUES = 4
@@ -46,8 +47,17 @@ def by_doubt(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def regime_rows(regimes: pd.DataFrame) -> tuple[Rows, str]:
-    """One series' regimes, and a note of what was left out."""
+    """One series' regimes, and a note of what was left out. A level or spread that a parameter repeats isn't shown."""
     names = list(regimes.columns[regimes.columns.get_loc("occupancy") :: 3])
+    names = [
+        name
+        for place, name in enumerate(names)
+        if not any(
+            np.allclose(regimes[name], regimes[other])
+            for other in names[place + 1 :]
+            if name.startswith(("level", "spread"))
+        )
+    ]
     shown = names[:SHOWN_PARAMETERS]
     rows = [
         [str(row["state"]), *(estimate(*row[[name, f"{name}_lower", f"{name}_upper"]]) for name in shown)]
@@ -55,7 +65,7 @@ def regime_rows(regimes: pd.DataFrame) -> tuple[Rows, str]:
     ]
     more = len(names) - len(shown)
     return [
-        ["state", *shown],
+        ["regime", *shown],
         *rows,
     ], f"{more:,} more parameters are in the table that --regimes writes." if more else ""
 

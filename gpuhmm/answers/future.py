@@ -12,6 +12,7 @@ from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading, listed
 from gpuhmm.data.reading import read
 from gpuhmm.errors import InputError
+from gpuhmm.families.emission import Context
 
 
 class Future:
@@ -38,18 +39,18 @@ class Future:
 
     def after(self, sequence: Dataset) -> np.ndarray:
         """[step, covariate]."""
-        found = np.zeros((self._steps, len(self._labels)))
+        found = np.repeat(Context.of(sequence, 0).covariates[-1:], self._steps, axis=0)  # an offset stays
         if self._rows:
-            found[:, [label != STEP for label in self._labels]] = self._given(sequence)
-        if sequence.covariates and STEP in self._labels:
-            found[:, -1] = sequence.covariates.values[-1, -1] + 1 + np.arange(self._steps)
+            found[:, [bool(column) for column, _ in self._labels]] = self._given(sequence)
+        if STEP in self._labels:
+            found[:, self._labels.index(STEP)] += 1 + np.arange(self._steps)
         return found
 
     def _given(self, sequence: Dataset) -> np.ndarray:
         [series], [name] = sequence.names, sequence.sequence_names
         pooled = [(name, "0"), tuple(name.rsplit("/", 1))]
         keys = [(series, name), *pooled * (series == "pooled"), (series, "0"), ("series", name), ("series", "0")]
-        found = np.full((self._steps, len(self._labels) - (STEP in self._labels)), np.nan)
+        found = np.full((self._steps, sum(bool(column) for column, _ in self._labels)), np.nan)
         if (table := next((self._rows[key] for key in keys if key in self._rows), None)) and table.covariates:
             ahead = np.arange(len(table.times))
             if on_one_clock(self._source, table):

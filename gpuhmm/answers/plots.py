@@ -40,7 +40,7 @@ def regimes(states: pd.DataFrame, column: str | None = None, axes: Axes = None) 
     for state, points in shown.groupby("state"):
         size = np.clip(3000 / len(shown), 2, 18)
         axes.scatter(
-            points["place"], values[points.index], size, colour(state), linewidths=0, label=f"state {state}", zorder=3
+            points["place"], values[points.index], size, colour(state), linewidths=0, label=f"regime {state}", zorder=3
         )
     axes.set_ylabel(column or states.attrs.get("column", "value"), parse_math=False)
     if shown["state"].nunique() <= MOST_LABELS:
@@ -75,18 +75,21 @@ def changes(states: pd.DataFrame, axes: Axes = None) -> Axes:
 
 
 def state_counts(fit: Tables, series: str, axes: Axes = None) -> Axes:
-    """p(K+) beside p(K), and the prior on K where there is one."""
-    axes, (k_plus, k) = _prepared(axes), (fit.distribution(name).loc[str(series)] for name in ("k_plus", "k"))
-    last = int(k.index[k.cumsum() >= 0.99][0]) + 1
-    axes.bar(k_plus.index - 0.2, k_plus, 0.4, color=MAIN, label="K+, visited")
-    axes.bar(k.index + 0.2, k, 0.4, color=SECOND, label="K, in the model")
+    """The probability of each number of regimes, beside p(K+), and the prior on K where there is one."""
+    axes, (regimes, k_plus) = (
+        _prepared(axes),
+        (fit.distribution(name).loc[str(series)] for name in ("regimes", "k_plus")),
+    )
+    last = int(k_plus.index[k_plus.cumsum() >= 0.99][0]) + 1
+    axes.bar(regimes.index - 0.2, regimes, 0.4, color=MAIN, label="regimes")
+    axes.bar(k_plus.index + 0.2, k_plus, 0.4, color=SECOND, label="K+, visited states")
     if isinstance(fit.model, UnknownK):
         prior = np.exp(fit.model.log_k_prior())
         axes.plot(np.arange(len(prior)) + 1, prior, "o-", color=MUTED, markersize=3, linewidth=1, label="prior on K")
     axes.set(
         xlim=(0.4, last + 0.6),
-        ylim=(0, 1.45 * max(k_plus.max(), k.max(), 0.4)),
-        xlabel="number of states",
+        ylim=(0, 1.45 * max(k_plus.max(), regimes.max(), 0.4)),
+        xlabel="number",
         ylabel="probability",
     )
     axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(1, axes.get_ylim()[1])])
@@ -121,13 +124,16 @@ def transitions(table: pd.DataFrame, axes: Axes = None) -> Axes:
         text = f"{value:.{3 if len(matrix) <= 4 else 2}f}".removeprefix("0")
         axes.text(column, row, text, ha="center", va="center", color="white" if value > 0.45 else INK, fontsize="small")
     ticks = range(0, len(matrix), -(-len(matrix) // MOST_LABELS))
-    axes.set(xlabel="to state", ylabel="from state", xticks=ticks, yticks=ticks)
+    axes.set(xlabel="to regime", ylabel="from regime", xticks=ticks, yticks=ticks)
     return axes
 
 
 def overview(summary: pd.DataFrame, axes: Axes = None) -> Axes:
-    """The series by their likeliest K+, and by whether they converged. `summary` is from `Fit.summary`."""
-    axes, counts = _prepared(axes), pd.crosstab(summary["k_plus_mode"], summary["status"])
+    """The series by their likeliest number of regimes, and by whether they converged.
+
+    `summary` is from `Fit.summary`.
+    """
+    axes, counts = _prepared(axes), pd.crosstab(summary["regimes"], summary["status"])
     below = np.zeros(len(counts))
     for status, heights in counts.items():
         axes.bar(
@@ -138,7 +144,7 @@ def overview(summary: pd.DataFrame, axes: Axes = None) -> Axes:
             label=status,
         )
         below += heights.to_numpy()
-    axes.set(xlabel="likeliest number of visited states, K+", ylabel="series")
+    axes.set(xlabel="likeliest number of regimes", ylabel="series")
     axes.set_xlim(0.4, axes.get_xlim()[1] + 1)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True))

@@ -1,6 +1,7 @@
 """Tables of the matched states."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -10,83 +11,105 @@ import pandas as pd
 from gpuhmm import fields
 from gpuhmm.answers.relabel import Matched
 from gpuhmm.answers.source import Names, Source
-from gpuhmm.errors import InputError
+from gpuhmm.errors import InputError, UndefinedError
 from gpuhmm.families import Product
+from gpuhmm.families.emission import Arrays
 
 ENDINGS = ("", "_lower", "_upper")
+BY_COLUMN = dict.fromkeys(("level", "spread", "mean", "sd"), ("column",))
 
 
 def regimes(source: Source, series: Names, k_plus: int | None, interval: float) -> pd.DataFrame:
-    headings, shown = zip(*_headings(source), strict=True)
-    headings = (
-        "occupancy",
-        *["dwell"] * source.model.ordered,
-        *(name for name, wanted in zip(headings, shown, strict=True) if wanted),
-    )
-    keys, figures = [], []
-    for name, matched in all_matched(source, series, k_plus):
-        emission = np.concatenate(
-            [values.reshape(*values.shape[:2], -1) for values in matched.emission.values()], axis=2
-        )
-        dwells = [dwell(matched)] if source.model.ordered else []
-        draws = np.dstack([matched.occupancy, *dwells, emission[..., list(shown)]])
-        keys += [
-            (name, matched.k_plus, len(matched.draws), matched.clean_share, state, rare)
-            for state, rare in enumerate(matched.rare)
+    """A series has blanks for the parameters of other series' families."""
+    keys, rows, headings = [], [], _Headings(source)
+    for index, matched in all_matched(source, series, k_plus):
+        moves, parameters = matched.transitions(), _parameters(source, index, matched)
+        names = [
+            "occupancy",
+            *["dwell"] * (moves is not None),
+            *(heading for name in parameters for heading in headings.of(name, index)),
         ]
-        figures.append(quantiles(draws, interval).transpose(1, 2, 0).reshape(matched.k_plus, -1))
-    columns = [heading + ending for heading, ending in product(headings, ENDINGS)]
-    table = pd.DataFrame(np.vstack(figures), columns=columns)
-    # Not every column has every parameter.
-    table = table.drop(columns=[name + ending for name in headings if table[name].isna().all() for ending in ENDINGS])
-    return pd.DataFrame(keys, columns=["series", "k_plus", "draws", "clean_share", "state", "rare"]).join(table)
+        flat = (values.reshape(*values.shape[:2], -1) for values in parameters.values())
+        figures = quantiles(np.dstack([matched.occupancy, *([] if moves is None else [dwell(moves)]), *flat]), interval)
+        shown = [place for place, name in enumerate(names) if name and not np.isnan(figures[0, :, place]).all()]
+        columns = [names[place] + ending for place in shown for ending in ENDINGS]
+        rows += [
+            dict(zip(columns, row, strict=True))
+            for row in figures[..., shown].transpose(1, 2, 0).reshape(matched.count, -1).tolist()
+        ]
+        keys += [
+            (source.names[index], matched.count, matched.k_plus, len(matched.draws), matched.clean_share, *pair)
+            for pair in enumerate(matched.rare)
+        ]
+    return pd.DataFrame(keys, columns=["series", "regimes", "k_plus", "draws", "clean_share", "state", "rare"]).join(
+        pd.DataFrame(rows)
+    )
+
+
+def _parameters(source: Source, index: int, matched: Matched) -> Arrays:
+    """The level and the spread, and then the family's.
+
+    Under `auto`, those two are the mean and sd of a family that has none.
+    """
+    states, moments = matched.visited.emission, {}
+    with suppress(UndefinedError), np.errstate(all="ignore"):
+        moments = {
+            "level": source.levels(index, matched.visited),
+            "spread": source.emission(index).spreads(states, source.priors(index)),
+        }
+    found = matched.parameters(moments | states)
+    for name, other in (("mean", "level"), ("sd", "spread")) if source.choices[index] else ():
+        found[name] = np.where(np.isnan(found.get(name, np.nan)), found[other], found.get(name, np.nan))
+    return found
 
 
 def transitions(source: Source, series: Names, k_plus: int | None, interval: float) -> pd.DataFrame:
     keys, figures = [], []
-    for name, matched in all_matched(source, series, k_plus):
-        if matched.transitions is None:
+    for index, matched in all_matched(source, series, k_plus):
+        if (moves := matched.transitions()) is None:
             raise InputError("a mixture has no transitions; its weights are the regimes' occupancy")
-        keys += [(name, matched.k_plus, *pair) for pair in product(range(matched.k_plus), repeat=2)]
-        cells = matched.transitions.reshape(len(matched.draws), -1)
+        keys += [
+            (source.names[index], matched.count, matched.k_plus, *pair)
+            for pair in product(range(matched.count), repeat=2)
+        ]
+        cells = moves.reshape(len(matched.draws), -1)
         figures.append(np.column_stack([cells.mean(axis=0), *quantiles(cells, interval)[1:]]))
-    table = pd.DataFrame(keys, columns=["series", "k_plus", "from_state", "to_state"])
+    table = pd.DataFrame(keys, columns=["series", "regimes", "k_plus", "from_state", "to_state"])
     return table.join(pd.DataFrame(np.vstack(figures), columns=[f"prob{ending}" for ending in ENDINGS]))
 
 
 def relabelled(source: Source, series: str | None, k_plus: int | None) -> Any:
     import xarray
 
-    [(_, matched)] = all_matched(source, source.names[source.one(series)], k_plus)
-    variables = {
-        name: (("draw", "state", *source.dimensions[name]), values) for name, values in matched.emission.items()
+    [(index, matched)] = all_matched(source, source.names[source.one(series)], k_plus)
+    parameters = {
+        name: values for name, values in _parameters(source, index, matched).items() if not np.isnan(values).all()
     }
+    dimensions = {name: (BY_COLUMN | source.dimensions)[name] for name in parameters}
+    variables = {name: (("draw", "state", *dimensions[name]), values) for name, values in parameters.items()}
     variables["occupancy"] = ("draw", "state"), matched.occupancy
-    if matched.transitions is not None:
-        variables["dwell"] = ("draw", "state"), dwell(matched)
-        variables["transition"] = ("draw", "state", "to_state"), matched.transitions
-    labels: dict[str, Any] = {
-        name: source.labels(name) for dimensions in source.dimensions.values() for name in dimensions
-    }
-    labels |= {"state": range(matched.k_plus), "rare": ("state", matched.rare)}
+    if (moves := matched.transitions()) is not None:
+        variables["dwell"] = ("draw", "state"), dwell(moves)
+        variables["transition"] = ("draw", "state", "to_state"), moves
+    labels: dict[str, Any] = {name: source.labels(name) for own in dimensions.values() for name in own}
+    labels |= {"state": range(matched.count), "rare": ("state", matched.rare)}
     return xarray.Dataset(variables, labels, {"clean_share": matched.clean_share})
 
 
-def all_matched(source: Source, series: Names, k_plus: int | None) -> Iterator[tuple[str, Matched]]:
+def all_matched(source: Source, series: Names, k_plus: int | None) -> Iterator[tuple[int, Matched]]:
     """The series that have draws with this K+, of which there must be some."""
     found, indices = 0, source.indices(series)
     for index in indices:
         if matched := source.matched(index, k_plus):
             found += 1
-            yield source.names[index], matched
+            yield index, matched
     source.check_found(found, len(indices), k_plus)
 
 
-def dwell(matched: Matched) -> np.ndarray:
+def dwell(moves: np.ndarray) -> np.ndarray:
     """The mean length of a visit, in steps."""
-    assert matched.transitions is not None
     with np.errstate(divide="ignore"):  # summed from the moves out, which float32 holds better than 1 − p
-        return 1 / (matched.transitions * (1 - np.eye(matched.k_plus))).sum(axis=2)
+        return 1 / (moves * (1 - np.eye(moves.shape[1]))).sum(axis=2)
 
 
 def quantiles(draws: np.ndarray, interval: float) -> np.ndarray:
@@ -99,17 +122,32 @@ def quantiles(draws: np.ndarray, interval: float) -> np.ndarray:
         return np.where(low == high, low, low + (ranks - below).reshape(-1, *[1] * (draws.ndim - 1)) * (high - low))
 
 
-def _headings(source: Source) -> Iterator[tuple[str, bool]]:
-    """For each entry of the family's parameters: its name, and whether it says anything that the others don't."""
-    possible: Any = (source.values("resolved_priors").get("possible", np.zeros((1, 1))) > 0).any(axis=0)
-    for name, dimensions in source.dimensions.items():
-        labels = [source.labels(dimension) for dimension in dimensions]
-        for entry in product(*map(enumerate, labels)):
-            parts = [
-                label
-                for (_, label), dimension, choices in zip(entry, dimensions, labels, strict=True)
-                if len(choices) > 1 or "column" not in dimension or isinstance(source.model.emission, Product)
-            ]
-            places = tuple(place for place, _ in entry)
-            shown = places[0] > places[1] if name == "covariance" else name != "probability" or possible[places]
-            yield f"{name}[{', '.join(parts)}]" if parts else name, bool(shown)
+class _Headings:
+    """For each entry of a parameter. One that says nothing beside the others has none."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._known = source, dict[str, list[str]]()
+        self._possible: Any = (source.values("resolved_priors").get("possible", np.zeros((1, 1))) > 0).any(axis=0)
+
+    def of(self, name: str, index: int) -> list[str]:
+        if name == "code_probability":
+            codes = self._source.priors(index)["code_value"]
+            return [f"probability[{code[0]:.0f}]" * bool(len(code) == 1 and np.isfinite(code[0])) for code in codes]
+        if name not in self._known:
+            self._known[name] = list(self._entries(name))
+        return self._known[name]
+
+    def _entries(self, name: str) -> Iterator[str]:
+        dimensions, by_name = (
+            (BY_COLUMN | self._source.dimensions)[name],
+            isinstance(self._source.model.emission, Product),
+        )
+        labels = [self._source.labels(dimension) for dimension in dimensions]
+        named = [
+            len(own) > 1 or "column" not in dimension or by_name
+            for dimension, own in zip(dimensions, labels, strict=True)
+        ]
+        for places in np.ndindex(*map(len, labels)):
+            parts = [own[place] for own, place, wanted in zip(labels, places, named, strict=True) if wanted]
+            shown = places[0] > places[1] if name == "covariance" else name != "probability" or self._possible[places]
+            yield (f"{name}[{', '.join(parts)}]" if parts else name) * bool(shown)

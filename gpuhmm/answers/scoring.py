@@ -7,12 +7,13 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from gpuhmm.answers.source import Source
-from gpuhmm.data.covariates import STEP, aligned, with_steps
+from gpuhmm.data.covariates import STEP, aligned, offset_label, with_steps
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import listed, plain
 from gpuhmm.data.times import on_grid_of
 from gpuhmm.engine.sampling.plan import cuts_in
 from gpuhmm.errors import InputError
+from gpuhmm.families.auto import new_offsets, with_offsets
 from gpuhmm.models import FiniteHMM
 
 
@@ -42,8 +43,7 @@ def pair_up(source: Source, data: Dataset, renamed: bool) -> list[tuple[Dataset,
         [0] * len(data.names) if len(source.names) == 1 else source.indices(data.names),
     )
     return [
-        (_beside(source, index, data.between(place, place + 1), STEP in labels), index)
-        for place, index in enumerate(indices)
+        (_beside(source, index, data.between(place, place + 1), labels), index) for place, index in enumerate(indices)
     ]
 
 
@@ -53,16 +53,21 @@ def on_one_clock(source: Source, data: Dataset) -> bool:
     return bool(source.reading["time"] and data.reading["time"] and alike)
 
 
-def _beside(source: Source, index: int, series: Dataset, numbered: bool) -> Dataset:
-    """On the fitted series' grid, where both have times."""
+def _beside(source: Source, index: int, series: Dataset, labels: list[tuple[str, str]]) -> Dataset:
+    """On the fitted series' grid, where both have times, and with the covariates that no column gives."""
     fitted = source.data(index) if on_one_clock(source, series) else None
     series = on_grid_of(fitted, series) if fitted and fitted.lengths.max() > 1 else series
-    return with_steps(series, fitted) if numbered else series
+    series = with_steps(series, fitted) if STEP in labels else series
+    if offset_label(source.columns[0]) not in labels:
+        return series
+    return with_offsets(
+        replace(series, columns=source.columns), new_offsets(series, source.data(index), source.choices[index])
+    )
 
 
 def score(source: Source, pairs: list[tuple[Dataset, int]], backend: str) -> pd.DataFrame:
     table = pd.DataFrame({"series": [data.names[0] for data, _ in pairs]})
-    table["observations"] = [_observations(source, data) for data, _ in pairs]
+    table["observations"] = [int(source.emission(index).observed(data).sum()) for data, index in pairs]
     found = {}
     for case, drawn in source.new_paths(pairs, backend, paths=1):
         logs = np.concatenate([part.log_likelihoods for part in drawn])
@@ -78,14 +83,10 @@ def score(source: Source, pairs: list[tuple[Dataset, int]], backend: str) -> pd.
 
 def bic(source: Source, model: FiniteHMM, indices: list[int]) -> np.ndarray:
     """From the best log-likelihood among the draws, which is a little below the maximum."""
-    each = np.array([source.emission.free_parameters(source.priors(index), model.states) for index in indices])
-    observations = [_observations(source, source.dataset.between(index, index + 1)) for index in indices]
+    each = np.array([source.emission(index).free_parameters(source.priors(index), model.states) for index in indices])
+    observations = [source.emission(index).observed(source.data(index)).sum() for index in indices]
     best = source.draws("log_likelihood").max(axis=(0, 1))[indices]
     for place, index in enumerate(indices):
         if cuts_in(source.dataset.between(index, index + 1).lengths).any():  # its draws' include the states at the cuts
             best[place] = np.fmax.reduce(source.log_likelihoods(index), initial=best[place])
     return (model.states**2 + each - 1) * np.log(np.maximum(observations, 1)) - 2 * best
-
-
-def _observations(source: Source, data: Dataset) -> int:
-    return int(source.emission.observed(data).sum())

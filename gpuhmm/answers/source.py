@@ -2,21 +2,28 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuhmm import backends, config, fields
 from gpuhmm.answers.relabel import Matched, match
-from gpuhmm.answers.stored import Parameters, Stored
+from gpuhmm.answers.stored import Stored
 from gpuhmm.backends.layout import MAX_STATES
-from gpuhmm.data.dataset import Dataset, starts_of
-from gpuhmm.errors import InputError
+from gpuhmm.data.dataset import Dataset, ranges, starts_of
+from gpuhmm.errors import InputError, UndefinedError
 from gpuhmm.families import emission_for
-from gpuhmm.families.emission import Emission, SeriesError
+from gpuhmm.families.emission import Context, Emission, SeriesError
 from gpuhmm.inference.replay import Drawn, Given, Replayer
+from gpuhmm.models.model import Merging
+from gpuhmm.regimes import find_regimes
+from gpuhmm.results.convergence import Regimes
+from gpuhmm.results.diagnostics import shares_of
 from gpuhmm.results.file import Tree
+from gpuhmm.results.parameters import Parameters
 from gpuhmm.terminal import say
 
 Names = str | Sequence[str] | None
@@ -34,7 +41,8 @@ class Case(NamedTuple):
 
 
 class Source(Stored):
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, merging: Merging | None = None) -> None:
+        """`merging` replaces the fit's own."""
         super().__init__(tree)
         self.config: config.Config = json.loads(tree.attributes["config"])
         self.reading: dict[str, Any] = json.loads(tree.attributes["reading"])
@@ -42,10 +50,33 @@ class Source(Stored):
         self.names: list[str] = list(tree.groups["constant_data"]["series"].values)
         self.places = {name: index for index, name in enumerate(self.names)}
         self._shares: dict[str, np.ndarray] = {}
+        self._emissions: dict[str, Emission] = {}
+        self._remerged: dict[int, Regimes] | None = {} if merging else None
+        self.merging = merging or (self.model.merging() if "regime" in tree.groups["parameters"] else None)
 
     @cached_property
-    def emission(self) -> Emission:
-        return emission_for(self.model.emission, self.outline)
+    def choices(self) -> np.ndarray:
+        """Each series' family, where `auto` chose it."""
+        return self.values("constant_data").get("family", np.full(len(self.names), "", object))
+
+    def emission(self, index: int) -> Emission:
+        if (choice := self.choices[index]) not in self._emissions:
+            self._emissions[choice] = emission_for(self.model.emission, self.outline, choice)
+        return self._emissions[choice]
+
+    def regimes(self, index: int, parameters: Parameters, k_plus: int | None = None) -> Regimes:
+        """Asking for a K+ leaves the states unmerged."""
+        if k_plus is not None or not self.merging:
+            labels = np.full(len(parameters.start), -1)
+            labels[parameters.occupancy > 0] = ranges(0 * parameters.k_plus, parameters.k_plus)
+            return Regimes(labels, np.zeros((len(labels), 0)))
+        if self._remerged is None:
+            return self.stored_regimes(index)
+        if index not in self._remerged:
+            self._remerged[index] = find_regimes(
+                self.data(index), self.emission(index), self.priors(index), parameters, self.merging
+            )
+        return self._remerged[index]
 
     @property
     def columns(self) -> list[str]:
@@ -70,36 +101,74 @@ class Source(Stored):
         return index
 
     def shares(self, quantity: str) -> np.ndarray:
-        """[series, count], from 0, which only a failed series has."""
+        """[series, count], from 0, which only a series with no draws has."""
         if quantity not in self._shares:
-            draws = self.draws(quantity).reshape(-1, len(self.names))
-            size = int(draws.max()) + 1
-            totals = np.bincount((draws + size * np.arange(len(self.names))).ravel(), minlength=size * len(self.names))
-            self._shares[quantity] = totals.reshape(-1, size) / len(draws)
+            draws = self._regime_counts() if quantity == "regimes" else self.draws(quantity)
+            self._shares[quantity] = shares_of(draws.reshape(-1, len(self.names)).T, int(draws.max()) + 1)
         return self._shares[quantity]
 
+    def _regime_counts(self) -> np.ndarray:
+        """[draw, series]."""
+        if not self.merging or not (k := self._tree.groups["parameters"]["k"].values.astype(np.int64)).size:
+            return self.draws("k_plus")
+        if self._remerged is None:
+            labels = self._tree.groups["parameters"]["regime"].values
+        else:
+            each = ((index, self.parameters(index)) for index in range(len(self.names)))
+            labels = np.concatenate([self.regimes(index, own).labels for index, own in each if own])
+        counts = np.zeros_like(k)
+        counts[k > 0] = Regimes(labels, labels).counts(k[k > 0])
+        return counts.reshape(len(k), -1).T
+
     def matched(self, index: int, k_plus: int | None = None) -> Matched | None:
-        """By default at the likeliest K+ that the stored draws have. None if they don't have the one asked for."""
+        """The regimes, at their likeliest number; or the states at this K+, if the stored draws have it."""
         if (parameters := self.parameters(index)) is None:
             return None
-        stored = np.unique(parameters.k_plus)
+        regimes = self.regimes(index, parameters, k_plus)
+        stored, often = np.unique(regimes.counts(parameters.k), return_counts=True)
         if k_plus is None:
-            k_plus = int(stored[np.bincount(self.k_plus(index).ravel())[stored].argmax()])
-        if fields.whole("k_plus", k_plus, 1, MAX_STATES) not in stored:
+            often = often if self.merging else np.bincount(self.k_plus(index).ravel())[stored]
+        elif fields.whole("k_plus", k_plus, 1, MAX_STATES) not in stored:
             return None
-        return match(parameters, self._observed_steps(index, parameters), self.emission, self.priors(index), k_plus)
+        count, observed = k_plus or int(stored[often.argmax()]), self._observed_steps(index, parameters)
+        return match(parameters, regimes, observed, self.emission(index), self.priors(index), count)
 
     def _observed_steps(self, index: int, parameters: Parameters) -> np.ndarray:
         """Of each draw's visited states. The stored counts include the gaps, so a series with many gets new paths."""
-        visited, data = parameters.visited(), self.data(index)
-        if (seen := ~np.isnan(data.values).all(axis=1)).mean() >= 1 - FEW_GAPS:
-            return visited.occupancy
-        steps = np.zeros(len(visited.occupancy), np.int64)
-        for _, drawn in self._replay([(data, index)], "cpu", fitted=True, paths=1):
+        visited, seen = parameters.visited(), ~np.isnan(self.data(index).values).all(axis=1)
+        if seen.mean() < 1 - FEW_GAPS:
+            with suppress(UndefinedError):
+                return sum(np.bincount(path[seen], minlength=len(visited.start)) for path in self._one_path_each(index))  # type: ignore[return-value]
+        return visited.occupancy
+
+    def _one_path_each(self, index: int) -> Iterator[np.ndarray]:
+        """For each draw, with the visited states numbered through all the draws."""
+        for case, drawn in self._replay([(self.data(index), index)], "cpu", fitted=True, paths=1):
             for part in drawn:
-                states = starts_of(visited.k)[part.draws, None] + part.paths[:, seen]
-                steps += np.bincount(states.ravel(), minlength=len(steps))
-        return steps
+                yield from starts_of(case.parameters.k)[part.draws, None] + part.paths
+
+    def levels(self, index: int, visited: Parameters) -> np.ndarray:
+        """[visited state, column]: its mean, or with terms, its mean prediction over its steps."""
+        emission, count, data = self.emission(index), len(visited.start), self.data(index)
+        mean = emission.predictive(visited.emission, self.priors(index)).mean
+        if not emission.has_context:
+            return mean(np.arange(count), Context.none(count, len(self.columns)))
+        context, sums, steps = (
+            Context.of(data, emission.lags),
+            np.zeros((count, len(self.columns)), complex),
+            np.zeros((count, len(self.columns))),
+        )
+        usual = np.nanmean(data.values, axis=0)
+        for path in self._one_path_each(index):
+            means = mean(path, context)
+            for column, own in enumerate(means.T):
+                states, own = path[np.isfinite(own)], own[np.isfinite(own)]
+                steps[:, column] += np.bincount(states, minlength=count)
+                for unit, part in ((1, np.cos(own)), (1j, np.sin(own))) if column in emission.angles else ((1, own),):
+                    sums[:, column] += unit * np.bincount(states, part, count)
+        found = np.where(steps > 0, sums.real / np.maximum(steps, 1), np.where(steps.any(axis=0), usual, np.nan))
+        found[:, emission.angles] = np.angle(sums[:, emission.angles])
+        return found
 
     @staticmethod
     def check_found(found: int, wanted: int, k_plus: int | None) -> None:
@@ -141,14 +210,18 @@ class Source(Stored):
         )
         large = backends.suits_gpu(steps * max(paths, self.settings.parameter_draws), depth * self.model.ordered)
         chosen = backends.choose(fields.choice("backend", backend, backends.BACKENDS), large=large)
-        family = max((self.emission.specialise(data) for data, _ in pairs), key=lambda one: one.most_missing)
-        series = (
-            given for data, index in pairs if (given := self._given(data, index, fitted, paths, rounding or fitted))
-        )
-        for given, drawn in Replayer(chosen, family, self.model.ordered, self.settings.seed).replay(
-            series, visit_all=fitted
-        ):
-            yield given.context, drawn
+        for _, alike in groupby(pairs, lambda pair: self.choices[pair[1]]):
+            same = list(alike)
+            family = max(
+                (self.emission(index).specialise(data) for data, index in same), key=lambda one: one.most_missing
+            )
+            series = (
+                given for data, index in same if (given := self._given(data, index, fitted, paths, rounding or fitted))
+            )
+            for given, drawn in Replayer(chosen, family, self.model.ordered, self.settings.seed).replay(
+                series, visit_all=fitted
+            ):
+                yield given.context, drawn
 
     def _given(self, data: Dataset, index: int, fitted: bool, paths: int, rounding: bool) -> Given | None:
         if (parameters := self.parameters(index)) is None:
@@ -157,10 +230,10 @@ class Source(Stored):
         if not rounding:  # the rounding term keeps a fit from collapsing, but is no part of a predictive density
             priors["resolution"] = np.zeros(len(self.columns))
         try:
-            features, log_offset = self.emission.observe(data, priors)
+            features, log_offset = self.emission(index).observe(data, priors)
         except SeriesError as error:
             raise InputError(f"series {data.names[0]!r}: {error}") from None
         with np.errstate(all="ignore"):  # an empty state may be infinitely wide, and then gets no density
-            coefficients = self.emission.coefficients(parameters.emission, priors).astype(np.float32)
+            coefficients = self.emission(index).coefficients(parameters.emission, priors).astype(np.float32)
         copies, case = -(-paths // len(parameters.k)), Case(data, index, parameters, log_offset)
         return Given(data.names[0], features, data.lengths, parameters.k, coefficients, parameters.rows(), copies, case)

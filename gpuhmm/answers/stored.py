@@ -1,57 +1,19 @@
 """A results file's data and parameter draws, a series at a time."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from gpuhmm.data.dataset import Covariates, Dataset, ranges, starts_of
+from gpuhmm.data.dataset import Covariates, Dataset
 from gpuhmm.families.emission import Arrays
-from gpuhmm.ragged import parts_of
+from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.file import Tree
+from gpuhmm.results.parameters import Parameters
 from gpuhmm.results.reading import in_memory
 from gpuhmm.results.selection import Selections
 
-NOT_THE_FAMILYS = ("occupancy", "initial", "weight")
+NOT_THE_FAMILYS = ("occupancy", "initial", "weight", "regime", "probe_percent")
 WINDOW = 256  # series, at most
-
-
-@dataclass(frozen=True)
-class Parameters:
-    """One series' draws, end to end."""
-
-    k: np.ndarray  # [draw]
-    log_likelihood: np.ndarray  # [draw]
-    occupancy: np.ndarray  # [state]
-    start: np.ndarray  # [state]
-    transitions: np.ndarray | None  # each draw's matrix, by rows; a mixture has none
-    emission: Arrays  # [state, ...]
-
-    @cached_property
-    def k_plus(self) -> np.ndarray:
-        return np.add.reduceat(self.occupancy > 0, starts_of(self.k), dtype=np.int64)
-
-    def visited(self) -> "Parameters":
-        """With only the states that each draw's path visited. The rows are left to sum to less than 1."""
-        kept, transitions = self.occupancy > 0, self.transitions
-        if kept.all():
-            return self
-        if transitions is not None:
-            widths = np.repeat(self.k, self.k)
-            transitions = transitions[
-                np.repeat(kept, widths) & kept[ranges(np.repeat(starts_of(self.k), self.k), widths)]
-            ]
-        emission = {name: values[kept] for name, values in self.emission.items()}
-        return Parameters(
-            self.k_plus, self.log_likelihood, self.occupancy[kept], self.start[kept], transitions, emission
-        )
-
-    def rows(self) -> np.ndarray:
-        """Each draw's start row, and then its transition rows."""
-        if self.transitions is None:
-            return self.start
-        lengths, order = np.append(self.k, self.k**2), np.arange(2 * len(self.k)).reshape(2, -1).T.ravel()
-        return parts_of(np.append(self.start, self.transitions), lengths, order)
 
 
 class Stored:
@@ -90,6 +52,10 @@ class Stored:
         group = self._outline.groups["parameters"]
         if dimension in group:
             return list(group[dimension].values)
+        if dimension == "column":
+            return self.outline.columns
+        if dimension == "code":
+            return list(map(str, range(group["code_probability"].values.shape[1])))
         dimensions, values = group["coefficient"]
         return [str(lag + 1) for lag in range(values.shape[dimensions.index("lag")])]
 
@@ -117,6 +83,10 @@ class Stored:
             transitions=group.get("transition"),
             emission={name: group[name] for name in self.dimensions},
         )
+
+    def stored_regimes(self, index: int) -> Regimes:
+        group = self._one(index).groups["parameters"]
+        return Regimes(group["regime"].values, group["probe_percent"].values)
 
     def _one(self, index: int) -> Tree:
         """Series that are asked for in order are read in ever larger windows, and others singly."""

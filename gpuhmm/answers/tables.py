@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,9 @@ from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
 from gpuhmm.data.reading import read
 from gpuhmm.errors import InputError
+from gpuhmm.families import Auto
 from gpuhmm.models import Model
+from gpuhmm.models.model import Merged, Merging
 from gpuhmm.results.diagnostics import probability_errors, shares_of
 from gpuhmm.results.file import Tree, write_trees
 from gpuhmm.results.outputs import check_output
@@ -25,12 +27,18 @@ from gpuhmm.storage import Location
 class Tables:
     """The posterior of each series. `docs/answers.md` describes the tables, and `docs/results.md` the arrays.
 
-    `series` is a name or several, and by default all. `k_plus` is the number of visited states to condition on, and by
-    default each series' likeliest. Answers that draw paths do so on `backend`.
+    `series` is a name or several, and by default all. Answers are of regimes, at their likeliest number. `k_plus` asks
+    for the sampler's states instead, from the draws that visit so many. Answers that draw paths do so on `backend`.
     """
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree, self._source = tree, Source(tree)
+    def __init__(self, tree: Tree, merging: Merging | None = None) -> None:
+        self.tree, self._source = tree, Source(tree, merging)
+
+    def with_regimes(self, regime_count: int | None = None, least_visit: float | None = None) -> Self:
+        """The same draws, merged into this many regimes, or into ones that last this long at least."""
+        if not isinstance(self.model, Merged):
+            raise InputError(f"the {self.model.kind} model's states are never merged")
+        return type(self)(self.tree, Merging(regime_count, least_visit).checked())
 
     def __repr__(self) -> str:
         kind, family = self.model.kind, self.model.emission.title
@@ -65,12 +73,14 @@ class Tables:
         return pd.Series(counts.status(self._source), pd.Index(self.series, name="series"), name="status")
 
     def summary(self, series: Names = None) -> pd.DataFrame:
-        """A row for each series: its number of states, and whether to trust that."""
+        """A row for each series: its number of regimes, and whether to trust that."""
         return counts.summary(self._source, series)
 
-    def distribution(self, quantity: str = "k_plus") -> pd.DataFrame:
-        """p(K+), or p(K) for "k": a row for each series, a column for each number of states."""
-        shares = self._source.shares(fields.choice("quantity", quantity, ("k_plus", "k")))
+    def distribution(self, quantity: str = "regimes") -> pd.DataFrame:
+        """The probability of each number of regimes, or p(K+) for "k_plus" and p(K) for "k". It has a row for each
+        series.
+        """
+        shares = self._source.shares(fields.choice("quantity", quantity, ("regimes", "k_plus", "k")))
         return counts.by_count(shares, self.series, "series", quantity)
 
     def distribution_errors(self, series: Names = None) -> pd.DataFrame:
@@ -96,11 +106,11 @@ class Tables:
         return sensitivity.sensitivity(self._source, priors).iloc[self._source.indices(series)].reset_index(drop=True)
 
     def regimes(self, series: Names = None, *, k_plus: int | None = None, interval: float = 0.9) -> pd.DataFrame:
-        """A row for each state: the median and interval of its occupancy, dwell time and parameters."""
+        """A row for each regime: the median and interval of its occupancy, dwell time, level, spread and parameters."""
         return regimes.regimes(self._source, series, k_plus, interval)
 
     def transitions(self, series: Names = None, *, k_plus: int | None = None, interval: float = 0.9) -> pd.DataFrame:
-        """A row for each pair of states: the mean and interval of the move's probability."""
+        """A row for each pair of regimes: the mean and interval of the move's probability."""
         return regimes.transitions(self._source, series, k_plus, interval)
 
     def relabelled(self, series: str | None = None, *, k_plus: int | None = None) -> Any:
@@ -108,17 +118,17 @@ class Tables:
         return regimes.relabelled(self._source, series, k_plus)
 
     def states(self, series: Names = None, *, k_plus: int | None = None, backend: str = "auto") -> pd.DataFrame:
-        """A row for each time point: its likeliest state, the chance of a change, and the mean level."""
+        """A row for each time point: its likeliest regime, the chance of a change, and the mean level."""
         return timeline.own_states(self._source, series, k_plus, backend)
 
     def state_probabilities(
         self, series: str | None = None, *, k_plus: int | None = None, backend: str = "auto"
     ) -> Any:
-        """Every state's probability at each of one series' time points, as an xarray DataArray."""
+        """Every regime's probability at each of one series' time points, as an xarray DataArray."""
         return timeline.state_probabilities(self._source, series, k_plus, backend)
 
     def cosegmentation(self, series: str | None = None, *, every: int = 1, backend: str = "auto") -> Any:
-        """The probability that two time points share a state, for every `every`th, as an xarray DataArray."""
+        """The probability that two time points share a regime, for every `every`th, as an xarray DataArray."""
         return timeline.cosegmentation(self._source, series, every, backend)
 
     def score(self, data: Any, *, backend: str = "auto", **reading: Any) -> pd.DataFrame:
@@ -171,4 +181,11 @@ class Tables:
         fitted, outline = self._source.reading, self._source.outline
         options = self.model.emission.reading(Reading(**fitted | reading, hints=tuple(fitted.keys() - reading)))
         options = replace(options, symbols=outline.symbols or (), value=reading.get("value", fitted["value"]))
+        if isinstance(self.model.emission, Auto):
+            kinds = {column: column in outline.text_columns for column in outline.columns}
+            options = replace(
+                options,
+                symbolic=bool(outline.symbols),
+                symbolic_columns=kinds if outline.symbols and len(kinds) > 1 else None,
+            )
         return scoring.pair_up(self._source, read(data, options), "value" in reading)

@@ -1,5 +1,6 @@
 """What the paths say of each time point."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ import pandas as pd
 from gpuhmm import fields
 from gpuhmm.answers.source import PATHS, Case, Names, Source
 from gpuhmm.compiling import compiled
-from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.data.dataset import Dataset, ends_of, starts_of
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Context
 from gpuhmm.inference.replay import Drawn
+from gpuhmm.regimes.visits import go_betweens, lasting, without_go_betweens
 
 MOST_COMPARED = 10_000  # time points in a co-segmentation matrix
 
@@ -51,7 +53,10 @@ def cosegmentation(source: Source, series: str | None, every: int, backend: str)
     if (size := len(case.data.times[steps])) > MOST_COMPARED:
         raise InputError(f"that compares {size:,} time points, and the limit is {MOST_COMPARED:,}; raise `every`")
     together, count = np.zeros((size, size), np.float32), 0
-    for paths in (part.paths[:, steps] for part in drawn):
+    regimes = _Regimes(source, case, None)
+    for paths in (
+        regimes.of_states[regimes.firsts[part.draws, None] + regimes.settled(part)[:, steps]] for part in drawn
+    ):
         for members in ((paths == state).astype(np.float32) for state in range(paths.max() + 1)):
             together += (used := members[members.any(axis=1)]).T @ used
         count += len(paths)
@@ -78,7 +83,13 @@ def _table(
             _timeline(source, case, drawn, k_plus),
             figures[:, starts[case.data.names[0]] :],
         )
-        states, best = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        least = (
+            source.merging.least_steps(source.data(case.place).lengths.sum()) if source.merging and not k_plus else 0
+        )
+        states = (
+            lasting(probabilities, case.data.lengths, math.ceil(least)) if least > 1 else probabilities.argmax(axis=1)
+        )
+        best = probabilities[np.arange(len(states)), states]
         states = np.where(np.isnan(best), np.nan, np.where(states == probabilities.shape[1] - 1, -1, states))
         rest[:, : len(best)] = states, best, changes, *levels.T[numeric]
     if k_plus:
@@ -108,25 +119,64 @@ def headings(name: str, columns: list[str]) -> list[str]:
 
 def _timeline(source: Source, case: Case, drawn: Iterator[Drawn], k_plus: int | None) -> Timeline:
     data, parameters, matched = case.data, case.parameters, source.matched(case.place, k_plus)
-    labels = matched.labels(parameters) if matched else np.full(len(parameters.start), -2)
+    regimes = _Regimes(source, case, k_plus)
+    labels = matched.labels[regimes.entered] if matched else np.full(len(parameters.start), -2)
     steps, total, means = len(data.times), 0, _Means(source, case)
-    counts, changes = np.zeros((steps, (matched.k_plus if matched else 0) + 1), np.int32), np.zeros(steps, np.int32)
+    counts, changes = np.zeros((steps, (matched.count if matched else 0) + 1), np.int32), np.zeros(steps, np.int32)
     sums = np.zeros((steps, means.by_state.shape[1]))
-    for draws, paths, _ in drawn:
-        firsts = starts_of(parameters.k)[draws]
-        _add_paths(np.ascontiguousarray(paths), firsts, labels, means.by_state, counts, changes, sums)
-        for first, path in zip(firsts, paths, strict=True) if source.emission.has_context else ():
+    for part in drawn:
+        firsts, paths = regimes.firsts[part.draws], np.ascontiguousarray(part.paths)
+        _add_paths(
+            paths, regimes.settled(part), firsts, labels, regimes.of_states, means.by_state, counts, changes, sums
+        )
+        for first, path in zip(firsts, paths, strict=True) if source.emission(case.place).has_context else ():
             sums += means.along(first + path)
         total += len(paths)
     changes[starts_of(data.lengths)] = 0
     return Timeline(counts / (counts[0].sum() or np.nan), changes / total, means.from_average(sums / total))
 
 
+class _Regimes:
+    """Of the states that a case's paths may enter."""
+
+    def __init__(self, source: Source, case: Case, k_plus: int | None) -> None:
+        whole, emission = source.parameters(case.place), source.emission(case.place)
+        assert whole
+        self.entered = (whole.occupancy > 0) | (len(whole.start) == len(case.parameters.start))
+        labels, self.firsts = (
+            source.regimes(case.place, whole, k_plus).labels[self.entered].astype(np.int64),
+            starts_of(case.parameters.k),
+        )
+        self.of_states = np.where(
+            labels >= 0, labels, -2 - np.arange(len(labels))
+        )  # an unvisited one is a regime of its own
+        self._line = emission.line(case.data) if source.merging and not (k_plus or emission.lags) else None
+        self._between = np.zeros(len(labels), bool) if self._line is None else go_betweens(case.parameters, labels)
+        self._starts, self._k = (
+            np.isin(np.arange(len(case.data.times) + 1), ends_of(case.data.lengths)),
+            case.parameters.k,
+        )
+
+    def settled(self, drawn: Drawn) -> np.ndarray:
+        """The paths, with each step between regimes given to the nearer."""
+        paths = np.array(drawn.paths, order="C")
+        for place in (
+            np.flatnonzero(np.logical_or.reduceat(self._between, self.firsts)[drawn.draws])
+            if self._line is not None
+            else ()
+        ):
+            own = slice(first := self.firsts[drawn.draws[place]], first + self._k[drawn.draws[place]])
+            paths[place] = without_go_betweens(
+                paths[place], self._between[own], self.of_states[own], np.ascontiguousarray(self._line), self._starts
+            )
+        return paths
+
+
 class _Means:
     """The values' means in a form that can be averaged: an angle's is its cosine, and its sine follows the columns."""
 
     def __init__(self, source: Source, case: Case) -> None:
-        emission, count = source.emission, len(case.parameters.start)
+        emission, count = source.emission(case.place), len(case.parameters.start)
         self._mean, self._angles = (
             emission.predictive(case.parameters.emission, source.priors(case.place)).mean,
             emission.angles,
@@ -135,7 +185,7 @@ class _Means:
             self._context = Context.of(case.data, emission.lags)
             self.by_state = np.zeros((count, len(source.columns) + len(self._angles)))
         else:
-            self._context = Context(np.zeros((count, 0, len(source.columns))), np.zeros((count, 0)))
+            self._context = Context.none(count, len(source.columns))
             self.by_state = self.along(np.arange(count))
 
     def along(self, states: np.ndarray) -> np.ndarray:
@@ -154,8 +204,10 @@ class _Means:
 @compiled
 def _add_paths(
     paths: np.ndarray,
+    settled: np.ndarray,
     firsts: np.ndarray,
     labels: np.ndarray,
+    regimes: np.ndarray,
     terms: np.ndarray,
     counts: np.ndarray,
     changes: np.ndarray,
@@ -164,10 +216,10 @@ def _add_paths(
     for index in range(len(paths)):
         path, previous, chosen = paths[index], -1, labels[firsts[index]] > -2
         for step in range(len(path)):
-            state = np.uint64(firsts[index] + path[step])
-            changes[step] += path[step] != previous
-            previous = path[step]
+            state, shown = np.uint64(firsts[index] + path[step]), np.uint64(firsts[index] + settled[index, step])
+            changes[step] += regimes[shown] != previous
+            previous = regimes[shown]
             if chosen:
-                counts[step, labels[state]] += 1
+                counts[step, labels[shown]] += 1
             for term in range(terms.shape[1]):
                 sums[step, term] += terms[state, term]

@@ -35,7 +35,12 @@ def _show(fit: Any, name: str, row: Any) -> None:
         show(f"{name}: failed: {row.failure}\n")
         return
     show(f"{name}: {row.status} after {row.sweeps:,} sweeps")
-    show(f"Largest gap between chains: {row.chain_gap:.3f}.  Share of draws near k_max: {row.near_k_max:.3f}.")
+    show(f"Largest gap between chains' p(K+): {row.chain_gap:.3f}.  Share of draws near k_max: {row.near_k_max:.3f}.")
+    if "regimes_gap" in row:
+        show(
+            f"Regimes: error {row.regimes_error:.3f}, gap between chains {row.regimes_gap:.3f}, gap in "
+            f"segmentation {row.segmentation_gap:.3f}."
+        )
     chains, errors = fit.chain_distributions(name), fit.distribution_errors([name]).iloc[0]
     pooled = chains.mean().nlargest(4).sort_index()
     overall = "  ".join(f"{k}: {p:.3f} ± {errors[k]:.3f}" for k, p in pooled.items() if p)

@@ -32,8 +32,11 @@ INPUT, OUTPUT = _Location(existing), _Location(locate)
 DATA = OUTPUT  # it may be a folder, which reading looks into
 
 
-def open_run(run: Path, outputs: list[Path | None], *inputs: Path) -> Any:
-    """The fit, read as needed, once it is clear that these tables would destroy nothing."""
+def open_run(run: Path, outputs: list[Path | None], *inputs: Path, flags: dict[str, Any] | None = None) -> Any:
+    """The fit, read as needed, once it is clear that these tables would destroy nothing.
+
+    It takes the regimes' two `flags`.
+    """
     from gpuhmm.answers.fit import Fit
     from gpuhmm.results.outputs import check_output
     from gpuhmm.results.reading import open_tree
@@ -44,7 +47,8 @@ def open_run(run: Path, outputs: list[Path | None], *inputs: Path) -> Any:
         not is_stream(path) for path in named
     ):
         raise InputError("two outputs have the same name")
-    return fit
+    rule = {name: value for name in ("regime_count", "least_visit") if flags and (value := flags.pop(name)) is not None}
+    return fit.with_regimes(**rule) if rule else fit
 
 
 def write_table(table: Any, output: Path | None) -> None:

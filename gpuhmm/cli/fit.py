@@ -11,12 +11,12 @@ from gpuhmm.storage import check_writable
 from gpuhmm.terminal import say
 
 FAMILIES = (
-    "gaussian (the default, but for text), student_t, autoregressive, gamma, lognormal, beta, von_mises, poisson, "
+    "auto (the default), gaussian, student_t, autoregressive, gamma, lognormal, beta, von_mises, poisson, "
     "negative_binomial, bernoulli or categorical"
 )
 CONFIG_KEYS = {
     "model": ("model", "kind"),
-    "states": ("model", "states"),
+    **{name: ("model", name) for name in ("states", "regime_count", "least_visit")},
     **{name: ("emission", name) for name in ("family", "covariate", "exposure", "season", "shared")},
     **{
         name: ("run", name)
@@ -50,6 +50,7 @@ CONFIG_KEYS = {
 @click.option(
     "--shared", metavar="NAME", multiple=True, help="A parameter or covariate that doesn't switch; repeatable."
 )
+@options.regimes
 @options.reading
 @click.option("--pooled", is_flag=True, help="Fit one model to all the series.")
 @click.option("--chains", type=int, help="Chains for each series.  [default: 4]")

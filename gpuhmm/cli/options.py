@@ -16,8 +16,16 @@ NAMES = click.option(
     callback=lambda _, __, names: names or None,
     help="Only this series; repeat it for several.",
 )
-K_PLUS = click.option("--k-plus", type=int, help="Condition on this many visited states.  [default: the likeliest]")
+K_PLUS = click.option(
+    "--k-plus", type=int, help="Give the sampler's states in place of regimes, from the draws that visit this many."
+)
 BACKEND = click.option("--backend", metavar="auto|cpu|cuda", default="auto", help="Where to draw the paths.")
+
+
+def regimes(command: Callable[..., Any]) -> Callable[..., Any]:
+    count = click.option("--regime-count", type=int, metavar="N", help="How many regimes there are.")
+    meaning = "How long a regime lasts at least: in steps, or if under 1 as a share of the series."
+    return count(click.option("--least-visit", type=float, metavar="LENGTH", help=meaning)(command))
 
 
 def reading(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,9 +17,10 @@ SHOWN_STATES = 12  # in a transition matrix
 @click.command()
 @options.RUN
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series, with all its probabilities, as CSV.")
-@click.option("--regimes", type=OUTPUT, help="Write a row for each state, with its parameters, as CSV.")
-@click.option("--transitions", type=OUTPUT, help="Write a row for each pair of states as CSV.")
+@click.option("--regimes", type=OUTPUT, help="Write a row for each regime, with its parameters, as CSV.")
+@click.option("--transitions", type=OUTPUT, help="Write a row for each pair of regimes as CSV.")
 @options.NAMES
+@options.regimes
 @options.K_PLUS
 @click.option("--interval", default=0.9, show_default=True, help="The intervals' probability.")
 @click.option("--prior", metavar="TOML", multiple=True, help="Reweight p(K+) to a prior: 'k_prior = {poisson = 3}'.")
@@ -31,12 +32,12 @@ def summary(
     prior: tuple[str, ...],
     **choice: Any,
 ) -> None:
-    """Show how many states each series has, and for one series, or those named, what they are."""
-    fit, names = open_run(run, [output, regimes, transitions]), choice.pop("names")
+    """Show how many regimes each series has, and for one series, or those named, what they are."""
+    fit, names = open_run(run, [output, regimes, transitions], flags=choice), choice.pop("names")
     reweighted = fit.sensitivity(names, **_priors(prior)) if prior else None
     if output:
         table = fit.summary(names)
-        for quantity in ("k_plus", "k"):
+        for quantity in ("regimes", "k_plus", "k"):
             table = table.join(fit.distribution(quantity).add_prefix(f"p_{quantity}_"), on="series")
         write_table(
             table.join(reweighted.iloc[:, 1:].add_prefix("reweighted_")) if reweighted is not None else table, output
@@ -66,25 +67,25 @@ def _priors(lines: tuple[str, ...]) -> dict[str, Any]:
 def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
     from gpuhmm.answers.formatting import by_doubt, counted, figure, likeliest
 
-    k_plus, k, shown = fit.distribution("k_plus"), fit.distribution("k"), rows
+    regimes, k_plus, shown = fit.distribution(), fit.distribution("k_plus"), rows
     if len(rows) > SHOWN_SERIES and not everyone:
         doubtful = by_doubt(rows).query("doubtful")
         show(f"{len(rows):,} series.  {counted(rows['status'].value_counts().items())}")
-        show(f"Series by likeliest K+.  {counted(rows['k_plus_mode'].value_counts().sort_index().items())}")
+        show(f"Series by likeliest number of regimes.  {counted(rows['regimes'].value_counts().sort_index().items())}")
         if reweighted is not None:
-            show(f"Under the other prior.  {counted(reweighted['k_plus_mode'].value_counts().sort_index().items())}")
+            show(
+                f"By likeliest K+ under the other prior.  "
+                f"{counted(reweighted['k_plus_mode'].value_counts().sort_index().items())}"
+            )
         shown = (doubtful if len(doubtful) else rows).head(SHOWN_SERIES // 2)
-        heading = f"{len(shown)} of the {len(doubtful):,} doubtful ones (failed, unconverged or with unclear states):"
+        heading = f"{len(shown)} of the {len(doubtful):,} doubtful ones (failed, unconverged or with unclear regimes):"
         show(f"\n{heading if len(doubtful) else 'None is doubtful. The first:'}")
     columns = {
         "series": shown["series"],
-        "K+": shown["k_plus_mode"].astype(object).map(figure),
+        "regimes": shown["regimes"].astype(object).map(figure),
+        "p(regimes)": [likeliest(regimes.loc[name]) for name in shown["series"]],
         "p(K+)": [likeliest(k_plus.loc[name]) for name in shown["series"]],
-        "p(K)": [likeliest(k.loc[name]) for name in shown["series"]],
-        "R-hat": [figure(value, 3) for value in shown["rhat"]],
-        "error": [figure(value, 3) for value in shown["k_plus_error"]],
-        "gap": [figure(value, 2) for value in shown["chain_gap"]],
-        "ESS": shown["ess"].map(figure),
+        "family": shown["family"],
         "matched": [figure(value, 2) for value in shown["clean_share"]],
     }
     if "bic" in shown:
@@ -97,7 +98,7 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
     print_table(
         [*columns, "status"],
         zip(*columns.values(), shown["status"], strict=True),
-        ("p(K)", "ESS", "gap", "error", "R-hat", "matched"),
+        ("matched", "family", "p(K+)"),
     )
 
 
@@ -106,11 +107,12 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
 
     table = fit.regimes(name, k_plus=k_plus, interval=interval)
     draws, clean = table["draws"][0], table["clean_share"][0]
-    show(f"\n{name}, given K+ = {len(table)}: {draws:,} draws, of which {clean:.0%} matched cleanly.")
+    given = f"K+ = {k_plus}" if k_plus else f"{len(table)} regimes" if len(table) > 1 else "one regime"
+    show(f"\n{name}, given {given}: {draws:,} draws, of which {clean:.0%} matched cleanly.")
     if clean < LEAST_CLEAN:
-        show("Some of these states are hard to tell apart; a smaller --k-plus may be clearer.")
+        show("Some of these are hard to tell apart; a smaller --regime-count may be clearer.")
     for rare, part in table.groupby("rare"):
-        show("\nRarely used states:" if rare else f"Medians, with {interval:.0%} intervals:")
+        show("\nRarely visited:" if rare else f"Medians, with {interval:.0%} intervals:")
         (header, *rows), note = regime_rows(part)
         print_table(header, rows)
         if note:

@@ -32,13 +32,17 @@ def from_table(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint:
     return Covariates(labels, np.hstack(columns))
 
 
+def offset_label(column: str) -> tuple[str, str]:
+    return "", f"offset of {column}"
+
+
 def heading(label: tuple[str, str]) -> str:
     return "=".join(label) if all(label) else label[0] or f"({label[1]})"
 
 
 def aligned(dataset: Dataset, labels: list[tuple[str, str]]) -> Dataset:
-    """With these covariates, but for the step's number. A level that it lacks is never present."""
-    if not (labels := [label for label in labels if label != STEP]):
+    """With these covariates, but for those that no column gave. A level that it lacks is never present."""
+    if not (labels := [label for label in labels if label[0]]):
         return replace(dataset, covariates=None)
     assert dataset.covariates
     own = {

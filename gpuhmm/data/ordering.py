@@ -16,7 +16,10 @@ def in_order(columns: list[Any], owners: np.ndarray, sequences: int) -> tuple[li
         distinct = Distinct(pd.Series(times, copy=False))
         ranks = distinct.spread(np.argsort(np.argsort(distinct.values)).astype(np.int32))
         _count_sort(ranks, np.zeros(len(distinct.values), np.int64), places := np.empty(len(owners), np.int64))
-        *columns, owners = (column if column is None else moved(column, places) for column in (*columns, owners))
+        columns, owners = (
+            [column if column is None else moved(column, places) for column in columns],
+            moved(owners, places),
+        )
     if (owners[1:] >= owners[:-1]).all():
         return columns, np.diff(np.searchsorted(owners, np.arange(sequences + 1, dtype=owners.dtype)))
     _count_sort(owners, ends := np.zeros(sequences, np.int64), places := np.empty(len(owners), np.int64))

@@ -1,9 +1,12 @@
 """Emission families: a file each, whose mathematics runs on both backends."""
 
+import numpy as np
+
 from gpuhmm.data.covariates import with_steps
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import is_named, listed
 from gpuhmm.errors import InputError
+from gpuhmm.families.auto import Auto, with_offsets
 from gpuhmm.families.autoregressive import Autoregressive
 from gpuhmm.families.bernoulli import Bernoulli
 from gpuhmm.families.beta import Beta
@@ -23,7 +26,7 @@ from gpuhmm.families.von_mises import VonMises
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Gaussian, Poisson, Categorical, StudentT, Autoregressive)
+    for family in (Auto, Gaussian, Poisson, Categorical, StudentT, Autoregressive)
     + (NegativeBinomial, Gamma, Lognormal, VonMises, Beta, Bernoulli)
 }
 
@@ -35,7 +38,17 @@ def prepare(family: Family, dataset: Dataset) -> tuple[Dataset, Emission]:
     return dataset, emission_for(family, dataset)
 
 
-def emission_for(family: Family, dataset: Dataset) -> Emission:
+def choose(family: Family, dataset: Dataset, ordered: bool) -> tuple[Dataset, np.ndarray]:
+    """The dataset with any offsets, and each series' choice, which is empty for a named family."""
+    if not isinstance(family, Auto):
+        return dataset, np.full(len(dataset.names), "", object)
+    choices, offsets = zip(
+        *(family.choose(dataset.between(place, place + 1), ordered) for place in range(len(dataset.names))), strict=True
+    )
+    return with_offsets(dataset, joined) if (joined := np.vstack(offsets)).any() else dataset, np.array(choices, object)
+
+
+def emission_for(family: Family, dataset: Dataset, choice: str = "") -> Emission:
     """A family of one column is repeated over several."""
     covariates = [column for column, _ in dataset.covariates.labels] if dataset.covariates else []
     for one in family.members():
@@ -47,6 +60,8 @@ def emission_for(family: Family, dataset: Dataset) -> Emission:
                     f"shared names {name!r}, which is not one of "
                     f"{listed([*one.parameter_names, *dict.fromkeys(covariates)])}"
                 )
+    if isinstance(family, Auto) and choice:
+        return family.emission(dataset, choice)
     if (count := len(dataset.columns)) == 1 or family.is_joint or isinstance(family, Product):
         return family.emission(dataset)
     return Columns([family.of_column(place, count) for place in range(count)], dataset)

@@ -108,6 +108,12 @@ class _Symbols(Emission):
 
         return Predictive(lambda chosen, _: np.full((len(chosen), 1), np.nan), draw)
 
+    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        return np.full((len(states["probability"]), 1), np.nan)
+
+    def line(self, series: Dataset) -> None:
+        return None
+
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return 2 * np.sqrt(_rows(states["probability"]))
 

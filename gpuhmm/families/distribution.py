@@ -13,7 +13,7 @@ import numpy as np
 from gpuhmm import fields
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, derivative, formula, in_order, symbol
-from gpuhmm.errors import InputError
+from gpuhmm.errors import InputError, UndefinedError
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import Family
 from gpuhmm.families.metropolis.emission import Metropolis
@@ -123,7 +123,7 @@ def user_family(name: str, definition: Any) -> type[Distribution]:
             return kind
 
     def refuse(*_: Any, **__: Any) -> Any:
-        raise InputError(
+        raise UndefinedError(
             f"this needs the {name} family's code; in Python, define its class as it was, and then load the fit"
         )
 

@@ -44,6 +44,10 @@ class Context(NamedTuple):
     covariates: np.ndarray  # [step, covariate]
 
     @staticmethod
+    def none(steps: int, columns: int) -> "Context":
+        return Context(np.zeros((steps, 0, columns)), np.zeros((steps, 0)))
+
+    @staticmethod
     def of(series: Dataset, order: int) -> "Context":
         """Lags from before a sequence's start are NaN."""
         lags, steps = (
@@ -118,6 +122,14 @@ class Emission(ABC):
 
     @abstractmethod
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive: ...
+
+    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        """[state, column]: the standard deviation of a value about its mean."""
+        return states["sd"]
+
+    def line(self, series: Dataset) -> np.ndarray | None:
+        """[step]: the values on a scale on which states have like spreads, if they lie along one line."""
+        return series.values[:, 0] if len(series.columns) == 1 else None
 
     @abstractmethod
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:

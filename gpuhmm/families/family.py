@@ -97,7 +97,7 @@ class Family(ABC):
         """For one column of a product."""
         return self.emission(dataset)
 
-    def under(self, sampler_version: int) -> "Family":
+    def under(self, sampler_version: int, dataset: Dataset) -> "Family":
         """With that version's defaults, to finish a job that it began."""
         family = copy(self)
         object.__setattr__(family, "first_defaults", sampler_version == 1)

@@ -78,7 +78,7 @@ class _Density(Distribution):
         return draw_poisson(random, intensity)
 
     def moments(self, intensity: Any) -> dict[str, Any]:
-        return {"mean": intensity}
+        return {"mean": intensity, "sd": np.sqrt(intensity)}
 
 
 @dataclass(frozen=True)
@@ -122,6 +122,12 @@ class _Conjugate(Emission):
         return Predictive(
             lambda chosen, _: means[chosen], lambda chosen, _, random: draw_poisson(random, means[chosen])
         )
+
+    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        return np.sqrt(states["intensity"].reshape(-1, 1))
+
+    def line(self, series: Dataset) -> np.ndarray | None:
+        return np.sqrt(series.values[:, 0])
 
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return 2 * np.sqrt(states["intensity"].reshape(-1, 1))

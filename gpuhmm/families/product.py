@@ -34,7 +34,7 @@ class Product(Family):
     def __post_init__(self) -> None:
         super().__post_init__()
         kinds = self.families.values() if isinstance(self.families, Mapping) else ()
-        if not kinds or not all(isinstance(one, Family) and not isinstance(one, Product) for one in kinds):
+        if not kinds or not all(isinstance(one, Family) and one.name not in ("product", "auto") for one in kinds):
             raise InputError(
                 f'a product needs a family for each column, such as {{"x": Gamma()}}, not {self.families!r}'
             )
@@ -168,6 +168,12 @@ class Columns(Emission):
             lambda chosen, context: np.hstack([one.mean(chosen, own) for one, own in pairs(context)]),
             lambda chosen, context, random: np.hstack([one.draw(chosen, own, random) for one, own in pairs(context)]),
         )
+
+    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        return np.hstack([one.spreads(*own) for one, *own in self._each(states, resolved)])
+
+    def line(self, series: Dataset) -> np.ndarray | None:
+        return self.members[0].line(series) if len(self.members) == 1 else None
 
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return np.hstack([one.signature(own, priors, occupancy) for one, own, priors in self._each(states, resolved)])

@@ -11,6 +11,7 @@ NORMAL_SPAN = 3.29  # between a standard normal's 5% and 95% points
 NORMAL_STEP = 0.954  # the median distance between two standard normal draws
 LAGS = 6
 WINDOWS = 100
+GOLDEN = (5**0.5 - 1) / 2  # its multiples' fractions fill an interval evenly
 FARTHEST = 1e15  # spreads from the centre; squares of more would overflow float32
 
 
@@ -85,6 +86,16 @@ def usual_jump(values: np.ndarray) -> float:
     """A guess at the spread within a state, which is never 0."""
     jump = _least_jump(values) / NORMAL_STEP if len(values) > 1 else np.inf
     return min(jump, values.std()) if 0 < jump < np.inf else 1.0
+
+
+def untied(values: np.ndarray) -> np.ndarray:
+    """With equal values spread evenly over the gap to the nearest other, so that rounding makes no valleys."""
+    distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(distinct) < 2:
+        return values
+    gaps = np.diff(distinct)
+    widths = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) * (counts > 1)
+    return values + widths[places] * (np.arange(len(values)) * GOLDEN % 1 - 0.5)
 
 
 def _last_digit(value: float) -> float:

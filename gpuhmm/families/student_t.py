@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, ndtr, stdtrit
 
 from gpuhmm import fields
 from gpuhmm.data.dataset import Dataset
@@ -53,8 +53,10 @@ class StudentT(NormalFamily):
     def parameter_names(self) -> list[str]:
         return [*_Density.parameters, *["coefficient"] * bool(self.order)]
 
-    def under(self, sampler_version: int) -> Family:
-        return NormalFamily.under(replace(self, df=self.df or 4.0) if sampler_version == 1 else self, sampler_version)
+    def under(self, sampler_version: int, dataset: Dataset) -> Family:
+        return Family.under(
+            replace(self, df=self.df or 4.0) if sampler_version == 1 else self, sampler_version, dataset
+        )
 
     def emission(self, dataset: Dataset) -> Emission:
         priors = {"df": self.df or DF_PRIOR} | ({"scale": self.fixed_scale} if self.fixed_scale else {})
@@ -85,6 +87,10 @@ class _StudentT(LocationScale):
             for name, values in super().decode(parameters, resolved).items()
             if name not in self.fixed & {"df"}
         }
+
+    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        """Half the range that holds 68% of the values, as a standard deviation may not exist."""
+        return states["scale"] * stdtrit(np.exp(self._vectors(states, resolved)["df"])[:, None], ndtr(1))
 
     def _vectors(self, states: Arrays, resolved: Arrays) -> dict[Any, np.ndarray]:
         if "df" in self.fixed:

@@ -30,11 +30,12 @@ class Terms:
             family.season,
             {"slope": len(labels), "season": len(HARMONICS), "coefficient": order},
         )
+        self.log_factor: int | None = None  # the covariate that holds each sequence's, where `auto` gives them
         self._step = labels.index(STEP) if family.season else 0
         self.all = [
             Term("slope", place, is_named(column, family.shared))
             for place, (column, level) in enumerate(labels)
-            if is_named(column, family.covariate) and (column, level) != STEP
+            if column and is_named(column, family.covariate)
             if not level or (place and labels[place - 1][0] == column)  # a text column's first level is the baseline
         ]
         # A harmonic needs over two steps to its cycle, but for a cosine, which needs just two.
@@ -61,6 +62,10 @@ class Terms:
         if self.exposure is not None and labels[self.exposure][1]:
             raise InputError(f"the exposure {family.exposure!r} holds text")
 
+    @property
+    def has_factor(self) -> bool:
+        return self.exposure is not None or self.log_factor is not None
+
     def __len__(self) -> int:
         return len(self.all)
 
@@ -76,7 +81,8 @@ class Terms:
         return found
 
     def exposures(self, context: Context) -> np.ndarray:
-        return np.ones(len(context.lags)) if self.exposure is None else context.covariates[:, self.exposure]
+        given = np.ones(len(context.lags)) if self.exposure is None else context.covariates[:, self.exposure]
+        return given if self.log_factor is None else given * np.exp(context.covariates[:, self.log_factor])
 
     def units(self, regressors: np.ndarray, centre: float, spread: float) -> tuple[np.ndarray, np.ndarray]:
         """What standardises each regressor, given the values' own. An indicator is only centred."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
-from gpuhmm.models.model import Model
+from gpuhmm.models.model import Merged
 from gpuhmm.models.priors import ALPHA, STICKINESS
 
 # Plain slices shut a move of probability p at all but a share p of the steps, so change points hardly shift.
@@ -13,7 +13,7 @@ SLICE_CEILING = 1 / 512
 
 
 @dataclass(frozen=True)
-class InfiniteHMM(Model):
+class InfiniteHMM(Merged):
     """The sticky HDP-HMM: β ~ GEM(gamma), and row j is a Dirichlet process on alpha·β + stickiness·[k = j]."""
 
     kind = "infinite"

@@ -3,18 +3,35 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from gpuhmm.backends.layout import START_GROUPS
+from gpuhmm import fields
+from gpuhmm.backends.layout import MAX_STATES, START_GROUPS
 from gpuhmm.backends.ops import Op
 from gpuhmm.errors import InputError
-from gpuhmm.families import Family, Gaussian
+from gpuhmm.families import Auto, Family
 from gpuhmm.models.priors import Concentration, concentration
 
 STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble
-UNCHOSEN = Gaussian()  # this very one gives way to Categorical if the values are text
+
+
+class Merging(NamedTuple):
+    """What the user says of regimes: how many there are, and how long a visit lasts at least."""
+
+    regimes: int | None = None
+    least_visit: float | None = None  # in steps, or if under 1 as a share of the series
+
+    def checked(self) -> "Merging":
+        if self.regimes is not None:
+            fields.whole("regime_count", self.regimes, 1, MAX_STATES)
+        if self.least_visit is not None:
+            fields.positive("least_visit", self.least_visit)
+        return self
+
+    def least_steps(self, steps: int) -> float:
+        return (self.least_visit or 0) * (steps if (self.least_visit or 0) < 1 else 1)
 
 
 @dataclass(frozen=True)
@@ -23,7 +40,7 @@ class Model(ABC):
     sliced: ClassVar[bool] = False
     ordered: ClassVar[bool] = True
 
-    emission: Family = UNCHOSEN
+    emission: Family = Auto()
 
     def __post_init__(self) -> None:
         if not isinstance(self.emission, Family):
@@ -32,6 +49,7 @@ class Model(ABC):
             )
         self.concentrations()
         self.has_moves()
+        self.merging()
 
     def concentrations(self) -> dict[str, Concentration]:
         names = (name for name in ("alpha", "gamma", "stickiness") if hasattr(self, name))
@@ -50,6 +68,10 @@ class Model(ABC):
         """Whether it splits and merges states."""
         return False
 
+    def merging(self) -> Merging | None:
+        """None if its states are its regimes."""
+        return None
+
     def tables(self) -> dict[str, np.ndarray]:
         return {}
 
@@ -63,3 +85,20 @@ class Model(ABC):
         The moves need statistics that are up to date. CHECK_ROOM must follow a new K before anything uses it. RECORD
         comes once the path has been tallied, and before it is compacted.
         """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Merged(Model):
+    """A model whose states are merged into regimes, unless `merge` is false."""
+
+    merge: bool | None = None
+    regime_count: int | None = None
+    least_visit: float | None = None
+
+    def merging(self) -> Merging | None:
+        wanted = Merging(self.regime_count, self.least_visit).checked()
+        if self.merge is None or fields.switch("merge", self.merge):
+            return wanted
+        if any(wanted):
+            raise InputError("regime_count and least_visit can't go with merge = false")
+        return None

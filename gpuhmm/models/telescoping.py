@@ -5,12 +5,13 @@ from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
+from gpuhmm.models.model import Merged
 from gpuhmm.models.priors import STICKINESS
 from gpuhmm.models.unknown_k import UnknownK
 
 
 @dataclass(frozen=True)
-class TelescopingHMM(UnknownK):
+class TelescopingHMM(UnknownK, Merged):
     """An HMM with a prior on its number of states, K.
 
     Row j of the transition matrix is Dirichlet(g + stickiness·[k = j]), where g is alpha (static weights) or alpha / K

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 
+from gpuhmm.data.dataset import ends_of
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Variable
 from gpuhmm.ragged import parts_of
-from gpuhmm.results.convergence import ASSESSMENT, assess
+from gpuhmm.results.convergence import ASSESSMENT, OF_REGIMES, Regimes, assess, assess_regimes
 from gpuhmm.results.file import Group, Tree, blank, growing_axis
 from gpuhmm.results.reading import open_tree
 from gpuhmm.storage import Location
@@ -105,15 +106,20 @@ def _join_chains(trees: list[Tree]) -> dict[str, Group]:
     return groups | {
         "posterior": posterior,
         "constant_data": groups["constant_data"] | {"failure": Variable(("series",), reasons)},
-        "convergence": _convergence(trees, posterior, failed),
-        "parameters": _parameters([tree.groups["parameters"] for tree in trees], failed),
+        "parameters": (parameters := _parameters([tree.groups["parameters"] for tree in trees], failed)),
+        "convergence": _convergence(trees, posterior, parameters, failed),
     }
 
 
-def _convergence(trees: list[Tree], posterior: Group, failed: np.ndarray) -> Group:
+def _convergence(trees: list[Tree], posterior: Group, parameters: Group, failed: np.ndarray) -> Group:
     k_plus, likelihood = (posterior[name].values.transpose(2, 0, 1) for name in ("k_plus", "log_likelihood"))
     group, assessment = trees[0].groups["convergence"], assess(k_plus, likelihood)
-    figures = {name: assessment[name] for name in ASSESSMENT.names or ()}
+    k = parameters["k"].values.astype(np.int64)
+    for series, span in enumerate(pairwise(ends_of(k.sum(axis=(1, 2))))) if "regime" in parameters else ():
+        if k[series].any():
+            regimes = Regimes(*(parameters[name].values[slice(*span)] for name in ("regime", "probe_percent")))
+            assessment[list(OF_REGIMES)][series] = assess_regimes(regimes, k[series])
+    figures = {name: assessment[name] for name in ASSESSMENT.names or () if name in group}
     near = (
         tree.groups["convergence"]["near_k_max"].values * tree.groups["posterior"]["k"].values[..., 0].size
         for tree in trees

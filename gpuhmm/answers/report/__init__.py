@@ -18,7 +18,7 @@ from gpuhmm.answers.tables import Tables
 PLOTTED = 12  # series, unless some are named; up to half are doubtful ones
 PLOTTED_COLUMNS = 3
 LISTED = 5000  # series in the overview's table; a browser is slow with more
-SPARK_WIDTH = 20  # values of K+
+SPARK_WIDTH = 20  # numbers of regimes
 DPI = 150
 
 
@@ -50,7 +50,7 @@ def render(fit: Tables, series: Names, backend: str) -> str:
 
 
 def _sparks(fit: Tables, rows: pd.DataFrame) -> list[tuple[str, str]]:
-    """Each series' p(K+) as an SVG path of bars, and in words."""
+    """Each series' distribution of regimes as an SVG path of bars, and in words."""
     shares = fit.distribution().loc[rows["series"]]
     width = 100 / max(shares.shape[1], SPARK_WIDTH // 2)
     return [
@@ -74,7 +74,7 @@ def _detail(fit: Tables, row: Any, backend: str) -> dict[str, Any]:
     name, regimes = row.Index, fit.regimes(row.Index)
     tables = [(rare, *formatting.regime_rows(table)) for rare, table in regimes.groupby("rare")]
     images = _course(fit, fit.states(name, backend=backend)), _checks(fit, name)
-    return {"row": row, "k_plus": len(regimes), "draws": regimes["draws"][0], "tables": tables, "images": images}
+    return {"row": row, "draws": regimes["draws"][0], "tables": tables, "images": images}
 
 
 def _course(fit: Tables, states: pd.DataFrame) -> str:

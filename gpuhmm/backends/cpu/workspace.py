@@ -103,6 +103,11 @@ class CpuWorkspace(Workspace):
         return buffer.copy()
 
 
+def densities_address(family: Specialisation) -> int:
+    """Of `lane_densities`, which reads nothing from its argument struct."""
+    return int(_compile(entry_points.lane_densities, _arguments_for(family)).address)
+
+
 def entry_point(name: str, family: Specialisation) -> Any:
     """None if the family has no use for it."""
     if (

@@ -96,6 +96,16 @@ as_floats, as_doubles, as_integers = map(_view, (types.float32, types.float64, t
 as_vectors, as_double_vectors, as_integer_vectors = map(_view, (FLOATS, DOUBLES, INTEGERS))
 
 
+@intrinsic
+def pointer_to(typing: Any, array: Any) -> Any:
+    """To the first element of a contiguous array, which the caller keeps alive."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, cgutils.voidptr_t)
+
+    return PointerType(array.dtype)(array), lower
+
+
 def _stack(element: Any) -> Any:
     @intrinsic(prefer_literal=True)
     def stack(typing: Any, count: Any) -> Any:

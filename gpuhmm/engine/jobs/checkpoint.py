@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuhmm.data.dataset import starts_of
 from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.families import StudentT
-from gpuhmm.ragged import parts_of, slices_of
 from gpuhmm.results.merge import union
 from gpuhmm.results.reading import check_version, noticing_damage
 from gpuhmm.storage import local_copy, replacing
@@ -62,7 +60,8 @@ def restore(piece: Piece, path: Path) -> Run:
 
         # Earlier releases had all of a piece in one stage, and stored no earlier draws during the first.
         if "earlier.completed" in arrays:
-            draws.completed, draws.assessment = arrays["earlier.completed"], arrays["earlier.assessment"]
+            draws.completed, earlier = arrays["earlier.completed"], arrays["earlier.assessment"]
+            draws.assessment[list(earlier.dtype.names)] = earlier
             draws.trace[:, draws.completed > 0] = arrays["earlier.trace"]
         running = arrays["running"]
         until = arrays["until"] if "until" in arrays else run.stage_ends(running)
@@ -87,12 +86,7 @@ def _upgrade_student_t(run: Run) -> None:
             return np.column_stack([old[:, 0], -0.5 * np.log(old[:, 1]), fixed])
 
     def of_draws(part: ParameterDraws) -> ParameterDraws:
-        draws, k = part.draws.copy(), part.draws["k"]
-        new, rest = upgraded(part.parameters(2), draws["chain"], k), draws["length"] - 2 * k
-        sizes, order = np.append(new.shape[1] * k, rest), np.arange(2 * len(k)).reshape(2, -1).T.ravel()
-        values = np.append(new, slices_of(part.values, starts_of(draws["length"]) + 2 * k, rest))
-        draws["length"] = new.shape[1] * k + rest
-        return ParameterDraws(draws, parts_of(values, sizes, order))
+        return part.with_parameters(2, upgraded(part.parameters(2), part.draws["chain"], part.draws["k"]))
 
     def of_chains(part: ChainState) -> ChainState:
         new = upgraded(part.states[:, 1:], part.chains["chain"], part.chains["k_plus"])

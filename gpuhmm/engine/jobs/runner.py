@@ -103,7 +103,7 @@ def _sample(store: MemoryStore, where: Executor, progress: bool) -> signals.Stop
     job = store.job
     if progress:
         say(f"Read {job.dataset.describe()}.")
-        say(f"Fitting the {job.model.kind} model with {job.model.emission.title} emissions on {where.description}.")
+        say(f"Fitting the {job.model.kind} model with {job.describe_families()} on {where.description}.")
     with (
         signals.deferred(store.files is not None) as stop,
         progress_bar(progress, len(job.series), len(job.chains), job.settings.fixed) as report,

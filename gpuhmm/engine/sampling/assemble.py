@@ -12,27 +12,32 @@ from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.families.emission import Variable
 from gpuhmm.families.terms import HARMONICS
-from gpuhmm.results.convergence import share_near_k_max
+from gpuhmm.regimes.smoothing import PROBES
+from gpuhmm.results.convergence import OF_REGIMES, OF_STATES, share_near_k_max
 from gpuhmm.results.file import Group, Tree, blank
 
 
 def assemble(run: Run) -> Tree:
     piece, dataset, draws = run.piece, run.piece.dataset, run.draws
-    broken = breakdowns(piece, draws) | draws.failures
     places = np.array([member.index for member in run.members], np.int64)
+    broken = breakdowns(piece, draws, piece.choices[places]) | draws.failures
     failures = run.unfit | {int(places[member]): reason for member, reason in broken.items()}
     sound = ~np.isin(np.arange(len(places)), list(broken))
     priors = {
         name: Variable(("series", *dimensions), np.full((len(dataset.names), *np.shape(values)), np.nan))
-        for name, (dimensions, values) in piece.priors.items()
+        for example in piece.priors.values()
+        for name, (dimensions, values) in example.items()
     }
-    for name, prior in priors.items() if run.members else ():
-        prior.values[places] = [member.encoded.resolved[name].values for member in run.members]
+    for member in run.members:
+        for name, (_, values) in member.encoded.resolved.items():
+            priors[name].values[member.index] = values
+    run.find_regimes(np.setdiff1d(np.flatnonzero(sound), list(draws.regimes)).astype(int))
     posterior = _posterior(run, places, sound)
     groups = {
         "posterior": posterior,
         "observed_data": _observations(dataset),
-        "constant_data": _layout(dataset, failures),
+        "constant_data": _layout(dataset, failures)
+        | ({"family": _labels("series", piece.choices)} if piece.choices[0] else {}),
         "convergence": _convergence(piece, draws, places, sound, posterior["k"].values),
         "resolved_priors": priors,
         "parameters": _parameters(piece, draws, places, sound, priors),
@@ -77,7 +82,7 @@ def _posterior(run: Run, places: np.ndarray, sound: np.ndarray) -> Group:
 
 
 def _convergence(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarray, k: np.ndarray) -> Group:
-    figures = {name: draws.assessment[name] for name in draws.assessment.dtype.names or ()}
+    figures = {name: draws.assessment[name] for name in OF_STATES + OF_REGIMES * bool(piece.merging)}
     figures["near_k_max"] = share_near_k_max(k, piece.model)[places]
     figures["sweeps"] = np.array([0, *(stage.draws[-1] for stage in draws.stages)])[draws.completed]
     figures["thinning"] = np.array([0, *(stage.draws.step for stage in draws.stages)])[draws.completed]
@@ -122,7 +127,25 @@ def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarra
     }
     if piece.model.ordered:
         group["transition"] = Variable(("cell",), parameter_draws.transitions(count))
-    resolved = {name: np.repeat(prior.values, k.sum(axis=(1, 2)), axis=0) for name, prior in priors.items()}
-    with np.errstate(all="ignore"):  # a vague prior can give an empty state an infinite variance
-        decoded = piece.emission.decode(parameter_draws.parameters(count), resolved)
-    return group | {name: Variable(("state", *dimensions), values) for name, (dimensions, values) in decoded.items()}
+    if piece.merging:
+        found = [draws.regimes[member] for member in np.flatnonzero(sound).tolist() if member in draws.regimes]
+        group["regime"] = Variable(("state",), np.concatenate([np.zeros(0, np.int16), *(one.labels for one in found)]))
+        group["probe_percent"] = Variable(
+            ("state", "probe"), np.vstack([np.zeros((0, PROBES), np.int8), *(one.probes for one in found)])
+        )
+    return group | _emissions(
+        piece, parameter_draws.parameters(count), np.repeat(np.arange(len(k)), k.sum(axis=(1, 2))), priors
+    )
+
+
+def _emissions(piece: Piece, parameters: np.ndarray, owners: np.ndarray, priors: Group) -> Group:
+    """A state has NaN for the parameters of other series' families."""
+    group: Group = {}
+    for choice, example in piece.priors.items():
+        own = (piece.choices == choice)[owners]
+        resolved = {name: priors[name].values[owners[own]] for name in example}
+        for name, (dimensions, values) in piece.decode(choice, parameters[own], resolved).items():
+            group.setdefault(
+                name, Variable(("state", *dimensions), np.full((len(owners), *values.shape[1:]), np.nan))
+            ).values[own] = values
+    return group

@@ -20,6 +20,7 @@ class Member:
     name: str
     lengths: np.ndarray  # of its sequences
     encoded: Encoded
+    choice: str = ""  # of its family
 
 
 def encode(dataset: Dataset, emission: Emission, ordered: bool) -> tuple[list[Member], dict[int, str]]:

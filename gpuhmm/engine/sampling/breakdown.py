@@ -10,7 +10,7 @@ COLLAPSE = "a state's variance collapsed onto tied values or a repeated column; 
 NOT_FINITE = "its likelihood is not finite; if values are tied, set resolution, and otherwise check the priors' units"
 
 
-def breakdowns(piece: Piece, draws: Draws) -> dict[int, str]:
+def breakdowns(piece: Piece, draws: Draws, choices: np.ndarray) -> dict[int, str]:
     """The reason for each, by member."""
     found = dict.fromkeys(
         np.flatnonzero(~np.isfinite(draws.trace["log_likelihood"]).all(axis=(0, 2))).tolist(), NOT_FINITE
@@ -19,6 +19,9 @@ def breakdowns(piece: Piece, draws: Draws) -> dict[int, str]:
     last = draws.parameter_draws.select(np.diff(chains, append=-1) != 0)
     occupied = last.occupancy(count) > 0
     owners = np.repeat(last.draws["chain"] // len(piece.chains), last.draws["k"])[occupied]
-    with np.errstate(all="ignore"):
-        widths = piece.emission.widths(last.parameters(count)[occupied])
-    return found | dict.fromkeys(owners[~(widths > NARROWEST)].tolist(), COLLAPSE)
+    for choice, emission in piece.emissions.items():
+        own = choices[owners] == choice
+        with np.errstate(all="ignore"):
+            widths = emission.widths(last.parameters(count)[occupied][own, : piece.families[choice].parameter_count])
+        found |= dict.fromkeys(owners[own][~(widths > NARROWEST)].tolist(), COLLAPSE)
+    return found

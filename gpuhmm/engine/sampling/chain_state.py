@@ -36,6 +36,9 @@ class ChainState(NamedTuple):
     def started(self) -> bool:
         return len(self.paths) > 0
 
+    def widened(self, parameters: int) -> "ChainState":
+        return self._replace(states=np.pad(self.states, ((0, 0), (0, 1 + parameters - self.states.shape[1]))))
+
     def select(self, chosen: np.ndarray) -> "ChainState":
         paths = parts_of(self.paths, self.chains["span"], chosen)
         return ChainState(

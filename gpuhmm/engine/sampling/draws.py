@@ -7,7 +7,7 @@ import numpy as np
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.settings import Stage
-from gpuhmm.results.convergence import ASSESSMENT
+from gpuhmm.results.convergence import ASSESSMENT, Regimes
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Draws:
     assessment: np.ndarray  # [member]
     parameter_draws: ParameterDraws = field(default_factory=ParameterDraws)
     failures: dict[int, str] = field(default_factory=dict)  # by member
+    regimes: dict[int, Regimes] = field(default_factory=dict)  # of the parameter draws; a checkpoint leaves them out
 
     @staticmethod
     def blank(stages: list[Stage], members: int, chains: int) -> "Draws":
@@ -30,7 +31,8 @@ class Draws:
         """All that belongs to those members of another run but the parameter draws."""
         self.trace[:, ours], self.completed[ours] = other.trace[:, theirs], other.completed[theirs]
         self.assessment[ours] = other.assessment[theirs]
-        pairs = zip(theirs.tolist(), ours.tolist(), strict=True)
+        pairs = list(zip(theirs.tolist(), ours.tolist(), strict=True))
+        self.regimes |= {place: other.regimes[member] for member, place in pairs if member in other.regimes}
         self.failures |= {place: other.failures[member] for member, place in pairs if member in other.failures}
 
     def add_parameters(self, parts: list[ParameterDraws]) -> None:

@@ -43,9 +43,15 @@ class Epoch:
     def __post_init__(self) -> None:
         self.steps = np.array([len(member.encoded.features) for member in self.members])
         self._most_chains = self.trace.shape[1]  # in a batch
+        self._choices = np.unique([member.choice for member in self.members], return_inverse=True)[1]
 
     def owners(self, chain_state: ChainState) -> np.ndarray:
         return chain_state.chains["chain"] // len(self.piece.chains)
+
+    def like_the_first(self, chain_state: ChainState) -> np.ndarray:
+        """Which chains have the first's family, and so can share its batch."""
+        choices = self._choices[self.owners(chain_state)]
+        return choices == choices[0]
 
     def sweeps_left(self, chain_state: ChainState) -> int:
         first = chain_state.chains[0]
@@ -81,10 +87,14 @@ class Epoch:
         self, backend: Backend, waiting: ChainState, report: Report, pause: Pause
     ) -> tuple[ChainState, ChainState]:
         """Returns the chains that it swept, and those still waiting. Out of memory, it sweeps none."""
-        workspace, owners = backend.open(self.piece.family, self.piece.model.sliced), self.owners(waiting)
-        most = min(self._most_chains, chains_that_fit(workspace, self.steps[owners], owners, waiting.chains["k"]))
-        size = -(-len(owners) // -(-len(owners) // most))  # even batches
-        chosen = np.arange(len(owners)) < size
+        owners, alike = self.owners(waiting), np.flatnonzero(self.like_the_first(waiting))
+        workspace = backend.open(self.piece.families[self.members[owners[0]].choice], self.piece.model.sliced)
+        most = min(
+            self._most_chains,
+            chains_that_fit(workspace, self.steps[owners[alike]], owners[alike], waiting.chains["k"][alike]),
+        )
+        size = -(-len(alike) // -(-len(alike) // most))  # even batches
+        chosen = np.isin(np.arange(len(owners)), alike[:size])
         try:
             with workspace.active():
                 swept = self._sweep(workspace, waiting.select(chosen), report, pause)
@@ -105,9 +115,10 @@ class Epoch:
         self._sample(scheduler, recorder, self.steps[owners], report, pause)
         recorder.fetch()
         swept = read_chain_state(scheduler, numbers, scheduler.chains["sweep"] - SETTLING_DRAWS)
-        self.parameter_draws += recorder.parameter_draws
+        count, wanted = workspace.family.parameter_count, self.piece.family.parameter_count
+        self.parameter_draws += [part.widened(count, wanted) for part in recorder.parameter_draws]
         self.fail(owners[scheduler.overflowed], OVERFLOW)
-        return swept
+        return swept.widened(wanted)
 
     def _sample(
         self, scheduler: Scheduler, recorder: Recorder, steps: np.ndarray, report: Report, pause: Pause

@@ -1,11 +1,11 @@
 """Whole draws of the parameters, unpadded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuhmm.data.dataset import starts_of
+from gpuhmm.data.dataset import ends_of, starts_of
 from gpuhmm.ragged import parts_of, slices_of
 
 PARAMETER_DRAW = np.dtype([("chain", "i8"), ("sweep", "i8"), ("k", "i8"), ("length", "i8")])
@@ -27,6 +27,30 @@ class ParameterDraws(NamedTuple):
 
     def select(self, chosen: np.ndarray) -> "ParameterDraws":
         return ParameterDraws(self.draws[chosen], parts_of(self.values, self.draws["length"], chosen))
+
+    def widened(self, count: int, wanted: int) -> "ParameterDraws":
+        """With each state's parameters padded with zeros."""
+        return (
+            self
+            if count == wanted
+            else self.with_parameters(count, np.pad(self.parameters(count), ((0, 0), (0, wanted - count))))
+        )
+
+    def with_parameters(self, count: int, parameters: np.ndarray) -> "ParameterDraws":
+        """In place of the `count` that each state has."""
+        draws, k = self.draws.copy(), self.draws["k"]
+        rest, own = draws["length"] - count * k, parameters.shape[1] * k
+        values = np.append(parameters, slices_of(self.values, starts_of(draws["length"]) + count * k, rest))
+        draws["length"] = own + rest
+        return ParameterDraws(
+            draws, parts_of(values, np.append(own, rest), np.arange(2 * len(k)).reshape(2, -1).T.ravel())
+        )
+
+    def by_member(self, members: np.ndarray, chains: int) -> Iterator["ParameterDraws"]:
+        """The draws must be in order."""
+        ends = ends_of(self.draws["length"])
+        for start, stop in np.searchsorted(self.draws["chain"], chains * np.column_stack([members, members + 1])):
+            yield ParameterDraws(self.draws[start:stop], self.values[ends[start] : ends[stop]])
 
     def parameters(self, count: int) -> np.ndarray:
         return self._field(0, count).reshape(-1, count)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -14,16 +15,17 @@ from gpuhmm.backends.layout import DRAW, START_GROUPS
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.engine.sampling import plan
-from gpuhmm.engine.sampling.batch import encode
+from gpuhmm.engine.sampling.batch import Member, encode
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.settings import FREE_SETTINGS, Settings
 from gpuhmm.errors import InputError
-from gpuhmm.families import emission_for, prepare
-from gpuhmm.families.emission import Emission, Variable
+from gpuhmm.families import choose, emission_for, prepare
+from gpuhmm.families.emission import Arrays, Emission, Variable
 from gpuhmm.models import Model
+from gpuhmm.models.model import Merging
 from gpuhmm.results.file import FORMAT_VERSION
 
-# A job is finished as it was begun. Version 1 had other default priors, and made no cuts.
+# A job is finished as it was begun. Version 1 had other defaults, and made no cuts and no regimes.
 SAMPLER_VERSION = 2
 PIECE_BYTES = 360 << 20  # of draws and encoded observations, which the host holds for the series under way
 CHAIN_COST = 300  # in steps: what a sweep costs a chain beside its path
@@ -49,15 +51,15 @@ class Piece:
     chains: range
     model: Model
     settings: Settings
-    emission: Emission
-    family: Specialisation
-    priors: dict[str, Variable]  # of any one series, so that a piece whose series all fail still has the arrays
+    choices: np.ndarray  # [series]: what `auto` chose, or empty
+    emissions: dict[str, Emission]  # by choice, for the whole job
+    families: dict[str, Specialisation]
+    priors: dict[str, dict[str, Variable]]  # of any one series, so that every piece has the same arrays
     attributes: dict[str, Any]  # of the results
 
     @staticmethod
     def whole(dataset: Dataset, model: Model, settings: Settings, config: dict[str, dict[str, Any]]) -> "Piece":
-        dataset, emission = prepare(model.emission, dataset)
-        family, priors = emission.specialise(dataset), _any_priors(dataset, emission, model.ordered)
+        dataset = prepare(model.emission, dataset)[0]
         attributes = {
             "format_version": FORMAT_VERSION,
             "gpuhmm_version": __version__,
@@ -68,16 +70,61 @@ class Piece:
             "sources": " ".join(dataset.sources),
             "time_step": dataset.time_step,
         }
-        return Piece(
-            dataset,
-            np.arange(len(dataset.names)),
-            range(settings.chains),
-            model,
-            settings,
-            emission,
-            family,
-            priors,
-            attributes,
+        return Piece._of(dataset, np.arange(len(dataset.names)), range(settings.chains), model, settings, attributes)
+
+    @staticmethod
+    def _of(
+        dataset: Dataset,
+        series: np.ndarray,
+        chains: range,
+        model: Model,
+        settings: Settings,
+        attributes: dict[str, Any],
+    ) -> "Piece":
+        dataset, choices = choose(model.emission, dataset, model.ordered)
+        parts = {choice: dataset.take(np.flatnonzero(choices == choice)) for choice in sorted(set(choices))}
+        emissions = {choice: emission_for(model.emission, dataset, choice) for choice in parts}
+        families = {choice: emissions[choice].specialise(part) for choice, part in parts.items()}
+        priors = {
+            choice: found
+            for choice, part in parts.items()
+            if (found := _any_priors(part, emissions[choice], model.ordered))
+        }
+        if not priors:
+            reason = encode(dataset.between(0, 1), emissions[choices[0]], model.ordered)[1][0]
+            raise InputError(f"no series can be fitted: for {dataset.names[0]!r}, {reason}")
+        return Piece(dataset, series, chains, model, settings, choices, emissions, families, priors, attributes)
+
+    @property
+    def family(self) -> Specialisation:
+        """The one with the most parameters. On the host, every state is padded to that many."""
+        return max(self.families.values(), key=lambda family: family.parameter_count)
+
+    @property
+    def merging(self) -> Merging | None:
+        return self.model.merging() if self.sampler_version > 1 else None
+
+    def members(self) -> tuple[list[Member], dict[int, str]]:
+        """The series that can be fitted, and why each of the others can't."""
+        members, failures = list[Member](), dict[int, str]()
+        for index, choice in enumerate(self.choices):
+            found, failed = encode(self.dataset.between(index, index + 1), self.emissions[choice], self.model.ordered)
+            members += [replace(member, index=index, choice=choice) for member in found]
+            failures |= {index: failed[0]} if failed else {}
+        return members, failures
+
+    def decode(self, choice: str, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+        with np.errstate(all="ignore"):  # a vague prior can give an empty state an infinite variance
+            return self.emissions[choice].decode(parameters[:, : self.families[choice].parameter_count], resolved)
+
+    def describe_families(self) -> str:
+        counts = Counter(self.choices.tolist()).most_common()
+        if len(counts) == 1:
+            return (
+                f"{counts[0][0] or self.model.emission.title} emissions{' (chosen from the data)' * bool(counts[0][0])}"
+            )
+        return (
+            f"emissions chosen from the data ({'; '.join(f'{choice} for {count:,}' for choice, count in counts[:6])})"
         )
 
     @property
@@ -92,13 +139,12 @@ class Piece:
         """As an earlier release began it."""
         if sampler_version == self.sampler_version:
             return self
-        model = replace(self.model, emission=self.model.emission.under(sampler_version))
+        model = replace(self.model, emission=self.model.emission.under(sampler_version, self.dataset))
         config = json.loads(self.attributes["config"]) | {"emission": model.emission.describe()}
         digests = {key: value for key, value in json.loads(self.attributes["job"]).items() if key.startswith("data.")}
         attributes = self.attributes | {"sampler_version": sampler_version} | _identity(config, digests)
-        emission = emission_for(model.emission, self.dataset)
-        family, priors = emission.specialise(self.dataset), _any_priors(self.dataset, emission, model.ordered)
-        return replace(self, model=model, emission=emission, family=family, priors=priors, attributes=attributes)
+        dataset = replace(self.dataset, covariates=None)  # that release had none
+        return Piece._of(dataset, self.series, self.chains, model, self.settings, attributes)
 
     @property
     def suits_gpu(self) -> bool:
@@ -114,8 +160,9 @@ class Piece:
         return steps * len(extent.chains) * self.settings.stages()[0].draws[-1]
 
     def part(self, series: np.ndarray, chains: range) -> "Piece":
+        places = np.searchsorted(self.series, series)
         return replace(
-            self, dataset=self.dataset.take(np.searchsorted(self.series, series)), series=series, chains=chains
+            self, dataset=self.dataset.take(places), series=series, chains=chains, choices=self.choices[places]
         )
 
     def shard(self, index: int, count: int) -> "Piece":
@@ -176,8 +223,7 @@ def _any_priors(dataset: Dataset, emission: Emission, ordered: bool) -> dict[str
     for index in range(len(dataset.names)):
         if members := encode(dataset.between(index, index + 1), emission, ordered)[0]:
             return members[0].encoded.resolved
-    reason = encode(dataset.between(0, 1), emission, ordered)[1][0]
-    raise InputError(f"no series can be fitted: for {dataset.names[0]!r}, {reason}")
+    return {}
 
 
 def _identity(config: dict[str, dict[str, Any]], digests: dict[str, str]) -> dict[str, str]:

@@ -42,7 +42,8 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
             & epoch.piece.model.has_moves()
         )
         costs = epoch.steps + SEQUENCE_COST * np.array([len(one.lengths) for one in members]) + PILOT_COST * long
-        chosen = np.cumsum(costs[owners]) - costs[owners[0]] < CHUNK
+        alike = epoch.like_the_first(waiting)
+        chosen = alike & (np.cumsum(costs[owners] * alike) - costs[owners[0]] < CHUNK)
         plain, piloted = waiting.select(chosen & ~long[owners]), waiting.select(chosen & long[owners])
         parts = [_clustered(epoch, plain), _piloted(epoch, piloted, backend), waiting.select(~chosen)]
         epoch.chain_state[places[0] : places[0] + 1] = [part for part in parts if len(part.chains)]
@@ -56,7 +57,11 @@ def _groups(epoch: Epoch, chain_state: ChainState) -> np.ndarray:
 
 
 def _clustered(epoch: Epoch, chains: ChainState) -> ChainState:
-    return first_paths(epoch.batch(chains), epoch.piece.model, chains.chains["chain"]) if len(chains.chains) else chains
+    if not len(chains.chains):
+        return chains
+    return first_paths(epoch.batch(chains), epoch.piece.model, chains.chains["chain"]).widened(
+        epoch.piece.family.parameter_count
+    )
 
 
 def _piloted(epoch: Epoch, chains: ChainState, backend: Backend) -> ChainState:
@@ -96,7 +101,7 @@ def _sample_of(member: Member) -> Member:
     """Its name gives it random numbers of its own."""
     steps, encoded = _sampled_steps(member), member.encoded
     sample = replace(encoded, features=encoded.features[steps], positions=encoded.positions[steps])
-    return Member(member.index, f"{member.name}\0pilot", np.full(WINDOWS, WINDOW), sample)
+    return replace(member, name=f"{member.name}\0pilot", lengths=np.full(WINDOWS, WINDOW), encoded=sample)
 
 
 def _spread(epoch: Epoch, piloted: ChainState) -> ChainState:

@@ -1,14 +1,15 @@
 """Take series through the stages, each at its own, and let each go once it has converged."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
+import numba
 import numpy as np
 
 from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.data.dataset import ranges
-from gpuhmm.engine.sampling.batch import encode
 from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.draws import Draws
 from gpuhmm.engine.sampling.epoch import Epoch, Pause
@@ -18,7 +19,9 @@ from gpuhmm.engine.sampling.pilot import start_chains
 from gpuhmm.engine.sampling.recorder import schedules
 from gpuhmm.engine.sampling.settings import Stage
 from gpuhmm.progress import Report
-from gpuhmm.results.convergence import assess, has_converged
+from gpuhmm.regimes import find_regimes
+from gpuhmm.results.convergence import OF_REGIMES, assess, assess_regimes, has_converged
+from gpuhmm.results.parameters import Parameters
 
 INTERRUPTED = "the run was interrupted before it had its draws"
 Chains = TypeVar("Chains", ChainState, ParameterDraws)  # the first array of each has the chains' numbers
@@ -29,7 +32,7 @@ class Run:
 
     def __init__(self, piece: Piece) -> None:
         self.piece, self._chains = piece, len(piece.chains)
-        self.members, self.unfit = encode(piece.dataset, piece.emission, piece.model.ordered)
+        self.members, self.unfit = piece.members()
         self.series = piece.series[[member.index for member in self.members]]  # the members', in the job
         self.draws = Draws.blank(piece.settings.stages(), len(self.members), self._chains)
         self.backends: set[str] = set()
@@ -173,6 +176,44 @@ class Run:
             offsets = np.array([self.members[member].encoded.log_offset for member in members[sound]])
             k_plus, likelihood = (trace[name].transpose(1, 2, 0)[sound] for name in ("k_plus", "log_likelihood"))
             draws.assessment[members[sound]] = assess(k_plus, likelihood + offsets[:, None, None])
+            self.find_regimes(members[sound])
+
+    def find_regimes(self, members: np.ndarray) -> None:
+        """Merge the states of these members' parameter draws, and assess the regimes."""
+        piece, draws, count = self.piece, self.draws, self.piece.family.parameter_count
+        if not (rule := piece.merging):
+            return
+
+        def find(number: int, own: ParameterDraws) -> None:
+            member, k = self.members[number], own.draws["k"]
+            emission, resolved = (
+                piece.emissions[member.choice],
+                {name: values for name, (_, values) in member.encoded.resolved.items()},
+            )
+            repeated = {
+                name: np.broadcast_to(values, (k.sum(), *np.shape(values))) for name, values in resolved.items()
+            }
+            states = {
+                name: values
+                for name, (_, values) in piece.decode(member.choice, own.parameters(count), repeated).items()
+            }
+            parameters = Parameters(
+                k, np.zeros(len(k)), own.occupancy(count), own.start(count), own.transitions(count), states
+            )
+            draws.regimes[number] = find_regimes(
+                piece.dataset.between(member.index, member.index + 1), emission, resolved, parameters, rule
+            )
+            draws.assessment[list(OF_REGIMES)][number] = assess_regimes(
+                draws.regimes[number], k.reshape(self._chains, -1)
+            )
+
+        pairs = [
+            pair
+            for pair in zip(members.tolist(), draws.parameter_draws.by_member(members, self._chains), strict=True)
+            if len(pair[1].draws)
+        ]
+        with ThreadPoolExecutor(numba.get_num_threads()) as threads:
+            list(threads.map(lambda pair: find(*pair), pairs))
 
     def _trace(self) -> np.ndarray:
         """The epoch's, as [draw, running member, chain]."""

@@ -53,7 +53,10 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     scheduler = Scheduler(workspace, batch, chains, model.sweep())
     count, occupied = scheduler.extent["states"][1], ranges(chains["states"], chains["k_plus"])
     margins, parameters = np.zeros(count, MARGIN), np.zeros((count, workspace.family.parameter_count))
-    margins["log_weight"][occupied], parameters[occupied] = chain_state.states[:, 0], chain_state.states[:, 1:]
+    margins["log_weight"][occupied], parameters[occupied] = (
+        chain_state.states[:, 0],
+        chain_state.states[:, 1 : 1 + parameters.shape[1]],
+    )
     arrays = {
         "values": batch.padded("features"),
         "priors": batch.stacked("prior"),

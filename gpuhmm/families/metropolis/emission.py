@@ -15,7 +15,7 @@ from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, evaluate, fo
 from gpuhmm.device.hyperprior import FIRST_FIELD
 from gpuhmm.device.triangular import triangle
 from gpuhmm.errors import InputError
-from gpuhmm.families import scaling
+from gpuhmm.families import scaling, traits
 from gpuhmm.families.assembly import Part
 from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, SeriesError, Variable, by_column
 from gpuhmm.families.family import Family
@@ -32,7 +32,7 @@ OWN, SHARED, FIXED = range(3)
 ROUNDING = "(rounding)"  # the variance of a rounding error, which is a fixed parameter
 SLOPE_SD = 2.0  # on the link's scale, for a standard deviation of the covariate
 LEAST_NOISE = 1e-3  # of logs, logits and angles, for the default priors; a constant would overflow them
-DRAWS_FOR_A_MEAN = 16  # where the density gives none
+DRAWS_FOR_A_MEAN, DRAWS_FOR_A_SPREAD = 16, 1024  # where the density gives none
 
 Key = str | int  # a parameter's name, or a term's place
 
@@ -73,7 +73,7 @@ class Metropolis(Emission):
 
     @property
     def has_context(self) -> bool:
-        return len(self.terms) > 0 or self.terms.exposure is not None
+        return len(self.terms) > 0 or self.terms.has_factor
 
     @property
     def is_unbounded(self) -> bool:
@@ -89,7 +89,7 @@ class Metropolis(Emission):
         regressors = [symbol(f"x{place}", DATA) for place in range(len(self.terms))]
         predictors = {name: symbols[name] for name in self.links}
         predictors[self.first] += sum((symbols[place] * x for place, x in enumerate(regressors)), formula(0))
-        predictors[self.first] += symbol("offset", DATA) if self.terms.exposure is not None else 0
+        predictors[self.first] += symbol("offset", DATA) if self.terms.has_factor else 0
         free = self.keys[: self.size]
         terms = [
             (predictors[key], 1) if isinstance(key, str) else (predictors[self.first], regressors[key]) for key in free
@@ -109,7 +109,7 @@ class Metropolis(Emission):
 
     def parts(self, dataset: Dataset) -> list[Part]:
         self.support.check(dataset, self.family.name)
-        if self.terms.exposure is not None:
+        if self.terms.has_factor:
             exposures, counts = self.terms.exposures(Context.of(dataset, 0)), dataset.values[:, 0]
             for row in np.flatnonzero((exposures < 0) | ((exposures == 0) & (counts > 0)))[:1]:
                 raise InputError(
@@ -168,7 +168,7 @@ class Metropolis(Emission):
         forms = distribution.parameters | distribution.scaled_priors(sample)
         forms["zero_mass"] = {"beta": [1, (len(values) + 1 - zeros) / (zeros + 1) if self.support.continuous else 2]}
         of: dict[str, Any] = {name: Prior.of(name, forms[name]) for name in self.links}
-        of[self.first] = of[self.first] if self.terms.exposure is None else of[self.first].shifted(-np.log(usual))
+        of[self.first] = of[self.first].shifted(-np.log(usual)) if self.terms.has_factor else of[self.first]
         for name, given in (distribution.priors or {}).items():
             of[name] = Prior.of(name, given) if isinstance(given, dict) else float(LINKS[self.links[name]](given))
         resolved = {
@@ -221,7 +221,13 @@ class Metropolis(Emission):
         pairs = as_pairs(evaluate(self.density.features, symbols), len(y))
         rates = y * (exposures.mean() / exposures) if len(y) else y
         features = np.full((len(seen), self.guides + pairs.shape[1]), np.nan)
-        features[seen] = np.hstack([guide.features(self._positions(rates), regressors, self.switching), pairs])
+        # A lag would take the levels out of what splits are dealt by, so it is left in where those are separate modes.
+        explained = np.arange(len(self.terms)) < len(self.terms) - (
+            self.lags if self.lags and traits.level_switches(y) else 0
+        )
+        features[seen] = np.hstack(
+            [guide.features(self._positions(rates), regressors, explained, self.switching), pairs]
+        )
         return features, -len(y) * float(np.log(spread).item())
 
     def _positions(self, values: np.ndarray) -> np.ndarray:
@@ -312,6 +318,26 @@ class Metropolis(Emission):
 
         return Predictive(mean, draw)
 
+    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        """From draws, where the density gives none. An angle's is circular."""
+        own = {name: states[name] for name in self.distribution.parameters}
+        own |= self.distribution.moments(**own) if self.distribution.moments else {}
+        if "sd" in own:
+            return own["sd"]
+        many = {name: np.repeat(states[name], DRAWS_FOR_A_SPREAD) for name in self.distribution.parameters}
+        drawn = self.distribution.draw(np.random.default_rng(0), **many).reshape(-1, DRAWS_FOR_A_SPREAD)
+        return (np.sqrt(-2 * np.log(np.abs(np.exp(1j * drawn).mean(axis=1)))) if self.angles else drawn.std(axis=1))[
+            :, None
+        ]
+
+    def line(self, series: Dataset) -> np.ndarray | None:
+        with np.errstate(all="ignore"):
+            return (
+                None
+                if self.angles
+                else self._positions(series.values[:, 0] / self.terms.exposures(Context.of(series, 0)))[:, 0]
+            )
+
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return np.column_stack(list(self._coordinates(states, resolved)))
 
@@ -325,7 +351,11 @@ class Metropolis(Emission):
             elif self.links[key] == "logit":
                 yield 2 * np.arcsin(np.sqrt(states[key][:, 0]))
             elif key != self.first:
-                yield np.log(states["sd"][:, 0]) if self.distribution.moments and "sd" in states else vectors[key]
+                yield (
+                    np.log(states["sd"][:, 0])
+                    if self.distribution.moments and np.isfinite(states.get("sd", np.nan)).any()
+                    else vectors[key]
+                )
 
     def _noise(self, resolved: Arrays) -> float:
         return min(float(resolved["noise"].item()), 1.0 if self.angles else np.inf)

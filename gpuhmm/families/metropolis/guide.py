@@ -17,11 +17,13 @@ FARTHEST = 1e6
 MOST_SLOPES = 3  # that get a feature
 
 
-def features(positions: np.ndarray, regressors: np.ndarray, switching: np.ndarray) -> np.ndarray:
-    """The positions less their regression, and the first one's product with the regressors whose slopes switch."""
+def features(positions: np.ndarray, regressors: np.ndarray, explained: np.ndarray, switching: np.ndarray) -> np.ndarray:
+    """The positions less their regression on those `explained`, and the first one's product with the regressors whose
+    slopes switch.
+    """
     if not len(positions):
         return np.zeros((0, positions.shape[1] + min(switching.sum(), MOST_SLOPES)))
-    design = np.column_stack([np.ones(len(positions)), regressors])
+    design = np.column_stack([np.ones(len(positions)), regressors[:, explained]])
     found = positions - design @ np.linalg.lstsq(design, positions)[0]
     found -= np.median(found, axis=0)
     found = np.hstack([found, found[:, :1] * regressors[:, switching][:, :MOST_SLOPES]])

@@ -1,0 +1,1 @@
+"""Default fits against known regimes, in real and misspecified series."""

@@ -1,0 +1,78 @@
+"""Numbers that are only labels: a few whole numbers, or columns of which just one is 1. Only `auto` makes this."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.device.hyperprior import FIRST_FIELD
+from gpuhmm.errors import InputError
+from gpuhmm.families import categorical
+from gpuhmm.families.assembly import Part
+from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable, by_column
+
+MOST_CODES = 15
+
+
+@dataclass(frozen=True)
+class Codes(Emission):
+    """Each different row of a series is a symbol of the categorical family."""
+
+    def parts(self, dataset: Dataset) -> list[Part]:
+        size = MOST_CODES + 1
+        return [Part((categorical.__name__,), len(dataset.columns), 1, FIRST_FIELD + 1, size, size, size, counted=True)]
+
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        rows, columns = np.unique(series.values[self.observed(series)], axis=0), len(series.columns)
+        codes = np.pad(rows, ((0, MOST_CODES - len(rows)), (0, 0)), constant_values=np.nan)
+        features, prior = (
+            self.observe(series, {"code_value": codes})[0],
+            np.array([categorical.Categorical.concentration, 0, 0, len(rows)]),
+        )
+        resolved = {"code_value": Variable(("code", "column"), codes)}
+        return Encoded(features, features, prior, np.zeros(columns), np.zeros(MOST_CODES + 1), 0.0, resolved)
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+        chances, codes = np.exp(parameters[:, 1:]), np.nan_to_num(resolved["code_value"])
+        mean = np.einsum("sk,skc->sc", chances, codes)
+        sd = np.sqrt(np.einsum("sk,skc->sc", chances, (codes - mean[:, None]) ** 2))
+        return by_column(mean=mean, sd=sd) | {"code_probability": Variable(("code",), chances)}
+
+    def observed(self, series: Dataset) -> np.ndarray:
+        return ~np.isnan(series.values).any(axis=1)
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        features = np.full((len(series.values), 1), np.nan)
+        for place, code in enumerate(resolved["code_value"], 1):
+            features[(series.values == code).all(axis=1)] = place
+        for row in np.flatnonzero(np.isnan(features[:, 0]) & self.observed(series))[:1]:
+            raise InputError(
+                f"{series.locate(row)} is not among the codes that were fitted; if they are amounts, name a "
+                f"family, and fit again"
+            )
+        return features, 0.0
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        return np.pad(np.log2(states["code_probability"]), ((0, 0), (1, 0)))
+
+    def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
+        sums = np.cumsum(states["code_probability"], axis=1)
+
+        def draw(chosen: np.ndarray, _: Context, random: np.random.Generator) -> np.ndarray:
+            return resolved["code_value"][
+                (sums[chosen] < sums[chosen, -1:] * random.random((len(chosen), 1))).sum(axis=1)
+            ]
+
+        return Predictive(lambda chosen, _: states["mean"][chosen], draw)
+
+    def line(self, series: Dataset) -> None:
+        return None
+
+    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return 2 * np.sqrt(states["code_probability"])
+
+    def rank(self, signatures: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return signatures**2 @ np.arange(signatures.shape[1])
+
+    def free_parameters(self, resolved: Arrays, states: int) -> float:
+        return states * float(np.isfinite(resolved["code_value"][:, 0]).sum() - 1)

@@ -1,0 +1,99 @@
+"""Each sequence's baseline, found before sampling, so that one set of regimes serves recordings that differ in it.
+
+A sequence is slid along the values' axis until its values lie on the modes of all the sequences together. That ignores
+how long it stays at each. The shifts are then shrunk by how well each sequence's two halves agree on theirs.
+"""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+
+from gpuhmm.data.dataset import ranges
+from gpuhmm.families import scaling
+
+BINS, ROUNDS = 256, 8
+# Independent values, at most, that a sequence counts as; or it would move to any mode that suits it slightly better.
+WORTH = 16
+LEAST_SD = 0.15  # of the offsets, in units of the noise; smaller ones are left out
+SEVERAL_LEVELS = 5  # in units of the noise: the range of the middle nine tenths of one level's values is 3.3
+
+
+def offsets_of(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """[sequence], from one column's values, with NaN in gaps. They are all 0 where the sequences don't differ."""
+    seen, count = np.isfinite(values), len(lengths)
+    owners, values = np.repeat(np.arange(count), lengths)[seen], scaling.untied(values[seen])
+    if len(np.unique(owners)) < 2:
+        return np.zeros(count)
+    noise, sizes = scaling.usual_jump(values), np.bincount(owners, minlength=count)
+    shifts = _starts(values, owners, sizes, noise)
+    for _ in range(ROUNDS):
+        template, sd = values - shifts[owners], max(shifts.std(), noise / 2)
+        shifts = _slide(values, owners, shifts, template, noise, sd)
+        shifts -= np.median(shifts[sizes > 0])
+    later = ranges(0 * sizes, sizes) >= sizes[owners] / 2
+    halves = _slide(values, 2 * owners + later, np.repeat(shifts, 2), values - shifts[owners], noise, sd).reshape(
+        -1, 2
+    )[sizes > 1]
+    errors = np.diff(halves).ravel() ** 2 / 4 * sizes[sizes > 1]
+    error = errors.mean() / np.maximum(sizes, 1) if len(errors) else np.inf + sizes
+    variance = np.mean((shifts**2 - error)[sizes > 0])
+    return (
+        shifts * variance / (variance + error) * (sizes > 0) if variance > (LEAST_SD * noise) ** 2 else np.zeros(count)
+    )
+
+
+def offsets_beside(values: np.ndarray, lengths: np.ndarray, fitted: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Of new sequences, given the fitted values and each one's offset."""
+    seen, known = np.isfinite(values), np.isfinite(fitted)
+    owners, template, sd = (
+        np.repeat(np.arange(len(lengths)), lengths)[seen],
+        scaling.untied(fitted[known]) - offsets[known],
+        offsets.std(),
+    )
+    if not (sd and seen.any()):
+        return np.zeros(len(lengths))
+    return _slide(
+        scaling.untied(values[seen]), owners, np.zeros(len(lengths)), template, scaling.usual_jump(template), sd
+    )
+
+
+def _starts(values: np.ndarray, owners: np.ndarray, sizes: np.ndarray, noise: float) -> np.ndarray:
+    """Sequences that span the same several levels start with their ranges in line, however far apart those are."""
+    ranked, firsts = values[np.lexsort((values, owners))], np.cumsum(sizes) - sizes
+    low, high = (ranked.take(firsts + (share * (sizes - 1)).round().astype(int), mode="clip") for share in (0.05, 0.95))
+    span = np.median((high - low)[sizes > 0])
+    alike = (np.abs(high - low - span) < 0.2 * span) & (sizes > 0)
+    if span < SEVERAL_LEVELS * noise or alike.sum() < 0.7 * (sizes > 0).sum():
+        return np.zeros(len(sizes))
+    return ((low + high) / 2 - np.median(((low + high) / 2)[alike])) * alike
+
+
+def _slide(
+    values: np.ndarray, owners: np.ndarray, shifts: np.ndarray, template: np.ndarray, noise: float, sd: float
+) -> np.ndarray:
+    """Each owner's best shift, under a normal prior with this standard deviation."""
+    low, high = np.quantile(template, [0.002, 0.998]) + np.array([-4, 4]) * noise
+    width = max((high - low) / BINS, noise / 16)
+    size, reach = int((high - low) / width) + 1, max(noise / width, 1)
+    heights = gaussian_filter1d(np.histogram(template, size, (low, low + size * width))[0].astype(float), reach / 3)
+    modes = np.log(heights / np.maximum(maximum_filter1d(heights, 2 * int(2 * reach) + 1), 0.02 * heights.max()) + 1e-3)
+    # Each sequence is binned about its own middle, so that one that lies far off is found too.
+    sizes = np.bincount(owners, minlength=len(shifts))
+    away = (
+        np.bincount(owners, np.clip(values, *np.quantile(values, [0.002, 0.998])), len(shifts)) / np.maximum(sizes, 1)
+        - (low + high) / 2
+    )
+    base = shifts + np.rint((away - shifts) / width) * width
+    bins = np.clip(((values - base[owners] - low) / width + size // 2).astype(int), 0, 2 * size - 1)
+    counts = np.bincount(owners * 2 * size + bins, minlength=len(shifts) * 2 * size).reshape(len(shifts), -1)
+    steps = np.arange(-(size // 2), size // 2 + 1)
+    padded = np.append(modes, np.log(1e-3))
+    places = np.arange(2 * size)[:, None] - size // 2 - steps
+    scores = (
+        counts
+        @ padded[np.where((places >= 0) & (places < size), places, -1)]
+        * (WORTH / np.maximum(sizes, WORTH))[:, None]
+    )
+    candidates = base[:, None] + steps * width
+    return np.where(
+        sizes > 0, candidates[np.arange(len(shifts)), np.argmax(scores - 0.5 * (candidates / sd) ** 2, axis=1)], 0
+    )

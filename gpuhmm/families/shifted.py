@@ -1,0 +1,100 @@
+"""An emission for the values less a baseline: their sequence's offset, or the value before."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.families.assembly import Part
+from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable
+
+
+@dataclass(frozen=True)
+class Shifted(Emission):
+    inner: Emission
+
+    @abstractmethod
+    def baseline(self, context: Context) -> np.ndarray:
+        """[step, column]."""
+
+    @abstractmethod
+    def inner_lags(self, context: Context) -> np.ndarray: ...
+
+    @property
+    def has_context(self) -> bool:
+        return True
+
+    def _less(self, series: Dataset) -> Dataset:
+        return replace(series, values=series.values - self.baseline(Context.of(series, self.lags)))
+
+    def parts(self, dataset: Dataset) -> list[Part]:
+        return self.inner.parts(dataset)
+
+    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+        return self.inner.encode(self._less(series), ordered)
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+        return self.inner.decode(parameters, resolved)
+
+    def widths(self, parameters: np.ndarray) -> np.ndarray:
+        return self.inner.widths(parameters)
+
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+        return self.inner.observe(self._less(series), resolved)
+
+    def observed(self, series: Dataset) -> np.ndarray:
+        return self.inner.observed(self._less(series))
+
+    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        return self.inner.coefficients(states, resolved)
+
+    def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
+        mean, draw = self.inner.predictive(states, resolved)
+
+        def less(context: Context) -> Context:
+            return context._replace(lags=self.inner_lags(context))
+
+        return Predictive(
+            lambda chosen, context: mean(chosen, less(context)) + self.baseline(context),
+            lambda chosen, context, random: draw(chosen, less(context), random) + self.baseline(context),
+        )
+
+    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
+        return self.inner.spreads(states, resolved)
+
+    def line(self, series: Dataset) -> np.ndarray | None:
+        return self.inner.line(self._less(series))
+
+    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
+        return self.inner.signature(states, resolved, occupancy)
+
+    def free_parameters(self, resolved: Arrays, states: int) -> float:
+        return self.inner.free_parameters(resolved, states)
+
+
+@dataclass(frozen=True)
+class WithOffsets(Shifted):
+    places: list[int]  # of the columns' offsets, among the covariates
+
+    @property
+    def lags(self) -> int:
+        return self.inner.lags
+
+    def baseline(self, context: Context) -> np.ndarray:
+        return context.covariates[:, self.places]
+
+    def inner_lags(self, context: Context) -> np.ndarray:
+        return context.lags - self.baseline(context)[:, None]
+
+
+class Differenced(Shifted):
+    @property
+    def lags(self) -> int:
+        return self.inner.lags + 1
+
+    def baseline(self, context: Context) -> np.ndarray:
+        return context.lags[:, 0]
+
+    def inner_lags(self, context: Context) -> np.ndarray:
+        return -np.diff(context.lags, axis=1)

@@ -1,0 +1,36 @@
+"""Merge the states that only share out one regime's noise, draw by draw. `docs/method.md` has the rules."""
+
+import numpy as np
+
+from gpuhmm.data.dataset import Dataset, ranges, starts_of
+from gpuhmm.families.emission import Arrays, Emission
+from gpuhmm.models.model import Merging
+from gpuhmm.regimes.merging import MEMORY, merge
+from gpuhmm.regimes.smoothing import PROBES, Smoother
+from gpuhmm.results.convergence import Regimes
+from gpuhmm.results.parameters import Parameters
+
+MOST_CELLS = 1 << 18  # draws × states², at a time
+
+
+def find_regimes(
+    series: Dataset, emission: Emission, resolved: Arrays, parameters: Parameters, rule: Merging
+) -> Regimes:
+    visited, states = parameters.visited(), np.flatnonzero(parameters.occupancy > 0)
+    labels, probes = np.full(len(parameters.start), -1, np.int16), np.zeros((len(parameters.start), PROBES), np.int8)
+    labels[states], probes[states] = 0, 100
+    if not len(several := np.flatnonzero(visited.k > 1)):
+        return Regimes(labels, probes)
+    with np.errstate(all="ignore"):  # a series whose numbers broke down is failed later
+        smoother = Smoother(series, emission, resolved, visited)
+        for draws in np.array_split(
+            several, min(len(several), 1 + len(several) * max(visited.k.max(), 16) ** 2 // MOST_CELLS)
+        ):
+            k, (totals, chances) = (
+                visited.k[draws],
+                smoother.smooth(draws, MEMORY * rule.least_steps(len(series.values))),
+            )
+            own, real = states[ranges(starts_of(visited.k)[draws], k)], np.arange(k.max()) < k[:, None]
+            probes[own] = np.nan_to_num(100 * chances[real]).round()
+            labels[own] = merge(totals, k, rule.regimes)[real]
+    return Regimes(labels, probes)
