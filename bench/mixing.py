@@ -32,9 +32,9 @@ def main() -> None:
             rates = []
             for moves in (False, True):
                 settings = {"chains": options.chains, "backend": options.backend, "progress": False}
-                gpuhmm.fit(values, kind(FAMILY, moves=moves), warmup=0, draws=20, **settings)  # compiles
+                gpuhmm.fit(values, kind(FAMILY, moves=moves, merge=False), warmup=0, draws=20, **settings)  # compiles
                 began = time.perf_counter()
-                fit = gpuhmm.fit(values, kind(FAMILY, moves=moves), warmup=WARMUP, draws=DRAWS, **settings)
+                fit = gpuhmm.fit(values, kind(FAMILY, moves=moves, merge=False), warmup=WARMUP, draws=DRAWS, **settings)
                 rates.append(fit.summary()["ess"].item() / (time.perf_counter() - began))
             plain, moving = rates
             print(

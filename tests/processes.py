@@ -11,7 +11,8 @@ import numpy as np
 import gpuhmm
 from gpuhmm.results.reading import in_memory
 
-FIT = "fit data.csv --backend cpu --max-sweeps 3000"
+# So few parameter draws can't vouch for the regimes, so a series whose states are slow goes on to a second stage.
+FIT = "fit data.csv --family gaussian --parameter-draws 20 --backend cpu --max-sweeps 3000"
 
 
 def command(line):

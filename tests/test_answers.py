@@ -20,8 +20,8 @@ TINY = np.array([[-2.0], [-1.2], [np.nan], [2.3], [1.0]])
 NEW = np.array([[1.5], [-4.0]])
 PRIOR = Gaussian(mean=0.0, mean_weight=0.1, shape=3.0, scale=1.0)
 MODELS = [
-    TelescopingHMM(PRIOR, k_prior={"poisson": 2}, k_max=12, alpha=0.7, stickiness=2.0),
-    InfiniteHMM(PRIOR, alpha=1.5, gamma=1.0, stickiness=2.0),
+    TelescopingHMM(PRIOR, k_prior={"poisson": 2}, k_max=12, alpha=0.7, stickiness=2.0, merge=False),
+    InfiniteHMM(PRIOR, alpha=1.5, gamma=1.0, stickiness=2.0, merge=False),
     FiniteHMM(PRIOR, states=3, alpha=0.7, stickiness=2.0),
     Mixture(PRIOR, k_prior={"poisson": 2}, k_max=12, alpha=0.7),
 ]
@@ -72,7 +72,10 @@ def test_label_free_answers_match_enumeration(model, statistical_backend):
 def test_state_probabilities_match_enumeration(statistical_backend):
     """The two values are so far apart that, given two states, each is in its own."""
     family = Gaussian(mean=0.0, mean_weight=0.001, shape=500.0, scale=500.0)
-    model, data = TelescopingHMM(family, k_max=12, alpha=0.5, stickiness=1.0), np.array([-5, np.nan, np.nan, 5, np.nan])
+    model, data = (
+        TelescopingHMM(family, k_max=12, alpha=0.5, stickiness=1.0, merge=False),
+        np.array([-5, np.nan, np.nan, 5, np.nan]),
+    )
     paths = enumeration.partitions(len(data))
     paths = paths[(paths.max(axis=1) == 1) & (paths[:, 3] == 1)]  # their likelihoods are all the same
     weights = enumeration.path_priors(model, paths, [len(data)]).sum(axis=1)
@@ -180,7 +183,7 @@ def test_answers_dont_depend_on_the_batch(known, monkeypatch):
 
 def test_a_rare_state_stands_apart_and_an_unseen_one_is_marked():
     values = np.append(-100, np.random.default_rng(0).normal(np.repeat([0, 6], 100)))
-    fit = gpuhmm.fit(values, InfiniteHMM(), progress=False)
+    fit = gpuhmm.fit(values, InfiniteHMM(Gaussian()), progress=False)
     assert fit.regimes()[["rare", "mean"]].round().to_numpy().tolist() == [
         [False, 0],
         [False, 6],
@@ -255,7 +258,7 @@ def test_new_data_takes_the_fits_time_step_and_must_be_the_same_variable():
     def table(step, count, name="wind"):
         return pd.DataFrame({"time": pd.date_range("2024-01-01", periods=count, freq=step), name: np.sin(range(count))})
 
-    fit = gpuhmm.fit(table("6h", 40), warmup=20, draws=20)
+    fit = gpuhmm.fit(table("6h", 40), family="gaussian", warmup=20, draws=20)
     assert fit.decode(table("24h", 3))["value"].notna().tolist() == [True, False, False, False] * 2 + [True]
     assert len(fit.score(table("6h", 3, "gust"), value="gust")) == 1
     for new, message in ((table("1h", 3), "finer time step"), (table("6h", 3, "gust"), "the fit is of wind")):
@@ -265,7 +268,7 @@ def test_new_data_takes_the_fits_time_step_and_must_be_the_same_variable():
 
 def test_a_wide_fit_scores_a_long_table_and_nothing_scores_zero():
     wide = pd.DataFrame({"a": np.sin(range(20)), "b": np.cos(range(20))})
-    fit = gpuhmm.fit(wide, wide=True, warmup=20, draws=20)
+    fit = gpuhmm.fit(wide, wide=True, family="gaussian", warmup=20, draws=20)
     scores = fit.score(pd.DataFrame({"series": ["a", "a", "b", "b"], "y": [0.5, 0.1, np.nan, np.nan]}))
     assert scores["log_likelihood"].tolist() == [fit.score(pd.DataFrame({"a": [0.5, 0.1]}))["log_likelihood"][0], 0]
     assert scores["per_observation"].isna().tolist() == [False, True]

@@ -173,7 +173,7 @@ def test_every_kind_of_object(monkeypatch):
 def test_text_is_categorical_unless_a_family_is_given(run):
     Path("data.csv").write_text("t,sky\n0,sun\n1, rain\n2,NA\n3,sun \n")
     assert "2 symbols from 'sky'; 25.0% missing" in run("fit data.csv -o run.nc --model infinite --draws 5").err
-    assert gpuhmm.load("run.nc").model == gpuhmm.InfiniteHMM(gpuhmm.Categorical())
+    assert gpuhmm.load("run.nc").summary()["family"].item() == "categorical"
     assert "categorical family" in run("fit data.csv -o other.nc --family gaussian", code=2).err
     assert read("data.csv", Reading(symbolic=True, symbols=["NA"])).symbols == ["NA", "rain", "sun"]
 

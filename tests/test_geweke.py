@@ -32,11 +32,12 @@ REPLICATES, LENGTH, SWEEPS = 2000, 5, 80
 LEVEL = 1e-4  # for each of some 150 comparisons
 
 LEARNED = {"alpha": {"gamma": [2, 2]}, "stickiness": {"gamma": [2, 1]}, "k_prior": {"poisson": 2.0}, "k_max": 12}
+# Degrees of freedom near 0 would draw values that a float can't hold, so their prior keeps clear of those.
 MODELS = {
     "gaussian": TelescopingHMM(Gaussian(mean=0.5, mean_weight=1.0, shape=3.0, scale={"gamma": [3, 2]}), **LEARNED),
     "poisson": TelescopingHMM(Poisson(shape=2.0, rate={"gamma": [4, 4]}), weights="dynamic", **LEARNED),
     "categorical": TelescopingHMM(Categorical(symbols=[0, 1, 2], concentration=0.7), **LEARNED),
-    "student_t": InfiniteHMM(StudentT(df={"gamma": [4, 1]}, mean=0.5, mean_sd=1.0, shape=3.0, scale={"gamma": [3, 2]})),
+    "student_t": InfiniteHMM(StudentT(df={"gamma": [8, 2]}, mean=0.5, mean_sd=1.0, shape=3.0, scale={"gamma": [3, 2]})),
     "full": Mixture(Gaussian(mean=[0.5, 0], mean_weight=1.0, shape=3.0, scale={"gamma": [3, 2]}), k_max=12),
     "autoregressive": TelescopingHMM(
         Autoregressive(mean=[0.5, 0], mean_weight=1.0, lag_weight=4.0, shape=3.0, scale=0.5), **LEARNED
@@ -51,7 +52,7 @@ LAGGED = StudentT(
     df=5, mean=0.5, mean_sd=1.0, shape=3.0, scale=0.5, order=1, covariate="x", shared=["x", "scale"], slope_sd=0.5
 )
 MODELS["terms"] = TelescopingHMM(Product({"a": COUNTS, "b": LAGGED, "c": MODELS["gaussian"].emission}), **LEARNED)
-WANDERING = StudentT(df={"gamma": [4, 1]}, mean=0.5, mean_sd=1.0, shape=3.0, scale=0.5, order=1, shared="coefficient")
+WANDERING = StudentT(df={"gamma": [8, 2]}, mean=0.5, mean_sd=1.0, shape=3.0, scale=0.5, order=1, shared="coefficient")
 MODELS["student_t with a lag"] = TelescopingHMM(Product({"y": WANDERING}), **LEARNED)
 COVARIATES = {"x": [-1.0, 2.0, 0.0, 1.0, 0.5], "e": [1.0, 2.0, 0.5, 1.0, 3.0]}
 

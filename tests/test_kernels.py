@@ -97,7 +97,14 @@ def test_a_sweep_makes_few_launches(emulated, model):
 def test_the_host_reads_at_most_once_in_16_sweeps(emulated, model):
     def reads(draws):
         emulator.counts.clear()
-        options = {"chains": 1, "warmup": 64, "draws": draws, "backend": "cuda", "progress": False}
+        options = {
+            "chains": 1,
+            "warmup": 64,
+            "draws": draws,
+            "family": "gaussian",
+            "backend": "cuda",
+            "progress": False,
+        }
         assert not gpuhmm.fit(ragged(lengths=(12, 20)), model, **options).failures
         return emulator.counts["downloads"]
 

@@ -124,7 +124,12 @@ def test_control_characters_in_names_never_reach_the_terminal(run, monkeypatch):
 
 
 def test_one_series_answers_read_little_of_the_file(run, monkeypatch):
-    fit = gpuhmm.fit(list(np.random.default_rng(0).normal(size=(200, 40))), output="run.nc", **BRIEFLY | {"draws": 50})
+    fit = gpuhmm.fit(
+        list(np.random.default_rng(0).normal(size=(200, 40))),
+        family="gaussian",
+        output="run.nc",
+        **BRIEFLY | {"draws": 50},
+    )
     variable, read = reading._FileGroup._variable, []
     monkeypatch.setattr(reading._FileGroup, "_variable", lambda *own: read.append(found := variable(*own)) or found)
     one = gpuhmm.Fit(reading.open_tree("run.nc")).regimes("77")

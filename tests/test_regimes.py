@@ -35,12 +35,22 @@ def test_auto_chooses_by_values_and_noise(choice):
 
 @pytest.mark.parametrize(
     "make",
-    [*misfits.CONTROLS, *(make for make in misfits.MISFITS if make is not misfits.autocorrelated)],
+    [
+        make
+        for make in (*misfits.CONTROLS, *misfits.MISFITS)
+        if make not in (misfits.autocorrelated, misfits.short_series)
+    ],
     ids=lambda make: make.__name__,
 )
 def test_a_default_fit_finds_plain_regimes(make):
     row = real.score(*real.simulated(make, np.random.default_rng(0)))
     assert row["right"] and row["converged"], row
+
+
+def test_short_series_mostly_have_their_two_regimes():
+    """Among 60 points, a chance run of four like values can be a regime in the exact posterior too."""
+    fit = gpuhmm.fit([made("short_series", seed)[0] for seed in range(40)], progress=False)
+    assert (fit.summary()["regimes"] == 2).mean() >= 0.9 and (fit.status == "converged").all()
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +73,11 @@ def test_every_answer_speaks_of_the_same_regimes(skewed):
     np.testing.assert_allclose(table[["level", "spread"]], truth.agg(["mean", "std"]), rtol=0.05)
     np.testing.assert_allclose(table["occupancy"], states["state"].value_counts(normalize=True).sort_index(), atol=0.01)
     changes = (np.diff(path) != 0).sum()
-    assert states["change_prob"].sum() == pytest.approx(changes, rel=0.25)
+    near = np.convolve(np.diff(path, prepend=path[0]) != 0, np.ones(7), "same") > 0
+    assert states["change_prob"][near].sum() == pytest.approx(changes, rel=0.05)
+    assert states["change_prob"].sum() == pytest.approx(
+        len(path) * (table["occupancy"] / table["dwell"]).sum(), rel=0.25
+    )
     assert 0.5 < table["dwell"].mean() / (len(path) / changes) < 1.5
     np.testing.assert_allclose(1 / (1 - fit.transitions()["prob"][[0, 3]]), table["dwell"], rtol=0.15)
     np.testing.assert_allclose(fit.state_probabilities().max("state"), states["prob"], atol=1e-4)

@@ -114,20 +114,20 @@ def test_a_full_disk_keeps_the_last_checkpoint(run, data_file, interrupt_at, eve
 
 @pytest.mark.parametrize(("sweeps", "draws"), [(804, 300), (2000, 1000)])
 def test_ctrl_c_in_python_keeps_the_draws_so_far(data_file, interrupt_at, sweeps, draws):
-    first = gpuhmm.fit(data_file, max_sweeps=1500, backend="cpu")
+    first = gpuhmm.fit(data_file, family="gaussian", max_sweeps=1500, backend="cpu")
     interrupt_at(sweeps)
-    fit = gpuhmm.fit(data_file, backend="cpu")
+    fit = gpuhmm.fit(data_file, family="gaussian", backend="cpu")
     np.testing.assert_equal(fit.posterior, {name: values[:, :draws] for name, values in first.posterior.items()})
     assert fit.states("s0")["prob"].notna().all()
     interrupt_at(20)
     with pytest.raises(KeyboardInterrupt):
-        gpuhmm.fit(data_file, backend="cpu")
+        gpuhmm.fit(data_file, family="gaussian", backend="cpu")
 
 
 def test_ctrl_c_marks_the_series_that_were_not_reached(data_file, interrupt_at, monkeypatch):
     monkeypatch.setattr(job, "PIECE_BYTES", 1)
     interrupt_at(250)
-    fit = gpuhmm.fit(data_file, warmup=50, draws=50, backend="cpu")
+    fit = gpuhmm.fit(data_file, family="gaussian", warmup=50, draws=50, backend="cpu")
     assert (fit.status != "failed").tolist() == [True, True] + [False] * 5
     assert "interrupted" in fit.failures["s2"]
 

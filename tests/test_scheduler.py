@@ -125,7 +125,7 @@ def test_a_long_series_ignores_its_batch_and_the_threads(model, monkeypatch):
 
 def test_waiting_series_take_the_lanes_of_those_that_finish(monkeypatch):
     data, epochs, advance = ragged(lengths=[30, 60, 12, 45, 20, 9] * 4), [], epoch.Epoch.advance
-    options = {"max_sweeps": 6000, "backend": "cpu", "progress": False}
+    options = {"family": "gaussian", "max_sweeps": 6000, "backend": "cpu", "progress": False}
     monkeypatch.setattr(run_module, "has_converged", lambda assessment: assessment["rhat"] * 1e6 % 1 < 0.6)
     whole = gpuhmm.fit(data, **options)
     assert set(whole.summary()["sweeps"]) == {1500, 3000, 6000}
@@ -141,7 +141,7 @@ def test_waiting_series_take_the_lanes_of_those_that_finish(monkeypatch):
     assert max(held) <= 6
     assert max(map(len, stages)) > 2
     last_to_join = max(place for place, own in enumerate(stages) if 1500 in own)
-    assert all(1500 in own for own in stages[:last_to_join])  # no tail ran by itself while series waited
+    assert min(held[:last_to_join]) >= max(held) - 1  # no tail ran by itself while series waited
 
 
 def test_more_chains_extend_a_run_and_the_seed_and_name_change_it():
@@ -187,7 +187,7 @@ def test_little_memory_changes_nothing_and_is_kept_to(backend, model, monkeypatc
 
     def watched(self, *arguments, **options):
         reserve(self, *arguments, **options)
-        held.append((self.state["chain_count"][0], sum(buffer.size for buffer in self._buffers.values())))
+        held.append((self.args["chain_count"][0], sum(buffer.size for buffer in self._buffers.values())))
 
     monkeypatch.setattr(Workspace, "reserve", watched)
     monkeypatch.setattr(job, "PIECE_BYTES", 1)
@@ -202,7 +202,7 @@ def test_a_card_that_runs_out_of_memory_gets_smaller_batches(device, monkeypatch
     usual = fit(data, TelescopingHMM(), "cuda")
 
     def cramped(self, ops, passes=1):
-        if self.state["chain_count"] > 10 and self.read("chains")["sweep"].max() > 9:
+        if self.args["chain_count"] > 10 and self.read("chains")["sweep"].max() > 9:
             raise MemoryError  # CuPy's error is one
         run(self, ops, passes)
 

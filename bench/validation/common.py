@@ -1,6 +1,6 @@
 """What the experiments share."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,9 @@ def configured(name: str, **changes: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def fit(name: str, data: Any, changes: dict[str, Any] | None = None, **options: Any) -> gpuhmm.Fit:
+    """The published experiments are about states, so those are left unmerged."""
     model, settings = configured(name, **changes or {})
+    model = replace(model, merge=False) if model.merging() else model
     return gpuhmm.fit(data, model, **asdict(settings) | options, progress=False)
 
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from bench.gibbs import Gibbs
 from bench.validation.common import Rows, configured, hamming, save
-from gpuhmm import InfiniteHMM, TelescopingHMM, backends, plots
+from gpuhmm import Gaussian, InfiniteHMM, TelescopingHMM, backends, plots
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
@@ -104,7 +104,7 @@ def samplers(values: np.ndarray, model: InfiniteHMM, chains: int, default: bool 
         "Beam with moves": lambda: Engine(values, model, paths),
     }
     for name, make in (
-        makers | ({"Default": lambda: Engine(values, TelescopingHMM(), paths)} if default else {})
+        makers | ({"Default": lambda: Engine(values, TelescopingHMM(Gaussian()), paths)} if default else {})
     ).items():
         make().sweep()
         yield name, make()

@@ -21,7 +21,8 @@ def go_betweens(parameters: Parameters, regimes: np.ndarray) -> np.ndarray:
         np.bincount(sources, flows * kind) + np.bincount(targets, flows * kind) for kind in (sources != targets, apart)
     )
     return (
-        (2 * steps < BRIEF * leaving)
+        (regimes >= 0)
+        & (2 * steps < BRIEF * leaving)
         & (steps < MINOR * np.bincount(owners, steps)[owners])
         & (crossing > BETWEEN * leaving)
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
 from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
@@ -68,16 +69,20 @@ def restore(piece: Piece, path: Path) -> Run:
         run.begin(running, parts("parked", ChainState), until)
         run.epoch.trace, run.epoch.parameter_draws = arrays["trace"], parts("kept", ParameterDraws)
         [draws.parameter_draws] = parts("earlier.kept", ParameterDraws)
-    if header["format_version"] == 1 and isinstance(piece.model.emission, StudentT):
-        _upgrade_student_t(run)
+    if header["format_version"] == 1 and isinstance(family := piece.model.emission, StudentT):
+        _upgrade_student_t(run, family.df)
     return run
 
 
-def _upgrade_student_t(run: Run) -> None:
-    """Format 1 had (location, precision) for each state.
+def _upgrade_student_t(run: Run, df: Any) -> None:
+    """Format 1 had (location, precision) for each state, and left the density's constant out of the likelihoods.
 
     Now the log scale follows the location, and then what is fixed.
     """
+    constant = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * np.log(df * np.pi)
+    constants = constant * np.array([np.isfinite(member.encoded.features[:, 0]).sum() for member in run.members])
+    run.draws.trace["log_likelihood"] += constants[:, None]
+    run.epoch.trace["log_likelihood"] += np.repeat(constants[run.epoch.running], len(run.piece.chains))
     starts = np.array([member.encoded.parameters for member in run.members])
 
     def upgraded(old: np.ndarray, chains: np.ndarray, k: np.ndarray) -> np.ndarray:
