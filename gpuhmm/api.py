@@ -16,6 +16,7 @@ from gpuhmm.errors import InputError
 from gpuhmm.families import Family
 from gpuhmm.models import Model, TelescopingHMM
 from gpuhmm.models.model import Merged
+from gpuhmm.models.switching import refuse_for
 from gpuhmm.results.file import write_trees
 from gpuhmm.results.merge import in_series_order, join_series, order_shards
 from gpuhmm.results.reading import open_tree, read_tree
@@ -42,6 +43,8 @@ def fit(
     exposure: str | None = None,
     season: float | None = None,
     shared: str | Sequence[str] = (),
+    transition_covariate: str | Sequence[str] | None = None,
+    known: str | None = None,
     regime_count: int | None = None,
     least_visit: float | None = None,
     chains: int = Settings.chains,
@@ -66,7 +69,7 @@ def fit(
     `data` is an array, a list or dict of arrays, a table, or the path of a file; NaN is a missing value.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
     `family` replaces the model's, and may be a dict by column. `covariate`, `exposure`, `season` and `shared` set its
-    keys.
+    keys. `transition_covariate` names columns that act on a finite model's moves, and `known` one of known states.
 
     Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
     Its draws depend only on its data, its name, the model, those settings and `seed`.
@@ -79,13 +82,19 @@ def fit(
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
     model = _with_emission(model, family, covariate=covariate, exposure=exposure, season=season, shared=shared)
-    model = _with_regimes(model, regime_count=regime_count, least_visit=least_visit)
+    model = _with_keys(
+        model,
+        regime_count=regime_count,
+        least_visit=least_visit,
+        transition_covariate=transition_covariate,
+        known=known,
+    )
     settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)
     part = None if shard is None else fields.fraction("shard", shard)
     path = None if output is None else check_writable(output, *files_in(data))
     with runner.executor(settings, client, scheduler, devices) as executor_for:
         reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
-        dataset = read(data, model.emission.reading(reading))
+        dataset = read(data, model.reading(reading))
         job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))
         where, job = executor_for(job), job.shard(*part) if part else job
         if path and not is_stream(path):
@@ -127,8 +136,10 @@ def _with_emission(model: Model, family: Any, **terms: Any) -> Model:
     return replace(model, emission=replace(emission, **terms) if terms else emission)
 
 
-def _with_regimes(model: Model, **keys: Any) -> Model:
-    keys = {key: value for key, value in keys.items() if value is not None}
-    if keys and not isinstance(model, Merged):
-        raise InputError(f"the {model.kind} model's states are never merged, so it takes no {' or '.join(keys)}")
+def _with_keys(model: Model, **keys: Any) -> Model:
+    refuse_for(model.kind, keys := {key: value for key, value in keys.items() if value is not None})
+    if (unusable := keys.keys() & {"regime_count", "least_visit"}) and not isinstance(model, Merged):
+        raise InputError(
+            f"the {model.kind} model's states are never merged, so it takes no {' or '.join(sorted(unusable))}"
+        )
     return replace(model, **keys)

@@ -13,6 +13,7 @@ from gpuhmm.families import FAMILIES, Family, Product
 from gpuhmm.families.distribution import user_family
 from gpuhmm.families.family import TERM_KEYS
 from gpuhmm.models import MODELS, Model
+from gpuhmm.models.switching import refuse_for
 
 Config = dict[str, dict[str, Any]]
 Built = TypeVar("Built")
@@ -33,6 +34,7 @@ def read(path: Path) -> Config:
 def build(config: Config) -> tuple[Model, Settings]:
     model, emission, run = (dict(config.get(name, {})) for name in TABLES)
     kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
+    refuse_for(kind, model)
     built = build_family(emission)
     return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
 

@@ -34,7 +34,7 @@ __device__ inline double scalar_cos_pi(double x) { return cospi(x); }
 __device__ inline const float* as_floats(const float* pointer) { return pointer; }
 __device__ inline float with_element(float, int, double value) { return value; }
 __device__ inline float lookup(const float* table, float index) { return table[index == index ? int(index) : 0]; }
-__device__ inline const float* row_of(const float* table, long long row, int width) { return table + row * width; }
+template <class Entry> __device__ Entry* row_of(Entry* table, long long row, int width) { return table + row * width; }
 __device__ inline void count_one(double* target) { atomicAdd(target, 1.0); }
 __device__ inline double element(double value, int) { return value; }
 __device__ inline bool belongs(const short* path, int index, int label) { return path[index] == label; }

@@ -35,6 +35,7 @@ struct Stream {
 };
 
 __device__ inline Words words(Stream stream, unsigned first, unsigned second, unsigned attempt) { return stream.words(first, second, attempt); }
+__device__ inline Stream stream_of(const Arguments&, const Chain& chain, int purpose) { return {chain, Purpose(purpose)}; }
 __device__ inline Stream substream(Stream stream, int part) { return stream.key += part, stream; }
 
 // Strictly inside (0, 1) in float32, so that its product with x is below x.

@@ -3,8 +3,9 @@
 import numpy as np
 
 from gpuhmm import InfiniteHMM, TelescopingHMM
-from gpuhmm.backends.layout import FREE
+from gpuhmm.backends.layout import FREE, KEPT_BLOCKS
 from gpuhmm.backends.ops import Op
+from gpuhmm.data.dataset import ranges
 from gpuhmm.models.priors import k_tables
 
 
@@ -82,3 +83,48 @@ def every_proposal_accepted(rig):
         partials[count - 1 :: count] = 0
 
     after(rig, Op.EXPAND_LIKELIHOOD, "partials", flatten)
+
+
+def waits_that_ignore_the_moves(rig):
+    """The second pass sees waits that are all 1."""
+    after(rig, Op.EXPAND_SLOPES, "waits", lambda waits: waits.fill(0))
+
+
+def any_first_state(rig):
+    """A left-to-right chain may begin anywhere."""
+    rig.workspace.write("allowed", np.vstack([np.ones(rig.model.states), rig.model.switching().allowed[1:]]))
+
+
+def names_with_all_labellings(rig):
+    """K!/(K − K+)!, as if no state had a name. K is still at least their number."""
+    rig.set(named=0)
+
+
+def every_row_accepted(rig):
+    """Fresh rows pass whatever the first states are, as the current ones seem to make those impossible."""
+    run = rig.workspace.run
+
+    def forgetful(ops, passes=1):
+        for op in list(ops) * passes:
+            if op in (Op.SPLIT_MERGE, Op.UPDATE_ROWS):
+                chains, kept = rig["chains"], rig["kept"]
+                kept[ranges(KEPT_BLOCKS * chains["cells"], chains["kept"])] = -np.inf
+                rig.workspace.write("kept", kept)
+            run([op])
+
+    rig.workspace.run = forgetful
+
+
+def swaps_that_ignore_the_data(rig):
+    """The swap sees no statistics, and the draws that follow see them again."""
+    run = rig.workspace.run
+
+    def blind(ops, passes=1):
+        for op in list(ops) * passes:
+            if op is Op.SWAP_NUMBERS:
+                rig.workspace.write("statistics", 0 * (statistics := rig["statistics"]))
+            run([op])
+            if op is Op.SWAP_NUMBERS:
+                rig.workspace.write("statistics", statistics)
+
+    rig.workspace.run = blind

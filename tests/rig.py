@@ -18,13 +18,14 @@ from gpuhmm.engine.sampling.start import start
 from gpuhmm.families import prepare
 
 
-def read_for(family, data):
-    return read(data, family.reading(Reading()))
+def read_for(reader, data):
+    """`reader` is a model or a family."""
+    return read(data, reader.reading(Reading()))
 
 
 def whole_job(data, model, **settings):
     settings = Settings(**settings)
-    return Piece.whole(read_for(model.emission, data), model, settings, config.describe(model, settings))
+    return Piece.whole(read_for(model, data), model, settings, config.describe(model, settings))
 
 
 def ignore(**progress):
@@ -34,8 +35,9 @@ def ignore(**progress):
 class Rig:
     def __init__(self, data, model, chains=1, backend="cpu", pooled=False, seed=0):
         """`backend` is a name, or what opens a workspace."""
-        self.model, dataset = model, read_for(model.emission, data)
-        self.dataset, self.emission = prepare(model.emission, dataset.pooled() if pooled else dataset)
+        self.model, dataset = model, read_for(model, data)
+        self.dataset = prepare(model.emission, dataset.pooled() if pooled else dataset)[0]
+        self.emission = model.emission_for(self.dataset)
         self.members, failures = encode(self.dataset, self.emission, model.ordered)
         assert not failures
         self.batch = Batch.whole(self.members, chains, seed)

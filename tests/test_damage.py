@@ -47,7 +47,7 @@ def test_a_damaged_result_is_not_taken_for_the_finished_job(run):
 @pytest.mark.parametrize("ending", ["npz", "nc"])
 @pytest.mark.parametrize("damage", ["cut", "emptied", "zeroed"])
 def test_a_torn_checkpoint_costs_only_its_own_work(run, data_file, interrupt_at, monkeypatch, ending, damage):
-    line = FIT.replace("--max-sweeps 3000", "--warmup 50 --draws 200")
+    line = FIT.replace("--max-sweeps 3000", "--warmup 50 --draws 200 --parameter-draws 200")
     run(f"{line} -o whole.nc", code=1)
     monkeypatch.setattr(job, "PIECE_BYTES", 400_000)
     interrupt_at(400)

@@ -141,7 +141,8 @@ def test_waiting_series_take_the_lanes_of_those_that_finish(monkeypatch):
     assert max(held) <= 6
     assert max(map(len, stages)) > 2
     last_to_join = max(place for place, own in enumerate(stages) if 1500 in own)
-    assert min(held[:last_to_join]) >= max(held) - 1  # no tail ran by itself while series waited
+    for place in range(1, last_to_join):  # while series waited, none left without another joining
+        assert 1500 in stages[place] or held[place] == held[place - 1]
 
 
 def test_more_chains_extend_a_run_and_the_seed_and_name_change_it():

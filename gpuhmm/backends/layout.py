@@ -17,6 +17,8 @@ RECORD_BLOCKS = 4  # expansions' worth of `expansions`, for each state
 PART_FIELDS = 7  # of a row of `parts`
 SETTLING_DRAWS = 4  # of the parameters under a chain's first path, before its first sweep
 NOTHING, FIND, DEAL, RELABEL, EXPAND = range(5)  # what a move asks of its chain's segments
+KEPT_BLOCKS = 3  # matrices in a chain's part of `kept`
+MOST_DRIVEN = 16  # states, where covariates drive the moves
 TALLY_FIELDS = 4  # of a deal, for each state: the moves from it into the two sides, and from the two sides into it
 
 
@@ -56,6 +58,8 @@ CHAIN = _struct(
     segments="i4",
     k="i4",
     k_plus="i4",
+    kept="i4",  # the K of its rows in `kept`, or 0
+    named="i4",  # states whose names are known at some steps
     least_slice="f4",
     alpha="f8",
     stickiness="f8",
@@ -129,6 +133,10 @@ ARRAYS: dict[str, np.dtype] = {
     "counts": np.dtype("i4"),
     "rows": np.dtype("f4"),
     "log_rows": np.dtype("f8"),
+    "kept": np.dtype("f8"),  # log rows that last from sweep to sweep; see `switching/rows.py`
+    "allowed": np.dtype("i2"),  # [row, state], by the user's numbers: 0 for a move that is forbidden
+    "slope_sums": np.dtype("f8"),  # see `switching/slopes.py`
+    "waits": np.dtype("f8"),  # [step of a path], likewise
     "margins": MARGIN,
     "parameters": np.dtype("f8"),
     "coefficients": np.dtype("f4"),  # the parameters in the form that the density wants
@@ -156,7 +164,7 @@ ENTRY_POINTS: tuple[str, ...] = (
     "estimate_side",
     "state_marginal",
 )
-ENTRY_POINTS += ("expand_points", "expand_state", "metropolis")  # the last two are the same for all families
+ENTRY_POINTS += ("expand_points", "expand_state", "metropolis", "try_move")  # the last three serve all families
 ARGUMENTS = _struct(
     **dict.fromkeys(ARRAYS, "u8"),
     **dict.fromkeys(ENTRY_POINTS, "i8"),
@@ -173,6 +181,10 @@ ARGUMENTS = _struct(
     dynamic="i4",
     mixture="i4",
     infinite="i4",
+    stationary="i4",
+    in_place="i4",  # the states are never compacted, and all count as occupied
+    numbered="i4",  # each has the user's number among its parameters
+    prior_stride="i4",  # between the priors of those numbers, or 0 if they have the same
     columns="i4",
     feature_count="i4",
     prior_count="i4",
@@ -183,4 +195,6 @@ ARGUMENTS = _struct(
     most_missing="i4",
     moments="i4",
     part_count="i4",
+    drivers="i4",
+    logit_count="i4",
 )

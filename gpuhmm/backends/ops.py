@@ -41,6 +41,12 @@ class Op(Enum):
     SPLIT_MERGE = "moves/split_merge"
     CHECK_ROOM = "chains/room"
     ADVANCE = "chains/advance"
+    # These are for models that say more of the switching.
+    UPDATE_ROWS = "switching/rows"
+    KEEP_ROWS = "switching/keep"
+    SWAP_NUMBERS = "switching/swap"
+    EXPAND_SLOPES = "switching/expand"
+    UPDATE_SLOPES = "switching/slopes"
     # The scheduler adds these where the family needs them.
     IMPUTE_CELLS = "emissions/impute"
     EXPAND_LIKELIHOOD = "emissions/expand"
@@ -57,8 +63,10 @@ _DENSITY_PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCOR
 PER_LANE = _DENSITY_PER_LANE | {Op.CUT_SEQUENCES}
 _EMISSIONS_PER_SEGMENT = {Op.GATHER_STATISTICS, Op.IMPUTE_CELLS, Op.EXPAND_LIKELIHOOD}
 PER_SEGMENT = _EMISSIONS_PER_SEGMENT | {Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RELABEL_SEGMENTS, Op.MOVE_SEGMENTS}
+PER_SEGMENT |= {Op.EXPAND_SLOPES}
 MOVES = {Op.SPLIT_MERGE, Op.MOVE_SEGMENTS}
 PER_FAMILY = _DENSITY_PER_LANE | MOVES | _EMISSIONS_PER_SEGMENT | {Op.DRAW_EMISSIONS, Op.UPDATE_PARAMETERS}
+PER_FAMILY |= {Op.SWAP_NUMBERS}
 
 
 class Block(NamedTuple):

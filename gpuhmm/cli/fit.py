@@ -16,7 +16,7 @@ FAMILIES = (
 )
 CONFIG_KEYS = {
     "model": ("model", "kind"),
-    **{name: ("model", name) for name in ("states", "regime_count", "least_visit")},
+    **{name: ("model", name) for name in ("states", "regime_count", "least_visit", "transition_covariate", "known")},
     **{name: ("emission", name) for name in ("family", "covariate", "exposure", "season", "shared")},
     **{
         name: ("run", name)
@@ -50,6 +50,13 @@ CONFIG_KEYS = {
 @click.option(
     "--shared", metavar="NAME", multiple=True, help="A parameter or covariate that doesn't switch; repeatable."
 )
+@click.option(
+    "--transition-covariate",
+    metavar="COL",
+    multiple=True,
+    help="A column that acts on the move into its row, in the finite model; repeatable.",
+)
+@click.option("--known", metavar="COL", help="A column that names the state where it is known, and is empty elsewhere.")
 @options.regimes
 @options.reading
 @click.option("--pooled", is_flag=True, help="Fit one model to all the series.")

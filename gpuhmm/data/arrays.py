@@ -15,7 +15,7 @@ from gpuhmm.errors import InputError
 
 def from_arrays(data: Any, reading: Reading) -> Dataset:
     """An array is [step], [step, column] or [series, step, column]. A list or dict holds a series in each item."""
-    if unusable := reading.given("sequence", "time", "value", "exclude", "covariate"):
+    if unusable := reading.given("sequence", "time", "value", "exclude", "covariate", "known"):
         raise InputError(f"{unusable.pop()} names a table's columns, but the data is an array")
     if has_lengths(data):
         whole = from_arrays(as_array("series", data[0]), replace(reading, series=None, wide=False))

@@ -7,25 +7,27 @@ import pandas as pd
 
 from gpuhmm.data import cells, times
 from gpuhmm.data.dataset import Covariates, Dataset
-from gpuhmm.data.options import plain
+from gpuhmm.data.options import Reading, plain
 from gpuhmm.errors import InputError
 
 STEP = ("", "step")  # the label of the step's number, which a season needs
 MOST_LEVELS = 20
 
 
-def from_table(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: str) -> Covariates:
+def from_table(table: pd.DataFrame, rows: np.ndarray, roles: Reading, hint: str) -> Covariates:
     labels, columns = [], []
     for name in table:
-        if cells.are_symbols(table[[name]]) or (
-            table[name].dtype == "category" and table[name].cat.categories.dtype.kind in "iu"
+        if (
+            name in roles.known
+            or cells.are_symbols(table[[name]])
+            or (table[name].dtype == "category" and table[name].cat.categories.dtype.kind in "iu")
         ):
             codes, levels = cells.symbols(table[[name]])
             if len(levels) > MOST_LEVELS:
-                raise InputError(f"covariate {name!r} has {len(levels):,} levels; the limit is {MOST_LEVELS}")
+                raise InputError(f"column {name!r} has {len(levels):,} levels; the limit is {MOST_LEVELS}")
             columns.append(np.where(np.isnan(codes), np.nan, codes == np.arange(len(levels))))
         else:
-            columns, levels = [*columns, cells.numbers(table[[name]], rows, decimal, hint)], [""]
+            columns, levels = [*columns, cells.numbers(table[[name]], rows, roles.decimal, hint)], [""]
             for at in np.flatnonzero(np.isinf(columns[-1]))[:1]:
                 raise InputError(f"row {rows[at]}: covariate {name!r} is infinite")
         labels += [(name.strip(), level) for level in levels]
@@ -44,11 +46,8 @@ def aligned(dataset: Dataset, labels: list[tuple[str, str]]) -> Dataset:
     """With these covariates, but for those that no column gave. A level that it lacks is never present."""
     if not (labels := [label for label in labels if label[0]]):
         return replace(dataset, covariates=None)
-    assert dataset.covariates
-    own = {
-        (plain(column), level): values
-        for (column, level), values in zip(dataset.covariates.labels, dataset.covariates.values.T, strict=True)
-    }
+    given = dataset.covariates or Covariates([], dataset.values[:, :0])
+    own = {(plain(column), level): values for (column, level), values in zip(given.labels, given.values.T, strict=True)}
     wanted, absent = (
         [(plain(column), level) for column, level in labels],
         {column: 0 * values for (column, _), values in own.items()},
@@ -59,9 +58,9 @@ def aligned(dataset: Dataset, labels: list[tuple[str, str]]) -> Dataset:
                 f"{dataset.locate(at[0])}: covariate {column!r} is {repr(level) if level else 'a number'}, "
                 f"which it never was in the fit"
             )
-    return replace(
-        dataset, covariates=Covariates(labels, np.column_stack([own.get(label, absent[label[0]]) for label in wanted]))
-    )
+    blank = np.full(len(dataset.times), np.nan)
+    values = np.column_stack([own.get(label, absent.get(label[0], blank)) for label in wanted])
+    return replace(dataset, covariates=Covariates(labels, values))
 
 
 def with_steps(dataset: Dataset, fitted: Dataset | None = None) -> Dataset:

@@ -43,7 +43,7 @@ def read_delimited(path: Path, reading: Reading) -> Dataset:
     roles, clock = resolve(frame if filled is None else frame[filled], reading, UNNAMED if UNNAMED in frame else None)
     values, kinds = {*roles.value, *roles.covariate} - set(clock), roles.symbolic_columns or {}
     coded = ["*"] if roles.symbolic else [name for name, symbolic in kinds.items() if symbolic]
-    odd = values.intersection(cells.not_numeric(frame)) | {
+    odd = {*values.intersection(cells.not_numeric(frame)), *roles.known} | {
         name for name in roles.value if coded and is_named(name, coded)
     }
     # Read as text, or the parser's view of these columns' other cells would be mixed with ours.

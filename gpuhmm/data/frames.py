@@ -39,7 +39,9 @@ def from_object(data: Any, reading: Reading) -> Dataset:
 
 
 def _are_columns(data: Mapping[Any, Any], reading: Reading) -> bool:
-    timed = reading.given("time", "value", "covariate") or any(plain(name) in (*TIMES, "year") for name in data)
+    timed = reading.given("time", "value", "covariate", "known") or any(
+        plain(name) in (*TIMES, "year") for name in data
+    )
     shapes = {as_array(*item).shape for item in data.items()} if timed and len(data) > 1 else set()
     return [len(shape) for shape in shapes] == [1]
 

@@ -36,6 +36,7 @@ class Reading:
     symbols: Sequence[str] = ()  # that the model lists
     symbolic_columns: Mapping[str, bool] | None = None  # by name or pattern, where the columns may differ in that
     covariate: Sequence[str] = ()  # names or patterns
+    known: Sequence[str] = ()  # the column of known states, which is read as a covariate of text
     covariates_only: bool = False
     hints: tuple[str, ...] = ()  # the options that come from an earlier fit, and give way where they don't apply
 
@@ -58,7 +59,7 @@ class Reading:
 
     def names(self) -> set[str]:
         """Those that would mark a row as the header."""
-        given = (self.series, self.sequence, self.time, *self.value, *self.exclude, *self.covariate)
+        given = (self.series, self.sequence, self.time, *self.value, *self.exclude, *self.covariate, *self.known)
         return {plain(name) for name in (*given, *CONVENTIONAL, *TIMES, *PERIODS) if name is not None}
 
     def matching(self, option: str, names: Sequence[str], header: Sequence[str] = ()) -> list[str]:

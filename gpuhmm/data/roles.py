@@ -33,7 +33,11 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
             return resolve(frame, replace(reading, wide=False), index)
         raise InputError(f"a wide table has a series in each column, but this one also has column {roles['series']!r}")
     wanted = reading.matching("value", header) if reading.value != ("*",) else []
+    reading = replace(reading, known=reading.matching("known", header)[:1])
     covariates = [name for name in reading.matching("covariate", header) if name not in wanted]
+    for name in (name for name in reading.known if name in covariates or name in reading.value):
+        raise InputError(f"column {name!r} is given two roles")
+    wanted, covariates = [name for name in wanted if name not in reading.known], [*covariates, *reading.known]
     said = {*wanted, *(name for name in covariates if not TIME.fullmatch(plain(name)))}  # a trend's may be the time too
     unsaid, taken = [name for name in free if name not in said and counts[name] == 1], set(roles.values())
     for name in (name for name in reading.covariate if is_named(name, wanted) and is_named(name, reading.value)):

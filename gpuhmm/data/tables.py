@@ -19,7 +19,7 @@ def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.n
     """`roles` and `clock` are from `resolve`, `rows` number the rows, and `hint` is the likelier decimal mark."""
     check_columns(1 if roles.wide else len(roles.value))
     values, symbols, numeric = value_cells(frame[list(roles.value)], roles, rows, hint)
-    given = covariates.from_table(frame[list(roles.covariate)], rows, roles.decimal, hint) if roles.covariate else None
+    given = covariates.from_table(frame[list(roles.covariate)], rows, roles, hint) if roles.covariate else None
     when = timestamps.from_columns(frame[clock], rows, roles, hint) if clock else None
     codes, names, counts, sequences = _owners(frame, roles, rows)
     (when, values, rows, beside), lengths = in_order(

@@ -2,17 +2,20 @@
 
 It takes scalar code with assignments, `if`, `while` and `for` over a `range`. A variable must be first set in a block
 that holds all its uses. A parameter that isn't an int, a float or a bool becomes a template's, and a vector is one
-number. `//` and `%` are for numbers that aren't negative.
+number. `//` and `%` are for numbers that aren't negative. A `chain` is passed by reference. What it calls in
+`intrinsics/` or `cpu/` has a twin by hand.
 """
 
 import ast
 import inspect
 import math
+import re
 from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any
 
 TYPES = {"int": "int", "float": "double", "bool": "bool", "None": "void"}
+TYPES["Arguments"] = "const Arguments&"
 RENAMED = {"max": "greater_of", "min": "lesser_of", "abs": "magnitude", "fma": "multiply_add", "float64": "double"}
 OPERATORS: dict[Any, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "/", ast.Mod: "%", ast.BitAnd: "&", ast.BitOr: "|"},
@@ -37,7 +40,11 @@ class Translation:
 
     def name_of(self, function: Any, name: str = "") -> str:
         module = getattr(function, "__module__", None) or ""
-        if not module.startswith("gpuhmm") or ".intrinsics." in module or not inspect.isfunction(function):
+        if (
+            not module.startswith("gpuhmm")
+            or re.search(r"\.(intrinsics|cpu)\.", module)
+            or not inspect.isfunction(function)
+        ):
             return ""
         if function not in self._names:
             self._names[function] = name or f"{module.rpartition('.')[2]}_{function.__name__.lstrip('_')}"
@@ -57,7 +64,9 @@ class _Function:
         templates = ", ".join(f"class {kind}" for kind in kinds.values() if kind not in TYPES.values())
         outlined = any(ast.unparse(decorator) == "outlined" for decorator in tree.decorator_list)
         head = f"template <{templates}>\n" * bool(templates) + "inline __device__ " + "__noinline__ " * outlined
-        parameters = ", ".join(f"{kind} {parameter}_" for parameter, kind in kinds.items())
+        parameters = ", ".join(
+            f"{kind}{'&' * (parameter == 'chain')} {parameter}_" for parameter, kind in kinds.items()
+        )
         result = TYPES.get(ast.unparse(tree.returns), "auto")
         return f"{head}{result} {name}({parameters}) {self._block(tree.body, set(kinds))}\n"
 
@@ -124,6 +133,8 @@ class _Function:
         match node:
             case ast.Name(name) if name in self._locals:
                 return f"{name}_"
+            case ast.Attribute(owner, field) if self._is_local(owner):
+                return f"{self._value(owner)}.{field}"
             case ast.Name("WIDTH"):
                 return "1"
             case ast.Constant() | ast.Name() | ast.Attribute() | ast.UnaryOp(ast.USub(), ast.Constant()):
@@ -133,7 +144,7 @@ class _Function:
             case ast.BinOp(left, ast.Pow(), ast.Constant(2)):
                 return f"square({self._value(left)})"
             case ast.BinOp(left, ast.Pow(), right):
-                constant = isinstance(left, ast.Constant)
+                constant = not self._is_local(node)
                 return _literal(self._evaluate(node)) if constant else f"pow({self._value(left)}, {self._value(right)})"
             case ast.BinOp(left, operator, right):
                 return f"({self._value(left)} {OPERATORS[type(operator)]} {self._value(right)})"
@@ -155,6 +166,9 @@ class _Function:
                 name = self._translation.name_of(self._evaluate(function)) or RENAMED.get(name, name)
                 return f"{name}({', '.join(map(self._value, arguments))})"
         raise NotImplementedError(f"{self._tree.name}: no CUDA for `{ast.unparse(node)}`")
+
+    def _is_local(self, node: ast.expr) -> bool:
+        return any(isinstance(part, ast.Name) and part.id in self._locals for part in ast.walk(node))
 
     def _evaluate(self, node: ast.expr) -> Any:
         return eval(ast.unparse(node), self._globals)

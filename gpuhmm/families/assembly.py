@@ -65,6 +65,8 @@ class Part(NamedTuple):
     statistic_count: int
     expansion_count: int = 0
     most_missing: int = 0
+    drivers: int = 0
+    logit_count: int = 0
     constants: tuple[tuple[str, int], ...] = ()  # any more
     room: int = 0  # doubles on the stack, for the functions that take `room`
     tiled: bool = True
@@ -82,6 +84,8 @@ def assemble(*parts: Part) -> Specialisation:
         "\n".join([f"# {_library_digest()}", HEAD, *imports, f"__all__ = {list(FUNCTIONS)}", *functions, ""]),
         **totals,
         most_missing=max(part.most_missing for part in parts),
+        drivers=parts[-1].drivers,
+        logit_count=parts[-1].logit_count,
         tiled=all(part.tiled for part in parts),
         moments=len(parts) == 1 and parts[0].moments,
         counted=all(part.counted for part in parts),

@@ -35,6 +35,13 @@ class Encoded:
     log_offset: float  # what the log-likelihood adds to the sum of the operations' densities
     resolved: dict[str, Variable]  # the priors in the data's units, and all that `decode` needs
     movable: bool = True  # whether its states may be split and merged
+    known: np.ndarray | None = None  # [step]: the state's name or number where it is known, and −1 elsewhere
+    number_place: int = 0  # of that among a state's parameters
+    prior_stride: int = 0  # between the priors of states that have their own
+
+    @property
+    def named(self) -> int:
+        return 0 if self.known is None else len(np.unique(self.known[self.known >= 0]))
 
 
 class Context(NamedTuple):

@@ -16,6 +16,7 @@ from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Emission
 
 LEAST_SHAPE = 0.05  # of a gamma prior; a vaguer one has mass at values that a double can't hold
+PRIOR_KEYS = ("mean", "mean_sd", "mean_weight", "shape", "scale", "rate", "concentration", "priors")
 PerColumn = float | list[float] | None  # None is scaled to each series' data
 
 
@@ -88,6 +89,16 @@ class Family(ABC):
     def of_column(self, place: int, columns: int) -> Self:
         """With that column's part of each key that has a value for each."""
         return self
+
+    def with_priors(self, keys: Mapping[str, Any]) -> "Family":
+        """As one state has it."""
+        usable = [key for key in PRIOR_KEYS if hasattr(self, key)]
+        for key in keys.keys() - usable:
+            advice = f"it takes {', '.join(usable)}" if usable else "name the family"
+            raise InputError(f"a state's priors can't set {key!r} under the {self.name} family; {advice}")
+        if "priors" in keys and isinstance(keys["priors"], Mapping):
+            keys = {**keys, "priors": (getattr(self, "priors", None) or {}) | keys["priors"]}
+        return replace(self, **keys)
 
     @abstractmethod
     def emission(self, dataset: Dataset) -> Emission:

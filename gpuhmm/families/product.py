@@ -65,6 +65,17 @@ class Product(Family):
         symbols = [symbol for one in self.families.values() for symbol in one.reading(reading).symbols]
         return replace(super().reading(reading), value=value, symbolic=None, symbolic_columns=kinds, symbols=symbols)
 
+    def with_priors(self, keys: Mapping[str, Any]) -> Family:
+        """By column."""
+        for column, own in keys.items():
+            if column not in self.families or not isinstance(own, Mapping):
+                raise InputError(
+                    f"a state's priors need a table for each of some of the columns {listed(list(self.families))}"
+                )
+        return replace(
+            self, families={column: one.with_priors(keys.get(column, {})) for column, one in self.families.items()}
+        )
+
     def of_columns(self, dataset: Dataset) -> Iterator[Family]:
         """Each column's family, with the terms that it takes."""
         for column in dataset.columns:

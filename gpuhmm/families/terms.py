@@ -1,5 +1,6 @@
 """What a state's mean is regressed on: covariates, a season, and the column's own lags."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,22 @@ class Term(NamedTuple):
     is_shared: bool
 
 
+def regressor_places(labels: list[tuple[str, str]], names: Sequence[str]) -> list[int]:
+    """Of these covariates. A text column's first level is its baseline."""
+    return [
+        place
+        for place, (column, level) in enumerate(labels)
+        if column and is_named(column, names) and (not level or (place and labels[place - 1][0] == column))
+    ]
+
+
+def standard_units(regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their means and standard deviations. An indicator is only centred."""
+    means, sds = regressors.mean(axis=0), regressors.std(axis=0)
+    sds[(sds <= 1e-12 * np.abs(means)) | np.isin(regressors, (0, 1)).all(axis=0)] = 1
+    return means, sds
+
+
 class Terms:
     def __init__(self, family: Family, dataset: Dataset, order: int) -> None:
         labels = dataset.covariates.labels if dataset.covariates else []
@@ -32,12 +49,8 @@ class Terms:
         )
         self.log_factor: int | None = None  # the covariate that holds each sequence's, where `auto` gives them
         self._step = labels.index(STEP) if family.season else 0
-        self.all = [
-            Term("slope", place, is_named(column, family.shared))
-            for place, (column, level) in enumerate(labels)
-            if column and is_named(column, family.covariate)
-            if not level or (place and labels[place - 1][0] == column)  # a text column's first level is the baseline
-        ]
+        places = regressor_places(labels, family.covariate)
+        self.all = [Term("slope", place, is_named(labels[place][0], family.shared)) for place in places]
         # A harmonic needs over two steps to its cycle, but for a cosine, which needs just two.
         cycles = [(family.season or 0) / (1 + place // 2) for place in range(len(HARMONICS))]
         self.all += [
@@ -85,9 +98,8 @@ class Terms:
         return given if self.log_factor is None else given * np.exp(context.covariates[:, self.log_factor])
 
     def units(self, regressors: np.ndarray, centre: float, spread: float) -> tuple[np.ndarray, np.ndarray]:
-        """What standardises each regressor, given the values' own. An indicator is only centred."""
-        means, sds = regressors.mean(axis=0), regressors.std(axis=0)
-        sds[(sds <= 1e-12 * np.abs(means)) | np.isin(regressors, (0, 1)).all(axis=0)] = 1
+        """What standardises each regressor, given the values' own."""
+        means, sds = standard_units(regressors)
         kinds = np.array([term.variable for term in self.all])
         cases = [kinds == "season", kinds == "coefficient"]
         return np.select(cases, [0, centre], means), np.select(cases, [1, spread], sds)

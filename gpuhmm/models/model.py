@@ -10,8 +10,13 @@ import numpy as np
 from gpuhmm import fields
 from gpuhmm.backends.layout import MAX_STATES, START_GROUPS
 from gpuhmm.backends.ops import Op
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.options import Reading
 from gpuhmm.errors import InputError
-from gpuhmm.families import Auto, Family
+from gpuhmm.families import Auto, Family, emission_for
+from gpuhmm.families.emission import Emission
+from gpuhmm.families.switching import Switching
+from gpuhmm.families.switching.emission import Switched
 from gpuhmm.models.priors import Concentration, concentration
 
 STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble
@@ -50,6 +55,22 @@ class Model(ABC):
         self.concentrations()
         self.has_moves()
         self.merging()
+        self.switching()
+
+    def switching(self) -> Switching:
+        return Switching()
+
+    def reading(self, reading: Reading) -> Reading:
+        """With what it knows of the columns."""
+        return self.switching().reading(self.emission.reading(reading))
+
+    def emission_for(self, dataset: Dataset, choice: str = "") -> Emission:
+        """`choice` is what `auto` chose."""
+        emission, switching = emission_for(self.emission, dataset, choice), self.switching()
+        if not (switching.keeps_states or switching.known):
+            return emission
+        by_state = [emission_for(self.emission.with_priors(keys), dataset) for keys in switching.state_priors]
+        return Switched(emission, by_state, switching, dataset, switching.states or self.settings()["k_max"])
 
     def concentrations(self) -> dict[str, Concentration]:
         names = (name for name in ("alpha", "gamma", "stickiness") if hasattr(self, name))

@@ -5,8 +5,10 @@ from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
+from gpuhmm.families.switching import Switching
 from gpuhmm.models.model import Merged
 from gpuhmm.models.priors import STICKINESS
+from gpuhmm.models.switching import is_stationary, known_column, start_settings
 from gpuhmm.models.unknown_k import UnknownK
 
 
@@ -15,18 +17,28 @@ class TelescopingHMM(UnknownK, Merged):
     """An HMM with a prior on its number of states, K.
 
     Row j of the transition matrix is Dirichlet(g + stickiness·[k = j]), where g is alpha (static weights) or alpha / K
-    (dynamic). The first state's distribution is Dirichlet(initial).
+    (dynamic). The first state's distribution is Dirichlet(initial), or "stationary". `known` names a column that gives
+    the state at some steps.
     """
 
     kind = "telescoping"
     path_ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS)
     _: KW_ONLY
     stickiness: float | fields.Form = field(default_factory=STICKINESS.copy)
-    initial: float = 1.0
+    initial: float | str = 1.0
+    known: str | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        fields.positive("initial", self.initial, 1e12)
+    def switching(self) -> Switching:
+        return Switching(known=known_column(self.known), stationary=is_stationary(self.initial))
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"initial": self.initial}
+        return super().settings() | start_settings(self.initial)
+
+    def sweep(self) -> tuple[Op, ...]:
+        if not self.switching().stationary:
+            return super().sweep()
+        return (
+            *(Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.SPLIT_MERGE),
+            *(Op.DRAW_K, Op.CHECK_ROOM, Op.UPDATE_ROWS, Op.DRAW_EMISSIONS),
+            *(*self.path_ops, Op.TALLY, Op.RECORD, Op.KEEP_ROWS, Op.COMPACT),
+        )

@@ -13,6 +13,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) move_chains(const Argument
         const Index source = chain.cells + row * chain.room + k, target = slot.cells + row * slot.room + k;
         args.counts[target] = args.counts[source], args.rows[target] = args.rows[source];
     }
+    for (int cell = team.rank; cell < (chain.kept + 1) * chain.kept; cell += TEAM) {
+        const int row = cell / chain.kept, k = cell % chain.kept;
+        args.kept[KEPT_BLOCKS * slot.cells + row * slot.room + k] = args.kept[KEPT_BLOCKS * chain.cells + row * chain.room + k];
+    }
     for (int index = team.rank; index <= size; index += TEAM)
         args.margins[slot.states + index] = args.margins[chain.states + index];
     for (int index = team.rank; index < size * count; index += TEAM)

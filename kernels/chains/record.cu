@@ -23,12 +23,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) record(const Arguments arg
     for (int lane = team.rank; lane < chain.lanes; lane += TEAM)
         log_likelihood += args.lanes[chain.first_lane + lane].log_likelihood;
     log_likelihood = team.sum(log_likelihood);
+    int k_plus = 0;
+    for (int k = team.rank; k < chain.k; k += TEAM) k_plus += args.margins[chain.states + k].occupancy > 0;
+    k_plus = team.sum(k_plus);
     const int place = chain.sweep == chain.next_keep ? keep(args, chain, team) : -1;
     team.sync();
     if (team.rank) return;
     const Index index = Index(chain.recorded++) * args.chain_count + team.item;
     args.trace[index] = {
-        log_likelihood, float(chain.alpha), float(chain.stickiness), float(chain.gamma), short(chain.k), short(chain.k_plus)};
+        log_likelihood, float(chain.alpha), float(chain.stickiness), float(chain.gamma), short(chain.k), short(k_plus)};
     args.places[index] = place;
     chain.next_draw += chain.draw_every;
     if (place >= 0) chain.next_keep += chain.keep_every;

@@ -7,6 +7,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) check_room(const Arguments
     if (team.item >= items) return;
     Chain& chain = args.chains[team.item];
     if (chain.idle == FINISHED) return;
-    chain.peak = max(chain.peak, chain.k);
-    chain.idle = chain.k > chain.limit ? WAITING : SWEEPING;
+    const int needed = max(chain.k, chain.kept);  // under a stationary start the new K may yet be refused
+    chain.peak = max(chain.peak, needed);
+    chain.idle = needed > chain.limit ? WAITING : SWEEPING;
 }

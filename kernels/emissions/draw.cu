@@ -1,12 +1,13 @@
 // Draws the occupied states' parameters, then what they share, then the empty states' from the prior.
 #include "emissions/slots.cuh"
+#pragma python gpuhmm.backends.switching.numbers state_priors state_shared
 
 __device__ void draw_states(const Slots& slots, Team team, int start, int stop) {
     const Chain& chain = slots.chain;
     for (int k = start + team.rank; k < stop; k += TEAM) {
         if (k >= chain.k_plus)
             for (int entry = 0; entry < STATISTIC_COUNT; ++entry) slots.statistics(k)[entry] = 0;
-        draw(slots.statistics(k), slots.priors(), slots.shared(), slots.parameters(k),
+        draw(slots.statistics(k), state_priors(slots.args, chain, k), state_shared(slots.args, chain, k), slots.parameters(k),
              slots.args.coefficients + (chain.states + k) * COEFFICIENT_COUNT, Stream(chain, Purpose::EMISSION), k, chain.k_plus);
     }
 }

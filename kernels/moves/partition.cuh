@@ -82,6 +82,7 @@ struct Partition {
             }
             total += (label < size ? 1 : -1) * log_rising(prior, count);
         });
+        if (chain.named && !team.rank) total -= log_rising(max(k + 1 - chain.named, 1), chain.named);  // these have only one labelling
         if (!args.infinite) return team.sum(total) + args.k_weights[occupied * (args.k_max + 1) + k];
         each(size, [&](int label) { total -= column(matrix, size, label).total ? margin(label).log_weight : 0; });
         return team.sum(total) + occupied * log(chain.gamma);

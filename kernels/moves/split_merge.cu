@@ -1,6 +1,7 @@
 // Metropolis moves that split one state in two, or merge two. gpuhmm/backends/cpu/moves/split_merge.py explains them.
 #include "moves/new_states.cuh"
 #include "moves/tasks.cuh"
+#pragma python gpuhmm.backends.switching.stationary try_rows
 
 enum { THRESHOLD = 1, ANCHOR, PURSUIT };  // an attempt's random numbers, after those that choose its states
 
@@ -152,12 +153,23 @@ struct Moves : NewStates {
         move.stride = stride / 2;
         if (!is_split() && !(move.least < move.log_q)) move.task = NOTHING;
         else if (move.stride) return;
-        else if (!is_split()) accept_merge();
-        else {
+        else if (!is_split()) {
+            if (has_rows(-1, max(move.first, move.second))) accept_merge();
+            else move.task = NOTHING;
+        } else {
             clone_first();
             move.log_ratio = -move.log_q, move.passes = 0, move.task = EXPAND;
             if (EXPANSION_COUNT) follow_pass();
         }
+    }
+
+    // Under a stationary start, a move that has passed must pass again with fresh rows.
+    __device__ bool has_rows(int change, int gone) {
+        if constexpr (STATIONARY) {
+            if (!from_one([&] { return try_rows(args, chain, trial(), chain.k_plus + change, chain.k + change, gone, move.attempt); })) return false;
+            chain.kept = chain.k + change;
+        }
+        return true;
     }
 
     __device__ bool decide_split() {
@@ -184,7 +196,7 @@ struct Moves : NewStates {
         const double second_marginal = marginal_of(both + STATISTIC_COUNT, second + 2, 2 * move.attempt + 1);
         log_ratio += proposed - move.current + first_marginal + second_marginal - margin(first).log_marginal;
         if (EXPANSION_COUNT) log_ratio += log_pursuit(-log_ratio, second + 1, second + 2, min(stayed.total, parted.total));
-        if (!(log(level(THRESHOLD)) < log_ratio + move.log_ratio)) {
+        if (!(log(level(THRESHOLD)) < log_ratio + move.log_ratio && has_rows(1, -1))) {
             once([&] { margin(first).log_weight = log_whole; });
             return false;
         }
@@ -230,5 +242,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) split_merge(const __gri
         if (chain.segments > 1 && !(move.task == DEAL && move.stride == 0)) break;
         do_task(moves, move.anchor_segment);
     }
-    moves.once([&] { stored.k = chain.k, stored.k_plus = chain.k_plus, args.moves[team.item] = move; });
+    moves.once([&] { stored.k = chain.k, stored.k_plus = chain.k_plus, stored.kept = chain.kept, args.moves[team.item] = move; });
 }

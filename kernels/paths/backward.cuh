@@ -1,6 +1,6 @@
 // Backward sampling for a group of threads.
 #pragma once
-#include "paths/group.cuh"
+#include "paths/driven.cuh"
 #include "paths/messages.cuh"
 
 struct alignas(8) PathBlock {
@@ -68,8 +68,10 @@ __device__ inline Ending sample_back(const Arguments& args, const Group& group, 
         for (int offset = 3; offset >= 0; --offset) {
             const int step = 4 * block + offset;
             const bool inside = step < group.length;
-            const Four column = columns[following][threadIdx.x], message = messages.step[offset];
-            Four weights;
+            const Four message = messages.step[offset];
+            Four column = columns[following][threadIdx.x], weights;
+            if constexpr (DRIVERS > 0)
+                for (int i = 0; i < 4 && following < CAPACITY; ++i) column[i] = DrivenRow(args, group, group.first_state + i, step).to(following);
 #pragma unroll
             for (int i = 0; i < 4; ++i) weights[i] = carry(args, 0, message[i], column[i], following_level);
             float total;

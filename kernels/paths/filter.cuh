@@ -1,7 +1,7 @@
 // The forward filter for a group of threads, with the likelihood fused in.
 #pragma once
 #include "family.cuh"
-#include "paths/group.cuh"
+#include "paths/driven.cuh"
 #include "paths/messages.cuh"
 
 using Observations = Held<4 * FEATURE_COUNT, FEATURE_COUNT <= 3>;
@@ -43,7 +43,8 @@ __device__ inline Scaling filter(const Arguments& args, const Group& group, Shar
 #pragma unroll
             for (int j = 0; j < CAPACITY; ++j) {
                 const float previous = group.from_rank(message[j % 4], j / 4);
-                const Four row = j < REGISTER_ROWS ? moves[j] : later_rows[j][threadIdx.x];
+                Four row = j < REGISTER_ROWS ? moves[j] : later_rows[j][threadIdx.x];
+                if constexpr (DRIVERS > 0) row = DrivenRow(args, group, j, step - 1).to_four(group.first_state);
 #pragma unroll
                 for (int i = 0; i < 4; ++i) predicted[i] = carry(args, predicted[i], previous, row[i], levels[offset]);
             }

@@ -1,9 +1,14 @@
 // Draws again, in logs and with no floor, the paths that the scaled filter gave up on. Most teams leave at once.
 #include "family.cuh"
 #include "team.cuh"
+#pragma python gpuhmm.backends.switching.driven log_driven
 
 __device__ double log_move(const Arguments& args, const Chain& chain, int row, int k, int position) {
     const Index cell = chain.cells + row * chain.room + k;
+    if (DRIVERS && row) {
+        const float* logits = args.coefficients + (chain.states + row) * COEFFICIENT_COUNT - LOGIT_COUNT;
+        return log_driven(logits, args.values + (chain.values + position) * FEATURE_COUNT - DRIVERS, k, chain.k, DRIVERS);
+    }
     if (!args.infinite) return args.log_rows[cell];
     const bool is_open = args.rows[cell] > args.slices[chain.path + position];
     return is_open ? log(double(fmaxf(args.rows[cell], args.slice_ceiling))) : -infinity();

@@ -11,7 +11,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_k(const Arguments arg
     double total = -infinity(), threshold = -infinity();
     int drawn = chain.k_plus;
     for (int k = chain.k_plus; k <= args.k_max; ++k) {
-        const double log_path = prior.log_first_states(k) + (args.dynamic
+        const double log_path = prior.log_first_states(k) + prior.log_named(k) + (args.dynamic
                                                                  ? prior.log_cells(chain.alpha / k)
                                                                  : -prior.log_totals(k * chain.alpha + chain.stickiness));
         total = log_add(total, args.k_weights[table + k] + log_path);

@@ -48,6 +48,9 @@ struct PathPrior {
         return args.mixture ? 0 : -log_rising(k * args.initial, chain.sequences);
     }
 
+    // Named states have only one labelling.
+    __device__ double log_named(int k) const { return chain.named ? -log_rising(k + 1 - chain.named, chain.named) : 0; }
+
     __device__ double update_stickiness() const {
         const double mass = args.dynamic || args.infinite ? chain.alpha : chain.k * chain.alpha;
         const auto log_likelihood = [&](double stickiness) {

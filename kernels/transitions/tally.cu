@@ -21,6 +21,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) tally(const Arguments args
     team.sync();
     if (team.rank) return;
     int occupied = 0;
-    for (int k = 0; k < chain.k; ++k) margins[k].label = margins[k].occupancy ? occupied++ : -1;
+    for (int k = 0; k < chain.k; ++k) margins[k].label = margins[k].occupancy || args.in_place ? occupied++ : -1;
     chain.k_plus = occupied;
 }

@@ -12,7 +12,7 @@ from gpuhmm.backends.layout import ARGUMENTS, ARRAYS
 from gpuhmm.device.intrinsics.pointers import PointerType, load
 
 Arguments = Any  # for annotations
-Record = Any
+Record = Chain = Any
 
 
 class ArgumentsType(types.Type):

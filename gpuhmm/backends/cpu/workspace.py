@@ -14,6 +14,8 @@ from gpuhmm.backends.cpu.emissions import entry_points, expand, update
 from gpuhmm.backends.cpu.launch import EACH_TILE, run_program
 from gpuhmm.backends.cpu.moves import deal
 from gpuhmm.backends.cpu.paths import single, tile, tiling
+from gpuhmm.backends.cpu.switching import expand as slopes
+from gpuhmm.backends.cpu.switching.rows import try_move
 from gpuhmm.backends.ops import MOVES, PER_FAMILY, Block, Op, Workspace
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.device.intrinsics.compiler import compile_callback
@@ -53,7 +55,8 @@ class CpuWorkspace(Workspace):
         messages = not self.args["mixture"][0]
         tiled = messages and self.family.tiled
         vectors = int(min(TILE_BYTES, TILE_SHARE * self.memory / self._most_threads)) // (4 * WIDTH) if tiled else 0
-        share = expand.scratch_floats(self.family, int(dealt.max(initial=0)))
+        share = max(pass_.scratch_floats(self.family, int(dealt.max(initial=0))) for pass_ in (expand, slopes))
+        share = max(share, 4 * self.family.parameter_count + 2 * self.family.statistic_count)  # for a swap
         for capacity, start, _ in blocks:
             steps = int(lengths[start])
             share = max(share, deal.scratch_floats(self.family, capacity, int(dealt.max(initial=0))))
@@ -81,6 +84,8 @@ class CpuWorkspace(Workspace):
                 self.set(**{name: _compile(function, _arguments_for(self.family)).address})
         for function in (expand.expand_state, *[update.metropolis] * (op in MOVES)) if self.family.parts else ():
             self.set(**{function.__name__: _compile(function, ArgumentsType()).address})
+        if op in MOVES and self.args["stationary"][0]:
+            self.set(try_move=_compile(try_move, ArgumentsType()).address)
         address = _compile(*specialise(op, self.family, self.sliced)).address
         if op is Op.SAMPLE_PATHS:
             return [(_compile(tiling.cut_tiles, ArgumentsType()).address, 1), (address, EACH_TILE)]
@@ -124,7 +129,8 @@ def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, Argum
     function = getattr(import_module(f"{__package__}.{op.value.replace('/', '.')}"), op.name.lower())
     if op in PER_FAMILY and op not in ENTRY_POINTS:
         return function, _arguments_for(family)
-    return function, ArgumentsType("", (("sliced", int(sliced)),) * (op is Op.SAMPLE_PATHS))
+    constants = ("sliced", int(sliced)), ("driven", int(family.drivers > 0))
+    return function, ArgumentsType("", constants * (op is Op.SAMPLE_PATHS))
 
 
 def _arguments_for(family: Specialisation) -> ArgumentsType:

@@ -42,6 +42,11 @@ TEAMS = {
     Op.SCORE_PATHS: 32,
     Op.UPDATE_HIERARCHY: 8,
     Op.SPLIT_MERGE: 32,
+    Op.UPDATE_ROWS: 1,
+    Op.KEEP_ROWS: 1,
+    Op.SWAP_NUMBERS: 1,
+    Op.EXPAND_SLOPES: 128,
+    Op.UPDATE_SLOPES: 16,
     Op.CHECK_ROOM: 1,
     Op.ADVANCE: 1,
     Op.CUT_SEQUENCES: 1,
@@ -53,7 +58,9 @@ TEAMS = {
 }
 
 
-def kernel_source(op: Op, family: Specialisation, sliced: bool, capacity: int = 0) -> str:
+def kernel_source(op: Op, family: Specialisation, sliced: bool, capacity: int = 0, stationary: bool = False) -> str:
+    if op is Op.SPLIT_MERGE:
+        return source(op.value, family, TEAM=TEAMS[op], STATIONARY=stationary)
     if op is not Op.SAMPLE_PATHS:
         return source(op.value, family if op in PER_FAMILY else None, TEAM=TEAMS[op])
     if capacity > GROUP_STATES:
@@ -125,7 +132,7 @@ class CudaWorkspace(Workspace):
 
     def _kernel(self, op: Op, capacity: int = 0) -> Any:
         if (op, capacity) not in self._kernels:
-            code = kernel_source(op, self.family, self.sliced, capacity)
+            code = kernel_source(op, self.family, self.sliced, capacity, bool(self.args["stationary"][0]))
             self._kernels[op, capacity] = _compile(
                 self._cupy, self._cupy.cuda.runtime.getDevice(), code, op.name.lower()
             )

@@ -24,6 +24,8 @@ def update_parts(
     stream: Stream,
     all_parameters: int,
     block: int,
+    numbers: Pointer,
+    stride: int,
 ) -> None:
     for index in range(part_count):
         part = parts + index * PART_FIELDS
@@ -40,6 +42,8 @@ def update_parts(
             part[SEPARATE] + 0,
             all_parameters,
             block,
+            numbers,
+            stride,
         )
 
 

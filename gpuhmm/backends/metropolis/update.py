@@ -45,10 +45,13 @@ def update(
     separate: int,
     all_parameters: int,
     block: int,
+    numbers: Pointer,
+    stride: int,
 ) -> None:
     """While a chain settles, it climbs instead: the steps have no noise, and are kept if they gain.
 
-    A record's vectors are the saved parameters, the proposal's centre, and the log of the acceptance ratio.
+    A record's vectors are the saved parameters, the proposal's centre, and the log of the acceptance ratio. Where
+    states have priors of their own, those are `stride` apart, and `numbers` points to the first state's number.
     """
     proposing, climbing, first = turn % 2 == 0, sweep < SETTLING_DRAWS, turn // 2 * (MAX_STATES + 1)
     jointly, record = size > separate and (sweep + turn // 2) % 2 == 1, BLOCKS * block
@@ -61,8 +64,9 @@ def update(
             copy(at, vectors, size)
             copy(expansion, expansion + SAVED * block, triangle(size + 1))
             vectors[2 * size] = 0
+        own = priors + (int(numbers[k * all_parameters]) * stride if stride else 0)
         vectors[2 * size] += sign * factor_posterior(
-            expansion, at, priors, shared, expansion + FACTOR * block, size, separate
+            expansion, at, own, shared, expansion + FACTOR * block, size, separate
         )
     if jointly:
         ratio, spare = expansions + (VECTORS * block + 2 * size), first + MAX_STATES

@@ -56,8 +56,9 @@ def restore(piece: Piece, path: Path) -> Run:
         draws.failures = {int(member): reason for member, reason in header["failures"].items()}
 
         def parts(kind: str, form: Any) -> list[Any]:
-            count = sum(name.startswith(f"{kind}.") for name in arrays) // len(form._fields)
-            return [form(*(arrays[f"{kind}.{index}.{name}"] for name in form._fields)) for index in range(count)]
+            names = [name for name in form._fields if f"{kind}.0.{name}" in arrays]  # earlier releases kept no rows
+            count = sum(name.startswith(f"{kind}.") for name in arrays) // max(len(names), 1)
+            return [form(*(arrays[f"{kind}.{index}.{name}"] for name in names)) for index in range(count)]
 
         # Earlier releases had all of a piece in one stage, and stored no earlier draws during the first.
         if "earlier.completed" in arrays:

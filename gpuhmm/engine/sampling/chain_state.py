@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuhmm.backends.layout import KEPT_BLOCKS
+from gpuhmm.data.dataset import ranges
 from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.ragged import parts_of, slices_of
 
@@ -21,6 +23,7 @@ class ChainState(NamedTuple):
     shared: np.ndarray  # [chain, column]
     paths: np.ndarray
     states: np.ndarray  # [occupied state, its log weight and then its parameters]
+    rows: np.ndarray = np.zeros(0)  # under a stationary start: the logs of each chain's start row and then its others
 
     @staticmethod
     def unstarted(numbers: np.ndarray) -> "ChainState":
@@ -41,9 +44,16 @@ class ChainState(NamedTuple):
 
     def select(self, chosen: np.ndarray) -> "ChainState":
         paths = parts_of(self.paths, self.chains["span"], chosen)
-        return ChainState(
-            self.chains[chosen], self.shared[chosen], paths, parts_of(self.states, self.chains["k_plus"], chosen)
-        )
+        rows = parts_of(self.rows, self.chains["k"] * (self.chains["k"] + 1) * (len(self.rows) > 0), chosen)
+        states = parts_of(self.states, self.chains["k_plus"], chosen)
+        return ChainState(self.chains[chosen], self.shared[chosen], paths, states, rows)
+
+
+def kept_places(chains: np.ndarray) -> np.ndarray:
+    """Of these chains' rows in the array `kept`."""
+    k = chains["kept"].astype(np.int64)
+    starts = np.repeat(KEPT_BLOCKS * chains["cells"], k + 1) + np.repeat(chains["room"], k + 1) * ranges(0 * k, k + 1)
+    return ranges(starts, np.repeat(k, k + 1))
 
 
 def read_chain_state(scheduler: Scheduler, numbers: np.ndarray, sweeps: np.ndarray) -> ChainState:
@@ -61,4 +71,5 @@ def read_chain_state(scheduler: Scheduler, numbers: np.ndarray, sweeps: np.ndarr
         workspace.read("shared").reshape(-1, family.columns)[running],
         slices_of(workspace.read("paths"), live["path"], live["span"]),
         np.column_stack([slices_of(values, live["states"], live["k_plus"]) for values in states]),
+        workspace.read("kept")[kept_places(live)] if live["kept"].any() else np.zeros(0),
     )

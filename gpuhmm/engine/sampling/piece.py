@@ -19,7 +19,7 @@ from gpuhmm.engine.sampling.batch import Member, encode
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.settings import FREE_SETTINGS, Settings
 from gpuhmm.errors import InputError
-from gpuhmm.families import choose, emission_for, prepare
+from gpuhmm.families import choose, prepare
 from gpuhmm.families.emission import Arrays, Emission, Variable
 from gpuhmm.models import Model
 from gpuhmm.models.model import Merging
@@ -83,7 +83,7 @@ class Piece:
     ) -> "Piece":
         dataset, choices = choose(model.emission, dataset, model.ordered)
         parts = {choice: dataset.take(np.flatnonzero(choices == choice)) for choice in sorted(set(choices))}
-        emissions = {choice: emission_for(model.emission, dataset, choice) for choice in parts}
+        emissions = {choice: model.emission_for(dataset, choice) for choice in parts}
         families = {choice: emissions[choice].specialise(part) for choice, part in parts.items()}
         priors = {
             choice: found

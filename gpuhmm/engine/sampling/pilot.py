@@ -39,7 +39,7 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
         long = (
             np.array([one.encoded.movable for one in members])
             & (epoch.steps > LEAST_STEPS)
-            & epoch.piece.model.has_moves()
+            & (epoch.piece.model.has_moves() and not epoch.piece.model.switching())
         )
         costs = epoch.steps + SEQUENCE_COST * np.array([len(one.lengths) for one in members]) + PILOT_COST * long
         alike = epoch.like_the_first(waiting)

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuhmm.backends.layout import (
     FINISHED,
+    KEPT_BLOCKS,
     MAX_STATES,
     MOVE,
     RECORD_BLOCKS,
@@ -21,6 +22,7 @@ from gpuhmm.backends.layout import (
     WAITING,
 )
 from gpuhmm.backends.ops import Block, Op, Workspace
+from gpuhmm.backends.switching.slopes import sum_count
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.engine.sampling import plan
 from gpuhmm.engine.sampling.batch import Layout
@@ -45,10 +47,12 @@ class Scheduler:
         self._lanes = np.argsort(-plan.most_steps(lanes), kind="stable").astype(np.int32)
         self._lane_chains, self._lane_steps = lanes["chain"][self._lanes], plan.most_steps(lanes)[self._lanes]
         self._moves, self._growing = bool(chains["attempts"].any()), Op.CHECK_ROOM in ops
-        self._gathering = Op.GATHER_STATISTICS in ops
+        self._gathering, self._keeping, driven = (
+            op in ops for op in (Op.GATHER_STATISTICS, Op.UPDATE_ROWS, Op.UPDATE_SLOPES)
+        )
         self._dealt = segments["stop"] - segments["start"]
         self._dealt = self._dealt[
-            : len(segments) * (self._moves or self._gathering and workspace.family.expansion_count > 0)
+            : len(segments) * (self._moves or self._gathering and workspace.family.expansion_count > 0 or driven)
         ]
         self._mixture = bool(workspace.args["mixture"][0])
         self._peaks: deque[np.ndarray] = deque(maxlen=REMEMBERED)
@@ -61,6 +65,10 @@ class Scheduler:
         workspace.set(part_count=len(workspace.family.parts))
         if self._gathering and workspace.family.most_missing:
             workspace.reserve("completed", int(chains["span"].sum(dtype=np.int64)) * workspace.family.feature_count)
+        if driven:
+            cells = int(chains["k"][0]) ** 2 * (len(segments) + RECORD_BLOCKS * len(chains))
+            workspace.reserve("slope_sums", cells * sum_count(workspace.family.drivers))
+            workspace.reserve("waits", int(chains["span"].sum(dtype=np.int64)))
         self._fit(placed=False)
 
     @property
@@ -141,6 +149,7 @@ class Scheduler:
         widths |= {"statistics": family.statistic_count, "margins": 1}
         widths["expansions"] = RECORD_BLOCKS * family.expansion_count * self._gathering
         matrices = dict.fromkeys(("counts", "rows", "log_rows"), ("cells", 1))
+        matrices["kept"] = "cells", KEPT_BLOCKS * self._keeping
         return matrices | {name: ("states", width) for name, width in widths.items()}
 
     def _lay_out_segments(self, rooms: np.ndarray) -> None:

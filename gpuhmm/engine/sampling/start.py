@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from gpuhmm.backends.layout import MARGIN, SETTLING_DRAWS
+from gpuhmm.backends.layout import KEPT_BLOCKS, MARGIN, SETTLING_DRAWS
 from gpuhmm.backends.ops import Op, Workspace
 from gpuhmm.data.dataset import ranges
 from gpuhmm.engine.sampling import plan
 from gpuhmm.engine.sampling.batch import Batch
-from gpuhmm.engine.sampling.chain_state import CARRIED, ChainState
+from gpuhmm.engine.sampling.chain_state import CARRIED, ChainState, kept_places
 from gpuhmm.engine.sampling.clusters import cluster_paths
+from gpuhmm.engine.sampling.constraints import constrain
 from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.models import Model
 
@@ -19,16 +20,20 @@ OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the moves of pa
 def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
     """The batch's chains, which have these numbers, before their first sweep."""
     chains, chain_state = batch.chains.copy(), ChainState.unstarted(numbers).chains
-    chains["k"] = chains["k_plus"] = model.starting_states(batch.numbers)  # K+ is known once the paths are tallied
+    k = np.maximum(model.starting_states(batch.numbers), batch.stacked("named")[chains["series"]])
+    chains["k"] = chains["k_plus"] = k  # K+ is known once the paths are tallied
     for name, concentration in model.concentrations().items():
         chains[name] = concentration.start
     for name in CARRIED:
         chain_state[name] = chains[name]
     paths = cluster_paths(chains, batch.starting_keys, batch.lanes, batch.padded("positions"))
     states = np.column_stack([-np.log(chains["k"] + 1), batch.stacked("parameters")[chains["series"]]])
-    return ChainState(
-        chain_state, batch.stacked("shared")[chains["series"]], paths, np.repeat(states, chains["k"], axis=0)
-    )
+    states, switching = np.repeat(states, k, axis=0), model.switching()
+    if switching.numbered or switching.known:
+        constrain(paths, batch, k, switching)
+        states[:, 1 + batch.members[0].encoded.number_place] = ranges(0 * k, k)
+    rows = np.full((k * (k + 1)).sum() * switching.stationary, -np.inf)  # so that the first proposal of rows passes
+    return ChainState(chain_state, batch.stacked("shared")[chains["series"]], paths, states, rows)
 
 
 def start(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainState | None = None) -> Scheduler:
@@ -49,7 +54,11 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     chains["attempts"] = plan.attempts(chains["segments"]) * movable
     chains["split_share"] = plan.split_shares(chains["attempts"])
     workspace.set(**{f"{name}_prior": concentration.prior for name, concentration in model.concentrations().items()})
-    workspace.set(**model.settings())
+    chains["named"], chains["kept"] = (
+        batch.stacked("named")[chains["series"]],
+        chains["k"] * (len(chain_state.rows) > 0),
+    )
+    workspace.set(**model.settings(), prior_stride=batch.members[0].encoded.prior_stride)
     scheduler = Scheduler(workspace, batch, chains, model.sweep())
     count, occupied = scheduler.extent["states"][1], ranges(chains["states"], chains["k_plus"])
     margins, parameters = np.zeros(count, MARGIN), np.zeros((count, workspace.family.parameter_count))
@@ -67,6 +76,9 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     }
     if model.sliced:
         arrays["slices"] = np.full(len(chain_state.paths), OPEN_SLICE, np.float32)
+    if len(chain_state.rows):
+        arrays["kept"] = np.zeros(KEPT_BLOCKS * scheduler.extent["cells"][1])
+        arrays["kept"][kept_places(chains)] = chain_state.rows
     for name, values in (arrays | model.tables()).items():
         workspace.write(name, values)
     scheduler.run(Op.TALLY, Op.COMPACT)

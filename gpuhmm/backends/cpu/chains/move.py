@@ -1,6 +1,7 @@
 """Carry each chain's occupied states to the slot that the scheduler chose. Old and new slots never overlap."""
 
 from gpuhmm.backends.cpu.arguments import Arguments
+from gpuhmm.backends.layout import KEPT_BLOCKS
 from gpuhmm.device.intrinsics.pointers import Pointer
 
 
@@ -11,6 +12,10 @@ def move_chains(args: Arguments, item: int, scratch: Pointer) -> None:
         for k in range(chain.k_plus):
             args.counts[target + k] = args.counts[source + k]
             args.rows[target + k] = args.rows[source + k]
+    for row in range(chain.kept + 1):
+        source, target = KEPT_BLOCKS * chain.cells + row * chain.room, KEPT_BLOCKS * slot.cells + row * slot.room
+        for k in range(chain.kept):
+            args.kept[target + k] = args.kept[source + k]
     for index in range(chain.k_plus + 1):
         old, new = args.margins[chain.states + index], args.margins[slot.states + index]
         new.log_weight, new.log_tail, new.log_rest = old.log_weight, old.log_tail, old.log_rest

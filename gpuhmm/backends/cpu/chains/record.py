@@ -15,7 +15,9 @@ def record(args: Arguments, item: int, scratch: Pointer) -> None:
     for lane in range(chain.first_lane, chain.first_lane + chain.lanes):
         draw.log_likelihood += args.lanes[lane].log_likelihood
     draw.alpha, draw.stickiness, draw.gamma = chain.alpha, chain.stickiness, chain.gamma
-    draw.k, draw.k_plus = chain.k, chain.k_plus
+    draw.k, draw.k_plus = chain.k, 0
+    for k in range(chain.k):
+        draw.k_plus += args.margins[chain.states + k].occupancy > 0
     args.places[index] = -1
     if chain.sweep == chain.next_keep:
         args.places[index] = _keep(args, chain)

@@ -8,5 +8,6 @@ from gpuhmm.device.intrinsics.pointers import Pointer
 def check_room(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
     if chain.idle != FINISHED:
-        chain.peak = max(chain.peak, chain.k)
-        chain.idle = WAITING if chain.k > chain.limit else SWEEPING
+        needed = max(chain.k, chain.kept)  # under a stationary start the new K may yet be refused
+        chain.peak = max(chain.peak, needed)
+        chain.idle = WAITING if needed > chain.limit else SWEEPING

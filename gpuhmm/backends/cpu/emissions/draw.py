@@ -9,6 +9,7 @@ from gpuhmm.backends.cpu.emissions.slots import (
 )
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.purposes import EMISSION, SHARED
+from gpuhmm.backends.switching.numbers import state_priors, state_shared
 from gpuhmm.device.intrinsics.compiler import jitted
 from gpuhmm.device.intrinsics.pointers import Pointer
 
@@ -18,19 +19,20 @@ def draw_emissions(args: Arguments, item: int, scratch: Pointer) -> None:
     if chain.idle:
         return
     priors, shared = priors_of(args, chain)
-    _draw_states(args, chain, 0, chain.k_plus + 0, priors, shared)
+    _draw_states(args, chain, 0, chain.k_plus + 0)
     family.draw_shared(
         args, priors, shared, parameters_of(args, chain, 0), chain.k_plus + 0, stream_of(args, chain, SHARED)
     )
     for index in range(chain.k_plus * args.statistic_count, chain.k * args.statistic_count):
         args.statistics[chain.states * args.statistic_count + index] = 0
-    _draw_states(args, chain, chain.k_plus + 0, chain.k + 0, priors, shared)
+    _draw_states(args, chain, chain.k_plus + 0, chain.k + 0)
 
 
 @jitted
-def _draw_states(args: Arguments, chain: Record, start: int, stop: int, priors: Pointer, shared: Pointer) -> None:
+def _draw_states(args: Arguments, chain: Record, start: int, stop: int) -> None:
     for k in range(start, stop):
         statistics, parameters = statistics_of(args, chain, k), parameters_of(args, chain, k)
+        priors, shared = state_priors(args, chain, k), state_shared(args, chain, k)
         coefficients, stream = (
             args.coefficients + (chain.states + k) * args.coefficient_count,
             stream_of(args, chain, EMISSION),

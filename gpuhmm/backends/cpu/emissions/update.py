@@ -6,6 +6,7 @@ from gpuhmm.backends.cpu.emissions.slots import expansion_of, parameters_of, pri
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.metropolis.parts import move_parts, update_parts
 from gpuhmm.backends.purposes import METROPOLIS, PROPOSAL
+from gpuhmm.backends.switching.numbers import number_place
 from gpuhmm.device.intrinsics.pointers import Pointer
 
 
@@ -29,6 +30,8 @@ def update_parameters(args: Arguments, item: int, scratch: Pointer) -> None:
         stream_of(args, chain, METROPOLIS),
         args.parameter_count + 0,
         args.expansion_count + 0,
+        number_place(args, chain, 0),
+        args.prior_stride + 0,
     )
     chain.turn += 1
 

@@ -58,6 +58,7 @@ def log_partition(args: Arguments, chain: Record, counts: Pointer, size: int, k:
         held = add_term(terms, held, row_mass(args, chain, k) if row else start_mass, 0.0, total, -1)
     if args.infinite:
         return evaluate(terms, held, 0.0) + occupied * math.log(chain.gamma) - log_weights
+    held = add_term(terms, held, max(k + 1.0 - chain.named, 1.0), 0.0, chain.named, -1)  # these have only one labelling
     return evaluate(terms, held, 0.0) + args.k_weights[occupied * (args.k_max + 1) + k]
 
 

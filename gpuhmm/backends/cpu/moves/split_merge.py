@@ -32,7 +32,7 @@ from gpuhmm.backends.layout import DEAL, EXPAND, FIND, MAX_STATES, MERGE_PASSES,
 from gpuhmm.backends.purposes import MOVE, SHARE
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
 from gpuhmm.device.intrinsics.philox import words
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics.pointers import Pointer, call
 from gpuhmm.device.special import log_add
 from gpuhmm.device.variates import draw_log_gamma, uniform, unit
 
@@ -177,7 +177,9 @@ def _follow_deal(args: Arguments, chain: Record, move: Record) -> None:
         move.task = NOTHING
     elif not move.stride:
         if not is_split(chain, move):
-            _accept_merge(args, chain, move)
+            move.task = NOTHING
+            if _has_rows(args, chain, move, -1, max(move.first, move.second)):
+                _accept_merge(args, chain, move)
         else:
             clone_first(args, chain, move)
             move.log_ratio, move.passes, move.task = -move.log_q, 0, EXPAND
@@ -210,7 +212,8 @@ def _decide_split(args: Arguments, chain: Record, move: Record, terms: Pointer) 
     log_ratio += proposed - move.current + first_marginal + second_marginal - margins[first].log_marginal
     if args.expansion_count:
         log_ratio += log_pursuit(args, chain, -log_ratio, second + 1, second + 2, min(stayed, parted))
-    if not math.log(_level(args, chain, move, THRESHOLD)) < log_ratio + move.log_ratio:
+    passed = math.log(_level(args, chain, move, THRESHOLD)) < log_ratio + move.log_ratio
+    if not (passed and _has_rows(args, chain, move, 1, -1)):
         margins[first].log_weight = log_whole
         return False
     margins[first].log_marginal, margins[second].log_marginal, move.current = first_marginal, second_marginal, proposed
@@ -218,6 +221,12 @@ def _decide_split(args: Arguments, chain: Record, move: Record, terms: Pointer) 
     copy_state(args, chain, sums + count, second + 2, second)
     adopt(args, chain, 1, second + 1)
     return True
+
+
+@inlined
+def _has_rows(args: Arguments, chain: Record, move: Record, change: int, gone: int) -> bool:
+    """Under a stationary start, a move that has passed must pass again with fresh rows."""
+    return not args.stationary or call(args.try_move, (args, chain.number, change, gone, move.attempt)) > 0
 
 
 @inlined

@@ -7,7 +7,8 @@ from gpuhmm.backends.cpu.paths.densities import BATCH, densities_at, pack_states
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.layout import FREE
 from gpuhmm.backends.purposes import REDO
-from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.backends.switching.driven import log_driven
+from gpuhmm.device.intrinsics.compiler import inlined, jitted
 from gpuhmm.device.intrinsics.elementary import LN2
 from gpuhmm.device.intrinsics.pointers import Pointer, as_doubles
 from gpuhmm.device.intrinsics.vectors import WIDTH
@@ -29,7 +30,7 @@ def redo_paths(args: Arguments, item: int, scratch: Pointer) -> None:
     for step in range(lane.length):
         position, densities = lane.start + step, densities_at(args, lane, scratch, groups, step, batch)
         for k in range(states):
-            arriving = _log_move(args, chain, 0, k, position)
+            arriving = _log_move(args, chain, 0 * k, k, position)
             if lane.first_state != FREE:
                 arriving = 0.0 if k == lane.first_state else -math.inf
             if step:
@@ -53,12 +54,16 @@ def redo_paths(args: Arguments, item: int, scratch: Pointer) -> None:
         args.paths[chain.path + position] = following
 
 
-@inlined
+@jitted
 def _log_move(args: Arguments, chain: Record, row: int, k: int, position: int) -> float:
     cell = chain.cells + row * chain.room + k
     if args.infinite:
         is_open = args.rows[cell] > args.slices[chain.path + position]
         return math.log(max(args.rows[cell], args.slice_ceiling) * 1.0) if is_open else -math.inf
+    if args.drivers and row:
+        logits = args.coefficients + ((chain.states + row) * args.coefficient_count - args.logit_count)
+        covariates = args.values + ((chain.values + position) * args.feature_count - args.drivers)
+        return log_driven(logits, covariates, k + 0, chain.k + 0, args.drivers + 0)
     return args.log_rows[cell]
 
 

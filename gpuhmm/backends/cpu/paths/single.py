@@ -19,14 +19,16 @@ from gpuhmm.backends.cpu.paths.messages import (
     rescaling_power,
 )
 from gpuhmm.backends.cpu.random import stream_of, unit_floats
-from gpuhmm.backends.layout import FREE, SPARE_STATES
+from gpuhmm.backends.layout import FREE, MOST_DRIVEN, SPARE_STATES
 from gpuhmm.backends.purposes import PATH
 from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.backends.switching.driven import driven_row
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
 from gpuhmm.device.intrinsics.elementary import maximum
 from gpuhmm.device.intrinsics.philox import words
-from gpuhmm.device.intrinsics.pointers import Pointer, as_floats, as_vectors
-from gpuhmm.device.intrinsics.vectors import WIDTH, element, floats, integers, largest
+from gpuhmm.device.intrinsics.pointers import Pointer, as_floats, as_vectors, stack_vectors
+from gpuhmm.device.intrinsics.transposes import ramp
+from gpuhmm.device.intrinsics.vectors import WIDTH, element, floats, integers, largest, where
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
@@ -43,7 +45,17 @@ def sample_single(args: Arguments, lane: Record, scratch: Pointer) -> None:
     matrix = work + BATCH * padded
     messages = matrix + (padded + 1) * padded
     log2_scale, weakest = _filter(args, lane, scratch, work, matrix, messages)
-    finish_lane(lane, log2_scale, _sample_back(args, lane, work, matrix, messages), weakest)
+    finish_lane(lane, log2_scale, _sample_back(args, lane, scratch, work, matrix, messages), weakest)
+
+
+@jitted
+def _drive(args: Arguments, lane: Record, packed: Pointer, step: int, columns: Pointer) -> None:
+    """The moves out of a step, as [to, from]. Such a model's states fit in one vector."""
+    chain, logits = args.chains[lane.chain], as_vectors(packed) + (args.coefficient_count - args.logit_count)
+    covariates = args.values + ((chain.values + lane.start + step + 1) * args.feature_count - args.drivers)
+    driven_row(logits, covariates, columns, chain.k, args.drivers)
+    for k in range(chain.k):
+        columns[k] = where(ramp() < chain.k, columns[k], 0)
 
 
 @inlined
@@ -62,6 +74,7 @@ def _filter(
     if args.sliced:
         for group in range(groups):
             predicted[group] = carry(args, floats(0), floats(1), predicted[group], floats(slices[0]))
+    columns = stack_vectors(MOST_DRIVEN)
     log2_scale, power, weakest = 0.0, integers(TOP_POWER), np.float32(math.inf)
     for step in range(lane.length):
         densities, shift = as_vectors(densities_at(args, lane, packed, groups, step, batch)), floats(-math.inf)
@@ -77,6 +90,11 @@ def _filter(
         log2_scale += element(shift - floats(power), 0)
         weakest, power = min(weakest, element(top, 0)), rescaling_power(top)
         level = floats(slices[step + 1] if args.sliced else 0)
+        if args.driven:
+            _drive(args, lane, packed, step, columns)
+            for j in range(states):
+                for k in range(states):
+                    as_floats(moves + j)[k] = as_floats(columns + k)[j]
         for group in range(0, groups, 2):  # two sums hide each other's latency
             other = min(group + 1, groups - 1)
             first = second = floats(0)
@@ -88,7 +106,9 @@ def _filter(
 
 
 @inlined
-def _sample_back(args: Arguments, lane: Record, sums: Pointer, columns: Pointer, messages: Pointer) -> float:
+def _sample_back(
+    args: Arguments, lane: Record, packed: Pointer, sums: Pointer, columns: Pointer, messages: Pointer
+) -> float:
     chain = args.chains[lane.chain]
     states, groups = chain.k, vectors_for(chain.k)
     path, slices = args.paths + (chain.path + lane.start), args.slices + (chain.path + lane.start)
@@ -103,6 +123,8 @@ def _sample_back(args: Arguments, lane: Record, sums: Pointer, columns: Pointer,
     for block in range((lane.length - 1) // 4, -1, -1):
         random = words(stream, lane.start // 4 + block, 0, 0)
         for step in range(min(4 * block + 3, lane.length - 1), 4 * block - 1, -1):
+            if args.driven:
+                _drive(args, lane, packed, step, as_vectors(columns))
             current, column = messages + step * states, as_vectors(columns) + following * groups
             for group in range(groups):
                 level = floats(slices[step + 1] if args.sliced else 0)

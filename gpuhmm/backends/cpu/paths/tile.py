@@ -18,6 +18,7 @@ from gpuhmm.backends.cpu.random import unit_floats
 from gpuhmm.backends.layout import FREE
 from gpuhmm.backends.purposes import PATH
 from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.backends.switching.driven import driven_row
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
 from gpuhmm.device.intrinsics.elementary import maximum, minimum
 from gpuhmm.device.intrinsics.philox import philox
@@ -62,14 +63,14 @@ class Tile(NamedTuple):
     moves: Pointer  # [from, to]
     coefficients: Pointer
     window: Pointer
-    levels: Pointer
+    levels: Pointer  # [step]: the slices; or where covariates drive the moves, [step, covariate]
     messages: Pointer  # [step, state]
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
     matrix = (capacity + 1) * vectors_for(capacity) * WIDTH
     fixed = matrix + capacity * emission.coefficient_count + WINDOW * (emission.feature_count + 2)
-    return WIDTH * (fixed + steps * (capacity + 1))
+    return WIDTH * (fixed + steps * (capacity + max(emission.drivers, 1)))
 
 
 @jitted
@@ -99,7 +100,7 @@ def _sample(
     tile = Tile(members, size, capacity, steps, *held, *_carve(args, capacity, steps, as_vectors(scratch)))
     _load_parameters(args, tile)
     log2_scale, weakest = _filter(args, tile, lengths)
-    if tile.capacity > SELECTED_STATES:
+    if tile.capacity > SELECTED_STATES and not args.driven:
         _load_columns(args, tile.members, tile.size, tile.capacity, tile.start)
     last_total = _sample_back(args, tile, lengths, states)
     for index in range(tile.size):
@@ -112,7 +113,14 @@ def _carve(args: Arguments, capacity: int, steps: int, start: Pointer) -> tuple[
     coefficients = start + (capacity + 1) * vectors_for(capacity) * WIDTH
     window = coefficients + capacity * args.coefficient_count
     levels = window + WINDOW * args.feature_count
-    return start, start + capacity, coefficients, window, levels, levels + (steps + 2 * WINDOW)
+    return (
+        start,
+        start + capacity,
+        coefficients,
+        window,
+        levels,
+        levels + (steps * (args.drivers if args.driven else 1) + 2 * WINDOW),
+    )
 
 
 @inlined
@@ -205,8 +213,22 @@ def _filter(args: Arguments, tile: Tile, lengths: Vector) -> tuple[Vector, Vecto
         log2_scale += doubles(where(step < lengths, shift - floats(power), 0))
         weakest = where(step < lengths, minimum(top, weakest), weakest)
         power = rescaling_power(top)
+        if args.driven:
+            covariates = tile.window + ((step % WINDOW + 1) * args.feature_count - args.drivers)
+            for index in range(args.drivers):
+                tile.levels[step * args.drivers + index] = covariates[index]
+            _drive(args, tile.coefficients, covariates, tile.moves, tile.capacity)
         _predict(args, tile, tile.work, tile.levels[step + 1])
     return log2_scale, weakest
+
+
+@jitted
+def _drive(args: Arguments, coefficients: Pointer, covariates: Pointer, moves: Pointer, capacity: int) -> None:
+    """Set the moves out of a step."""
+    states = args.logit_count // (args.drivers + 1)
+    for j in range(states):
+        logits = coefficients + ((j + 1) * args.coefficient_count - args.logit_count)
+        driven_row(logits, covariates, moves + j * capacity, states, args.drivers)
 
 
 @inlined
@@ -242,7 +264,9 @@ def _sample_back(args: Arguments, tile: Tile, lengths: Vector, states: Vector) -
             messages = tile.messages + step * tile.capacity
             if step + 1 >= shortest:
                 following = where(step + 1 < lengths, following, maximum(held, integers(0)))
-            _fetch_columns(tile, following)
+            if args.driven:
+                _drive(args, tile.coefficients, tile.levels + step * args.drivers, tile.moves, tile.capacity)
+            _fetch_columns(args, tile, following)
             if step + 1 >= shortest:  # a sequence's last step has no following state, and weighs its states alike
                 for j in range(tile.capacity):
                     tile.work[j] = where((step + 1 < lengths) | (held > FREE), tile.work[j], where(j < states, 1, 0))
@@ -258,13 +282,18 @@ def _sample_back(args: Arguments, tile: Tile, lengths: Vector, states: Vector) -
 
 
 @inlined
-def _fetch_columns(tile: Tile, following: Vector) -> None:
+def _fetch_columns(args: Arguments, tile: Tile, following: Vector) -> None:
     """Each state's probability of moving to `following`."""
     if tile.capacity <= SELECTED_STATES:
         for j in range(tile.capacity):
             row = tile.moves + j * tile.capacity
             low = _select(row, following)
             tile.work[j] = where((following & 4) == 0, low, _select(row + 4, following)) if tile.capacity > 4 else low
+        return
+    if args.driven:
+        for cell in range(tile.capacity * tile.capacity):
+            j = cell // tile.capacity
+            tile.work[j] = where(following == cell % tile.capacity, tile.moves[cell], tile.work[j])
         return
     groups = vectors_for(tile.capacity)
     for group in range(groups):

@@ -22,6 +22,7 @@ def draw_k(args: Arguments, item: int, scratch: Pointer) -> None:
         return
     in_k, in_inverse = scratch, scratch + 2 * FIELDS * WIDTH  # the path's terms in K, and those in 1/K
     size = add_term(in_k, 0, 0.0, args.initial, 0 if args.mixture else chain.sequences, -1)  # the first states
+    size = add_term(in_k, size, 1.0 - chain.named, 1.0, chain.named, -1)  # named states have only one labelling
     cells = add_cells(args, chain, in_inverse, 0, chain.alpha) if args.dynamic else 0
     size = size if args.dynamic else add_totals(args, chain, in_k, size, chain.stickiness, chain.alpha)
     table = chain.k_plus * (args.k_max + 1)

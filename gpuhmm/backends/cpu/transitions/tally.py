@@ -26,8 +26,8 @@ def tally(args: Arguments, item: int, scratch: Pointer) -> None:
         margin.occupancy = 0
         for row in range(rows):
             margin.occupancy += counts[row * room + k]
-        margin.label = chain.k_plus if margin.occupancy else -1
-        chain.k_plus += margin.occupancy > 0
+        margin.label = chain.k_plus if margin.occupancy or args.in_place else -1
+        chain.k_plus += margin.label >= 0
 
 
 @inlined

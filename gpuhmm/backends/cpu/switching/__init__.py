@@ -1,0 +1,1 @@
+"""The operations of models that say more of the switching."""

@@ -1,0 +1,84 @@
+"""Bring first paths into line with the known states and the forbidden moves."""
+
+from itertools import permutations
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from gpuhmm.data.dataset import ranges, starts_of
+from gpuhmm.engine.sampling.batch import Batch, Member
+from gpuhmm.families.switching import Switching
+from gpuhmm.families.switching.allowed import nearest_allowed
+
+MOST_PERMUTED = 6  # states; with more, the clusters keep the order of their levels
+
+
+def constrain(paths: np.ndarray, batch: Batch, k: np.ndarray, switching: Switching) -> None:
+    for chain, count in zip(batch.chains, k, strict=True):
+        member = batch.members[chain["series"]]
+        places = chain["path"] + np.flatnonzero(paths[chain["path"] : chain["path"] + chain["span"]] >= 0)
+        labels, known = paths[places].astype(np.int64), member.encoded.known
+        known = np.full(len(labels), -1) if known is None else known
+        if switching.allowed is None:
+            paths[places] = _with_names(labels, known, count)
+        else:
+            labels = _numbered(labels, known, member, switching.allowed)
+            paths[places] = nearest_allowed(labels, known, member.lengths, switching.allowed)[0]
+
+
+def _overlap(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(labels * count + others, minlength=count**2).reshape(count, count)
+
+
+def _with_names(labels: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
+    """Each name goes to the cluster that has most of its steps."""
+    names = np.unique(known[known >= 0], return_inverse=True)[1]
+    labels[known >= 0] = linear_sum_assignment(_overlap(names, labels[known >= 0], count), maximize=True)[1][names]
+    return labels
+
+
+def _numbered(labels: np.ndarray, known: np.ndarray, member: Member, allowed: np.ndarray) -> np.ndarray:
+    """The clusters in order of level, or for a left-to-right chain of time, unless another order breaks far fewer
+    rules.
+    """
+    count, positions = allowed.shape[1], member.encoded.positions
+    onward = not np.tril(allowed[1:], -1).any()
+    if onward and len(member.lengths) == 1:
+        return _segments(positions, count)
+    keys = ranges(0 * member.lengths, member.lengths) if onward else positions[:, 0]
+    seen = np.isfinite(keys)
+    means = np.bincount(labels[seen], keys[seen], count) / np.maximum(np.bincount(labels[seen], minlength=count), 1)
+    labels = np.argsort(np.argsort(means))[labels]
+    agreed = _overlap(labels[known >= 0], known[known >= 0], count)
+    if count > MOST_PERMUTED:
+        return linear_sum_assignment(agreed + 0.5 * np.eye(count), maximize=True)[1][labels]
+    inner, orders = (
+        np.delete(np.arange(len(labels)), starts_of(member.lengths)),
+        np.array(list(permutations(range(count)))),
+    )
+    broken = (_overlap(labels[inner - 1], labels[inner], count) * ~allowed[1:][orders[..., None], orders[:, None]]).sum(
+        axis=(1, 2)
+    )
+    costs = (
+        broken
+        + np.sqrt(broken.min() + 1) * (np.arange(len(orders)) > 0)
+        - 4 * agreed[np.arange(count), orders].sum(axis=1)
+    )
+    return orders[costs.argmin()][labels]
+
+
+def _segments(positions: np.ndarray, count: int) -> np.ndarray:
+    """By binary segmentation of the levels and of their spread."""
+    centred = np.nan_to_num(positions - np.nanmedian(positions, axis=0))
+    sums, cuts = (
+        np.cumsum(np.pad(np.hstack([centred, np.abs(centred)]), ((1, 0), (0, 0))), axis=0),
+        np.array([0, len(centred)]),
+    )
+    steps = np.arange(len(centred))
+    for _ in range(min(count, len(steps)) - 1):
+        start, stop = (np.repeat(ends, np.diff(cuts)) for ends in (cuts[:-1], cuts[1:]))
+        share = (steps - start) / (stop - start)
+        gaps = ((sums[steps] - sums[start] - share[:, None] * (sums[stop] - sums[start])) ** 2).sum(axis=1)
+        gains = np.where(share > 0, gaps / np.maximum(share * (1 - share) * (stop - start), 1e-9), -1)
+        cuts = np.sort(np.append(cuts, gains.argmax()))
+    return np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
