@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpuhmm import config, fields
-from gpuhmm.answers.fit import Fit
+from gpuhmm.answers.fit import Fit, see_through
 from gpuhmm.data.options import Reading
 from gpuhmm.data.reading import files_in, read
 from gpuhmm.engine.jobs import runner
@@ -21,7 +21,6 @@ from gpuhmm.results.file import write_trees
 from gpuhmm.results.merge import in_series_order, join_series, order_shards
 from gpuhmm.results.reading import open_tree, read_tree
 from gpuhmm.storage import Location, check_writable, is_stream
-from gpuhmm.terminal import say
 
 
 def fit(
@@ -96,17 +95,7 @@ def fit(
         reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
         dataset = read(data, model.reading(reading))
         job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))
-        where, job = executor_for(job), job.shard(*part) if part else job
-        if path and not is_stream(path):
-            fresh = runner.into_file(job, where, progress, path, force)
-            result = Fit(open_tree(path))
-        else:
-            fresh, result = True, Fit(runner.into_memory(job, where, progress))
-            if path:  # nothing can be kept beside a stream
-                result.save(path)
-    for line in ([f"{path} already holds this fit."] * (not fresh) + result.warnings()) if progress else ():
-        say(line)
-    return result
+        return see_through(job.shard(*part) if part else job, executor_for(job), path, force, progress)
 
 
 def load(path: Location) -> Fit:

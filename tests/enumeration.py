@@ -92,6 +92,19 @@ def path_priors(model, paths, lengths):
     return total
 
 
+def log_path_prior(model, visits):
+    """Of a sequence that visits each of its states once, for so many steps, under a telescoping model with fixed
+    weights.
+    """
+    k, weight = np.arange(1, model.k_max + 1)[len(visits) - 1 :], model.alpha
+    logs = np.log(priors.k_probabilities(model))[k - 1] + gammaln(k + 1) - gammaln(k - len(visits) + 1) - np.log(k)
+    for place, steps in enumerate(visits, 1):
+        leaves = place < len(visits)
+        logs += _rising(weight + model.stickiness, steps - 1) + leaves * np.log(weight)
+        logs -= _rising(k * weight + model.stickiness, steps - 1 + leaves)
+    return np.logaddexp.reduce(logs)
+
+
 def _infinite_priors(model, counts, k_plus):
     """A column's rising factorials are a polynomial in α·β[k], and E Π β[k]^m[k] = γ^K+ Π Γ(m[k]) / (γ)_m."""
     size = counts.shape[2]

@@ -109,7 +109,7 @@ def draw_densities(model, k, values, size, random):
     return np.nan_to_num(noise.pdf((values[:, None] - centres) / widths) / widths, nan=1), centres[:, 0]
 
 
-def exact_means(model, table, size=400_000):
+def exact_means(model, table, size=200_000):
     """Posterior means, by weighing draws from the prior with their likelihoods. The names are the first states."""
     random, switching, totals = np.random.default_rng(0), model.switching(), {}
     known = table[switching.known] if switching.known else table["y"] * np.nan
@@ -144,6 +144,8 @@ def exact_means(model, table, size=400_000):
         )
         for name, value in figures.items():
             totals[name] = totals.get(name, 0) + (weights * value).sum()
+        densities[:, 0] *= start
+        totals["first's chance"] = totals.get("first's chance", 0) + chance * likelihood(1).sum()
         totals["k_plus"] = totals.get("k_plus", 0) + k * weights.sum() - unvisited
     total = totals.pop("total")
     return {name: value / total for name, value in totals.items()}
@@ -158,6 +160,7 @@ def summaries(model, start, logits, centres):
         "sure": (start**2).sum(axis=1),
     }
     if switching.covariates:
+        found["steep"] = (logits[..., 1] ** 2 * (moves > 0)).mean(axis=(1, 2))
         found["rise"] = (
             np.nan_to_num(logits[..., 1]) * (moves > 0) * np.sign(centres[:, None] - centres[..., None])
         ).mean(axis=(1, 2))

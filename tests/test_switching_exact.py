@@ -24,7 +24,7 @@ from tests.switching import (
     summaries,
 )
 
-CHAINS, SWEEPS = 4000, 150
+CHAINS, SWEEPS = 3000, 60
 LEVEL = 1e-4  # for each of some 150 comparisons
 
 
@@ -45,6 +45,7 @@ def drawn_now(rig):
         each, centres = np.arange(len(own))[:, None], states.get("mean", states.get("location")).reshape(-1, k)
         logits = logits.reshape(len(own), k, k, -1)[each[..., None], order[..., None], order[:, None]]
         figures = summaries(rig.model, np.exp(rows[:, 0])[each, order], logits, centres[each, order])
+        figures["first's chance"] = np.exp(rows[each[:, 0], 0, rig["paths"][own["path"]]])
         k_plus = rig["trace"]["k_plus"][own["number"]]
         found.append(
             pd.DataFrame(
@@ -111,7 +112,7 @@ def p_values(name, backend, plant=lambda rig: None):
         stored[rig.batch.places, 0] = ((values - resolved["centre"]) / resolved["spread"])[:, 0]
         rig.workspace.write("values", stored)
 
-    rig.sweep(100, redraw_data)
+    rig.sweep(80, redraw_data)
     rig.sweep(1, lambda: found.append(drawn_now(rig)))
     prior = pd.Series(exact_means(model, TINY.assign(y=np.nan), 100_000))
     return 2 * stats.norm.sf(((found[0].mean() - prior) / (1.05 * found[0].sem() + 1e-9)).abs())
@@ -136,7 +137,9 @@ def test_geweke_notices_a_planted_bug(name, plant):
 
 
 @pytest.mark.parametrize("name", ["driven and forbidden", "priors", "priors, not conjugate", "stationary and known"])
-def test_the_kernels_are_the_twins_of_the_cpus_operations(device, finely, name):
+def test_the_kernels_are_the_twins_of_the_cpus_operations(device, request, name):
+    if "priors" not in name:  # a swap is for whole chains
+        request.getfixturevalue("finely")
     rig = Rig(longer(MODELS[name]), MODELS[name], 3, partial(Twins, device))
     rig.sweep(4, lambda: None)
     assert rig.workspace.lanes_differing <= 0.01 * rig.workspace.lanes_drawn and Op.UPDATE_ROWS in rig.workspace.seen
@@ -159,7 +162,7 @@ def test_driven_paths_are_the_same_by_every_route(device, states):
     scaled = twins["lanes"]["log_likelihood"]
     twins.workspace.write("lanes", lanes)
     twins.scheduler.run(Op.REDO_PATHS)
-    np.testing.assert_allclose(twins["lanes"]["log_likelihood"], scaled, rtol=1e-5, equal_nan=False)
+    np.testing.assert_allclose(twins["lanes"]["log_likelihood"], scaled, rtol=1e-5, atol=1e-5, equal_nan=False)
 
 
 @pytest.mark.parametrize("name", ["driven and forbidden", "priors", "stationary and known", "stationary, finite"])

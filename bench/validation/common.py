@@ -25,7 +25,9 @@ def fit(name: str, data: Any, changes: dict[str, Any] | None = None, **options: 
     """The published experiments are about states, so those are left unmerged."""
     model, settings = configured(name, **changes or {})
     model = replace(model, merge=False) if model.merging() else model
-    return gpuhmm.fit(data, model, **asdict(settings) | options, progress=False)
+    return gpuhmm.fit(
+        data, model, **{key: value for key, value in asdict(settings).items() if value} | options, progress=False
+    )
 
 
 def matched_to(path: np.ndarray, truth: np.ndarray) -> np.ndarray:

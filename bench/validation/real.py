@@ -126,7 +126,7 @@ def alice(folder: Path) -> Rows:
     text = " ".join((folder / "alice_chapter1.txt").read_text().lower().split())[: TRAINING + TESTING]
     symbols, codes = np.unique(list(text), return_inverse=True)
     own = fit("text", list(text[:TRAINING]), {"emission": {"symbols": symbols.tolist()}}, max_sweeps=24_000)
-    [row], score = own.summary().itertuples(), own.score(list(text[TRAINING:]))["log_likelihood"][0]
+    [row], score = own.summary().itertuples(), own.score(list(text[TRAINING:]), refit=False)["log_likelihood"][0]
     concentration = own.model.emission.concentration
     peers = pd.DataFrame(
         {k: _variational_scores(codes[:, None], k, len(symbols), concentration) for k in range(1, 51)}

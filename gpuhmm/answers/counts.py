@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuhmm.answers.scoring import bic
-from gpuhmm.answers.source import Names, Source
+from gpuhmm.answers.formatting import LEAST_CLEAN
+from gpuhmm.answers.source import Case, Names, Source
+from gpuhmm.engine.sampling.plan import cuts_in
+from gpuhmm.inference.filtering import Filter
 from gpuhmm.models import FiniteHMM
-from gpuhmm.results.convergence import ASSESSMENT, has_converged
+from gpuhmm.results.convergence import ASSESSMENT, failed_criteria, has_converged
 from gpuhmm.results.diagnostics import Diagnostics
 
 MOST_NEAR_CUT = 0.01  # of the draws
@@ -32,9 +34,7 @@ def summary(source: Source, series: Names) -> pd.DataFrame:
             shares.argmax(axis=1), dtype="Int64"
         )
         table[f"{quantity}_prob"] = shares.max(axis=1)
-    matches = [
-        (one.rare.sum(), one.clean_share) if (one := source.matched(index)) else (None, np.nan) for index in indices
-    ]
+    matches = list(map(source.matching, indices))
     table["rare_states"], table["clean_share"] = (
         pd.array([rare for rare, _ in matches], dtype="Int64"),
         [clean for _, clean in matches],
@@ -47,7 +47,44 @@ def summary(source: Source, series: Names) -> pd.DataFrame:
     verdicts, failures = status(source)[indices], source.values("constant_data")["failure"][indices]
     table.loc[verdicts == "failed", table.columns[1:]] = np.nan
     families = [choice or source.model.emission.title for choice in source.choices[indices]]
-    return table.assign(family=families, sweeps=figures["sweeps"][indices], status=verdicts, failure=failures)
+    return table.assign(
+        family=families,
+        sweeps=figures["sweeps"][indices],
+        status=verdicts,
+        failure=failures,
+        criterion=criteria(source, indices),
+    )
+
+
+def criteria(source: Source, indices: Sequence[int]) -> list[str]:
+    """For each series that hasn't converged, the criteria that it fails."""
+    figures, verdicts = source.values("convergence"), status(source)
+    return [
+        failed_criteria({name: values[index] for name, values in figures.items()})
+        if verdicts[index] == "not converged"
+        else ""
+        for index in indices
+    ]
+
+
+def bic(source: Source, model: FiniteHMM, indices: list[int]) -> np.ndarray:
+    """From the best log-likelihood among the draws, which is a little below the maximum."""
+    best, found = source.draws("log_likelihood").max(axis=(0, 1)), []
+    for index in indices:
+        emission, data = source.emission(index), source.data(index)
+        if cuts_in(data.lengths).any() and (
+            parameters := source.parameters(index)
+        ):  # its draws' include the states at the cuts
+            observed, offsets = source.observed(Case(data, index, parameters))
+            best[index] = np.fmax.reduce(
+                sum(part.scores.sum(axis=0) for part in Filter(observed, parameters).run()) + offsets.sum(),
+                initial=best[index],
+            )
+        count = emission.free_parameters(source.priors(index), model.states) + model.free_moves(
+            len(emission.drivers.places) if emission.drivers else 0
+        )
+        found.append(count * np.log(max(emission.observed(data).sum(), 1)) - 2 * best[index])
+    return np.array(found)
 
 
 def by_series(source: Source, quantity: str, indices: Sequence[int]) -> np.ndarray:
@@ -74,14 +111,24 @@ def warnings(source: Source) -> list[str]:
     figures, reasons = source.values("convergence"), source.values("constant_data")["failure"]
     found = [f"Series {name!r} failed: {reason}." for name, reason in zip(source.names, reasons, strict=True) if reason]
     found[LISTED:] = [f"{len(found) - LISTED:,} more series failed."] if len(found) > LISTED else []
-    if names := _list(source, status(source) == "not converged"):
+    if names := _list(source, unconverged := status(source) == "not converged"):
+        [why] = criteria(source, [first := int(unconverged.argmax())])
         fixed, doubled = source.settings.fixed, max(2 * figures["sweeps"].max(), source.settings.stages()[-1].draws[-1])
         longer = (
             "leave out warmup and draws, to run until converged"
             if fixed
-            else f"raise max_sweeps to {doubled} in a new run"
+            else f"raise max_sweeps to {doubled}, which carries on from here"
         )
-        found.append(f"Not converged: {names}. See gpuhmm diagnose; {longer}, or try a family that fits better.")
+        found.append(
+            f"Not converged: {names}. For {source.names[first]!r}, {why}. See gpuhmm diagnose; {longer}, or try "
+            f"a family that fits better."
+        )
+    if names := _list(
+        source, np.array([source.matching(index)[1] < LEAST_CLEAN for index in range(len(source.names))])
+    ):
+        found.append(
+            f"The regimes of {names} are hard to tell apart, so their labels mean little; fewer may be clearer."
+        )
     if names := _list(source, figures["near_k_max"] > MOST_NEAR_CUT):
         found.append(f"K comes near k_max, where its prior is cut, for {names}; raise k_max.")
     return found

@@ -1,9 +1,20 @@
 """The object that `fit` and `load` return."""
 
+from pathlib import Path
+from typing import Any
+
+from gpuhmm.answers.new_data import read_new
 from gpuhmm.answers.source import Names
 from gpuhmm.answers.tables import Tables
+from gpuhmm.answers.updating import update_job, update_settings
+from gpuhmm.answers.warm import carry_on
+from gpuhmm.data.reading import files_in
+from gpuhmm.engine.jobs import runner
+from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.results.outputs import check_output
-from gpuhmm.storage import Location, replacing
+from gpuhmm.results.reading import open_tree
+from gpuhmm.storage import Location, check_writable, is_stream, replacing
+from gpuhmm.terminal import say
 
 
 class Fit(Tables):
@@ -16,3 +27,42 @@ class Fit(Tables):
         output, page = check_output(path, "page", self.tree), render(self, series, backend)
         with replacing(output) as partial:
             partial.write_text(page, encoding="utf-8")
+
+    def update(
+        self,
+        data: Any,
+        *,
+        output: Location | None = None,
+        force: bool = False,
+        max_sweeps: int | None = None,
+        seed: int | None = None,
+        backend: str | None = None,
+        memory: str | int | None = None,
+        client: Any = None,
+        scheduler: str | None = None,
+        devices: str | None = None,
+        progress: bool = True,
+        **reading: Any,
+    ) -> "Fit":
+        """The fit of the old and this later data together, sampled from this one's draws. Regimes keep their numbers.
+
+        The data is read as the fit's was, and the other keywords are those of `gpuhmm.fit`.
+        """
+        settings = update_settings(self.source, max_sweeps=max_sweeps, seed=seed, backend=backend, memory=memory)
+        path = None if output is None else check_writable(output, *files_in(data))
+        with runner.executor(settings, client, scheduler, devices) as executor_for:
+            job = update_job(self.source, read_new(self.source, data, reading), settings)
+            return see_through(job, executor_for(job), path, force, progress)
+
+
+def see_through(job: Piece, where: runner.Executor, path: Path | None, force: bool, progress: bool) -> Fit:
+    if path and not is_stream(path):
+        fresh = runner.into_file(job, where, progress, path, force, carry_on)
+        result = Fit(open_tree(path))
+    else:
+        fresh, result = True, Fit(runner.into_memory(job, where, progress))
+        if path:  # nothing can be kept beside a stream
+            result.save(path)
+    for line in ([f"{path} already holds this fit."] * (not fresh) + result.warnings()) if progress else ():
+        say(line)
+    return result

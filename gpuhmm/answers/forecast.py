@@ -9,58 +9,86 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers.future import Future
-from gpuhmm.answers.source import Names, Source
+from gpuhmm.answers.naming import UNVISITED
+from gpuhmm.answers.new_data import New
+from gpuhmm.answers.source import Case, Names, Source
+from gpuhmm.answers.states import probability_columns
 from gpuhmm.data import times
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Context
 from gpuhmm.families.supports import circular_mean, wrapped
-from gpuhmm.results.parameters import Parameters
+from gpuhmm.inference.replay import Drawn
 
 FUTURES = 4000  # for each sequence, at least
 MAX_STEPS, MAX_ROWS = 100_000, 4_000_000
 
 
 def forecast(
-    source: Source, steps: int, series: Names, quantiles: Sequence[float], covariates: Any, backend: str
+    source: Source,
+    steps: int,
+    series: Names,
+    news: list[New] | None,
+    quantiles: Sequence[float],
+    covariates: Any,
+    probabilities: bool,
+    backend: str,
 ) -> pd.DataFrame:
+    """After the fitted sequences, or else after those of the new data."""
     fields.whole("steps", steps, 1, MAX_STEPS)
-    levels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles]
-    keys, timestamps, figures, indices, labels = [], [], [], source.indices(series), _labels(source)
-    sequences = int(source.values("constant_data")["sequence_count"][indices].sum())
-    if (rows := sequences * steps * len(labels)) > MAX_ROWS:
+    levels, labels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles], _labels(source)
+    count, cases = _cases(source, series, news)
+    if (rows := count * steps * len(labels)) > MAX_ROWS:
         raise InputError(
-            f"a forecast of {sequences:,} sequences × {steps:,} steps × {len(labels):,} {labels.columns[-1]}s "
-            f"has {rows:,} rows, "
-            f"and the limit is {MAX_ROWS:,}; ask for fewer steps or series"
+            f"a forecast of {count:,} sequences × {steps:,} steps × {len(labels):,} {labels.columns[-1]}s "
+            f"has {rows:,} rows, and the limit is {MAX_ROWS:,}; ask for fewer steps or series"
         )
-    future = Future(source, covariates, steps)
-    for case, drawn in source.own_paths(indices, backend):
-        data, futures = case.data, _Futures(source, case.place)
-        firsts, ends = _restarts(data, source.emission(case.place).lags), np.cumsum(data.lengths)
-        wanted, visited = ranges(firsts - 1, ends - firsts + 1), np.flatnonzero(futures.parameters.occupancy > 0)
-        tails = np.vstack(
-            [visited[starts_of(case.parameters.k)[part.draws, None] + part.paths[:, wanted]] for part in drawn]
+    keys, timestamps, figures, chances, future = [], [], [], [], Future(source, covariates, steps)
+    for case, drawn in source.paths(cases, backend):
+        futures, shown = (
+            _Futures(source, case.place),
+            source.chosen(case.place, series).sequence_names if case.fitted else case.data.sequence_names,
         )
-        for sequence, path in zip(
-            data.sequences(), np.split(tails, np.cumsum(ends - firsts + 1)[:-1], axis=1), strict=True
-        ):
-            path = np.repeat(path, -(-FUTURES // len(tails)), axis=0)
-            figures += [
-                futures.figures(*step, labels.index.to_numpy(), levels)
-                for step in futures.simulate(sequence, path, future.after(sequence))
-            ]
-            keys.append((data.names[0], sequence.sequence_names[0]))
-        timestamps.append(times.following(data, steps))
+        following = np.split(times.following(case.data, steps), len(case.data.lengths))
+        for sequence, path, stamps in zip(case.data.sequences(), futures.tails(case, drawn), following, strict=True):
+            if sequence.sequence_names[0] in shown:
+                for step in futures.simulate(sequence, path, future.after(sequence)):
+                    figures.append(futures.figures(*step, labels.index.to_numpy(), levels))
+                    chances += [futures.regimes(step[0])] if probabilities else []
+                keys.append((case.data.names[0], sequence.sequence_names[0]))
+                timestamps.append(stamps)
     if not keys:
         raise InputError("no parameter draws are stored")
     names = ["mean", *(f"q{100 * level:g}" for level in levels), "prob"]
     table = _table(keys, labels, np.concatenate(timestamps)).assign(
         **dict(zip(names, np.vstack(figures).T, strict=True))
     )
+    regimes = {
+        name: np.repeat([one.get(name, 0) for one in chances], len(labels))
+        for name in dict.fromkeys(name for one in chances for name in one)
+    }
     numbers = len(source.outline.text_columns) < len(source.columns)
-    return table.drop(columns=names[:-1] * (not numbers) + ["prob"] * ("symbol" not in labels))
+    table = table.drop(columns=names[:-1] * (not numbers) + ["prob"] * ("symbol" not in labels))
+    return table.assign(**probability_columns(regimes, np.ones(len(table), bool)))
+
+
+def _cases(source: Source, series: Names, news: list[New] | None) -> tuple[int, Iterator[Case]]:
+    """And how many sequences they have."""
+    if news is None:
+        indices = source.indices(series)
+        count = (
+            len(source.chosen(0, series).lengths)
+            if source.members
+            else source.values("constant_data")["sequence_count"][indices].sum()
+        )
+        return int(count), source.own_cases(indices)
+    wanted = [
+        new
+        for new in news
+        if new.place is not None and (series is None or new.data.names[0] in np.ravel(series).astype(str))
+    ]
+    return sum(len(new.data.lengths) for new in wanted), (new.case(source)[0] for new in wanted)
 
 
 def _labels(source: Source) -> pd.DataFrame:
@@ -102,13 +130,9 @@ def _restarts(data: Dataset, lags: int) -> np.ndarray:
 class _Moves:
     """Draws the next state for many futures. States are numbered through all the draws."""
 
-    def __init__(self, parameters: Parameters) -> None:
-        k = parameters.k
+    def __init__(self, k: np.ndarray, chances: np.ndarray) -> None:
         widths, self._firsts = np.repeat(k, k), np.repeat(starts_of(k), k)
-        rows = (
-            parameters.start[ranges(self._firsts, widths)] if parameters.transitions is None else parameters.transitions
-        )
-        self._ends, self._sums = np.cumsum(widths), np.append(0, np.cumsum(rows, dtype=float))
+        self._ends, self._sums = np.cumsum(widths), np.append(0, np.cumsum(chances))
         self._starts = self._ends - widths
 
     def follow(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -123,20 +147,50 @@ class _Futures:
     def __init__(self, source: Source, place: int) -> None:
         parameters = source.parameters(place)
         assert parameters
-        self.parameters, self._emission, self._moves = parameters, source.emission(place), _Moves(parameters)
+        self.parameters, self._emission, self._moves = (
+            parameters,
+            source.emission(place),
+            _Moves(parameters.k, parameters.cells()[2]),
+        )
+        self._source, self._place = source, place
         self._predictive = self._emission.predictive(parameters.emission, source.priors(place))
         self._random = np.random.default_rng(series_key(source.settings.seed, source.names[place]))
         self._resolution = np.nan_to_num(source.priors(place).get("resolution", np.zeros(len(source.columns))))
         self._grid = pd.DataFrame(source.data(place).values).mode().to_numpy()[0] if self._resolution.any() else 0.0
         self._numbers = len(source.outline.text_columns) < len(source.columns)
 
+    def tails(self, case: Case, drawn: Iterator[Drawn]) -> Iterator[np.ndarray]:
+        """For each sequence: each future's states, from just before any gap that ends it."""
+        firsts, ends = _restarts(case.data, self._emission.lags), np.cumsum(case.data.lengths)
+        wanted, entered = (
+            ranges(firsts - 1, ends - firsts + 1),
+            np.flatnonzero((self.parameters.occupancy > 0) | (not case.fitted)),
+        )
+        tails = np.vstack(
+            [entered[starts_of(case.parameters.k)[part.draws, None] + part.paths[:, wanted]] for part in drawn]
+        )
+        for path in np.split(tails, np.cumsum(ends - firsts + 1)[:-1], axis=1):
+            yield np.repeat(path, -(-FUTURES // len(tails)), axis=0)
+
+    def _follow(self, states: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+        if drivers := self._emission.drivers:
+            self._moves = _Moves(
+                self.parameters.k,
+                drivers.moves(self.parameters.emission, self._source.priors(self._place), covariates[None]).ravel(),
+            )
+        return self._moves.follow(states, self._random)
+
+    def regimes(self, states: np.ndarray) -> dict[Any, float]:
+        """Each one's probability, from the draws that have the likeliest number of them."""
+        assert (matched := self._source.matched(self._place))
+        labels = matched.labels[states]
+        counts = np.bincount(labels[labels > -2] % (matched.count + 1), minlength=matched.count + 1)
+        return dict(zip([*matched.names, UNVISITED], (counts / counts.sum()).round(4), strict=True))
+
     def simulate(
         self, sequence: Dataset, path: np.ndarray, covariates: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Each step's states, means and values.
-
-        `path` has the states from just before any gap that ends the sequence.
-        """
+        """Each step's states, means and values. `path` is from `tails`."""
         order, gap, states = self._emission.lags, path.shape[1] - 1, path[:, 0]
         known, lags = (
             sequence.values[max(len(sequence.values) - gap - order, 0) :],
@@ -147,7 +201,7 @@ class _Futures:
         for step, row in enumerate(
             np.vstack([Context.of(sequence, 0).covariates[len(sequence.values) - gap :], covariates])
         ):
-            states = path[:, step + 1] if step < gap else self._moves.follow(states, self._random)
+            states = path[:, step + 1] if step < gap else self._follow(states, row)
             context = Context(lags, np.broadcast_to(row, (len(path), len(row))))
             with np.errstate(all="ignore"):  # an autoregression may explode
                 means = self._predictive.mean(states, context)

@@ -64,10 +64,32 @@ def regime_rows(regimes: pd.DataFrame) -> tuple[Rows, str]:
         for _, row in regimes.iterrows()
     ]
     more = len(names) - len(shown)
+    unit = regimes["time_unit"].iloc[0] if "time_unit" in regimes else "time"
     return [
-        ["regime", *shown],
+        [
+            "regime",
+            *(
+                {"dwell": "dwell, in steps", "dwell_time": f"in {unit}"}.get(name, name)
+                if "dwell_time" in names
+                else name
+                for name in shown
+            ),
+        ],
         *rows,
     ], f"{more:,} more parameters are in the table that --regimes writes." if more else ""
+
+
+def slope_rows(slopes: pd.DataFrame) -> Rows:
+    rows = (
+        [
+            str(row["from_state"]),
+            str(row["to_state"]),
+            row["covariate"],
+            *(estimate(*row[[name, f"{name}_lower", f"{name}_upper"]]) for name in ("slope", "standard_slope")),
+        ]
+        for _, row in slopes.iterrows()
+    )
+    return [["from", "to", "covariate", "for one unit", "for one standard deviation"], *rows]
 
 
 def counted(counts: Iterable[tuple[Any, int]]) -> str:

@@ -1,10 +1,11 @@
 """The covariates at the steps that a forecast is for."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from gpuhmm.answers.scoring import on_one_clock
+from gpuhmm.answers.new_data import on_one_clock
 from gpuhmm.answers.source import Source
 from gpuhmm.data import times
 from gpuhmm.data.covariates import STEP, aligned
@@ -15,12 +16,19 @@ from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Context
 
 
+def covariate_names(source: Source) -> tuple[str, ...]:
+    """Of the columns whose future values a forecast needs."""
+    labels = source.outline.covariates.labels if source.outline.covariates else []
+    return tuple(dict.fromkeys(column for column, _ in labels if column and not source.switching.is_known(column)))
+
+
 class Future:
     def __init__(self, source: Source, given: Any, steps: int) -> None:
         """A table that names no series serves them all. One with no times has the steps in order."""
         self._source, self._steps = source, steps
         self._labels = source.outline.covariates.labels if source.outline.covariates else []
-        names, self._rows = tuple(dict.fromkeys(column for column, _ in self._labels if column)), {}
+        self._wanted = [bool(column) and not source.switching.is_known(column) for column, _ in self._labels]
+        names, self._rows = covariate_names(source), {}
         if bool(names) == (given is None):
             raise InputError(
                 f"give the future values of {listed(names)} as `covariates`" if names else "the model has no covariates"
@@ -33,7 +41,9 @@ class Future:
                 "covariate": names,
                 "covariates_only": True,
             }
-            table = aligned(read(given, Reading(**options, hints=tuple(source.reading))), self._labels)
+            table = aligned(
+                read(given, Reading(**options, hints=tuple(source.reading))), list(compress(self._labels, self._wanted))
+            )
             owners = np.repeat(table.names, table.sequence_counts).tolist()
             self._rows = dict(zip(zip(owners, table.sequence_names, strict=True), table.sequences(), strict=True))
 
@@ -41,7 +51,7 @@ class Future:
         """[step, covariate]."""
         found = np.repeat(Context.of(sequence, 0).covariates[-1:], self._steps, axis=0)  # an offset stays
         if self._rows:
-            found[:, [bool(column) for column, _ in self._labels]] = self._given(sequence)
+            found[:, self._wanted] = self._given(sequence)
         if STEP in self._labels:
             found[:, self._labels.index(STEP)] += 1 + np.arange(self._steps)
         return found
@@ -50,7 +60,7 @@ class Future:
         [series], [name] = sequence.names, sequence.sequence_names
         pooled = [(name, "0"), tuple(name.rsplit("/", 1))]
         keys = [(series, name), *pooled * (series == "pooled"), (series, "0"), ("series", name), ("series", "0")]
-        found = np.full((self._steps, sum(bool(column) for column, _ in self._labels)), np.nan)
+        found = np.full((self._steps, sum(self._wanted)), np.nan)
         if (table := next((self._rows[key] for key in keys if key in self._rows), None)) and table.covariates:
             ahead = np.arange(len(table.times))
             if on_one_clock(self._source, table):

@@ -1,19 +1,20 @@
 """Tables of the matched states."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
+from gpuhmm.answers.naming import as_states
 from gpuhmm.answers.relabel import Matched
 from gpuhmm.answers.source import Names, Source
-from gpuhmm.errors import InputError, UndefinedError
+from gpuhmm.data import times
+from gpuhmm.data.dataset import starts_of
 from gpuhmm.families import Product
 from gpuhmm.families.emission import Arrays
+from gpuhmm.families.switching.emission import OF_SWITCHING
 
 ENDINGS = ("", "_lower", "_upper")
 BY_COLUMN = dict.fromkeys(("level", "spread", "mean", "sd"), ("column",))
@@ -24,13 +25,15 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
     keys, rows, headings = [], [], _Headings(source)
     for index, matched in all_matched(source, series, k_plus):
         moves, parameters = matched.transitions(), _parameters(source, index, matched)
+        step, unit = times.usual_step(source.data(index))
+        visits = [] if moves is None else [dwell(moves), *[step * dwell(moves)] * bool(unit or step != 1)]
         names = [
             "occupancy",
-            *["dwell"] * (moves is not None),
+            *["dwell", "dwell_time"][: len(visits)],
             *(heading for name in parameters for heading in headings.of(name, index)),
         ]
         flat = (values.reshape(*values.shape[:2], -1) for values in parameters.values())
-        figures = quantiles(np.dstack([matched.occupancy, *([] if moves is None else [dwell(moves)]), *flat]), interval)
+        figures = quantiles(np.dstack([matched.occupancy, *visits, *flat]), interval)
         shown = [place for place, name in enumerate(names) if name and not np.isnan(figures[0, :, place]).all()]
         columns = [names[place] + ending for place in shown for ending in ENDINGS]
         rows += [
@@ -38,12 +41,25 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
             for row in figures[..., shown].transpose(1, 2, 0).reshape(matched.count, -1).tolist()
         ]
         keys += [
-            (source.names[index], matched.count, matched.k_plus, len(matched.draws), matched.clean_share, *pair)
-            for pair in enumerate(matched.rare)
+            (
+                source.names[index],
+                matched.count,
+                matched.k_plus,
+                len(matched.draws),
+                matched.clean_share,
+                name,
+                rare,
+                unit,
+            )
+            for name, rare in zip(matched.names, matched.rare, strict=True)
         ]
-    return pd.DataFrame(keys, columns=["series", "regimes", "k_plus", "draws", "clean_share", "state", "rare"]).join(
-        pd.DataFrame(rows)
+    table = pd.DataFrame(
+        keys, columns=["series", "regimes", "k_plus", "draws", "clean_share", "state", "rare", "time_unit"]
     )
+    table = table.assign(state=as_states([key[5] for key in keys])).drop(
+        columns=["time_unit"] * (not table["time_unit"].any())
+    )
+    return table.join(pd.DataFrame(rows))
 
 
 def _parameters(source: Source, index: int, matched: Matched) -> Arrays:
@@ -51,37 +67,43 @@ def _parameters(source: Source, index: int, matched: Matched) -> Arrays:
 
     Under `auto`, those two are the mean and sd of a family that has none.
     """
-    states, moments = matched.visited.emission, {}
-    with suppress(UndefinedError), np.errstate(all="ignore"):
-        moments = {
-            "level": source.levels(index, matched.visited),
-            "spread": source.emission(index).spreads(states, source.priors(index)),
-        }
-    found = matched.parameters(moments | states)
+    states = {name: values for name, values in matched.visited.emission.items() if name not in OF_SWITCHING}
+    found = matched.parameters(source.moments(index, matched.visited) | states)
     for name, other in (("mean", "level"), ("sd", "spread")) if source.choices[index] else ():
         found[name] = np.where(np.isnan(found.get(name, np.nan)), found[other], found.get(name, np.nan))
     return found
 
 
-def transitions(source: Source, series: Names, k_plus: int | None, interval: float) -> pd.DataFrame:
-    keys, figures = [], []
-    for index, matched in all_matched(source, series, k_plus):
-        if (moves := matched.transitions()) is None:
-            raise InputError("a mixture has no transitions; its weights are the regimes' occupancy")
-        keys += [
-            (source.names[index], matched.count, matched.k_plus, *pair)
-            for pair in product(range(matched.count), repeat=2)
-        ]
-        cells = moves.reshape(len(matched.draws), -1)
-        figures.append(np.column_stack([cells.mean(axis=0), *quantiles(cells, interval)[1:]]))
-    table = pd.DataFrame(keys, columns=["series", "regimes", "k_plus", "from_state", "to_state"])
-    return table.join(pd.DataFrame(np.vstack(figures), columns=[f"prob{ending}" for ending in ENDINGS]))
-
-
 def relabelled(source: Source, series: str | None, k_plus: int | None) -> Any:
+    [(index, matched)] = all_matched(source, source.names[source.one(series)], k_plus)
+    return _relabelled(source, index, matched)
+
+
+def by_chain(source: Source) -> Any:
+    """Every series' regimes as [chain, draw, series, state, ...], with the states by place. A chain has its first draws
+    with the likeliest number of regimes, and blanks fill out the series that have fewer.
+    """
     import xarray
 
-    [(index, matched)] = all_matched(source, source.names[source.one(series)], k_plus)
+    found, chains = [], len(source.draws("k"))
+    for index, matched in all_matched(source, None, None):
+        owners, own = matched.draws * chains // len(matched.visited.k), _relabelled(source, index, matched)
+        counts = np.bincount(owners, minlength=chains)
+        places = (starts_of(counts)[:, None] + np.arange(counts[counts > 0].min()))[counts > 0]
+        places = xarray.DataArray(places, {"chain": np.flatnonzero(counts), "place": np.arange(places.shape[1])})
+        own = (
+            own.drop_vars("rare")
+            .isel(draw=places)
+            .rename(place="draw")
+            .assign_coords({name: np.arange(matched.count) for name in ("state", "to_state") if name in own.dims})
+        )
+        found.append(own.expand_dims(series=[source.names[index]], axis=2))
+    return xarray.concat(found, "series", join="outer", combine_attrs="drop")
+
+
+def _relabelled(source: Source, index: int, matched: Matched) -> Any:
+    import xarray
+
     parameters = {
         name: values for name, values in _parameters(source, index, matched).items() if not np.isnan(values).all()
     }
@@ -91,8 +113,14 @@ def relabelled(source: Source, series: str | None, k_plus: int | None) -> Any:
     if (moves := matched.transitions()) is not None:
         variables["dwell"] = ("draw", "state"), dwell(moves)
         variables["transition"] = ("draw", "state", "to_state"), moves
+    if source.switching.covariates:
+        variables["transition_slope"] = (
+            ("draw", "state", "to_state", "covariate"),
+            between(matched, matched.visited.emission["transition_slope"]),
+        )
+        dimensions["transition_slope"] = ("covariate",)
     labels: dict[str, Any] = {name: source.labels(name) for own in dimensions.values() for name in own}
-    labels |= {"state": range(matched.count), "rare": ("state", matched.rare)}
+    labels |= {"state": as_states(matched.names), "rare": ("state", matched.rare)}
     return xarray.Dataset(variables, labels, {"clean_share": matched.clean_share})
 
 
@@ -104,6 +132,12 @@ def all_matched(source: Source, series: Names, k_plus: int | None) -> Iterator[t
             found += 1
             yield index, matched
     source.check_found(found, len(indices), k_plus)
+
+
+def between(matched: Matched, values: np.ndarray) -> np.ndarray:
+    """[state, next state, ...] as [draw, regime, next regime, ...], where each regime is one state."""
+    states = matched.states()
+    return values[states[..., None], states[:, None] % matched.count]
 
 
 def dwell(moves: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ The draws' regimes are clustered by their emissions and by when they occur, with
 draw matches cleanly if no two of its regimes are nearest to the same cluster.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,7 @@ from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.parameters import Parameters
 
 PROBE_WEIGHT = 0.5  # of a probe's probability, beside an observation's standard deviation
+NAME_WEIGHT = 1e6  # so that a name or number that the user gave outweighs all else
 ROUNDS = 6
 LEAST_VARIANCE = 1e-3  # of a cluster, where 1 is an observation's; keeps a chance agreement from deciding a match
 RARE_SHARE = 0.05  # of an even share of the time
@@ -38,6 +40,7 @@ class Matched:
     rare: np.ndarray  # [regime]
     occupancy: np.ndarray  # as a share of the observed steps
     angles: list[int]
+    names: list[Any]  # [regime]: each one's number or name in the answers
 
     @property
     def count(self) -> int:
@@ -47,6 +50,18 @@ class Matched:
     def k_plus(self) -> int:
         """The likeliest among these draws."""
         return int(np.bincount(self.visited.k[self.draws]).argmax())
+
+    def renamed(self, order: np.ndarray, names: list[Any]) -> "Matched":
+        """With the regimes in this order, under these names."""
+        labels = np.append(np.argsort(order), [-2, -1])[self.labels]
+        weights = self.weights[(np.arange(len(self.draws))[:, None] * self.count + order).ravel()]
+        return replace(
+            self, labels=labels, weights=weights, rare=self.rare[order], occupancy=self.occupancy[:, order], names=names
+        )
+
+    def states(self) -> np.ndarray:
+        """[draw, regime]: each one's state among the visited ones, where it has just one."""
+        return self.weights.indices.reshape(len(self.draws), self.count)
 
     def average(self, values: np.ndarray) -> np.ndarray:
         """Over each regime's states, from [visited state, ...]."""
@@ -70,14 +85,10 @@ class Matched:
 
     def transitions(self) -> np.ndarray | None:
         """Given that the path stays among the visited states."""
-        if (cells := self.visited.transitions) is None:
+        if self.visited.transitions is None:
             return None
-        k, size = self.visited.k, len(self.visited.start)
-        widths = np.repeat(k, k)
-        moves = sparse.csr_array(
-            (cells.astype(float), ranges(np.repeat(starts_of(k), k), widths), np.append(0, np.cumsum(widths))),
-            (size, size),
-        )
+        sources, targets, chances = self.visited.cells()
+        moves = sparse.csr_array((chances, (sources, targets)), (len(self.visited.start),) * 2)
         between = (self.weights @ moves @ (self.weights.T != 0)).tocoo()
         found = np.zeros((self.weights.shape[0], self.count))
         found[between.row, between.col % self.count] = between.data
@@ -105,8 +116,12 @@ def match(
     )
     signatures, members = (weights[:, states] @ own).reshape(len(draws), count, -1), weights != 0
     probes = (members @ (PROBE_WEIGHT / 100 * regimes.probes[used])).reshape(len(draws), count, regimes.probes.shape[1])
+    numbers = visited.emission.get("number", np.zeros(len(visited.start)) - 1)
+    names = (members @ (NAME_WEIGHT * (numbers[:, None] == np.unique(numbers[numbers >= 0])))).reshape(
+        len(draws), count, -1 if numbers.max() >= 0 else 0
+    )
     order, clean = _cluster(
-        np.dstack([signatures, probes]), int(visited.log_likelihood[draws].argmax()), signatures.shape[2]
+        np.dstack([signatures, probes, names]), int(visited.log_likelihood[draws].argmax()), signatures.shape[2]
     )
     steps = (members @ observed).reshape(len(draws), count)
     usual = steps[each, order].mean(axis=0)
@@ -128,6 +143,7 @@ def match(
         rare[ranks],
         steps[each, order] / usual.sum(),
         emission.angles,
+        list(range(count)),
     )
 
 

@@ -22,6 +22,14 @@ class Stored:
         self._series = range(0)  # those in the window
         self._held: tuple[int, Tree] | None = None
 
+    @property
+    def sampler_version(self) -> int:
+        return int(self._tree.attributes["sampler_version"])
+
+    @property
+    def sources(self) -> list[str]:
+        return list(self._tree.attributes["sources"].split())
+
     def values(self, group: str) -> dict[str, np.ndarray]:
         return _values(self._tree, group)
 
@@ -54,6 +62,8 @@ class Stored:
             return list(group[dimension].values)
         if dimension == "column":
             return self.outline.columns
+        if dimension == "covariate":
+            return list(self._outline.groups["observed_data"]["covariate"].values)
         if dimension == "code":
             return list(map(str, range(group["code_probability"].values.shape[1])))
         dimensions, values = group["coefficient"]
@@ -75,13 +85,20 @@ class Stored:
         group = _values(tree := self._one(index), "parameters")
         if not len(group["occupancy"]):
             return None
+
+        def draws(name: str) -> np.ndarray:
+            return tree.groups["posterior"][name].values[:, group["draw"]].ravel()
+
         return Parameters(
             k=group["k"].ravel().astype(np.int64),
-            log_likelihood=tree.groups["posterior"]["log_likelihood"].values[:, group["draw"]].ravel(),
+            log_likelihood=draws("log_likelihood"),
             occupancy=group["occupancy"],
             start=group["initial" if "initial" in group else "weight"],
             transitions=group.get("transition"),
             emission={name: group[name] for name in self.dimensions},
+            concentrations={
+                name: draws(name) for name in ("alpha", "gamma", "stickiness") if name in tree.groups["posterior"]
+            },
         )
 
     def stored_regimes(self, index: int) -> Regimes:

@@ -1,21 +1,31 @@
 """A fit's answers as tables and arrays, which its plots and its report are drawn from."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
-from gpuhmm.answers import counts, forecast, regimes, scoring, sensitivity, timeline
+from gpuhmm.answers import (
+    checks,
+    counts,
+    forecast,
+    moves,
+    naming,
+    new_data,
+    paths,
+    regimes,
+    residuals,
+    scoring,
+    sensitivity,
+    simulating,
+    states,
+)
 from gpuhmm.answers.source import Names, Source
-from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.options import Reading
-from gpuhmm.data.reading import read
 from gpuhmm.errors import InputError
-from gpuhmm.families import Auto
+from gpuhmm.families.emission import Variable
 from gpuhmm.models import Model
 from gpuhmm.models.model import Merged, Merging
 from gpuhmm.results.diagnostics import probability_errors, shares_of
@@ -27,18 +37,41 @@ from gpuhmm.storage import Location
 class Tables:
     """The posterior of each series. `docs/answers.md` describes the tables, and `docs/results.md` the arrays.
 
-    `series` is a name or several, and by default all. Answers are of regimes, at their likeliest number. `k_plus` asks
-    for the sampler's states instead, from the draws that visit so many. Answers that draw paths do so on `backend`.
+    `series` is a name or several, and by default all. In a pooled fit it may name members. Answers are of regimes, at
+    their likeliest number. `k_plus` asks for the sampler's states instead, from the draws that visit so many. Answers
+    that draw paths do so on `backend`.
     """
 
     def __init__(self, tree: Tree, merging: Merging | None = None) -> None:
-        self.tree, self._source = tree, Source(tree, merging)
+        self.tree, self.source, self._merging = tree, Source(tree, merging), merging
 
     def with_regimes(self, regime_count: int | None = None, least_visit: float | None = None) -> Self:
         """The same draws, merged into this many regimes, or into ones that last this long at least."""
         if not isinstance(self.model, Merged):
             raise InputError(f"the {self.model.kind} model's states are never merged")
         return type(self)(self.tree, Merging(regime_count, least_visit).checked())
+
+    def with_names(self, names: Sequence[str] | Mapping[Any, str], series: Names = None) -> Self:
+        """The same fit, with its regimes named: in their order, or by their present numbers or names.
+
+        `save` keeps them.
+        """
+        source, anchors = self.source, self.source.anchors.copy()
+        given = {naming.text_of(key): name for key, name in names.items()} if isinstance(names, Mapping) else None
+        unused = set(given or ())
+        for index, matched in regimes.all_matched(source, series, None):
+            own = list(map(naming.text_of, matched.names))
+            found = [
+                (given or dict(zip(own, names, strict=False))).get(key, name)
+                for key, name in zip(own, matched.names, strict=True)
+            ]
+            unused -= set(own)
+            anchors[index] = naming.anchors_of(naming.checked(found), source.profiles(index, matched))
+        for key in unused:
+            raise InputError(f"there is no regime {key!r}")
+        layout = dict(self.tree.groups["constant_data"]) | {"anchors": Variable(("series",), anchors)}
+        groups = {name: dict(group) for name, group in self.tree.groups.items()} | {"constant_data": layout}
+        return type(self)(Tree(self.tree.attributes, groups), self._merging)
 
     def __repr__(self) -> str:
         kind, family = self.model.kind, self.model.emission.title
@@ -50,94 +83,181 @@ class Tables:
 
     @property
     def model(self) -> Model:
-        return self._source.model
+        return self.source.model
 
     @property
     def series(self) -> list[str]:
-        return list(self._source.names)
+        return list(self.source.names)
 
     @property
     def posterior(self) -> dict[str, np.ndarray]:
         """Each quantity's draws, as [chain, draw, series]."""
-        return {name: values for name, values in self._source.values("posterior").items() if values.ndim == 3}
+        return {name: values for name, values in self.source.values("posterior").items() if values.ndim == 3}
 
     @property
     def failures(self) -> dict[str, str]:
         """Why each failed series failed."""
-        reasons = self._source.values("constant_data")["failure"]
+        reasons = self.source.values("constant_data")["failure"]
         return {name: reason for name, reason in zip(self.series, reasons, strict=True) if reason}
 
     @property
     def status(self) -> pd.Series:
         """For each series: converged, not converged or failed."""
-        return pd.Series(counts.status(self._source), pd.Index(self.series, name="series"), name="status")
+        return pd.Series(counts.status(self.source), pd.Index(self.series, name="series"), name="status")
 
     def summary(self, series: Names = None) -> pd.DataFrame:
         """A row for each series: its number of regimes, and whether to trust that."""
-        return counts.summary(self._source, series)
+        return counts.summary(self.source, series)
 
     def distribution(self, quantity: str = "regimes") -> pd.DataFrame:
         """The probability of each number of regimes, or p(K+) for "k_plus" and p(K) for "k". It has a row for each
         series.
         """
-        shares = self._source.shares(fields.choice("quantity", quantity, ("regimes", "k_plus", "k")))
+        shares = self.source.shares(fields.choice("quantity", quantity, ("regimes", "k_plus", "k")))
         return counts.by_count(shares, self.series, "series", quantity)
 
     def distribution_errors(self, series: Names = None) -> pd.DataFrame:
         """The Monte Carlo error of each p(K+ = k)."""
-        indices = self._source.indices(series)
-        errors = probability_errors(counts.by_series(self._source, "k_plus", indices))
+        indices = self.source.indices(series)
+        errors = probability_errors(counts.by_series(self.source, "k_plus", indices))
         return counts.by_count(errors, np.take(self.series, indices), "series", "k_plus")
 
     def chain_distributions(self, series: str) -> pd.DataFrame:
         """Each chain's p(K+), for one series."""
-        [draws] = counts.by_series(self._source, "k_plus", self._source.indices(series))
+        [draws] = counts.by_series(self.source, "k_plus", self.source.indices(series))
         return counts.by_count(shares_of(draws, draws.max() + 1), range(len(draws)), "chain", "k_plus")
+
+    def chain_log_likelihoods(self, series: str) -> pd.Series:
+        """Each chain's mean log-likelihood, for one series."""
+        [draws] = counts.by_series(self.source, "log_likelihood", self.source.indices(series))
+        return pd.Series(draws.mean(axis=1), pd.RangeIndex(len(draws), name="chain"), name="log_likelihood")
 
     def diagnostics(self, series: Names = None) -> pd.DataFrame:
         """R-hat and effective sample sizes: a row for each series and each quantity that doesn't depend on labels."""
-        return counts.diagnostics(self._source, series)
+        return counts.diagnostics(self.source, series)
 
     def warnings(self) -> list[str]:
-        return counts.warnings(self._source)
+        return counts.warnings(self.source)
 
     def sensitivity(self, series: Names = None, **priors: Any) -> pd.DataFrame:
         """p(K+) under another `k_prior`, or another prior on a learned `alpha`, `gamma` or `stickiness`."""
-        return sensitivity.sensitivity(self._source, priors).iloc[self._source.indices(series)].reset_index(drop=True)
+        return sensitivity.sensitivity(self.source, priors).iloc[self.source.indices(series)].reset_index(drop=True)
 
     def regimes(self, series: Names = None, *, k_plus: int | None = None, interval: float = 0.9) -> pd.DataFrame:
         """A row for each regime: the median and interval of its occupancy, dwell time, level, spread and parameters."""
-        return regimes.regimes(self._source, series, k_plus, interval)
+        return regimes.regimes(self.source, series, k_plus, interval)
 
-    def transitions(self, series: Names = None, *, k_plus: int | None = None, interval: float = 0.9) -> pd.DataFrame:
-        """A row for each pair of regimes: the mean and interval of the move's probability."""
-        return regimes.transitions(self._source, series, k_plus, interval)
+    def transitions(
+        self, series: Names = None, *, k_plus: int | None = None, at: moves.At = None, interval: float = 0.9
+    ) -> pd.DataFrame:
+        """A row for each pair of regimes: the mean and interval of the move's probability.
+
+        `at` gives covariates of the moves a value each, or a list of them. The others are at their means.
+        """
+        return moves.transitions(self.source, series, k_plus, at, interval)
+
+    def stationary(
+        self, series: Names = None, *, k_plus: int | None = None, at: moves.At = None, interval: float = 0.9
+    ) -> pd.DataFrame:
+        """A row for each regime: the mean and interval of its share of the time in the long run."""
+        return moves.stationary(self.source, series, k_plus, at, interval)
+
+    def slopes(self, series: Names = None, *, interval: float = 0.9) -> pd.DataFrame:
+        """A row for each move and covariate: the median and interval of its effect on the log odds against staying."""
+        return moves.slopes(self.source, series, interval)
+
+    def covariate_range(self, covariate: str, series: str | None = None) -> list[Any]:
+        """Values for `at` that span one series' covariate: 50 numbers, or the levels of its text."""
+        return moves.covariate_range(self.source, covariate, self.source.one(series))
 
     def relabelled(self, series: str | None = None, *, k_plus: int | None = None) -> Any:
         """One series' parameter draws with matched labels, as an xarray Dataset."""
-        return regimes.relabelled(self._source, series, k_plus)
+        return regimes.relabelled(self.source, series, k_plus)
 
-    def states(self, series: Names = None, *, k_plus: int | None = None, backend: str = "auto") -> pd.DataFrame:
-        """A row for each time point: its likeliest regime, the chance of a change, and the mean level."""
-        return timeline.own_states(self._source, series, k_plus, backend)
+    def states(
+        self,
+        series: Names = None,
+        *,
+        filtered: bool = False,
+        probabilities: bool = False,
+        k_plus: int | None = None,
+        backend: str = "auto",
+    ) -> pd.DataFrame:
+        """A row for each time point: its likeliest regime, the chance of a change, and the mean level.
+
+        They are smoothed, and so rest on later observations too, unless `filtered`. `probabilities` adds every
+        regime's.
+        """
+        return states.own_states(self.source, series, states.Asked(k_plus, filtered, probabilities, backend))
 
     def state_probabilities(
-        self, series: str | None = None, *, k_plus: int | None = None, backend: str = "auto"
+        self, series: str | None = None, *, filtered: bool = False, k_plus: int | None = None, backend: str = "auto"
     ) -> Any:
         """Every regime's probability at each of one series' time points, as an xarray DataArray."""
-        return timeline.state_probabilities(self._source, series, k_plus, backend)
+        return states.state_probabilities(self.source, series, states.Asked(k_plus, filtered, True, backend))
 
     def cosegmentation(self, series: str | None = None, *, every: int = 1, backend: str = "auto") -> Any:
         """The probability that two time points share a regime, for every `every`th, as an xarray DataArray."""
-        return timeline.cosegmentation(self._source, series, every, backend)
+        return states.cosegmentation(self.source, series, every, backend)
 
-    def score(self, data: Any, *, backend: str = "auto", **reading: Any) -> pd.DataFrame:
-        """The posterior predictive log-likelihood of new sequences, which by default are read as the fit's were."""
-        return scoring.score(self._source, self._new(data, reading), backend)
+    def episodes(self, series: Names = None, *, k_plus: int | None = None, backend: str = "auto") -> pd.DataFrame:
+        """A row for each visit to a regime in `states`: its start, end, length and certainty."""
+        return paths.episodes(self.source, self.states(series, k_plus=k_plus, backend=backend))
 
-    def decode(self, data: Any, *, k_plus: int | None = None, backend: str = "auto", **reading: Any) -> pd.DataFrame:
-        """`states`, for new sequences. State −1 is any that the fitted data didn't visit."""
-        return timeline.new_states(self._source, self._new(data, reading), k_plus, backend)
+    def paths(
+        self, series: Names = None, *, count: int = 10, k_plus: int | None = None, backend: str = "auto"
+    ) -> pd.DataFrame:
+        """Whole paths through the regimes, drawn from the posterior: a row for each path and time point."""
+        return paths.sampled(self.source, series, count, k_plus, backend)
+
+    def likeliest_path(self, series: Names = None, *, k_plus: int | None = None) -> pd.DataFrame:
+        """The Viterbi path, under the regimes' densities and moves averaged over the draws: a row for each time point."""
+        return paths.likeliest(self.source, series, k_plus)
+
+    def residuals(self, series: Names = None) -> pd.DataFrame:
+        """A row for each time point. Under a model that fits, the pseudo-residuals are independent standard normals."""
+        return residuals.residuals(self.source, series)
+
+    def check(self, series: Names = None, *, backend: str = "auto") -> pd.DataFrame:
+        """A row for each series: whether its residuals and visits are as the model says, and if not, what to try."""
+        return checks.check(self.source, series, backend)
+
+    def simulate(self, series: Names = None, *, count: int = 1, seed: int = 0) -> pd.DataFrame:
+        """Replicates of the data from the posterior, with its times and covariates: a row for each and each time point."""
+        return simulating.simulate(self.source, series, count, seed)
+
+    def score(
+        self,
+        data: Any,
+        *,
+        by: str = "series",
+        follows: bool = False,
+        refit: bool = True,
+        backend: str = "auto",
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The posterior predictive log-likelihood of new data, by "series", "sequence" or "step".
+
+        The data is read as the fit's was. A sequence whose times continue a fitted one goes on from that, as one with
+        no times does if it `follows`. With `refit` false, only the stored draws are used, which is quicker and rougher.
+        """
+        return scoring.score(self.source, self._new(data, reading, follows, known=False), by, backend, refit)
+
+    def decode(
+        self,
+        data: Any,
+        *,
+        filtered: bool = False,
+        probabilities: bool = False,
+        follows: bool = False,
+        k_plus: int | None = None,
+        backend: str = "auto",
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """`states`, for new data, which is taken as by `score`. State −1 is any that the fitted data didn't visit."""
+        return states.new_states(
+            self.source, self._new(data, reading, follows), states.Asked(k_plus, filtered, probabilities, backend)
+        )
 
     def forecast(
         self,
@@ -146,13 +266,18 @@ class Tables:
         *,
         quantiles: Sequence[float] = (0.05, 0.5, 0.95),
         covariates: Any = None,
+        probabilities: bool = False,
+        data: Any = None,
+        follows: bool = False,
         backend: str = "auto",
     ) -> pd.DataFrame:
         """The predictive mean and quantiles, or each symbol's probability, for the steps after each sequence.
 
-        `covariates` is a table or a file of their values at those steps, where the model has any.
+        `covariates` is a table or a file of their values at those steps, where the model has any. `probabilities` adds
+        every regime's. With new `data`, which is taken as by `score`, the forecast is for the steps after that.
         """
-        return forecast.forecast(self._source, steps, series, quantiles, covariates, backend)
+        news = None if data is None else self._new(data, {}, follows)
+        return forecast.forecast(self.source, steps, series, news, quantiles, covariates, probabilities, backend)
 
     def to_xarray(self) -> Any:
         """The whole file, as a DataTree."""
@@ -165,27 +290,22 @@ class Tables:
         return xarray.DataTree.from_dict({"/": xarray.Dataset(attrs=self.tree.attributes), **groups})
 
     def to_arviz(self) -> Any:
-        """What the installed ArviZ works on: InferenceData before version 1, and a DataTree from it on."""
+        """What the installed ArviZ works on: InferenceData before version 1, and a DataTree from it on.
+
+        Its group `regimes` has the regimes' parameters, with matched labels.
+        """
         try:
             import arviz
         except ImportError:
             raise InputError("to_arviz needs ArviZ: pip install arviz") from None
         tree = self.to_xarray()
+        if len(self.failures) < len(self.series):
+            tree["regimes"] = regimes.by_chain(self.source)
         return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
     def save(self, path: Location) -> None:
         """Write a netCDF-4 file that ArviZ and xarray open. An earlier fit is replaced only once this one is whole."""
         write_trees([self.tree], check_output(path, "fit", self.tree))
 
-    def _new(self, data: Any, reading: dict[str, Any]) -> list[tuple[Dataset, int]]:
-        fitted, outline = self._source.reading, self._source.outline
-        options = self.model.emission.reading(Reading(**fitted | reading, hints=tuple(fitted.keys() - reading)))
-        options = replace(options, symbols=outline.symbols or (), value=reading.get("value", fitted["value"]))
-        if isinstance(self.model.emission, Auto):
-            kinds = {column: column in outline.text_columns for column in outline.columns}
-            options = replace(
-                options,
-                symbolic=bool(outline.symbols),
-                symbolic_columns=kinds if outline.symbols and len(kinds) > 1 else None,
-            )
-        return scoring.pair_up(self._source, read(data, options), "value" in reading)
+    def _new(self, data: Any, reading: dict[str, Any], follows: bool, known: bool = True) -> list[new_data.New]:
+        return new_data.pair_up(self.source, new_data.read_new(self.source, data, reading), follows, known)

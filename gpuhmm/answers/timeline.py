@@ -1,22 +1,19 @@
-"""What the paths say of each time point."""
+"""What the paths, or the filter, say of each of one series' time points."""
 
-import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from gpuhmm import fields
-from gpuhmm.answers.source import PATHS, Case, Names, Source
+from gpuhmm.answers.source import Case, Source
 from gpuhmm.compiling import compiled
-from gpuhmm.data.dataset import Dataset, ends_of, starts_of
-from gpuhmm.errors import InputError
+from gpuhmm.data.dataset import ends_of, ranges, starts_of
 from gpuhmm.families.emission import Context
+from gpuhmm.inference.filtering import Filter
 from gpuhmm.inference.replay import Drawn
-from gpuhmm.regimes.visits import go_betweens, lasting, without_go_betweens
+from gpuhmm.regimes.visits import go_betweens, without_go_betweens
 
-MOST_COMPARED = 10_000  # time points in a co-segmentation matrix
+CONTEXT_DRAWS = 16  # for a filtered level that depends on lags or covariates
 
 
 class Timeline(NamedTuple):
@@ -25,101 +22,9 @@ class Timeline(NamedTuple):
     levels: np.ndarray  # [step, column]
 
 
-def own_states(source: Source, series: Names, k_plus: int | None, backend: str) -> pd.DataFrame:
-    indices = source.indices(series)
-    every = [source.data(index) for index in indices]
-    return _table(source, every, source.own_paths(indices, backend), k_plus)
-
-
-def new_states(source: Source, pairs: list[tuple[Dataset, int]], k_plus: int | None, backend: str) -> pd.DataFrame:
-    return _table(source, [data for data, _ in pairs], source.new_paths(pairs, backend, PATHS), k_plus)
-
-
-def state_probabilities(source: Source, series: str | None, k_plus: int | None, backend: str) -> Any:
-    import xarray
-
-    case, drawn = next(source.own_paths([source.one(series)], backend))
-    probabilities = _timeline(source, case, drawn, k_plus).probabilities[:, :-1]
-    source.check_found(int(np.isfinite(probabilities).all()), 1, k_plus)
-    coordinates = _coordinates(case.data, "step", slice(None)) | {"state": range(probabilities.shape[1])}
-    return xarray.DataArray(probabilities, coordinates, ("step", "state"), "prob")
-
-
-def cosegmentation(source: Source, series: str | None, every: int, backend: str) -> Any:
-    import xarray
-
-    case, drawn = next(source.own_paths([source.one(series)], backend))
-    steps = slice(None, None, fields.whole("every", every, 1, 10**9))
-    if (size := len(case.data.times[steps])) > MOST_COMPARED:
-        raise InputError(f"that compares {size:,} time points, and the limit is {MOST_COMPARED:,}; raise `every`")
-    together, count = np.zeros((size, size), np.float32), 0
-    regimes = _Regimes(source, case, None)
-    for paths in (
-        regimes.of_states[regimes.firsts[part.draws, None] + regimes.settled(part)[:, steps]] for part in drawn
-    ):
-        for members in ((paths == state).astype(np.float32) for state in range(paths.max() + 1)):
-            together += (used := members[members.any(axis=1)]).T @ used
-        count += len(paths)
-    coordinates = _coordinates(case.data, "step", steps) | _coordinates(case.data, "other_step", steps, "other_")
-    return xarray.DataArray(together / count, coordinates, ("step", "other_step"), "prob")
-
-
-def _coordinates(data: Dataset, dimension: str, steps: slice, prefix: str = "") -> dict[str, Any]:
-    sequences = np.repeat(data.sequence_names, data.lengths)
-    return {f"{prefix}sequence": (dimension, sequences[steps]), f"{prefix}time": (dimension, data.times[steps])}
-
-
-def _table(
-    source: Source, every: list[Dataset], paths: Iterator[tuple[Case, Iterator[Drawn]]], k_plus: int | None
-) -> pd.DataFrame:
-    """A series with no draws keeps its rows, and has blanks."""
-    lengths = np.array([len(data.times) for data in every])
-    starts = dict(zip((data.names[0] for data in every), starts_of(lengths), strict=True))
-    numeric = [column not in source.outline.text_columns for column in source.columns]
-    columns = [name for name, wanted in zip(headings("level", source.columns), numeric, strict=True) if wanted]
-    figures = np.full((3 + len(columns), lengths.sum()), np.nan)
-    for case, drawn in paths:
-        (probabilities, changes, levels), rest = (
-            _timeline(source, case, drawn, k_plus),
-            figures[:, starts[case.data.names[0]] :],
-        )
-        least = (
-            source.merging.least_steps(source.data(case.place).lengths.sum()) if source.merging and not k_plus else 0
-        )
-        states = (
-            lasting(probabilities, case.data.lengths, math.ceil(least)) if least > 1 else probabilities.argmax(axis=1)
-        )
-        best = probabilities[np.arange(len(states)), states]
-        states = np.where(np.isnan(best), np.nan, np.where(states == probabilities.shape[1] - 1, -1, states))
-        rest[:, : len(best)] = states, best, changes, *levels.T[numeric]
-    if k_plus:
-        source.check_found(int(np.isfinite(figures[0, starts_of(lengths)]).sum()), len(every), k_plus)
-    sequences = pd.Categorical([name for data in every for name in data.sequence_names])
-    table = {
-        "series": pd.Categorical.from_codes(np.repeat(np.arange(len(every)), lengths), list(starts)),
-        "sequence": sequences.repeat(np.concatenate([data.lengths for data in every])),
-        "time": np.concatenate([data.times for data in every]),
-        "state": pd.array(figures[0], dtype="Int16"),
-        "prob": figures[1].round(4),
-        "change_prob": figures[2].round(4),
-    }
-    table |= dict(zip(columns, figures[3:], strict=True))
-    values = [
-        column if is_number else pd.Categorical.from_codes(np.nan_to_num(column, nan=-1).astype(int), every[0].symbols)
-        for column, is_number in zip(np.concatenate([data.values for data in every]).T, numeric, strict=True)
-    ]
-    frame = pd.DataFrame(table | dict(zip(headings("value", source.columns), values, strict=True)))
-    frame.attrs["column"] = source.columns[0]  # for a plot's label
-    return frame
-
-
-def headings(name: str, columns: list[str]) -> list[str]:
-    return [name] if len(columns) == 1 else [f"{name}[{column}]" for column in columns]
-
-
-def _timeline(source: Source, case: Case, drawn: Iterator[Drawn], k_plus: int | None) -> Timeline:
+def smoothed(source: Source, case: Case, drawn: Iterator[Drawn], k_plus: int | None) -> Timeline:
     data, parameters, matched = case.data, case.parameters, source.matched(case.place, k_plus)
-    regimes = _Regimes(source, case, k_plus)
+    regimes = Labels(source, case, k_plus)
     labels = matched.labels[regimes.entered] if matched else np.full(len(parameters.start), -2)
     steps, total, means = len(data.times), 0, _Means(source, case)
     counts, changes = np.zeros((steps, (matched.count if matched else 0) + 1), np.int32), np.zeros(steps, np.int32)
@@ -136,7 +41,39 @@ def _timeline(source: Source, case: Case, drawn: Iterator[Drawn], k_plus: int | 
     return Timeline(counts / (counts[0].sum() or np.nan), changes / total, means.from_average(sums / total))
 
 
-class _Regimes:
+def filtered(source: Source, case: Case, k_plus: int | None) -> Timeline:
+    """From the draws that have the chosen number of regimes."""
+    steps = len(case.data.times)
+    if not (matched := source.matched(case.place, k_plus)):
+        return Timeline(
+            np.full((steps, 1), np.nan), np.full(steps, np.nan), np.full((steps, len(source.columns)), np.nan)
+        )
+    regimes = Labels(source, case, k_plus)
+    labels = matched.labels[regimes.entered]
+    case, chosen = case._replace(parameters=case.parameters.select(matched.draws)), labels > -2
+    forward, means = Filter(source.observed(case)[0], case.parameters, regimes.of_states[chosen]), _Means(source, case)
+    centre = np.nan_to_num(np.median(means.by_state, axis=0))  # so that floats hold the differences
+    weights = forward.weights(
+        np.hstack(
+            [np.eye(matched.count + 1)[labels[chosen]], np.clip(np.nan_to_num(means.by_state - centre), -1e30, 1e30)]
+        )
+    )
+    few = case.parameters.spread(CONTEXT_DRAWS * source.emission(case.place).has_context)
+    states, sums, changes, own = ranges(starts_of(case.parameters.k)[few], case.parameters.k[few]), [], [], []
+    for part in forward.run():
+        sums.append(part.probabilities @ weights)
+        changes.append(part.changes.mean(axis=1))
+        own.append(part.probabilities[:, forward.places[states]])
+    probabilities, levels = np.split(np.vstack(sums, dtype=float), [matched.count + 1], axis=1)
+    levels = centre + levels / len(matched.draws)
+    for state, chances in zip(states, np.vstack(own).T[..., None], strict=True):
+        levels += np.where(chances > 0, chances * means.along(np.full(steps, state)), 0) / len(few)
+    return Timeline(
+        probabilities / probabilities.sum(axis=1, keepdims=True), np.concatenate(changes), means.from_average(levels)
+    )
+
+
+class Labels:
     """Of the states that a case's paths may enter."""
 
     def __init__(self, source: Source, case: Case, k_plus: int | None) -> None:

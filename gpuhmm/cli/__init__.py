@@ -5,22 +5,41 @@ import sys
 import click
 
 from gpuhmm import __version__
+from gpuhmm.cli.check import check
 from gpuhmm.cli.diagnose import diagnose
 from gpuhmm.cli.doctor import doctor
 from gpuhmm.cli.fit import fit
 from gpuhmm.cli.forecast import forecast
 from gpuhmm.cli.merge import merge
+from gpuhmm.cli.name import name
 from gpuhmm.cli.report import report
 from gpuhmm.cli.score import score
 from gpuhmm.cli.simulate import simulate
-from gpuhmm.cli.states import states
+from gpuhmm.cli.states import episodes, paths, states
 from gpuhmm.cli.summary import summary
+from gpuhmm.cli.update import update
 from gpuhmm.errors import InputError
 from gpuhmm.terminal import say
 
 
 @click.group(
-    commands=[simulate, fit, summary, diagnose, states, score, forecast, report, merge, doctor],
+    commands=[
+        simulate,
+        fit,
+        update,
+        summary,
+        diagnose,
+        check,
+        states,
+        episodes,
+        paths,
+        name,
+        score,
+        forecast,
+        report,
+        merge,
+        doctor,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuhmm")

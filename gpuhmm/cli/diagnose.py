@@ -16,7 +16,10 @@ SHOWN_CHAINS = 8
 @click.option("--series", "names", metavar="NAME", multiple=True, help="Show this series; repeat it for several.")
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series and quantity as CSV.")
 def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
-    """Show each chain's p(K+), and R-hat and effective sample sizes. The most doubtful series come first."""
+    """Show each chain's log-likelihood and p(K+), and R-hat and effective sample sizes.
+
+    The most doubtful series come first.
+    """
     fit = open_run(run, [output])
     if output:
         write_table(fit.diagnostics(names or None), output)
@@ -34,7 +37,7 @@ def _show(fit: Any, name: str, row: Any) -> None:
     if row.failure:
         show(f"{name}: failed: {row.failure}\n")
         return
-    show(f"{name}: {row.status} after {row.sweeps:,} sweeps")
+    show(f"{name}: {row.status} after {row.sweeps:,} sweeps{f', as {row.criterion}' * bool(row.criterion)}")
     show(f"Largest gap between chains' p(K+): {row.chain_gap:.3f}.  Share of draws near k_max: {row.near_k_max:.3f}.")
     if "regimes_gap" in row:
         show(
@@ -44,8 +47,12 @@ def _show(fit: Any, name: str, row: Any) -> None:
     chains, errors = fit.chain_distributions(name), fit.distribution_errors([name]).iloc[0]
     pooled = chains.mean().nlargest(4).sort_index()
     overall = "  ".join(f"{k}: {p:.3f} ± {errors[k]:.3f}" for k, p in pooled.items() if p)
-    shown = [(str(chain), likeliest(shares)) for chain, shares in chains.head(SHOWN_CHAINS).iterrows()]
-    print_table(("chain", "p(K+)"), [*shown, (f"all {len(chains):,}", overall)])
+    likelihoods = fit.chain_log_likelihoods(name)
+    numbers = sorted({*chains.index[:SHOWN_CHAINS], likelihoods.idxmin()})  # a stuck chain is among them
+    shown = [(str(chain), figure(likelihoods[chain], 1), likeliest(chains.loc[chain])) for chain in numbers]
+    print_table(
+        ("chain", "log-likelihood", "p(K+)"), [*shown, (f"all {len(chains):,}", figure(likelihoods.mean(), 1), overall)]
+    )
     print_table(
         ("quantity", "R-hat", "nested R-hat", "bulk ESS", "tail ESS"),
         (

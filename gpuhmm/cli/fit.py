@@ -90,9 +90,14 @@ def fit(data: tuple[Path, ...], output: Path, config_path: Path | None, **flags:
         if (value := flags.pop(flag)) not in (None, ()):
             tables.setdefault(table, {})[key] = value
     model, settings = config.build(tables)
-    result = api.fit(
-        list(data), model, output=output, **asdict(settings), **{name: value for name, value in flags.items() if value}
-    )
+    keys = {
+        name: value for name, value in (asdict(settings) | flags).items() if value not in (None, ()) and name != "warm"
+    }
+    return conclude(api.fit(list(data), model, output=output, **keys), output, began)
+
+
+def conclude(result: Any, output: Path, began: float) -> int:
+    """Returns the exit code."""
     converged = f"{(result.status == 'converged').sum():,} of {len(result.series):,} series converged"
     say(f"{converged} in {clock.perf_counter() - began:.1f} s. Next: gpuhmm summary {output}")
     return 1 if result.failures else 0

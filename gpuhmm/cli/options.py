@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gpuhmm.cli.files import INPUT
+from gpuhmm.cli.files import INPUT, OUTPUT
 
 RUN = click.argument("run", type=INPUT)
 NAMES = click.option(
@@ -19,6 +19,14 @@ NAMES = click.option(
 K_PLUS = click.option(
     "--k-plus", type=int, help="Give the sampler's states in place of regimes, from the draws that visit this many."
 )
+FILTERED = click.option(
+    "--filtered",
+    is_flag=True,
+    help="Use only the observations up to each row. The default, smoothed, uses later ones too.",
+)
+PROBABILITIES = click.option("--probabilities", is_flag=True, help="Add every regime's probability.")
+FOLLOWS = click.option("--follows", is_flag=True, help="DATA has no times, and follows on from the fitted sequences.")
+TABLE = click.option("-o", "--output", type=OUTPUT, help="The CSV file to write.  [default: standard output]")
 BACKEND = click.option("--backend", metavar="auto|cpu|cuda", default="auto", help="Where to draw the paths.")
 
 
@@ -51,3 +59,9 @@ def reading(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def assignments(pairs: tuple[str, ...], what: str) -> dict[str, str]:
+    for pair in (pair for pair in pairs if "=" not in pair):
+        raise click.UsageError(f"{what} is given with an equals sign, which {pair!r} lacks")
+    return dict(pair.split("=", 1) for pair in pairs)

@@ -19,6 +19,14 @@ SHOWN_STATES = 12  # in a transition matrix
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series, with all its probabilities, as CSV.")
 @click.option("--regimes", type=OUTPUT, help="Write a row for each regime, with its parameters, as CSV.")
 @click.option("--transitions", type=OUTPUT, help="Write a row for each pair of regimes as CSV.")
+@click.option("--slopes", type=OUTPUT, help="Write a row for each move and each covariate on it as CSV.")
+@click.option("--stationary", type=OUTPUT, help="Write each regime's share of the time in the long run as CSV.")
+@click.option(
+    "--at",
+    metavar="COL=VALUE",
+    multiple=True,
+    help="Give the transitions and those shares at this value of a covariate; repeatable.",
+)
 @options.NAMES
 @options.regimes
 @options.K_PLUS
@@ -29,11 +37,20 @@ def summary(
     output: Path | None,
     regimes: Path | None,
     transitions: Path | None,
+    slopes: Path | None,
+    stationary: Path | None,
+    at: tuple[str, ...],
     prior: tuple[str, ...],
     **choice: Any,
 ) -> None:
     """Show how many regimes each series has, and for one series, or those named, what they are."""
-    fit, names = open_run(run, [output, regimes, transitions], flags=choice), choice.pop("names")
+    fit, names = (
+        open_run(run, outputs := [output, regimes, transitions, slopes, stationary], flags=choice),
+        choice.pop("names"),
+    )
+    settings: dict[str, list[str]] = {}
+    for column, value in (item for pair in at for item in options.assignments((pair,), "--at").items()):
+        settings.setdefault(column, []).append(value)
     reweighted = fit.sensitivity(names, **_priors(prior)) if prior else None
     if output:
         table = fit.summary(names)
@@ -45,12 +62,17 @@ def summary(
     if regimes:
         write_table(fit.regimes(names, **choice), regimes)
     if transitions:
-        write_table(fit.transitions(names, **choice), transitions)
-    if not (output or regimes or transitions):
+        write_table(fit.transitions(names, at=settings, **choice), transitions)
+    if stationary:
+        write_table(fit.stationary(names, at=settings, **choice), stationary)
+    if slopes:
+        write_table(fit.slopes(names, interval=choice["interval"]), slopes)
+    if not any(outputs):
         rows = fit.summary(names)
         _show_series(fit, rows, reweighted, everyone=bool(names))
         for name in rows["series"][rows["clean_share"].notna()] if names or len(rows) == 1 else ():
             _show_regimes(fit, name, **choice)
+            _show_moves(fit, name, settings, **choice)
         if not names and len(rows) > 1:
             show("\n--series NAME shows a series' regimes; -o, --regimes and --transitions write all as CSV.")
     for warning in fit.warnings():
@@ -117,8 +139,26 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
         print_table(header, rows)
         if note:
             show(note)
-    if fit.model.ordered and 1 < len(table) <= SHOWN_STATES:
-        matrix = fit.transitions(name, k_plus=k_plus)["prob"].to_numpy().reshape(len(table), -1)
-        show("\nTransitions:")
-        header = ["from", *(f"to {state}" for state in range(len(table)))]
-        print_table(header, ([str(state), *map("{:.3f}".format, row)] for state, row in enumerate(matrix)))
+
+
+def _show_moves(fit: Any, name: str, at: dict[str, list[str]], k_plus: int | None, interval: float) -> None:
+    from gpuhmm.answers.formatting import slope_rows
+
+    if (
+        not fit.model.ordered
+        or not 1 < (table := fit.transitions(name, k_plus=k_plus, at=at))["regimes"][0] <= SHOWN_STATES
+    ):
+        return
+    driven, count = fit.model.switching().covariates, table["regimes"][0]
+    for first in range(0, len(table), count**2):
+        part, states = table[first : first + count**2], list(map(str, table["to_state"][:count]))
+        setting = ", ".join(f"{column} = {part[f'at[{column}]'].iloc[0]}" for column in at) or "the covariates' means"
+        show(f"\nTransitions{f', at {setting}' * bool(driven)}:")
+        rows = zip(states, part["prob"].to_numpy().reshape(count, -1), strict=True)
+        print_table(
+            ["from", *(f"to {state}" for state in states)], ([state, *map("{:.3f}".format, row)] for state, row in rows)
+        )
+    if driven:
+        show(f"\nSlopes on the log odds of a move against staying, with {interval:.0%} intervals:")
+        header, *slopes = slope_rows(fit.slopes(name, interval=interval))
+        print_table(header, slopes)

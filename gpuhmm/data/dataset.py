@@ -1,7 +1,7 @@
 """Ragged series, stored end to end."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -97,6 +97,27 @@ class Dataset:
             owners, self.sequence_names, pairwise(ends_of(self.lengths)), strict=True
         ):
             yield self._only([owner], one, [name], one * (stop - start), slice(start, stop))
+
+    def where(self, kept: np.ndarray) -> "Dataset":
+        """These steps, of which each series must have some. A sequence that has none goes."""
+        lengths = np.add.reduceat(kept, starts_of(self.lengths), dtype=np.int64)
+        counts = np.add.reduceat(lengths > 0, starts_of(self.sequence_counts), dtype=np.int64)
+        names = [name for name, length in zip(self.sequence_names, lengths, strict=True) if length]
+        return self._only(self.names, counts, names, lengths[lengths > 0], kept)
+
+    @staticmethod
+    def stack(parts: Sequence["Dataset"], **changes: Any) -> "Dataset":
+        """End to end. They have the same columns, symbols and covariates."""
+        arrays = "sequence_counts", "lengths", *BY_STEP
+        joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+        joined |= {
+            name: [item for part in parts for item in getattr(part, name)] for name in ("names", "sequence_names")
+        }
+        if first := parts[0].covariates:
+            joined["covariates"] = first._replace(
+                values=np.concatenate([part.covariates.values for part in parts if part.covariates])
+            )
+        return replace(parts[0], **joined | changes)
 
     def unpadded(self, in_front: bool = False) -> "Dataset":
         """Less the missing steps that end each sequence. A series with no value keeps one, and will be reported."""

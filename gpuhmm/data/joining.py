@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuhmm.data.cells import check_symbols, natural
 from gpuhmm.data.covariates import aligned
-from gpuhmm.data.dataset import BY_STEP, Covariates, Dataset
+from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading, listed, plain, storable
 from gpuhmm.errors import InputError
 
@@ -53,20 +53,23 @@ def _like(first: Dataset, part: Dataset) -> Dataset:
 
 
 def _concatenate(parts: list[Dataset]) -> Dataset:
+    steps = {part.time_step for part in parts}
+    return Dataset.stack(
+        alike(parts), time_step=steps.pop() if len(steps) == 1 else "time step different for each series"
+    )
+
+
+def alike(parts: list[Dataset]) -> list[Dataset]:
+    """With all the symbols and the covariates' levels that any has."""
     if parts[0].symbols is not None:
         alphabet = sorted({symbol for part in parts for symbol in part.symbols or ()}, key=natural)
         check_symbols(len(alphabet), "the data")
         parts = [part.in_alphabet(alphabet) for part in parts]
-    arrays = "sequence_counts", "lengths", *BY_STEP
-    joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-    joined |= {name: [item for part in parts for item in getattr(part, name)] for name in ("names", "sequence_names")}
-    if parts[0].covariates:
-        labels = sorted(
-            {label for part in parts if part.covariates for label in part.covariates.labels},
-            key=lambda label: natural("\0".join(label)),
-        )
-        tables = [given.values for part in parts if (given := aligned(part, labels).covariates)]
-        joined["covariates"] = Covariates(labels, np.concatenate(tables))
-    steps = {part.time_step for part in parts}
-    joined["time_step"] = steps.pop() if len(steps) == 1 else "time step different for each series"
-    return replace(parts[0], **joined)
+    found = [label for part in parts if part.covariates for label in part.covariates.labels]
+    columns = list(dict.fromkeys(plain(column) for column, _ in found))
+    spelled = {plain(column): column for column, _ in reversed(found)}
+    labels = {(spelled[plain(column)], level) for column, level in found}
+    return [
+        aligned(part, sorted(labels, key=lambda label: (columns.index(plain(label[0])), natural(label[1]))))
+        for part in parts
+    ]

@@ -15,6 +15,7 @@ from gpuhmm.data.timestamps import as_numbers
 from gpuhmm.errors import InputError
 
 SPANS = {"day": DAY, "hour": DAY // 24, "minute": 60_000_000, "second": 1_000_000}
+UNITS = {"year": 365.25 * DAY, "month": 365.25 / 12 * DAY} | SPANS
 WEEKEND = bytes([0, 0, 1, 1, 0, 0, 0])  # closed days, from Thursday
 
 
@@ -103,6 +104,16 @@ def following(series: Dataset, count: int) -> np.ndarray:
     inner = _inner(series)
     timestamps = find_grid(series.times, inner).skipped(np.where(inner, 1, count + 1))[1].view(series.times.dtype)
     return np.full_like(timestamps, "NaT") if timestamps.dtype.kind == "M" and not inner.any() else timestamps
+
+
+def usual_step(series: Dataset) -> tuple[float, str]:
+    """The mean time from a step to the next, and for dates its unit."""
+    ticks, starts, inner = as_numbers(series.times), starts_of(series.lengths), len(series.times) - len(series.lengths)
+    step = (ticks[starts + series.lengths - 1] - ticks[starts]).sum(dtype=float) / inner if inner else 1.0
+    if series.times.dtype.kind != "M" or not inner:
+        return step, ""
+    unit = next((name for name, span in UNITS.items() if step >= 0.9 * span), "second")
+    return step / UNITS[unit], f"{unit}s"
 
 
 def _inner(dataset: Dataset) -> np.ndarray:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betainc, betaln
 
 from gpuhmm.families.distribution import Distribution
 from gpuhmm.families.supports import Sample
@@ -26,6 +26,9 @@ class Beta(Distribution):
 
     def draw(self, random: np.random.Generator, mean: Any, concentration: Any) -> Any:
         return random.beta(np.maximum(mean * concentration, 1e-300), np.maximum((1 - mean) * concentration, 1e-300))
+
+    def cdf(self, y: Any, mean: Any, concentration: Any) -> Any:
+        return betainc(mean * concentration, (1 - mean) * concentration, np.clip(y, 0, 1))
 
     def moments(self, mean: Any, concentration: Any) -> dict[str, Any]:
         return {"mean": mean, "sd": np.sqrt(mean * (1 - mean) / (1 + concentration))}

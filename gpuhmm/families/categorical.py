@@ -87,14 +87,18 @@ class _Symbols(Emission):
         own = np.take_along_axis(parameters, np.cumsum(possible, axis=1), axis=1)
         return {"probability": Variable(("symbol",), np.where(possible, np.exp(own), 0))}
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         if len(wrong := np.flatnonzero(np.isin(series.values, np.flatnonzero(resolved["possible"] == 0)))):
             symbol = (series.symbols or [])[int(series.values[wrong[0], 0])]
             raise InputError(
                 f"{series.locate(wrong[0])}: {symbol!r} is not among the fitted series' symbols; "
                 "list them all in `symbols`, and fit again"
             )
-        return series.values + 1, 0.0
+        return series.values + 1, np.zeros(len(series.values))
+
+    def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        places = np.append(np.nan, np.cumsum(resolved["possible"]))
+        return places[np.nan_to_num(self.observe(series, resolved)[0]).astype(int)]
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         count = resolved["possible"].size

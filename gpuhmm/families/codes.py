@@ -41,7 +41,7 @@ class Codes(Emission):
     def observed(self, series: Dataset) -> np.ndarray:
         return ~np.isnan(series.values).any(axis=1)
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         features = np.full((len(series.values), 1), np.nan)
         for place, code in enumerate(resolved["code_value"], 1):
             features[(series.values == code).all(axis=1)] = place
@@ -50,7 +50,7 @@ class Codes(Emission):
                 f"{series.locate(row)} is not among the codes that were fitted; if they are amounts, name a "
                 f"family, and fit again"
             )
-        return features, 0.0
+        return features, np.zeros(len(features))
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.pad(np.log2(states["code_probability"]), ((0, 0), (1, 0)))

@@ -36,6 +36,7 @@ class Distribution(Family):
     log_density: ClassVar[Any]  # (y, **parameters), in NumPy's functions
     draw: ClassVar[Any]  # (random, **parameters), which are arrays
     moments: ClassVar[Any] = None  # (**parameters): a dict of any more figures to report, such as "mean" and "sd"
+    cdf: ClassVar[Any] = None  # (y, **parameters); without it, residuals are ranks among draws
 
     priors: dict[str, Any] | None = None
     zero_inflated: bool | None = None

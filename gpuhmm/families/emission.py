@@ -1,9 +1,9 @@
 """A family as it applies to some columns of data: what the engine and the answers ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,9 @@ class Context(NamedTuple):
     lags: np.ndarray  # [step, lag, column], the latest first
     covariates: np.ndarray  # [step, covariate]
 
+    def at(self, steps: Any) -> "Context":
+        return Context(self.lags[steps], self.covariates[steps])
+
     @staticmethod
     def none(steps: int, columns: int) -> "Context":
         return Context(np.zeros((steps, 0, columns)), np.zeros((steps, 0)))
@@ -67,13 +70,20 @@ class Context(NamedTuple):
 
 
 class Predictive(NamedTuple):
-    """Both take each step's state and its context, and give [step, column]. A symbol has no mean."""
+    """Each takes each step's state and its context, and gives [step, column]. A symbol has no mean.
+
+    `cdf` also takes values, and gives NaN where the family has no distribution function.
+    """
 
     mean: Callable[[np.ndarray, Context], np.ndarray]
     draw: Callable[[np.ndarray, Context, np.random.Generator], np.ndarray]
+    cdf: Callable[[np.ndarray, Context, np.ndarray], np.ndarray] = lambda chosen, context, values: np.nan * values
 
 
 class Emission(ABC):
+    drivers: Any = None  # the covariates of the moves, where a model has any
+    names: Sequence[str] = ()  # of the known states
+
     @property
     def lags(self) -> int:
         return 0
@@ -115,8 +125,12 @@ class Emission(ABC):
     # The rest serve a finished fit. `states` is what `decode` gave, and `resolved` is one series' priors.
 
     @abstractmethod
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
-        """Any series' features and log offset, in the units of the fitted one."""
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """Any series' features and each step's log offset, in the units of the fitted one."""
+
+    def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        """Any series' features as the sampler takes them, under the fitted one's priors."""
+        return self.observe(series, resolved)[0]
 
     def observed(self, series: Dataset) -> np.ndarray:
         """Whether each step enters the likelihood."""

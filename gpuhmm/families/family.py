@@ -97,7 +97,7 @@ class Family(ABC):
             advice = f"it takes {', '.join(usable)}" if usable else "name the family"
             raise InputError(f"a state's priors can't set {key!r} under the {self.name} family; {advice}")
         if "priors" in keys and isinstance(keys["priors"], Mapping):
-            keys = {**keys, "priors": (getattr(self, "priors", None) or {}) | keys["priors"]}
+            keys = {**keys, "priors": {**(getattr(self, "priors", None) or {}), **keys["priors"]}}
         return replace(self, **keys)
 
     @abstractmethod

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammainc, gammaln
 
 from gpuhmm.families.distribution import Distribution
 from gpuhmm.families.supports import Sample
@@ -23,6 +23,9 @@ class Gamma(Distribution):
 
     def draw(self, random: np.random.Generator, mean: Any, shape: Any) -> Any:
         return random.gamma(shape, mean / shape)
+
+    def cdf(self, y: Any, mean: Any, shape: Any) -> Any:
+        return gammainc(shape, np.maximum(y, 0) * shape / mean)
 
     def moments(self, mean: Any, shape: Any) -> dict[str, Any]:
         return {"mean": mean, "sd": mean / np.sqrt(shape)}

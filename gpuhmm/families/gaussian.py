@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from gpuhmm import fields
 from gpuhmm.data.dataset import Dataset
@@ -103,7 +104,7 @@ class IndependentColumns(Emission):
         family = self.family
         prior = family.normal_prior(family.measure(series.values, ordered), family.mean_weight, family.mean_sd)
         (features, offset), start = self.observe(series, prior.values), np.tile([0.0, 1.0], len(series.columns))
-        return Encoded(features, features, prior.table.ravel(), prior.shared, start, offset, prior.resolved)
+        return Encoded(features, features, prior.table.ravel(), prior.shared, start, offset.sum(), prior.resolved)
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
         mean, precision, spread = parameters[:, 0::2], parameters[:, 1::2], resolved["spread"]
@@ -112,7 +113,7 @@ class IndependentColumns(Emission):
     def widths(self, parameters: np.ndarray) -> np.ndarray:
         return parameters[:, 1::2].max(axis=1) ** -0.5
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         standard = scaling.standardise(series.values, resolved["centre"], resolved["spread"])
         return standard, scaling.log_offset(standard, resolved["spread"])
 
@@ -127,6 +128,7 @@ class IndependentColumns(Emission):
         return Predictive(
             lambda chosen, _: mean[chosen],
             lambda chosen, _, random: mean[chosen] + sd[chosen] * random.standard_normal(sd[chosen].shape),
+            lambda chosen, _, values: ndtr((values - mean[chosen]) / sd[chosen]),
         )
 
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from gpuhmm.backends.metropolis.priors import GAMMA, NORMAL
 from gpuhmm.data.dataset import Dataset
@@ -22,6 +23,9 @@ class Normal(Distribution):
 
     def log_density(self, y: Any, mean: Any, sd: Any) -> Any:
         return -0.5 * ((y - mean) / sd) ** 2 - (np.log(sd) + 0.5 * math.log(2 * math.pi))
+
+    def cdf(self, y: Any, mean: Any, sd: Any) -> Any:
+        return ndtr((y - mean) / sd)
 
     def draw(self, random: np.random.Generator, mean: Any, sd: Any) -> Any:
         return random.normal(mean, sd)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from gpuhmm.families.distribution import Distribution
 from gpuhmm.families.supports import Sample
@@ -27,6 +28,9 @@ class Lognormal(Distribution):
 
     def draw(self, random: np.random.Generator, median: Any, log_sd: Any) -> Any:
         return median * random.lognormal(0, log_sd)
+
+    def cdf(self, y: Any, median: Any, log_sd: Any) -> Any:
+        return ndtr(np.log(np.maximum(y, 0) / median) / log_sd)
 
     def moments(self, median: Any, log_sd: Any) -> dict[str, Any]:
         mean = median * np.exp(log_sd**2 / 2)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import betainc, gammaln
 
 from gpuhmm.families.distribution import Distribution
 from gpuhmm.families.supports import Sample, count_prior, draw_poisson
@@ -26,6 +26,9 @@ class NegativeBinomial(Distribution):
 
     def draw(self, random: np.random.Generator, mean: Any, dispersion: Any) -> Any:
         return draw_poisson(random, random.gamma(1 / dispersion, mean * dispersion))
+
+    def cdf(self, y: Any, mean: Any, dispersion: Any) -> Any:
+        return np.where(y < 0, 0, 1 - betainc(np.floor(y) + 1, 1 / dispersion, 1 / (1 + 1 / (mean * dispersion))))
 
     def moments(self, mean: Any, dispersion: Any) -> dict[str, Any]:
         return {"mean": mean, "sd": np.sqrt(mean * (1 + dispersion * mean))}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaincc, gammaln
 
 from gpuhmm import fields
 from gpuhmm.data.dataset import Dataset
@@ -77,6 +77,9 @@ class _Density(Distribution):
     def draw(self, random: np.random.Generator, intensity: Any) -> Any:
         return draw_poisson(random, intensity)
 
+    def cdf(self, y: Any, intensity: Any) -> Any:
+        return np.where(y < 0, 0, gammaincc(np.floor(y) + 1, intensity))
+
     def moments(self, intensity: Any) -> dict[str, Any]:
         return {"mean": intensity, "sd": np.sqrt(intensity)}
 
@@ -101,7 +104,7 @@ class _Conjugate(Emission):
             prior=np.array([shape, *rate_shape, *rate_rate]),
             shared=rates,
             parameters=np.ones(1),
-            log_offset=offset,
+            log_offset=offset.sum(),
             resolved=resolved | by_column(shape=np.array([shape])),
             movable=seen.sum() < MOST_COLLAPSED,
         )
@@ -109,10 +112,11 @@ class _Conjugate(Emission):
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
         return {"intensity": Variable((), parameters[:, 0])}
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         counts = series.values[:, 0]
-        seen = counts[~np.isnan(counts)]
-        return _with_logs(counts, 1), float(np.sum(seen * np.log(np.maximum(seen, 1)) - seen - gammaln(seen + 1)))
+        return _with_logs(counts, 1), np.nan_to_num(
+            counts * np.log(np.maximum(counts, 1)) - counts - gammaln(counts + 1)
+        )
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return _with_logs(states["intensity"].ravel(), np.finfo(float).tiny)
@@ -120,7 +124,9 @@ class _Conjugate(Emission):
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         means = states["intensity"].reshape(-1, 1)
         return Predictive(
-            lambda chosen, _: means[chosen], lambda chosen, _, random: draw_poisson(random, means[chosen])
+            lambda chosen, _: means[chosen],
+            lambda chosen, _, random: draw_poisson(random, means[chosen]),
+            lambda chosen, _, values: _Density().cdf(values, means[chosen]),
         )
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:

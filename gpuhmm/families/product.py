@@ -152,11 +152,16 @@ class Columns(Emission):
     def widths(self, parameters: np.ndarray) -> np.ndarray:
         return np.min([one.widths(own) for one, own in self._split(parameters)], axis=0)
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         each = [
             one.observe(series.column(place), _column(resolved, place, 0)) for place, one in enumerate(self.members)
         ]
-        return np.hstack([features for features, _ in each]), sum(offset for _, offset in each)
+        return np.hstack([features for features, _ in each]), np.sum([offset for _, offset in each], axis=0)
+
+    def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        return np.hstack(
+            [one.features(series.column(place), _column(resolved, place, 0)) for place, one in enumerate(self.members)]
+        )
 
     def observed(self, series: Dataset) -> np.ndarray:
         return np.any([one.observed(series.column(place)) for place, one in enumerate(self.members)], axis=0)
@@ -178,6 +183,9 @@ class Columns(Emission):
         return Predictive(
             lambda chosen, context: np.hstack([one.mean(chosen, own) for one, own in pairs(context)]),
             lambda chosen, context, random: np.hstack([one.draw(chosen, own, random) for one, own in pairs(context)]),
+            lambda chosen, context, values: np.hstack(
+                [one.cdf(chosen, own, values[:, [place]]) for place, (one, own) in enumerate(pairs(context))]
+            ),
         )
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:

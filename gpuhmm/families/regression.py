@@ -6,6 +6,7 @@ With no lags it is the Gaussian family's full covariance. `regression_kernels.py
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.hyperprior import SHAPE
@@ -68,7 +69,7 @@ class Regression(Emission):
         resolved = prior.resolved | (by_column(mean_weight=table[:, MEAN_WEIGHT]) if table[0, MEAN_WEIGHT] else {})
         resolved |= by_column(lag_weight=lag_weight) if self.order else {}
         start = np.append(np.eye(columns, features.shape[1] + 1, features.shape[1] + 1 - columns), np.zeros(columns))
-        return Encoded(features, standard, table.ravel(), prior.shared, start, offset, resolved)
+        return Encoded(features, standard, table.ravel(), prior.shared, start, offset.sum(), resolved)
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
         centre, spread, order = resolved["centre"], resolved["spread"], self.order
@@ -95,7 +96,7 @@ class Regression(Emission):
         covariance = self.decode(parameters, {"centre": 0 * units, "mean": 0 * units, "spread": units})["covariance"]
         return np.sqrt(np.abs(np.linalg.eigvalsh(np.nan_to_num(covariance.values))).min(axis=1))
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """A step whose lags aren't all there, as at the start of a sequence, counts as missing."""
         lags, centre, spread = Context.of(series, self.order).lags, resolved["centre"], resolved["spread"]
         features = scaling.standardise(np.hstack([lags, series.values[:, None]]), centre, spread)
@@ -134,7 +135,9 @@ class Regression(Emission):
             noise = random.standard_normal((len(chosen), self.columns))
             return mean(chosen, context) + np.einsum("sij,sj->si", factor[chosen], noise)
 
-        return Predictive(mean, draw)
+        return Predictive(
+            mean, draw, lambda chosen, context, values: ndtr((values - mean(chosen, context)) / states["sd"][chosen])
+        )
 
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         """The level is the prediction at the series' usual values, since a constant trades off against the lags."""

@@ -58,9 +58,9 @@ def standardise(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> n
     return standard
 
 
-def log_offset(standard: np.ndarray, spread: np.ndarray) -> float:
-    """The Jacobian of standardising, and the normal density's constant."""
-    return -float((~np.isnan(standard)).sum(axis=0) @ np.log(spread * np.sqrt(2 * np.pi)))
+def log_offset(standard: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """For each step: the Jacobian of standardising, and the normal density's constant."""
+    return -(~np.isnan(standard) * np.log(spread * np.sqrt(2 * np.pi))).sum(axis=1)
 
 
 def _measure_column(

@@ -40,7 +40,7 @@ class Shifted(Emission):
     def widths(self, parameters: np.ndarray) -> np.ndarray:
         return self.inner.widths(parameters)
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         return self.inner.observe(self._less(series), resolved)
 
     def observed(self, series: Dataset) -> np.ndarray:
@@ -50,7 +50,7 @@ class Shifted(Emission):
         return self.inner.coefficients(states, resolved)
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
-        mean, draw = self.inner.predictive(states, resolved)
+        mean, draw, cdf = self.inner.predictive(states, resolved)
 
         def less(context: Context) -> Context:
             return context._replace(lags=self.inner_lags(context))
@@ -58,6 +58,7 @@ class Shifted(Emission):
         return Predictive(
             lambda chosen, context: mean(chosen, less(context)) + self.baseline(context),
             lambda chosen, context, random: draw(chosen, less(context), random) + self.baseline(context),
+            lambda chosen, context, values: cdf(chosen, less(context), values - self.baseline(context)),
         )
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, ndtr, stdtrit
+from scipy.special import gammaln, ndtr, stdtr, stdtrit
 
 from gpuhmm import fields
 from gpuhmm.data.dataset import Dataset
@@ -72,6 +72,9 @@ class _Density(Distribution):
 
     def draw(self, random: np.random.Generator, location: Any, scale: Any, df: Any) -> Any:
         return location + scale * random.standard_t(df)
+
+    def cdf(self, y: Any, location: Any, scale: Any, df: Any) -> Any:
+        return stdtr(df, (y - location) / scale)
 
     def rounding_term(self, density: Any, y: Any, **parameters: Any) -> Any:
         """The Gaussian's."""

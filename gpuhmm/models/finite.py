@@ -78,11 +78,12 @@ class FiniteHMM(Model):
     def tables(self) -> dict[str, np.ndarray]:
         return {} if (allowed := self.switching().allowed) is None else {"allowed": allowed}
 
-    def free_moves(self) -> int:
+    def free_moves(self, covariates: int) -> int:
         """How many free parameters the start and the moves have."""
         switching = self.switching()
         allowed = allowed_moves(self.states, self.left_to_right, self.forbidden, False)
-        return int((allowed.sum(axis=1) - 1)[int(switching.stationary) :].sum())
+        start, *rows = allowed.sum(axis=1) - 1
+        return int(start * (not switching.stationary) + sum(rows) * (1 + covariates))
 
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
         return np.full(len(chains), self.states)

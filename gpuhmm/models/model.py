@@ -70,7 +70,11 @@ class Model(ABC):
         if not (switching.keeps_states or switching.known):
             return emission
         by_state = [emission_for(self.emission.with_priors(keys), dataset) for keys in switching.state_priors]
-        return Switched(emission, by_state, switching, dataset, switching.states or self.settings()["k_max"])
+        return Switched(emission, by_state, switching, dataset, self.most_states)
+
+    @property
+    def most_states(self) -> int:
+        return self.switching().states or self.settings().get("k_max", MAX_STATES)
 
     def concentrations(self) -> dict[str, Concentration]:
         names = (name for name in ("alpha", "gamma", "stickiness") if hasattr(self, name))

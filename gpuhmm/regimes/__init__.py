@@ -32,5 +32,7 @@ def find_regimes(
             )
             own, real = states[ranges(starts_of(visited.k)[draws], k)], np.arange(k.max()) < k[:, None]
             probes[own] = np.nan_to_num(100 * chances[real]).round()
-            labels[own] = merge(totals, k, rule.regimes)[real]
+            named = np.zeros(real.shape, bool)
+            named[real] = parameters.emission["number"][own] >= 0 if "number" in parameters.emission else False
+            labels[own] = merge(totals, k, rule.regimes, named)[real]
     return Regimes(labels, probes)

@@ -19,8 +19,11 @@ RECURRING, DISTINCT = 2.5, 2.5  # visits; and a distance beyond which a state th
 APART = 4.0  # a distance that stands for a valley, where the values don't lie on a line
 
 
-def merge(totals: Totals, k: np.ndarray, count: int | None) -> np.ndarray:
-    """[draw, state]: each one's regime, from 0. With a `count`, merging goes on to that many, and no further."""
+def merge(totals: Totals, k: np.ndarray, count: int | None, named: np.ndarray) -> np.ndarray:
+    """[draw, state]: each one's regime, from 0. With a `count`, merging goes on to that many, and no further.
+
+    Two states that are `named` are never joined.
+    """
     size, each = totals.steps.shape[1], np.arange(len(k))
     into, alive = np.tile(np.arange(size), (len(k), 1)), np.arange(size) < k[:, None]
     active = each[k > (count or 1)]
@@ -28,9 +31,10 @@ def merge(totals: Totals, k: np.ndarray, count: int | None) -> np.ndarray:
         urgency = _urgency(Totals(*(values[active] for values in totals)), alive[active], bool(count)).reshape(
             len(active), -1
         )
+        urgency[(named[active, None] & named[active, :, None]).reshape(urgency.shape)] = 0
         wanted = urgency.max(axis=1) > 0
         active, (kept, gone) = active[wanted], np.divmod(urgency[wanted].argmax(axis=1), size)
-        for values in (*totals, totals.confusion.mT, totals.overlap.mT, totals.moves.mT, totals.company.mT):
+        for values in (*totals, totals.confusion.mT, totals.overlap.mT, totals.moves.mT, totals.company.mT, named):
             values[active, kept] += values[active, gone]
         into[active] = np.where(into[active] == gone[:, None], kept[:, None], into[active])
         alive[active, gone] = False

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuhmm.compiling import compiled
-from gpuhmm.data.dataset import ranges, starts_of
+from gpuhmm.data.dataset import starts_of
 from gpuhmm.regimes.merging import BRIEF
 from gpuhmm.results.parameters import Parameters
 
@@ -12,11 +12,9 @@ MINOR, BETWEEN = 0.3, 0.25  # a state's share of its regime, and the share of it
 
 def go_betweens(parameters: Parameters, regimes: np.ndarray) -> np.ndarray:
     """Which states are brief and minor, and lie between regimes, as blurred switches and outliers do."""
-    assert parameters.transitions is not None
-    k, steps = parameters.k, parameters.occupancy
-    widths, owners = np.repeat(k, k), np.repeat(starts_of(k), k) + np.maximum(regimes, 0)
-    sources, targets = np.repeat(np.arange(len(steps)), widths), ranges(np.repeat(starts_of(k), k), widths)
-    flows, apart = steps[sources] * parameters.transitions, regimes[sources] != regimes[targets]
+    k, steps, (sources, targets, chances) = parameters.k, parameters.occupancy, parameters.cells()
+    owners = np.repeat(starts_of(k), k) + np.maximum(regimes, 0)
+    flows, apart = steps[sources] * chances, regimes[sources] != regimes[targets]
     leaving, crossing = (
         np.bincount(sources, flows * kind) + np.bincount(targets, flows * kind) for kind in (sources != targets, apart)
     )

@@ -21,6 +21,15 @@ CHUNK = 1 << 18  # draws at a time, to stay in the cache
 # The regimes are judged on the parameter draws, which are few.
 MOST_REGIME_ERROR, MOST_REGIME_GAP, MOST_SEGMENTATION_GAP = 0.05, 0.2, 0.07
 
+CRITERIA = {
+    "rhat": ("the log-likelihood's R-hat", MOST_RHAT),
+    "k_plus_error": ("the error of p(K+)", MOST_ERROR),
+    "chain_gap": ("the gap between chains' p(K+)", MOST_GAP),
+    "regimes_error": ("the error of p(regimes)", MOST_REGIME_ERROR),
+    "regimes_gap": ("the gap between chains' p(regimes)", MOST_REGIME_GAP),
+    "segmentation_gap": ("the gap between chains' segmentations", MOST_SEGMENTATION_GAP),
+}
+
 OF_STATES = ("rhat", "k_plus_rhat", "ess", "k_plus_error", "chain_gap")
 OF_REGIMES = ("regimes_error", "regimes_gap", "segmentation_gap")  # NaN, or left out, where states aren't merged
 ASSESSMENT = np.dtype([(name, "f8") for name in OF_STATES + OF_REGIMES])
@@ -71,6 +80,19 @@ def has_converged(figures: Any) -> np.ndarray:
         return states
     regimes = (figures["regimes_error"] <= MOST_REGIME_ERROR) & (figures["regimes_gap"] <= MOST_REGIME_GAP)
     return (states | regimes) & ~(figures["segmentation_gap"] > MOST_SEGMENTATION_GAP)
+
+
+def failed_criteria(figures: dict[str, float]) -> str:
+    """Why one series has not converged. Where states are merged, it is their regimes that should have."""
+    found = []
+    for name in OF_REGIMES if "regimes_gap" in figures else ("rhat", "k_plus_error", "chain_gap"):
+        (meaning, most), value = CRITERIA[name], figures[name]
+        if np.isnan(value):
+            found.append(f"{meaning} can't be judged from so few draws")
+        elif value > most:
+            digits = next((digits for digits in range(3, 12) if round(value, digits) > most), 12)
+            found.append(f"{meaning} is {value:.{digits}f}, over {most:g}")
+    return "; ".join(found)
 
 
 def share_near_k_max(k: np.ndarray, model: Model) -> np.ndarray:

@@ -19,12 +19,12 @@ from gpuhmm.storage import Location
 MAKERS = ("backend", "gpuhmm_version")  # attributes that list all that made a result's parts
 
 
-def differences(one: dict[str, Any], other: dict[str, Any]) -> str:
+def differences(one: dict[str, Any], other: dict[str, Any], ignored: str = "") -> str:
     """Between two jobs, from their results' attributes; empty if they are the same job."""
     first, second = (
         json.loads(attributes.get("job", "{}")) | {"shard": attributes.get("shard")} for attributes in (one, other)
     )
-    keys = [key for key in first | second if first.get(key) != second.get(key)]
+    keys = [key for key in first | second if first.get(key) != second.get(key) and key != ignored]
     data = [key.removeprefix("data.") for key in keys if key.startswith("data.")]
     settings = [f"{key} was {first.get(key)}, not {second.get(key)}" for key in keys if not key.startswith("data.")]
     return "; ".join([f"the data's {' and '.join(data)} differ"] * bool(data) + settings).replace(" None", " unset")

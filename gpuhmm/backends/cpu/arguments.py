@@ -12,7 +12,8 @@ from gpuhmm.backends.layout import ARGUMENTS, ARRAYS
 from gpuhmm.device.intrinsics.pointers import PointerType, load
 
 Arguments = Any  # for annotations
-Record = Chain = Any
+Record = Any
+Chain = Any
 
 
 class ArgumentsType(types.Type):

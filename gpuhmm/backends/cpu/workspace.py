@@ -108,6 +108,7 @@ class CpuWorkspace(Workspace):
         return buffer.copy()
 
 
+@cache
 def densities_address(family: Specialisation) -> int:
     """Of `lane_densities`, which reads nothing from its argument struct."""
     return int(_compile(entry_points.lane_densities, _arguments_for(family)).address)

@@ -1,5 +1,6 @@
 """A job's finished parts and checkpoints, in a folder beside the output, from which another process can go on."""
 
+import json
 import math
 import sqlite3
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from gpuhmm.engine.jobs.memory_store import MemoryStore, Part
 from gpuhmm.engine.sampling.epoch import TOO_LARGE
 from gpuhmm.engine.sampling.piece import Extent, Piece
 from gpuhmm.engine.sampling.run import Run
+from gpuhmm.engine.sampling.settings import BUDGET
 from gpuhmm.errors import DamagedError, InputError
 from gpuhmm.results.file import Tree, write_trees
 from gpuhmm.results.merge import differences
@@ -23,6 +25,8 @@ from gpuhmm.results.reading import open_tree
 from gpuhmm.results.selection import verify
 from gpuhmm.storage import is_remote, remove
 from gpuhmm.terminal import say
+
+BUDGET_KEY = "run.max_sweeps"
 
 
 def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
@@ -42,6 +46,21 @@ def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
     return not (force and _too_large(tree))  # more memory may finish it
 
 
+def with_smaller_budget(output: Path, attributes: dict[str, Any]) -> Tree | None:
+    """The output, if it holds this job finished under a lower `max_sweeps`."""
+    with suppress(InputError):
+        tree = open_tree(output)
+        budgets = [json.loads(one.get("job", "{}")).get(BUDGET_KEY, BUDGET) for one in (tree.attributes, attributes)]
+        if (
+            budgets[0] < budgets[1]
+            and "job" in tree.attributes
+            and not differences(tree.attributes, attributes, BUDGET_KEY)
+        ):
+            verify(tree)
+            return tree
+    return None
+
+
 def as_begun(job: Piece, output: Path, folder: Path) -> Piece:
     """The job under an earlier release's defaults, if that release began or finished it here."""
     for path in [output, *(file.path for file in CheckpointFiles(folder, "").listing()[:1])]:
@@ -49,7 +68,7 @@ def as_begun(job: Piece, output: Path, folder: Path) -> Piece:
             stored = (
                 checkpoint.inspect(path)[0] if path.suffix == ".npz" and path != output else open_tree(path).attributes
             )
-            if not differences(stored, (earlier := job.under(stored["sampler_version"])).attributes):
+            if not differences(stored, (earlier := job.under(stored["sampler_version"])).attributes, BUDGET_KEY):
                 return earlier
     return job
 
@@ -112,6 +131,12 @@ class CheckpointStore(MemoryStore):
                 remove(file.path)
             else:
                 self.job = self.job.under(attributes["sampler_version"])
+
+    def keep_from(self, output: Path) -> None:
+        """Take the series with no warm start as they are in an earlier result of the job."""
+        kept = ~np.isin(self.job.dataset.names, list(self.job.warm)) & self.free_of(self.job.extent)
+        if kept.any():
+            self.parts.append(Part(Extent(self.job.series[kept], self.job.chains), output, np.flatnonzero(kept)))
 
     def begin(self, extent: Extent) -> Run:
         """From its checkpoint, less the series that were short of memory in that process: this one may have more."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpuhmm import backends
 from gpuhmm.engine.jobs import local, signals
-from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore, as_begun, claimed, is_finished
+from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore, as_begun, claimed, is_finished, with_smaller_budget
 from gpuhmm.engine.jobs.memory_store import MemoryStore
 from gpuhmm.engine.sampling.assemble import assemble
 from gpuhmm.engine.sampling.piece import Piece
@@ -81,15 +81,23 @@ def into_memory(job: Piece, where: Executor, progress: bool) -> Tree:
     return tree
 
 
-def into_file(job: Piece, where: Executor, progress: bool, output: Path, force: bool) -> bool:
-    """Returns whether there was anything to do."""
+def into_file(
+    job: Piece, where: Executor, progress: bool, output: Path, force: bool, warm: Callable[[Tree, Piece], Piece]
+) -> bool:
+    """Returns whether there was anything to do. `warm` starts a job's series from a result that it carries on."""
     with claimed(output) as path:
-        folder = CheckpointStore(job := as_begun(job, output, path), path)
-        if is_finished(output, job.attributes, force):
+        job = as_begun(job, output, path)
+        earlier = None if force else with_smaller_budget(output, job.attributes)
+        folder = CheckpointStore(job := warm(earlier, job) if earlier else job, path)
+        if not earlier and is_finished(output, job.attributes, force):
             folder.clear()
             return False
         folder.open(force)
-        if progress and (folder.parts or folder.stopped):
+        if earlier:
+            folder.keep_from(output)
+            if progress:
+                say(f"Going on with the {len(job.warm):,} series of {output} that have not converged.")
+        elif progress and (folder.parts or folder.stopped):
             say(f"Resuming from {path}.")
         stop = _sample(folder, where, progress)
         if folder.remaining():

@@ -37,7 +37,12 @@ def assemble(run: Run) -> Tree:
         "posterior": posterior,
         "observed_data": _observations(dataset),
         "constant_data": _layout(dataset, failures)
-        | ({"family": _labels("series", piece.choices)} if piece.choices[0] else {}),
+        | ({"family": _labels("series", piece.choices)} if piece.choices[0] else {})
+        | (
+            {}
+            if piece.anchors is None
+            else {"anchors": _labels("series", [piece.anchors.get(name, "") for name in dataset.names])}
+        ),
         "convergence": _convergence(piece, draws, places, sound, posterior["k"].values),
         "resolved_priors": priors,
         "parameters": _parameters(piece, draws, places, sound, priors),

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,15 @@ from gpuhmm.families.emission import Emission, Encoded, SeriesError
 KEY_STEP = np.uint64(0x9E3779B97F4A7C15)  # odd, so a series' chains all get different keys
 
 
+class Warm(NamedTuple):
+    """Where a series' chains start, from an earlier fit. Chain c takes row c, going round."""
+
+    paths: np.ndarray  # [row, step], with −1 at steps that the first sweep is to fill in
+    concentrations: dict[str, np.ndarray]  # [row]
+    stages: int = 0  # that it has been through already
+    encoded: Encoded | None = None  # in place of its own encoding, to keep the earlier priors
+
+
 @dataclass(frozen=True)
 class Member:
     index: int  # in the dataset
@@ -21,6 +31,11 @@ class Member:
     lengths: np.ndarray  # of its sequences
     encoded: Encoded
     choice: str = ""  # of its family
+    warm: Warm | None = None
+
+    @property
+    def resolved(self) -> dict[str, np.ndarray]:
+        return {name: values for name, (_, values) in self.encoded.resolved.items()}
 
 
 def encode(dataset: Dataset, emission: Emission, ordered: bool) -> tuple[list[Member], dict[int, str]]:
@@ -121,6 +136,11 @@ class Batch(Layout):
     @staticmethod
     def whole(members: Sequence[Member], chains: int, seed: int) -> "Batch":
         return Batch(members, *np.divmod(np.arange(len(members) * chains), chains), seed)
+
+    def step_places(self) -> list[np.ndarray]:
+        """For each member, its steps' places in a chain's path."""
+        parts = np.split(self.places, np.cumsum([member.lengths.sum() for member in self.members])[:-1])
+        return [part - part[0] for part in parts]
 
     def padded(self, field: str) -> np.ndarray:
         return self.pad([getattr(member.encoded, field) for member in self.members])

@@ -13,16 +13,16 @@ from gpuhmm.families.switching.allowed import nearest_allowed
 MOST_PERMUTED = 6  # states; with more, the clusters keep the order of their levels
 
 
-def constrain(paths: np.ndarray, batch: Batch, k: np.ndarray, switching: Switching) -> None:
+def constrain(paths: np.ndarray, steps: list[np.ndarray], batch: Batch, k: np.ndarray, switching: Switching) -> None:
     for chain, count in zip(batch.chains, k, strict=True):
         member = batch.members[chain["series"]]
-        places = chain["path"] + np.flatnonzero(paths[chain["path"] : chain["path"] + chain["span"]] >= 0)
+        places = chain["path"] + steps[chain["series"]]
         labels, known = paths[places].astype(np.int64), member.encoded.known
         known = np.full(len(labels), -1) if known is None else known
         if switching.allowed is None:
             paths[places] = _with_names(labels, known, count)
         else:
-            labels = _numbered(labels, known, member, switching.allowed)
+            labels = labels if member.warm else _numbered(labels, known, member, switching.allowed)
             paths[places] = nearest_allowed(labels, known, member.lengths, switching.allowed)[0]
 
 
@@ -33,7 +33,9 @@ def _overlap(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
 def _with_names(labels: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
     """Each name goes to the cluster that has most of its steps."""
     names = np.unique(known[known >= 0], return_inverse=True)[1]
-    labels[known >= 0] = linear_sum_assignment(_overlap(names, labels[known >= 0], count), maximize=True)[1][names]
+    labels[known >= 0] = linear_sum_assignment(
+        _overlap(names, np.maximum(labels[known >= 0], 0), count), maximize=True
+    )[1][names]
     return labels
 
 

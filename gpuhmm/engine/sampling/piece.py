@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from gpuhmm.backends.layout import DRAW, START_GROUPS
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.engine.sampling import plan
-from gpuhmm.engine.sampling.batch import Member, encode
+from gpuhmm.engine.sampling.batch import Member, Warm, encode
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.settings import FREE_SETTINGS, Settings
 from gpuhmm.errors import InputError
@@ -56,6 +56,8 @@ class Piece:
     families: dict[str, Specialisation]
     priors: dict[str, dict[str, Variable]]  # of any one series, so that every piece has the same arrays
     attributes: dict[str, Any]  # of the results
+    warm: dict[str, Warm] = field(default_factory=dict)  # by name
+    anchors: dict[str, str] | None = None  # by name: the numbers and names that an earlier fit's regimes pass on
 
     @staticmethod
     def whole(dataset: Dataset, model: Model, settings: Settings, config: dict[str, dict[str, Any]]) -> "Piece":
@@ -108,14 +110,26 @@ class Piece:
         """The series that can be fitted, and why each of the others can't."""
         members, failures = list[Member](), dict[int, str]()
         for index, choice in enumerate(self.choices):
-            found, failed = encode(self.dataset.between(index, index + 1), self.emissions[choice], self.model.ordered)
-            members += [replace(member, index=index, choice=choice) for member in found]
+            series = self.dataset.between(index, index + 1)
+            if (warm := self.warm.get(name := series.names[0])) and warm.encoded:
+                members.append(Member(index, name, series.lengths, warm.encoded, choice, warm))
+                continue
+            found, failed = encode(series, self.emissions[choice], self.model.ordered)
+            members += [replace(member, index=index, choice=choice, warm=warm) for member in found]
             failures |= {index: failed[0]} if failed else {}
         return members, failures
 
     def decode(self, choice: str, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
         with np.errstate(all="ignore"):  # a vague prior can give an empty state an infinite variance
             return self.emissions[choice].decode(parameters[:, : self.families[choice].parameter_count], resolved)
+
+    def states_of(self, member: Member, parameters: np.ndarray) -> Arrays:
+        """`decode`, for one member's states."""
+        resolved = {
+            name: np.broadcast_to(values, (len(parameters), *np.shape(values)))
+            for name, values in member.resolved.items()
+        }
+        return {name: values for name, (_, values) in self.decode(member.choice, parameters, resolved).items()}
 
     def describe_families(self) -> str:
         counts = Counter(self.choices.tolist()).most_common()
@@ -161,9 +175,9 @@ class Piece:
 
     def part(self, series: np.ndarray, chains: range) -> "Piece":
         places = np.searchsorted(self.series, series)
-        return replace(
-            self, dataset=self.dataset.take(places), series=series, chains=chains, choices=self.choices[places]
-        )
+        dataset, choices = self.dataset.take(places), self.choices[places]
+        warm = {name: self.warm[name] for name in dataset.names if name in self.warm}
+        return replace(self, dataset=dataset, series=series, chains=chains, choices=choices, warm=warm)
 
     def shard(self, index: int, count: int) -> "Piece":
         """`index` counts from 1."""

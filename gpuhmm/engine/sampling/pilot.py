@@ -37,7 +37,7 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
         waiting = epoch.chain_state[places[0]]
         owners, members = epoch.owners(waiting), epoch.members
         long = (
-            np.array([one.encoded.movable for one in members])
+            np.array([one.encoded.movable and not one.warm for one in members])
             & (epoch.steps > LEAST_STEPS)
             & (epoch.piece.model.has_moves() and not epoch.piece.model.switching())
         )
@@ -45,7 +45,7 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
         alike = epoch.like_the_first(waiting)
         chosen = alike & (np.cumsum(costs[owners] * alike) - costs[owners[0]] < CHUNK)
         plain, piloted = waiting.select(chosen & ~long[owners]), waiting.select(chosen & long[owners])
-        parts = [_clustered(epoch, plain), _piloted(epoch, piloted, backend), waiting.select(~chosen)]
+        parts = [*_settled(epoch, plain, backend), _piloted(epoch, piloted, backend), waiting.select(~chosen)]
         epoch.chain_state[places[0] : places[0] + 1] = [part for part in parts if len(part.chains)]
         if not chosen.all() and pause():
             return False
@@ -62,6 +62,22 @@ def _clustered(epoch: Epoch, chains: ChainState) -> ChainState:
     return first_paths(epoch.batch(chains), epoch.piece.model, chains.chains["chain"]).widened(
         epoch.piece.family.parameter_count
     )
+
+
+def _settled(epoch: Epoch, chains: ChainState, backend: Backend) -> list[ChainState]:
+    """Chains that go on from a finished stage have no settling of their own, so they make a sweep with it first."""
+    started = _clustered(epoch, chains)
+    if not chains.chains["sweeps"].any():
+        return [started]
+    running, never = np.unique(epoch.owners(chains)), range(SWEEPS + 1, SWEEPS + 2)
+    schedule, trace = schedules([Stage(never, never)] * len(running)), np.zeros((1, len(chains.chains)), DRAW)
+    first = Epoch(
+        epoch.piece, epoch.members, epoch.failures, running, schedule, np.ones(len(running), int), trace, [started]
+    )
+    first.advance(backend, lambda **progress: None, lambda: False)
+    for part in first.chain_state:
+        part.chains["sweeps"] = chains.chains["sweeps"][np.searchsorted(chains.chains["chain"], part.chains["chain"])]
+    return first.chain_state
 
 
 def _piloted(epoch: Epoch, chains: ChainState, backend: Backend) -> ChainState:

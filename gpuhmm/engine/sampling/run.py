@@ -24,6 +24,7 @@ from gpuhmm.results.convergence import OF_REGIMES, assess, assess_regimes, has_c
 from gpuhmm.results.parameters import Parameters
 
 INTERRUPTED = "the run was interrupted before it had its draws"
+WARM_SWEEPS = 100
 Chains = TypeVar("Chains", ChainState, ParameterDraws)  # the first array of each has the chains' numbers
 
 
@@ -37,7 +38,8 @@ class Run:
         self.draws = Draws.blank(piece.settings.stages(), len(self.members), self._chains)
         self.backends: set[str] = set()
         everyone = np.arange(len(self.members))
-        self.begin(everyone, [ChainState.unstarted(self._chains_of(everyone))])
+        self.draws.completed[:] = [member.warm.stages if member.warm else 0 for member in self.members]
+        self.begin(everyone, [self._unstarted(everyone)])
 
     @staticmethod
     def abandoned(piece: Piece, stages: list[Stage]) -> "Run":
@@ -108,7 +110,7 @@ class Run:
         staying = renumbered[self.epoch.running] >= 0
         running = np.union1d(renumbered[self.epoch.running[staying]], fresh)
         chain_state = [
-            ChainState.unstarted(self._chains_of(fresh)),
+            run._unstarted(fresh),
             *(self._renumber(part, renumbered) for part in self.epoch.chain_state),
         ]
         run.begin(running, chain_state, None if len(fresh) else self.epoch.until[staying])
@@ -180,28 +182,15 @@ class Run:
 
     def find_regimes(self, members: np.ndarray) -> None:
         """Merge the states of these members' parameter draws, and assess the regimes."""
-        piece, draws, count = self.piece, self.draws, self.piece.family.parameter_count
+        piece, draws = self.piece, self.draws
         if not (rule := piece.merging):
             return
 
         def find(number: int, own: ParameterDraws) -> None:
             member, k = self.members[number], own.draws["k"]
-            emission, resolved = (
-                piece.emissions[member.choice],
-                {name: values for name, (_, values) in member.encoded.resolved.items()},
-            )
-            repeated = {
-                name: np.broadcast_to(values, (k.sum(), *np.shape(values))) for name, values in resolved.items()
-            }
-            states = {
-                name: values
-                for name, (_, values) in piece.decode(member.choice, own.parameters(count), repeated).items()
-            }
-            parameters = Parameters(
-                k, np.zeros(len(k)), own.occupancy(count), own.start(count), own.transitions(count), states
-            )
+            series, parameters = piece.dataset.between(member.index, member.index + 1), self.parameters_of(number, own)
             draws.regimes[number] = find_regimes(
-                piece.dataset.between(member.index, member.index + 1), emission, resolved, parameters, rule
+                series, piece.emissions[member.choice], member.resolved, parameters, rule
             )
             draws.assessment[list(OF_REGIMES)][number] = assess_regimes(
                 draws.regimes[number], k.reshape(self._chains, -1)
@@ -215,6 +204,22 @@ class Run:
         with ThreadPoolExecutor(numba.get_num_threads()) as threads:
             list(threads.map(lambda pair: find(*pair), pairs))
 
+    def parameters_of(self, number: int, own: ParameterDraws) -> Parameters:
+        """A member's draws, in the data's units."""
+        member, k, count = self.members[number], own.draws["k"], self.piece.family.parameter_count
+        stage = self.draws.stages[self.draws.completed[number] - 1]
+        trace = self.draws.trace[
+            (own.draws["sweep"] - stage.draws.start) // stage.draws.step, number, own.draws["chain"] % self._chains
+        ]
+        transitions = own.transitions(count) if self.piece.model.ordered else None
+        states, concentrations = (
+            self.piece.states_of(member, own.parameters(count)),
+            {name: trace[name] for name in self.piece.model.concentrations()},
+        )
+        return Parameters(
+            k, trace["log_likelihood"], own.occupancy(count), own.start(count), transitions, states, concentrations
+        )
+
     def _trace(self) -> np.ndarray:
         """The epoch's, as [draw, running member, chain]."""
         return self.epoch.trace.reshape(len(self.epoch.trace), len(self.epoch.running), self._chains)
@@ -223,8 +228,12 @@ class Run:
         ends = np.array([stage.draws[-1] for stage in self.draws.stages])
         return ends.take(self.draws.completed[members], mode="clip")
 
-    def _chains_of(self, members: np.ndarray) -> np.ndarray:
-        return ranges(members * self._chains, np.full(len(members), self._chains))
+    def _unstarted(self, members: np.ndarray) -> ChainState:
+        """A member that has been through some stages begins a little before the next one's draws."""
+        chains = ChainState.unstarted(ranges(members * self._chains, np.full(len(members), self._chains)))
+        firsts = np.array([0, *(stage.draws[0] - WARM_SWEEPS for stage in self.draws.stages[1:])])
+        chains.chains["sweeps"] = np.repeat(firsts[self.draws.completed[members]], self._chains)
+        return chains
 
     def _renumber(self, part: Chains, members: np.ndarray) -> Chains:
         """`members` has each member's new number, or −1 to leave it out."""

@@ -12,8 +12,10 @@ MAX_SWEEPS = 100_000_000
 MAX_DRAWS = 200_000_000  # of one series, over its chains: 4.8 GB
 DRAWS = 1000  # a chain; checking on fewer often misses a minor mode
 FIRST_CHECK = 1500  # sweeps
+WARM_DRAWS, WARM_CHECK = 300, 450
 BUDGET = 48_000  # sweeps
 SPACINGS = (1, 2, 4, 5, 10, 20, 25, 50, 125, 250, 500, 1000)  # of parameter draws: those that a later stage still keeps
+WARM_SPACINGS = (1, 2, 3, 5, 6, 10, 15, 25, 30, 50, 75, 150, 300)
 FREE_SETTINGS = ("backend", "memory", "checkpoint_every")  # a job stays the same job when these change
 
 
@@ -35,6 +37,7 @@ class Settings:
     backend: str = "auto"
     memory: str | int | None = None
     checkpoint_every: float = 300.0
+    warm: bool | None = None  # the chains start from an earlier fit's draws, and so are checked sooner
 
     def __post_init__(self) -> None:
         fields.whole("chains", self.chains, 1, MAX_CHAINS)
@@ -64,9 +67,12 @@ class Settings:
         if self.fixed:
             warmup, draws = DRAWS if self.warmup is None else self.warmup, self.draws or DRAWS
             return [_stage(warmup + draws, draws, 1, -(-draws // -(-self.parameter_draws // self.chains)))]
-        spacing = next((gap for gap in SPACINGS if DRAWS // gap * self.chains <= self.parameter_draws), DRAWS)
-        doublings = int((self.max_sweeps or BUDGET) // FIRST_CHECK).bit_length()
-        return [_stage(FIRST_CHECK << stage, DRAWS, 1 << stage, spacing) for stage in range(doublings)]
+        draws, first, spacings = (
+            (WARM_DRAWS, WARM_CHECK, WARM_SPACINGS) if self.warm else (DRAWS, FIRST_CHECK, SPACINGS)
+        )
+        spacing = next((gap for gap in spacings if draws // gap * self.chains <= self.parameter_draws), draws)
+        doublings = int((self.max_sweeps or BUDGET) // first).bit_length()
+        return [_stage(first << stage, draws, 1 << stage, spacing) for stage in range(doublings)]
 
 
 def _stage(last: int, draws: int, thinning: int, spacing: int) -> Stage:

@@ -20,20 +20,33 @@ OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the moves of pa
 def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
     """The batch's chains, which have these numbers, before their first sweep."""
     chains, chain_state = batch.chains.copy(), ChainState.unstarted(numbers).chains
-    k = np.maximum(model.starting_states(batch.numbers), batch.stacked("named")[chains["series"]])
-    chains["k"] = chains["k_plus"] = k  # K+ is known once the paths are tallied
+    named, switching = batch.stacked("named")[chains["series"]], model.switching()
+    chains["k"] = np.maximum(model.starting_states(batch.numbers), named)
     for name, concentration in model.concentrations().items():
         chains[name] = concentration.start
+    paths = cluster_paths(chains, batch.starting_keys, batch.lanes, batch.padded("positions"))
+    places = batch.step_places()
+    _start_warm(chains, paths, places, batch, model)
+    k = chains["k"] = chains["k_plus"] = np.maximum(chains["k"], named)  # K+ is known once the paths are tallied
     for name in CARRIED:
         chain_state[name] = chains[name]
-    paths = cluster_paths(chains, batch.starting_keys, batch.lanes, batch.padded("positions"))
     states = np.column_stack([-np.log(chains["k"] + 1), batch.stacked("parameters")[chains["series"]]])
-    states, switching = np.repeat(states, k, axis=0), model.switching()
+    states = np.repeat(states, k, axis=0)
     if switching.numbered or switching.known:
-        constrain(paths, batch, k, switching)
+        constrain(paths, places, batch, k, switching)
         states[:, 1 + batch.members[0].encoded.number_place] = ranges(0 * k, k)
     rows = np.full((k * (k + 1)).sum() * switching.stationary, -np.inf)  # so that the first proposal of rows passes
     return ChainState(chain_state, batch.stacked("shared")[chains["series"]], paths, states, rows)
+
+
+def _start_warm(chains: np.ndarray, paths: np.ndarray, places: list[np.ndarray], batch: Batch, model: Model) -> None:
+    for chain, number in zip(chains, batch.numbers, strict=True):
+        if (warm := batch.members[chain["series"]].warm) and warm.paths.min(axis=0).max() >= 0:
+            row = number % len(warm.paths)
+            paths[chain["path"] + places[chain["series"]]] = warm.paths[row]
+            chain["k"] = model.switching().states or max(warm.paths[row].max() + 1, 1)
+            for name, concentration in model.concentrations().items():  # a stored draw may have been rounded to 0
+                chain[name] = concentration.learned and warm.concentrations[name][row] or concentration.start
 
 
 def start(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainState | None = None) -> Scheduler:

@@ -156,7 +156,7 @@ class Metropolis(Emission):
         start = np.array([prior.mode(priors.shared) for prior in every[: self.size]] + every[self.size :])
         features, offset = self.observe(series, {name: values for name, (_, values) in resolved.items()})
         positions = features[:, : 1 + len(self.angles)]
-        return Encoded(features, positions, table, np.array([priors.shared]), start, offset, resolved)
+        return Encoded(features, positions, table, np.array([priors.shared]), start, offset.sum(), resolved)
 
     def _priors(
         self, series: Dataset, regressors: np.ndarray, exposures: np.ndarray, seen: np.ndarray, ordered: bool
@@ -210,7 +210,7 @@ class Metropolis(Emission):
             resolved, "_unit"
         )
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         context, seen, (centre, spread) = Context.of(series, self.lags), self.observed(series), self._units(resolved)
         y, exposures = scaling.standardise(series.values[seen, 0], centre, spread), self.terms.exposures(context)[seen]
         regressors = self._regressors(context, resolved)[seen]
@@ -228,7 +228,7 @@ class Metropolis(Emission):
         features[seen] = np.hstack(
             [guide.features(self._positions(rates), regressors, explained, self.switching), pairs]
         )
-        return features, -len(y) * float(np.log(spread).item())
+        return features, seen * -np.log(spread).item()
 
     def _positions(self, values: np.ndarray) -> np.ndarray:
         """[value, 1 or 2], on a scale on which states have like spreads. Zeros lie below all other values."""
@@ -316,7 +316,11 @@ class Metropolis(Emission):
                 return np.mean([draw(chosen, context, random) for _ in range(DRAWS_FOR_A_MEAN)], axis=0)
             return ((1 - zero_mass[chosen]) * (centre + spread * own[name]))[:, None]
 
-        return Predictive(mean, draw)
+        def cdf(chosen: np.ndarray, context: Context, values: np.ndarray) -> np.ndarray:
+            y, zeros = (values[:, 0] - centre) / spread, zero_mass[chosen]
+            return (zeros * (y >= 0) + (1 - zeros) * distribution.cdf(y, **parameters(chosen, context)))[:, None]
+
+        return Predictive(mean, draw, cdf) if distribution.cdf else Predictive(mean, draw)
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         """From draws, where the density gives none. An angle's is circular."""

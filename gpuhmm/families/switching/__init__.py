@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuhmm.data.options import Reading
+from gpuhmm.data.options import Reading, is_named
 
 SLOPE_SD = 2.5  # of the log odds, for a standard deviation of the covariate
 
@@ -34,6 +34,12 @@ class Switching:
     def keeps_states(self) -> bool:
         """Whether a state that a path doesn't visit still belongs in the answers."""
         return self.numbered or bool(self.covariates)
+
+    def is_known(self, column: str) -> bool:
+        return bool(self.known and is_named(column, [self.known]))
+
+    def drives(self, column: str) -> bool:
+        return bool(column) and is_named(column, self.covariates)
 
     def reading(self, reading: Reading) -> Reading:
         covariates = tuple(dict.fromkeys([*reading.covariate, *self.covariates]))

@@ -78,8 +78,9 @@ class Drivers:
         return np.dstack([states["log_transition"], slopes])
 
     def moves(self, states: Arrays, resolved: Arrays, covariates: np.ndarray) -> np.ndarray:
-        """[state, next state], at one row of the covariates."""
-        return softmax(self.logits(states, resolved) @ np.append(1, self.standardised(covariates, resolved)), axis=1)
+        """[row, state, next state], at each row of the covariates."""
+        rows = np.column_stack([np.ones(len(covariates)), self.standardised(covariates, resolved)])
+        return softmax(np.einsum("jkc,rc->rjk", np.maximum(self.logits(states, resolved), -1e300), rows), axis=2)
 
 
 @inlined

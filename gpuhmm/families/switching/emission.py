@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.options import is_named
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.errors import InputError
 from gpuhmm.families.assembly import Part
@@ -38,9 +37,7 @@ class Switched(Emission):
         self.inner, self._by_state, self._switching, self._most = inner, by_state, switching, most
         self.drivers = Drivers(switching, dataset) if switching.covariates else None
         labels = dataset.covariates.labels if dataset.covariates else []
-        self._known = [
-            place for place, (column, _) in enumerate(labels) if switching.known and is_named(column, [switching.known])
-        ]
+        self._known = [place for place, (column, _) in enumerate(labels) if switching.is_known(column)]
         self.names = [labels[place][1] for place in self._known]
         if switching.known and not self.names:
             raise InputError(f"column {switching.known!r} gives no known state")
@@ -124,9 +121,12 @@ class Switched(Emission):
     def widths(self, parameters: np.ndarray) -> np.ndarray:
         return self.inner.widths(parameters[:, : self._count])
 
-    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, float]:
+    def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         features, offset = self.inner.observe(series, resolved)
         return self._with_features(features, series, resolved), offset
+
+    def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        return self._with_features(self.inner.features(series, resolved), series, resolved)
 
     def observed(self, series: Dataset) -> np.ndarray:
         return self.inner.observed(series)

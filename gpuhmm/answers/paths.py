@@ -1,0 +1,133 @@
+"""Whole paths through the regimes: sampled ones, the likeliest, and the visits of any."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from gpuhmm import fields
+from gpuhmm.answers import naming
+from gpuhmm.answers.regimes import all_matched
+from gpuhmm.answers.relabel import Matched
+from gpuhmm.answers.source import Case, Names, Source
+from gpuhmm.answers.states import keys_of
+from gpuhmm.answers.timeline import Labels
+from gpuhmm.data import times
+from gpuhmm.data.dataset import starts_of
+from gpuhmm.errors import InputError
+from gpuhmm.families.emission import Context
+from gpuhmm.inference.filtering import log_densities
+from gpuhmm.inference.viterbi import viterbi
+
+MAX_ROWS = 100_000_000
+AVERAGED = 50  # draws, for the likeliest path
+CHUNK = 4096  # steps
+
+
+def check_rows(source: Source, series: Names, count: int) -> None:
+    layout = source.values("constant_data")
+    steps = np.add.reduceat(layout["length"], starts_of(layout["sequence_count"]))[source.indices(series)].sum()
+    if (rows := fields.whole("count", count, 1, MAX_ROWS) * int(steps)) > MAX_ROWS:
+        raise InputError(f"that is {rows:,} rows, and the limit is {MAX_ROWS:,}; ask for a lower count or fewer series")
+
+
+def path_table(
+    source: Source, series: Names, found: Iterator[tuple[int, Matched, np.ndarray]], counter: str | None
+) -> pd.DataFrame:
+    """From each series' labels as [path, step]. The column `counter` numbers the paths."""
+    tables, codes, names = [], [], dict[object, int]()
+    for index, matched, labels in found:
+        data, shown = source.chosen(index, series), shown_steps(source, index, series)
+        own = np.array(
+            [
+                names.setdefault(name, len(names))
+                for name in [*matched.names, *[naming.UNVISITED] * bool((labels < 0).any())]
+            ]
+        )
+        codes.append(own[labels[:, shown]].ravel())
+        table = pd.DataFrame(keys_of([data])).astype({"series": str, "sequence": str})
+        table = table.iloc[np.tile(np.arange(len(table)), len(labels))]
+        tables.append(table.assign(**{counter: np.repeat(np.arange(len(labels)), len(data.times))} if counter else {}))
+    return pd.concat(tables, ignore_index=True).assign(state=naming.state_column(np.concatenate(codes), list(names)))
+
+
+def shown_steps(source: Source, index: int, series: Names) -> np.ndarray:
+    data = source.data(index)
+    return np.repeat(np.isin(data.sequence_names, source.chosen(index, series).sequence_names), data.lengths)
+
+
+def sampled(source: Source, series: Names, count: int, k_plus: int | None, backend: str) -> pd.DataFrame:
+    check_rows(source, series, count)
+
+    def found() -> Iterator[tuple[int, Matched, np.ndarray]]:
+        for index, matched in all_matched(source, series, k_plus):
+            [whole] = source.own_cases([index])
+            draws = np.unique(matched.draws[((np.arange(count) + 0.5) * len(matched.draws) / count).astype(int)])
+            labels = Labels(source, whole, k_plus)
+            for _, drawn in source.paths([whole._replace(parameters=whole.parameters.select(draws))], backend, count):
+                paths = np.vstack(
+                    [
+                        labels.firsts[draws[part.draws], None] + labels.settled(part._replace(draws=draws[part.draws]))
+                        for part in drawn
+                    ]
+                )
+                yield index, matched, matched.labels[labels.entered][paths[np.arange(count) * len(paths) // count]]
+
+    return path_table(source, series, found(), "path")
+
+
+def likeliest(source: Source, series: Names, k_plus: int | None) -> pd.DataFrame:
+    found = (
+        (index, matched, _likeliest(source, index, matched)[None])
+        for index, matched in all_matched(source, series, k_plus)
+    )
+    return path_table(source, series, found, None)
+
+
+def _likeliest(source: Source, index: int, matched: Matched) -> np.ndarray:
+    """Under the regimes' densities and moves, each averaged over the draws."""
+    data, visited, drivers = source.data(index), matched.visited, source.emission(index).drivers
+    few = np.unique(np.linspace(0, len(matched.draws) - 1, AVERAGED).astype(int))
+    weights = matched.weights[(few[:, None] * matched.count + np.arange(matched.count)).ravel()].tocoo()
+    observed, regimes = source.observed(Case(data, index, visited))[0], weights.row % matched.count
+    order = np.argsort(regimes, kind="stable")
+    coefficients, firsts = (
+        observed.coefficients[weights.col[order]],
+        np.searchsorted(regimes[order], np.arange(matched.count)),
+    )
+    with np.errstate(divide="ignore"):
+        densities = [
+            np.logaddexp.reduceat(
+                log_densities(observed.family, part, coefficients) + np.log(weights.data[order]), firsts, axis=1
+            )
+            for part in np.split(observed.features, np.arange(CHUNK, len(data.times), CHUNK))
+        ]
+        start = ((matched.weights != 0) @ visited.start).reshape(-1, matched.count).mean(axis=0)
+        moves = matched.transitions()
+        moves = np.tile(start, (1, matched.count, 1)) if moves is None else moves.mean(axis=0, keepdims=True)
+        if drivers:
+            rows, states = Context.of(data, 0).covariates, matched.states()[few]
+            moves = np.zeros((len(rows), matched.count, matched.count))
+            for own in states:
+                moves += drivers.moves(
+                    {name: values[own] for name, values in visited.emission.items()}, source.priors(index), rows
+                )[..., own % matched.count]
+        return viterbi(np.log(start, dtype=float), np.log(moves, dtype=float), np.vstack(densities), data.lengths)
+
+
+def episodes(source: Source, states: pd.DataFrame) -> pd.DataFrame:
+    """The runs in a table of states."""
+    states = states[states["state"].notna()]
+    keys = [pd.factorize(states[name])[0] for name in ("series", "sequence", "state")]
+    firsts = np.flatnonzero(np.any([np.diff(key, prepend=-1) != 0 for key in keys], axis=0))
+    lengths, table = (
+        np.diff(firsts, append=len(states)),
+        states.iloc[firsts][["series", "sequence", "state"]].reset_index(drop=True),
+    )
+    stamps, certainty = states["time"].to_numpy(), np.add.reduceat(states["prob"].to_numpy(), firsts) / lengths
+    table = table.assign(start=stamps[firsts], end=stamps[firsts + lengths - 1], length=lengths)
+    usual = {name: times.usual_step(source.data(source.places[name])) for name in table["series"].unique()}
+    if any(pair != (1, "") for pair in usual.values()):
+        steps, units = zip(*map(usual.__getitem__, table["series"]), strict=True)
+        table = table.assign(duration=lengths * np.array(steps), **{"time_unit": units} if any(units) else {})
+    return table.assign(certainty=certainty.round(4))

@@ -1,0 +1,110 @@
+"""Plots of the moves, and of the residuals."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from gpuhmm.answers.checks import autocorrelations
+from gpuhmm.answers.plots.style import (
+    INK,
+    MAIN,
+    MOST_LABELS,
+    MUTED,
+    Axes,
+    colour,
+    legend_above,
+    one_series,
+    prepared,
+    title,
+)
+from gpuhmm.answers.tables import Tables
+
+
+def transitions(table: pd.DataFrame, axes: Axes = None) -> Axes:
+    """One series' mean transition matrix. `table` is from `Fit.transitions`."""
+    axes, names = prepared(axes), one_series(table, "to_state", "transitions")["to_state"].unique()
+    matrix = table["prob"].to_numpy()[: len(names) ** 2].reshape(len(names), -1)
+    axes.imshow(np.sqrt(matrix), cmap="Blues", vmin=0, vmax=1.1)  # the root brings out the rare moves
+    for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= 7 else ():
+        text = f"{value:.{3 if len(matrix) <= 4 else 2}f}".removeprefix("0")
+        axes.text(column, row, text, ha="center", va="center", color="white" if value > 0.45 else INK, fontsize="small")
+    ticks = range(0, len(matrix), -(-len(matrix) // MOST_LABELS))
+    axes.set(xlabel="to regime", ylabel="from regime")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(ticks, [str(name)[:12] for name in names[ticks]], parse_math=False)
+    return axes
+
+
+def switching(fit: Tables, covariate: str, series: str | None = None, axes: Axes = None) -> Axes:
+    """The moves' probabilities and the long-run shares against a covariate, with 90% intervals. It takes two axes."""
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = pyplot.subplots(1, 2, figsize=(10, 3.4), layout="constrained")[1]
+    at = {covariate: (values := fit.covariate_range(covariate, series))}
+    moves, order = fit.transitions(series, at=at).query("from_state != to_state"), list(fit.regimes(series)["state"])
+    for own, table, keys, name in zip(
+        axes,
+        (moves, fit.stationary(series, at=at)),
+        (["from_state", "to_state"], ["state"]),
+        ("prob", "share"),
+        strict=True,
+    ):
+        for place, (states, part) in enumerate(table.groupby(keys, sort=False)):
+            tint, label = colour(states[0], order), " to ".join(map(str, states)) if states[1:] else title(states[0])
+            style, figures = (
+                ("-", "--", ":", "-.")[place % max(len(order) - 1, 1) % 4 * bool(states[1:])],
+                part.filter(like=name).to_numpy().T,
+            )
+            if isinstance(values[0], str):
+                own.errorbar(
+                    np.arange(len(values)) + 0.05 * place,
+                    figures[0],
+                    np.abs(figures[1:] - figures[0]),
+                    fmt="o",
+                    color=tint,
+                    label=label,
+                )
+                own.set_xticks(range(len(values)), values, parse_math=False)
+            elif figures[0].any():
+                own.plot(values, figures[0], style, color=tint, label=label)
+                own.fill_between(values, *figures[1:], color=tint, alpha=0.15, linewidth=0)
+        prepared(own).set(
+            ylim=(0, None),
+            ylabel=f"{'probability of the move' if name == 'prob' else 'share in the long run'}, with 90% interval",
+        )
+        own.set_xlabel(covariate, parse_math=False)
+        legend_above(own, 6)
+    return axes
+
+
+def residuals(table: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
+    """One series' pseudo-residuals against a standard normal's quantiles. `table` is from `Fit.residuals`."""
+    axes, scores = prepared(axes), np.sort(_residuals(table, column).dropna())
+    expected = ndtri((np.arange(len(scores)) + 0.5) / len(scores))
+    shown = (np.abs(expected) > 2.5) | (np.arange(len(scores)) % -(-(len(scores) + 1) // 1000) == 0)
+    axes.axline((0, 0), slope=1, color=MUTED, linewidth=0.8)
+    axes.plot(expected[shown], scores[shown], ".", color=MAIN, markersize=3)
+    axes.set(xlabel="normal quantile", ylabel="residual")
+    return axes
+
+
+def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
+    """Of one series' pseudo-residuals, with the band that holds 90% of it if they are independent."""
+    axes, scores = prepared(axes), _residuals(table, column).to_numpy()
+    found, counts = autocorrelations(scores, np.bincount(pd.factorize(table["sequence"])[0]), MOST_LABELS)
+    axes.axhspan(
+        *np.array([-1, 1]) * ndtri(0.95) / np.sqrt(max(counts[0], 1)),
+        color=MUTED,
+        alpha=0.25,
+        linewidth=0,
+        label="90% if independent",
+    )
+    axes.bar(np.arange(len(found)) + 1, found, 0.4, color=MAIN)
+    axes.set(xlabel="lag", ylabel="autocorrelation")
+    axes.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+    return axes
+
+
+def _residuals(table: pd.DataFrame, column: str | None) -> pd.Series:
+    return one_series(table, "time", "residuals")[f"residual[{column}]" if column else table.columns[3]]

@@ -1,0 +1,136 @@
+"""One series' part of the report."""
+
+import base64
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from gpuhmm.answers import formatting, paths, plots
+from gpuhmm.answers.future import covariate_names
+from gpuhmm.answers.report import words
+from gpuhmm.answers.source import Names
+from gpuhmm.answers.tables import Tables
+
+PLOTTED_COLUMNS, PLOTTED_SEQUENCES, MOST_NAMED = 3, 3, 12
+LISTED_EPISODES = 300
+MOST_AHEAD = 30  # steps
+WIDTH, DPI = 11, 130
+
+
+def image(figure: Figure) -> str:
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=DPI)
+    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+
+
+def _figure(height: float) -> Figure:
+    return Figure((WIDTH, height), layout="constrained")
+
+
+class Section:
+    def __init__(self, fit: Tables, row: Any, members: Names, backend: str) -> None:
+        """`members` are those named of a pooled fit."""
+        self.row, self._fit, self._name, self._backend = row, fit, row.Index, backend
+        self._regimes, self._states = fit.regimes(row.Index), fit.states(row.Index, probabilities=True, backend=backend)
+        self._episodes, sequences = paths.episodes(fit.source, self._states), list(self._states["sequence"].unique())
+        named = fit.source.chosen(0, members).sequence_names if members else sequences
+        self.sequences = named[:MOST_NAMED] if len(named) < len(sequences) else sequences[:PLOTTED_SEQUENCES]
+        self.sequence_count, self.draws = len(sequences), self._regimes["draws"][0]
+        self._columns = [name[6:-1] or None for name in self._states if name.startswith("value")][:PLOTTED_COLUMNS]
+        [self.check] = fit.check(row.Index, backend=backend).to_dict("records")
+        self.episode_count = len(self._episodes)
+
+    def finding(self) -> str:
+        subject = f"This set of {self.sequence_count:,} sequences" if self.sequence_count > 1 else "The series"
+        ending = self.sequence_count == 1 and len(self._regimes) > 1 and self._fit.model.ordered
+        found = words.of_one(subject, self.row.regimes_prob, self._regimes, self._fit.model)
+        return f"{found} {words.latest(self._states, self._episodes)}" if ending else found
+
+    def colour(self, state: str) -> str:
+        order = list(self._regimes["state"])
+        return plots.colour(order[list(map(str, order)).index(state)], order)
+
+    def tables(self) -> list[tuple[bool, formatting.Rows, str]]:
+        return [(rare, *formatting.regime_rows(table)) for rare, table in self._regimes.groupby("rare")]
+
+    def heat_map(self) -> str:
+        plots.members(self._states, (figure := _figure(1.2 + 0.16 * min(self.sequence_count, 50))).subplots())
+        return image(figure)
+
+    def course(self, sequence: str) -> str:
+        states, several = self._states[self._states["sequence"] == sequence], len(self._regimes) > 1
+        heights = [2.2 if len(self._columns) == 1 else 1.5] * len(self._columns) + [0.7] * several
+        panels = (figure := _figure(sum(heights) + 0.6)).subplots(
+            len(heights), sharex=True, height_ratios=heights, squeeze=False
+        )[:, 0]
+        for place, column in enumerate(self._columns):
+            if (legend := plots.regimes(states, column, panels[place]).get_legend()) and place:
+                legend.remove()
+        if several:
+            plots.probabilities(states, panels[-1])
+        return image(figure)
+
+    def episodes(self) -> formatting.Rows:
+        """The latest first, of the plotted sequences."""
+        table = self._episodes[self._episodes["sequence"].isin(self.sequences)].tail(LISTED_EPISODES)[::-1]
+        columns = {"regime": table["state"].astype(str)} | (
+            {"sequence": table["sequence"]} if self.sequence_count > 1 else {}
+        )
+        columns |= {
+            "from": table["start"].astype(str),
+            "to": table["end"].astype(str),
+            "steps": table["length"].map(formatting.figure),
+        }
+        if "time_unit" in table:
+            columns[table["time_unit"].iloc[0]] = table["duration"].map("{:,.1f}".format)
+        columns["certainty"] = table["certainty"].map("{:.2f}".format)
+        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+    def switching(self) -> tuple[list[str], formatting.Rows]:
+        """A plot for each covariate of the moves, and their slopes."""
+        if not self._fit.model.switching().covariates:
+            return [], []
+        slopes, images = self._fit.slopes(self._name), []
+        for name in [name for name in covariate_names(self._fit.source) if self._fit.model.switching().drives(name)][
+            :PLOTTED_COLUMNS
+        ]:
+            plots.switching(self._fit, name, self._name, (figure := _figure(3.2)).subplots(1, 2))
+            images.append(image(figure))
+        return images, formatting.slope_rows(slopes)
+
+    def forecast(self) -> tuple[str, str]:
+        """Its plot, or why there is none."""
+        source, sequence = self._fit.source, self.sequences[0]
+        states, numeric = (
+            self._states[self._states["sequence"] == sequence],
+            [name for name in source.columns if name not in source.outline.text_columns],
+        )
+        if names := covariate_names(source):
+            return "", f"A forecast needs the future values of {', '.join(names)}."
+        if not numeric or len(states) < 2:
+            return "", ""
+        ahead = self._fit.forecast(
+            int(np.clip(len(states) // 10, 2, MOST_AHEAD)),
+            sequence if source.members else self._name,
+            backend=self._backend,
+        )
+        plots.forecast(states, ahead[ahead["sequence"] == sequence], numeric[0], (figure := _figure(2.4)).subplots())
+        return image(figure), ""
+
+    def residuals(self) -> str:
+        table, panels = self._fit.residuals(self._name), (figure := _figure(2.5)).subplots(1, 2)
+        plots.residuals(table, self._columns[0], panels[0])
+        plots.autocorrelation(table, self._columns[0], panels[1])
+        return image(figure)
+
+    def chains(self) -> str:
+        fit, name, last = self._fit, self._name, ["transitions"] * self._fit.model.ordered
+        layout: Any = [["counts", "k_plus", *last], ["counts", "log_likelihood", *last]]
+        panels = (figure := _figure(2.7)).subplot_mosaic(layout, width_ratios=[3, 4, 2.4][: 2 + len(last)])
+        plots.state_counts(fit, name, panels["counts"])
+        plots.trace(fit, name, "k_plus", panels["k_plus"]).set(xlabel="", xticklabels=[])
+        plots.trace(fit, name, "log_likelihood", panels["log_likelihood"])
+        if last:
+            plots.transitions(fit.transitions(name), panels["transitions"])
+        return image(figure)

@@ -1,0 +1,183 @@
+"""Tables and arrays with a row for each time point."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuhmm import fields
+from gpuhmm.answers import naming
+from gpuhmm.answers.new_data import New
+from gpuhmm.answers.source import Case, Names, Source
+from gpuhmm.answers.timeline import Labels, Timeline, filtered, smoothed
+from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.errors import InputError
+from gpuhmm.regimes.visits import lasting
+
+MOST_COMPARED = 10_000  # time points in a co-segmentation matrix
+
+
+class Asked(NamedTuple):
+    k_plus: int | None = None
+    filtered: bool = False
+    probabilities: bool = False
+    backend: str = "auto"
+
+
+def own_states(source: Source, series: Names, asked: Asked) -> pd.DataFrame:
+    indices = source.indices(series)
+    every = [source.chosen(index, series) for index in indices]
+    steps = (
+        {"pooled": np.repeat(np.isin(source.members, every[0].sequence_names), source.data(0).lengths)}
+        if source.members
+        else {}
+    )
+    return _table(source, every, _timelines(source, source.own_cases(indices), asked), steps, asked)
+
+
+def new_states(source: Source, news: list[New], asked: Asked) -> pd.DataFrame:
+    steps: dict[str, np.ndarray] = {}
+
+    def cases() -> Iterator[Case]:
+        for new in (new for new in news if new.place is not None):
+            case, steps[new.data.names[0]] = new.case(source)
+            yield case
+
+    return _table(source, [new.data for new in news], _timelines(source, cases(), asked), steps, asked)
+
+
+def _timelines(source: Source, cases: Iterator[Case], asked: Asked) -> Iterator[tuple[Case, Timeline]]:
+    if asked.filtered:
+        return ((case, filtered(source, case, asked.k_plus)) for case in cases)
+    return ((case, smoothed(source, case, drawn, asked.k_plus)) for case, drawn in source.paths(cases, asked.backend))
+
+
+def state_probabilities(source: Source, series: str | None, asked: Asked) -> Any:
+    import xarray
+
+    [(case, (probabilities, *_))] = _timelines(source, source.own_cases([index := source.one(series)]), asked)
+    source.check_found(int(np.isfinite(probabilities).all()), 1, asked.k_plus)
+    assert (matched := source.matched(index, asked.k_plus))
+    coordinates = _coordinates(case.data, "step", slice(None)) | {"state": naming.as_states(matched.names)}
+    found = xarray.DataArray(probabilities[:, :-1], coordinates, ("step", "state"), "prob")
+    return found[np.isin(found["sequence"], source.chosen(index, series).sequence_names)]
+
+
+def cosegmentation(source: Source, series: str | None, every: int, backend: str) -> Any:
+    import xarray
+
+    case, drawn = next(source.paths(source.own_cases([source.one(series)]), backend))
+    steps = slice(None, None, fields.whole("every", every, 1, 10**9))
+    if (size := len(case.data.times[steps])) > MOST_COMPARED:
+        raise InputError(f"that compares {size:,} time points, and the limit is {MOST_COMPARED:,}; raise `every`")
+    together, count = np.zeros((size, size), np.float32), 0
+    regimes = Labels(source, case, None)
+    for paths in (
+        regimes.of_states[regimes.firsts[part.draws, None] + regimes.settled(part)[:, steps]] for part in drawn
+    ):
+        for members in ((paths == state).astype(np.float32) for state in range(paths.max() + 1)):
+            together += (used := members[members.any(axis=1)]).T @ used
+        count += len(paths)
+    coordinates = _coordinates(case.data, "step", steps) | _coordinates(case.data, "other_step", steps, "other_")
+    return xarray.DataArray(together / count, coordinates, ("step", "other_step"), "prob")
+
+
+def _coordinates(data: Dataset, dimension: str, steps: slice, prefix: str = "") -> dict[str, Any]:
+    sequences = np.repeat(data.sequence_names, data.lengths)
+    return {f"{prefix}sequence": (dimension, sequences[steps]), f"{prefix}time": (dimension, data.times[steps])}
+
+
+def keys_of(every: list[Dataset]) -> dict[str, Any]:
+    """The columns that say which step each row is."""
+    lengths, sequences = (
+        [len(data.times) for data in every],
+        pd.Categorical([name for data in every for name in data.sequence_names]),
+    )
+    return {
+        "series": pd.Categorical.from_codes(
+            np.repeat(np.arange(len(every)), lengths), [data.names[0] for data in every]
+        ),
+        "sequence": sequences.repeat(np.concatenate([data.lengths for data in every])),
+        "time": np.concatenate([data.times for data in every]),
+    }
+
+
+def value_columns(source: Source, values: np.ndarray) -> dict[str, Any]:
+    found = (
+        pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), source.outline.symbols)
+        if name in source.outline.text_columns
+        else own
+        for name, own in zip(source.columns, values.T, strict=True)
+    )
+    return dict(zip(headings("value", source.columns), found, strict=True))
+
+
+def _table(
+    source: Source,
+    every: list[Dataset],
+    timelines: Iterator[tuple[Case, Timeline]],
+    steps: dict[str, np.ndarray],
+    asked: Asked,
+) -> pd.DataFrame:
+    """`steps` has the steps of any case that holds more than is shown.
+
+    A series with no draws keeps its rows, with blanks.
+    """
+    lengths, numeric = (
+        np.array([len(data.times) for data in every]),
+        ~np.isin(source.columns, source.outline.text_columns),
+    )
+    starts, codes = (
+        dict(zip((data.names[0] for data in every), starts_of(lengths), strict=True)),
+        np.full(lengths.sum(), -1, np.int32),
+    )
+    figures, names, chances = (
+        np.full((2 + numeric.sum(), lengths.sum()), np.nan),
+        dict[Any, int](),
+        dict[Any, np.ndarray](),
+    )
+    for case, (probabilities, changes, levels) in timelines:
+        shown, matched = steps.get(name := case.data.names[0], slice(None)), source.matched(case.place, asked.k_plus)
+        states, probabilities = _likeliest(source, case, probabilities, asked)[shown], probabilities[shown]
+        rows = slice(starts[name], starts[name] + len(states))
+        figures[:, rows] = probabilities[np.arange(len(states)), states], changes[shown], *levels[shown].T[numeric]
+        if matched:
+            own = [*matched.names, *[naming.UNVISITED] * (not case.fitted)]
+            codes[rows] = np.array([names.setdefault(one, len(names)) for one in own])[states]
+            for one, column in zip(own if asked.probabilities else (), probabilities.T, strict=False):
+                chances.setdefault(one, np.zeros(len(codes)))[rows] = column.round(4)
+    if asked.k_plus:
+        source.check_found(int((codes[starts_of(lengths)] >= 0).sum()), len(every), asked.k_plus)
+    table = keys_of(every) | {
+        "state": naming.state_column(codes, list(names)),
+        "prob": figures[0].round(4),
+        "change_prob": figures[1].round(4),
+    }
+    table |= dict(zip(np.array(headings("level", source.columns))[numeric].tolist(), figures[2:], strict=True))
+    table |= value_columns(source, np.concatenate([data.values for data in every]))
+    frame = pd.DataFrame(table | probability_columns(chances, codes >= 0))
+    frame.attrs |= {
+        "column": source.columns[0],
+        "regimes": naming.as_states(list(names)),
+    }  # for a plot's label and colours
+    return frame
+
+
+def probability_columns(chances: dict[Any, np.ndarray], found: np.ndarray) -> dict[str, np.ndarray]:
+    """Numbers in their order, then names, and last the states that the fit didn't visit."""
+    order = sorted(chances, key=lambda name: (name == naming.UNVISITED, name if isinstance(name, int) else np.inf))
+    return {f"p_{naming.text_of(name)}": np.where(found, chances[name], np.nan) for name in order}
+
+
+def _likeliest(source: Source, case: Case, probabilities: np.ndarray, asked: Asked) -> np.ndarray:
+    """Holding to a least visit would look ahead, so filtered states don't."""
+    if source.merging and source.merging.least_visit and not (asked.k_plus or asked.filtered):
+        least = math.ceil(source.merging.least_steps(source.data(case.place).lengths.sum()))
+        return lasting(probabilities[:, : -1 if case.fitted else None], case.data.lengths, least)
+    return probabilities.argmax(axis=1)
+
+
+def headings(name: str, columns: list[str]) -> list[str]:
+    return [name] if len(columns) == 1 else [f"{name}[{column}]" for column in columns]
