@@ -51,7 +51,7 @@ def check_compile(options: Options) -> Findings:
     from tests.every_kernel import sources
     from tests.samples import EVERY
 
-    cupy, kernels = find_device().cupy, sources(["gaussian"] if options.emulate else EVERY)
+    cupy, kernels = find_device().cupy, sources(["gaussian"] if options.emulate else [*EVERY, "switching"])
 
     def build(code: str) -> None:
         cupy.RawModule(code=code, options=OPTIONS).get_function(kernels[code])
@@ -86,7 +86,7 @@ def check_fit(options: Options) -> Findings:
 
 
 def check_throughput(options: Options) -> Findings:
-    from bench import shapes, throughput
+    from bench import shapes, switching, throughput
 
     size = (
         {"lanes": 2, "length": 8, "sweeps": 1} if options.emulate else {"lanes": 16_384, "length": 1000, "sweeps": 500}
@@ -98,6 +98,8 @@ def check_throughput(options: Options) -> Findings:
         yield {f"{row['model']}, {'with' if row['moves'] else 'no'} moves": row}
     for row in shapes.long_rows("cuda", size["length"], 2 if options.emulate else 1000, size["sweeps"], rounds=1):
         yield {row["comparison"]: row}
+    if not options.emulate:
+        yield {"covariates on the moves": switching.sweep_costs("cuda", size["lanes"], size["sweeps"], rounds=1)}
     if find_spec("jax") and not options.emulate:
         yield {"jax 8": throughput.peers.time_peer("jax", 8, size["lanes"], size["length"], "cuda")}
 
@@ -126,7 +128,7 @@ def check_tests(options: Options) -> Findings:
     """The tests compare with the CPU's code, which is compiled first, a family to a process."""
     from tests.samples import EVERY
 
-    families = ["gaussian"] if options.emulate else list(EVERY)
+    families = ["gaussian"] if options.emulate else [*EVERY, "switching"]
     commands = ([sys.executable, "-m", "tests.every_kernel", "--cpu", family] for family in families)
     yield {"passed": not any(process.wait() for process in list(map(subprocess.Popen, commands)))}
     workers = ["-n", str(min(14, os.cpu_count() or 1)), "--dist", "worksteal"] if find_spec("xdist") else []

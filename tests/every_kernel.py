@@ -10,11 +10,19 @@ from gpuhmm.backends.cuda.workspace import TEAMS, CudaWorkspace, kernel_source
 from gpuhmm.backends.ops import Op
 from gpuhmm.engine.sampling import plan
 from gpuhmm.families import prepare
-from tests import emulator, fences
-from tests.rig import read_for
+from tests import emulator, fences, switching
+from tests.rig import read_for, whole_job
 from tests.samples import EVERY, FINE, ragged
 
-KINDS = ("gaussian", "poisson", "categorical", "autoregressive", "terms")  # between them they have all the code
+KINDS = (
+    "gaussian",
+    "poisson",
+    "categorical",
+    "autoregressive",
+    "terms",
+    "switching",
+)  # between them they have all the code
+SWITCHING = [switching.MODELS[name] for name in ("driven and forbidden", "priors", "stationary and known")]
 
 
 def models(family, all_kinds):
@@ -31,7 +39,7 @@ def specialisation(name):
 
 def operations(family):
     """Those that it runs."""
-    unused = {Op.IMPUTE_CELLS: family.most_missing} | dict.fromkeys(
+    unused = {Op.IMPUTE_CELLS: family.most_missing, Op.SWAP_NUMBERS: False} | dict.fromkeys(
         [Op.EXPAND_LIKELIHOOD, Op.UPDATE_PARAMETERS], family.expansion_count
     )
     return [op for op in TEAMS if unused.get(op, True)]
@@ -39,12 +47,32 @@ def operations(family):
 
 def sources(families):
     """Each kernel's code, with its name."""
-    found = {}
-    for family in map(specialisation, families):
+    found = switching_sources() if "switching" in families else {}
+    for family in (specialisation(name) for name in families if name != "switching"):
         found |= {kernel_source(op, family, False): op.name.lower() for op in operations(family)}
         for sliced, capacity in itertools.product((False, True), (4, 8, 16, 32, 64)):
             found[kernel_source(Op.SAMPLE_PATHS, family, sliced, capacity)] = "sample_paths"
     return found
+
+
+def switching_sources():
+    found = {}
+    for model in SWITCHING:
+        family, stationary = whole_job(switching.longer(model), model).family, model.switching().stationary
+        for op in set(model.sweep()) - {Op.UPDATE_PARAMETERS}:
+            for capacity in (4, 16) if op is Op.SAMPLE_PATHS else (0,):
+                found[kernel_source(op, family, False, capacity, stationary)] = op.name.lower()
+    return found
+
+
+def cases(name, backend):
+    """Models, each with its data."""
+    if name == "switching":
+        return [(model, switching.longer(model, (21, 4))) for model in SWITCHING]
+    return [
+        (model, ragged(name, lengths=(21, 1, 8, 4)))
+        for model in models(EVERY[name], name == "gaussian" or backend == "cpu")
+    ]
 
 
 def launch_all(families, backend="cuda"):
@@ -61,8 +89,7 @@ def launch_all(families, backend="cuda"):
     # The first series is cut, and in segments.
     with patch.object(CudaWorkspace, "run", run_and_redo), patch.multiple(plan, **FINE | {"LONG": 12}):
         for name in families:
-            for model in models(EVERY[name], name == "gaussian" or backend == "cpu"):
-                data = ragged(name, lengths=(21, 1, 8, 4))
+            for model, data in cases(name, backend):
                 gpuhmm.fit(data, model, chains=3, warmup=0, draws=3, backend=backend, progress=False)
 
 

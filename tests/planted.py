@@ -5,6 +5,7 @@ import numpy as np
 from gpuhmm import InfiniteHMM, TelescopingHMM
 from gpuhmm.backends.layout import FREE, KEPT_BLOCKS
 from gpuhmm.backends.ops import Op
+from gpuhmm.backends.switching.slopes import sum_count
 from gpuhmm.data.dataset import ranges
 from gpuhmm.models.priors import k_tables
 
@@ -85,9 +86,14 @@ def every_proposal_accepted(rig):
     after(rig, Op.EXPAND_LIKELIHOOD, "partials", flatten)
 
 
-def waits_that_ignore_the_moves(rig):
-    """The second pass sees waits that are all 1."""
-    after(rig, Op.EXPAND_SLOPES, "waits", lambda waits: waits.fill(0))
+def moves_counted_twice(rig):
+    """In the slopes' sums of the covariates."""
+    drivers = rig.workspace.family.drivers
+
+    def double(sums):
+        sums.reshape(-1, sum_count(drivers))[:, -drivers:] *= 1 if rig["chains"]["turn"][0] else 2
+
+    after(rig, Op.EXPAND_SLOPES, "slope_sums", double)
 
 
 def any_first_state(rig):
@@ -102,29 +108,17 @@ def names_with_all_labellings(rig):
 
 def every_row_accepted(rig):
     """Fresh rows pass whatever the first states are, as the current ones seem to make those impossible."""
-    run = rig.workspace.run
 
-    def forgetful(ops, passes=1):
-        for op in list(ops) * passes:
-            if op in (Op.SPLIT_MERGE, Op.UPDATE_ROWS):
-                chains, kept = rig["chains"], rig["kept"]
-                kept[ranges(KEPT_BLOCKS * chains["cells"], chains["kept"])] = -np.inf
-                rig.workspace.write("kept", kept)
-            run([op])
+    def forget(kept):
+        kept[ranges(KEPT_BLOCKS * rig["chains"]["cells"], rig["chains"]["kept"])] = -np.inf
 
-    rig.workspace.run = forgetful
+    for op in (Op.KEEP_ROWS, Op.SPLIT_MERGE):
+        after(rig, op, "kept", forget)
+    rig.set(sequences=1)  # which leaves out the nudges that would mend this
 
 
 def swaps_that_ignore_the_data(rig):
     """The swap sees no statistics, and the draws that follow see them again."""
-    run = rig.workspace.run
-
-    def blind(ops, passes=1):
-        for op in list(ops) * passes:
-            if op is Op.SWAP_NUMBERS:
-                rig.workspace.write("statistics", 0 * (statistics := rig["statistics"]))
-            run([op])
-            if op is Op.SWAP_NUMBERS:
-                rig.workspace.write("statistics", statistics)
-
-    rig.workspace.run = blind
+    held = []
+    after(rig, Op.GATHER_STATISTICS, "statistics", lambda sums: (held.append(sums.copy()), sums.fill(0)))
+    after(rig, Op.SWAP_NUMBERS, "statistics", lambda sums: np.copyto(sums, held.pop()))

@@ -96,7 +96,7 @@ class Twins(CpuWorkspace):
     """Runs each operation on both backends from the CPU's state, and checks that they write the same."""
 
     capacities, headroom = CudaWorkspace.capacities, 0
-    COMPARED = tuple(name for name in ARRAYS if name not in ("scratch", "offsets"))
+    COMPARED = tuple(name for name in ARRAYS if name not in ("scratch", "offsets", "waits"))
 
     def __init__(self, device, family, sliced):
         self.cuda = CudaWorkspace(device, family, sliced)

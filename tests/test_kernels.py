@@ -75,6 +75,11 @@ def test_every_family_compiles(name):
         assert capacity > 32 or family.columns > 1 or sizes("spill", report) == {0}, report
 
 
+def test_what_switching_needs_compiles():
+    for code in every_kernel.switching_sources():
+        assert sizes("spill", compile_with_nvrtc(code, "sm_90"))
+
+
 @pytest.fixture
 def emulated(monkeypatch):
     """Even where there is a GPU."""
@@ -133,7 +138,7 @@ def test_a_sweep_is_little_deeper_for_100_times_the_length(emulated, model, monk
     assert 0 < depth(100 * shortest) <= 3 * depth(shortest)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "categorical", "autoregressive", "terms"])
+@pytest.mark.parametrize("family", ["gaussian", "categorical", "autoregressive", "terms", "switching"])
 def test_the_kernels_have_no_races(emulated, family):
     emulated("races")
     every_kernel.launch_all([family])

@@ -221,7 +221,8 @@ def test_a_released_result_is_updated(name):
     table = pd.read_csv(
         RELEASED / f"a28cd27/{({'categorical': 'symbols', 'poisson': 'counts'}).get(name.split('-')[1], 'numbers')}.csv"
     )
-    later = table.groupby("series").tail(5).assign(t=lambda rows: rows["t"] + 5)
+    later, stamps = table.groupby("series").tail(5), old.source.data(0).times
+    later = later.assign(t=later["t"].astype(stamps.dtype) + 5 * (stamps[1] - stamps[0]))
     assert np.isfinite(old.score(later)["log_likelihood"]).all()
     assert old.update(later, progress=False).states()["prob"].notna().sum() == 170
 

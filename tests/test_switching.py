@@ -39,8 +39,10 @@ def test_covariates_on_the_moves(run):
     assert slopes["covariate"].tolist() == ["x", "group=b"] * 2
     assert ((slopes["slope_lower"] < [0.1, 1, -0.05, 0]) & (slopes["slope_upper"] > [0.1, 1, -0.05, 0])).all()
     np.testing.assert_allclose(slopes["standard_slope"][::2], slopes["slope"][::2] * table["x"].std(ddof=0))
-    np.testing.assert_allclose(moves["prob"][[1, 2]], leaving := expit([1, -2]), atol=0.05)
-    np.testing.assert_allclose(shares["share"], leaving[::-1] / leaving.sum(), atol=0.04)
+    leaving = expit([1, -2])
+    for found, name, truth in ((moves[1:3], "prob", leaving), (shares, "share", leaving[::-1] / leaving.sum())):
+        lower, upper = found[f"{name}_lower"], found[f"{name}_upper"]
+        assert ((lower < truth) & (truth < upper) & (upper - lower < 0.2)).all()
     assert "x = 70" in run("summary run.nc --at x=70").out
     for wrong, message in (
         ("z=1", "no covariate of the moves"),

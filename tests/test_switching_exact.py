@@ -81,7 +81,7 @@ def test_so_it_does_over_cuts_and_segments(statistical_backend, finely, name):
 @pytest.mark.parametrize(
     ("name", "plant"),
     [
-        ("driven", planted.waits_that_ignore_the_moves),
+        ("driven", planted.moves_counted_twice),
         ("left to right", planted.any_first_state),
         ("known", planted.names_with_all_labellings),
         ("stationary", planted.every_row_accepted),
@@ -128,7 +128,7 @@ def test_the_prior_is_left_in_place(statistical_backend, name):
     [
         ("known", planted.names_with_all_labellings),
         ("stationary", planted.every_row_accepted),
-        ("driven", planted.waits_that_ignore_the_moves),
+        ("driven", planted.moves_counted_twice),
         ("priors", planted.swaps_that_ignore_the_data),
     ],
 )
@@ -145,7 +145,7 @@ def test_the_kernels_are_the_twins_of_the_cpus_operations(device, request, name)
     assert rig.workspace.lanes_differing <= 0.01 * rig.workspace.lanes_drawn and Op.UPDATE_ROWS in rig.workspace.seen
 
 
-@pytest.mark.parametrize("states", [3, 11])
+@pytest.mark.parametrize("states", [3, 9])
 def test_driven_paths_are_the_same_by_every_route(device, states):
     """In a tile and alone, bit for bit; and with the likelihood that logs give."""
     model = FiniteHMM(PRIOR, states=states, transition_covariate=["x", "kind"])

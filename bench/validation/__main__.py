@@ -8,12 +8,13 @@ import re
 import time
 from pathlib import Path
 
-from bench.validation import real, samplers
+from bench.validation import real, samplers, switching
 from bench.validation.common import DOCS
 
 PARTS = {
     "mixtures": real.mixtures,
     "counts": real.counts,
+    "covariates": switching.covariates,
     "cyclic": samplers.cyclic,
     "persistent": samplers.persistent,
     "efficiency": samplers.efficiency,

@@ -26,6 +26,7 @@ POISSON = [  # the file, −log L, the intensities, and the transitions by (from
     ),
     ("fetal_lamb", 177.5188, [0.2564, 3.1148], {(0, 0): 0.9887, (1, 1): 0.6897}),
 ]
+FLAT = {"alpha": 1.0, "stickiness": 0.0}
 MARGIN = 30  # steps: five of the thinned points that the well log's annotators saw
 TRAINING, TESTING = 1000, 4000  # characters
 
@@ -51,25 +52,25 @@ def mixtures(folder: Path) -> Rows:
 
 
 def counts(folder: Path) -> Rows:
-    rows = [["Data", "Quantity", "Published", "Default priors", "Flat rows"]]
+    rows = [["Data", "Quantity", "Published", "Default priors", "Flat rows", "Flat rows, stationary start"]]
     for name, least, intensities, moves in POISSON:
-        priors = ({"states": len(intensities)} | own for own in ({}, {"alpha": 1.0, "stickiness": 0.0}))
+        priors = ({"states": len(intensities)} | own for own in ({}, FLAT, FLAT | {"initial": "stationary"}))
         fits = [fit("poisson_hmm", folder / f"{name}.csv", {"model": own}, value="count") for own in priors]
         best = (f"{-own.posterior['log_likelihood'].max():.1f}" for own in fits)
         rows.append([f"{name}, {len(intensities)} states", "−log L", f"{least:.1f}", *best])
         draws = [own.relabelled(k_plus=len(intensities)) for own in fits]
         for k, value in enumerate(intensities):
             rows.append(
-                ["", f"intensity {k}", f"{value:g}", *(_interval(own["intensity"][:, k], value) for own in draws)]
+                ["", f"intensity {k}", f"{value:g}", *(interval(own["intensity"][:, k], value) for own in draws)]
             )
         for (j, k), value in moves.items():
             rows.append(
-                ["", f"{j} → {k}", f"{value:g}", *(_interval(own["transition"][:, j, k], value) for own in draws)]
+                ["", f"{j} → {k}", f"{value:g}", *(interval(own["transition"][:, j, k], value) for own in draws)]
             )
     return rows
 
 
-def _interval(draws: np.ndarray, published: float) -> str:
+def interval(draws: np.ndarray, published: float) -> str:
     """90%, and in bold if it misses."""
     low, high, lower, higher = np.percentile(draws, [5, 95, 2.5, 97.5])
     text = f"{low:.3g} to {high:.3g}"

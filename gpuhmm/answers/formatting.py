@@ -47,16 +47,12 @@ def by_doubt(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def regime_rows(regimes: pd.DataFrame) -> tuple[Rows, str]:
-    """One series' regimes, and a note of what was left out. A level or spread that a parameter repeats isn't shown."""
+    """One series' regimes, and a note of what was left out. A figure that only repeats another isn't shown."""
     names = list(regimes.columns[regimes.columns.get_loc("occupancy") :: 3])
+    general = [name for name in names if name.startswith(("level", "spread"))]
+    ranked = [name for name in names if name not in general] + general
     names = [
-        name
-        for place, name in enumerate(names)
-        if not any(
-            np.allclose(regimes[name], regimes[other])
-            for other in names[place + 1 :]
-            if name.startswith(("level", "spread"))
-        )
+        name for name in names if not any(_repeats(regimes, name, other) for other in ranked[: ranked.index(name)])
     ]
     shown = names[:SHOWN_PARAMETERS]
     rows = [
@@ -77,6 +73,10 @@ def regime_rows(regimes: pd.DataFrame) -> tuple[Rows, str]:
         ],
         *rows,
     ], f"{more:,} more parameters are in the table that --regimes writes." if more else ""
+
+
+def _repeats(regimes: pd.DataFrame, name: str, other: str) -> bool:
+    return name.startswith(("level", "spread", "mean", "sd")) and np.allclose(regimes[name], regimes[other], atol=0)
 
 
 def slope_rows(slopes: pd.DataFrame) -> Rows:

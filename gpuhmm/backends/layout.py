@@ -136,7 +136,7 @@ ARRAYS: dict[str, np.dtype] = {
     "kept": np.dtype("f8"),  # log rows that last from sweep to sweep; see `switching/rows.py`
     "allowed": np.dtype("i2"),  # [row, state], by the user's numbers: 0 for a move that is forbidden
     "slope_sums": np.dtype("f8"),  # see `switching/slopes.py`
-    "waits": np.dtype("f8"),  # [step of a path], likewise
+    "waits": np.dtype("f8"),  # CUDA: the log of each step's; CPU: see `cpu/switching/expand.py`
     "margins": MARGIN,
     "parameters": np.dtype("f8"),
     "coefficients": np.dtype("f4"),  # the parameters in the form that the density wants

@@ -99,7 +99,7 @@ def members(states: pd.DataFrame, axes: Axes = None) -> Axes:
     for state in order:
         own = (states["state"] == state).to_numpy(bool, na_value=False) & (rows % down == 0) & (columns % across == 0)
         image[rows[own] // down, columns[own] // across] = matplotlib.colors.to_rgb(colour(state, order))
-        axes.scatter([], [], 30, colour(state, order), "s", label=title(state))
+        axes.scatter([], [], 30, colour(state, order), marker="s", label=title(state))
     axes.imshow(image, aspect="auto", interpolation="none", extent=(-0.5, columns.max() + 0.5, len(names) - 0.5, -0.5))
     every, ticks = -(-len(names) // MOST_MEMBERS), np.unique(np.linspace(0, columns.max(), 7).astype(int))
     axes.set_yticks(

@@ -11,7 +11,7 @@ NUMBERS = dict(enumerate(["no", "one", "two", "three", "four", "five", "six", "s
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{NUMBERS.get(count, f'{count:,}')} {noun}{'s' * (count != 1)}"
+    return f"{NUMBERS.get(count, f'{count:,}')} {noun}{'' if count == 1 else 's'}"
 
 
 def of_many(summary: pd.DataFrame, model: Model) -> str:

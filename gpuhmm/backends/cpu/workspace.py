@@ -66,6 +66,9 @@ class CpuWorkspace(Workspace):
         work = int(lengths.sum()) + 200 * int(self.args["chain_count"][0])
         self._threads = max(1, min(self._most_threads, work // THREAD_WORK, len(lengths)))
         self._share, self._programs = share + -share % WIDTH, {}
+        if self.family.drivers:
+            states = self.family.logit_count // (self.family.drivers + 1)
+            self.reserve("waits", slopes.wait_count(self.family.drivers, states, int(dealt.sum()), len(dealt)))
         self.set(tile_vectors=vectors)
         self.reserve("offsets", tiling.offset_count(len(lengths)))
         self.reserve("scratch", self._share * self._threads)
@@ -130,8 +133,10 @@ def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, Argum
     function = getattr(import_module(f"{__package__}.{op.value.replace('/', '.')}"), op.name.lower())
     if op in PER_FAMILY and op not in ENTRY_POINTS:
         return function, _arguments_for(family)
-    constants = ("sliced", int(sliced)), ("driven", int(family.drivers > 0))
-    return function, ArgumentsType("", constants * (op is Op.SAMPLE_PATHS))
+    driven = (("drivers", family.drivers), ("logit_count", family.logit_count)) * (
+        op in (Op.SAMPLE_PATHS, Op.EXPAND_SLOPES)
+    )
+    return function, ArgumentsType("", (("sliced", int(sliced)),) * (op is Op.SAMPLE_PATHS) + driven)
 
 
 def _arguments_for(family: Specialisation) -> ArgumentsType:

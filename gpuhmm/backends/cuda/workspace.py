@@ -91,6 +91,8 @@ class CudaWorkspace(Workspace):
         family, self._blocks = self.family, blocks
         work = 4 * (family.statistic_count + family.parameter_count) + 2 * family.coefficient_count
         moves = DEAL_FLOATS * int(dealt.sum()) + work * len(dealt)
+        if family.drivers:
+            self.reserve("waits", int(dealt.sum()))
         self.reserve("scratch", max(moves, 0 if self.args["mixture"][0] else self._lay_out_messages(lengths)))
 
     def _lay_out_messages(self, lengths: np.ndarray) -> int:

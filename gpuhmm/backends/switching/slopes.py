@@ -49,7 +49,7 @@ def sums_of(args: Arguments, chain: Chain, index: int, cell: int) -> Pointer:
 
 
 @jitted
-def update_cell(args: Arguments, chain: Chain, cell: int) -> None:
+def update_cell(args: Arguments, chain: Chain, cell: int, log_total: float) -> None:
     """One turn of two. A stay has no slopes."""
     j, k, size = cell // chain.k, cell % chain.k, args.drivers + 0
     weight, at = prior_weight(args, chain, j + 1, k, chain.k + 0), (j + 1) * chain.room + k
@@ -64,7 +64,7 @@ def update_cell(args: Arguments, chain: Chain, cell: int) -> None:
     for index in range(1, chain.segments):
         for entry in range(sum_count(size) if chain.turn % 2 == 0 else triangle(size + 1) * (j != k)):
             sums[entry] += sums_of(args, chain, index, cell)[entry]
-    _expand(record, sums, slopes, shape, _log_total(args, chain, j), size)
+    _expand(record, sums, slopes, shape, log_total, size)
     if j != k:
         priors = row_of(args.priors, chain.series + 1, args.prior_count) + -(FIRST_FIELD + size * PRIOR_FIELDS)
         stream = substream(stream_of(args, chain, SLOPES), cell)
@@ -88,7 +88,7 @@ def update_cell(args: Arguments, chain: Chain, cell: int) -> None:
 
 
 @jitted
-def _log_total(args: Arguments, chain: Chain, j: int) -> float:
+def draw_log_total(args: Arguments, chain: Chain, j: int) -> float:
     """The sum of a row's gammas, which its probabilities leave free."""
     mass = 0.0
     for k in range(chain.k):

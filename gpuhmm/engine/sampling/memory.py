@@ -30,7 +30,7 @@ def chains_that_fit(workspace: Workspace, steps: np.ndarray, owners: np.ndarray,
     )
     step = (
         step
-        + 8 * (family.drivers > 0)
+        + 8 * (family.drivers + 2) * (family.drivers > 0)
         + workspace.message_bytes * states
         + (steps > LONG) * 8 * room * (family.statistic_count + family.expansion_count) / SEGMENT
     )

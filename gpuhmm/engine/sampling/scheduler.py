@@ -68,7 +68,6 @@ class Scheduler:
         if driven:
             cells = int(chains["k"][0]) ** 2 * (len(segments) + RECORD_BLOCKS * len(chains))
             workspace.reserve("slope_sums", cells * sum_count(workspace.family.drivers))
-            workspace.reserve("waits", int(chains["span"].sum(dtype=np.int64)))
         self._fit(placed=False)
 
     @property

@@ -90,7 +90,7 @@ def _filter(
         log2_scale += element(shift - floats(power), 0)
         weakest, power = min(weakest, element(top, 0)), rescaling_power(top)
         level = floats(slices[step + 1] if args.sliced else 0)
-        if args.driven:
+        if args.drivers:
             _drive(args, lane, packed, step, columns)
             for j in range(states):
                 for k in range(states):
@@ -123,7 +123,7 @@ def _sample_back(
     for block in range((lane.length - 1) // 4, -1, -1):
         random = words(stream, lane.start // 4 + block, 0, 0)
         for step in range(min(4 * block + 3, lane.length - 1), 4 * block - 1, -1):
-            if args.driven:
+            if args.drivers:
                 _drive(args, lane, packed, step, as_vectors(columns))
             current, column = messages + step * states, as_vectors(columns) + following * groups
             for group in range(groups):

@@ -15,7 +15,7 @@ from gpuhmm.backends.cpu.paths.messages import (
     rescaling_power,
 )
 from gpuhmm.backends.cpu.random import unit_floats
-from gpuhmm.backends.layout import FREE
+from gpuhmm.backends.layout import FREE, MOST_DRIVEN
 from gpuhmm.backends.purposes import PATH
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.backends.switching.driven import driven_row
@@ -63,14 +63,14 @@ class Tile(NamedTuple):
     moves: Pointer  # [from, to]
     coefficients: Pointer
     window: Pointer
-    levels: Pointer  # [step]: the slices; or where covariates drive the moves, [step, covariate]
+    levels: Pointer  # [step]: the slices; or where covariates drive the moves, [step, from, to]
     messages: Pointer  # [step, state]
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
     matrix = (capacity + 1) * vectors_for(capacity) * WIDTH
     fixed = matrix + capacity * emission.coefficient_count + WINDOW * (emission.feature_count + 2)
-    return WIDTH * (fixed + steps * (capacity + max(emission.drivers, 1)))
+    return WIDTH * (fixed + steps * (capacity + (capacity * capacity if emission.drivers else 1)))
 
 
 @jitted
@@ -100,7 +100,7 @@ def _sample(
     tile = Tile(members, size, capacity, steps, *held, *_carve(args, capacity, steps, as_vectors(scratch)))
     _load_parameters(args, tile)
     log2_scale, weakest = _filter(args, tile, lengths)
-    if tile.capacity > SELECTED_STATES and not args.driven:
+    if tile.capacity > SELECTED_STATES and not args.drivers:
         _load_columns(args, tile.members, tile.size, tile.capacity, tile.start)
     last_total = _sample_back(args, tile, lengths, states)
     for index in range(tile.size):
@@ -119,7 +119,7 @@ def _carve(args: Arguments, capacity: int, steps: int, start: Pointer) -> tuple[
         coefficients,
         window,
         levels,
-        levels + (steps * (args.drivers if args.driven else 1) + 2 * WINDOW),
+        levels + (steps * (_driven_states(args) ** 2 if args.drivers else 1) + 2 * WINDOW),
     )
 
 
@@ -213,22 +213,27 @@ def _filter(args: Arguments, tile: Tile, lengths: Vector) -> tuple[Vector, Vecto
         log2_scale += doubles(where(step < lengths, shift - floats(power), 0))
         weakest = where(step < lengths, minimum(top, weakest), weakest)
         power = rescaling_power(top)
-        if args.driven:
-            covariates = tile.window + ((step % WINDOW + 1) * args.feature_count - args.drivers)
-            for index in range(args.drivers):
-                tile.levels[step * args.drivers + index] = covariates[index]
-            _drive(args, tile.coefficients, covariates, tile.moves, tile.capacity)
+        if args.drivers:
+            _drive(args, tile, step)
         _predict(args, tile, tile.work, tile.levels[step + 1])
     return log2_scale, weakest
 
 
-@jitted
-def _drive(args: Arguments, coefficients: Pointer, covariates: Pointer, moves: Pointer, capacity: int) -> None:
-    """Set the moves out of a step."""
-    states = args.logit_count // (args.drivers + 1)
+@inlined
+def _driven_states(args: Arguments) -> int:
+    return args.logit_count // (args.drivers + 1)
+
+
+@inlined
+def _drive(args: Arguments, tile: Tile, step: int) -> None:
+    """Set the moves out of a step, and keep them for the way back."""
+    states, row = _driven_states(args), stack_vectors(MOST_DRIVEN)
+    covariates = tile.window + ((step % WINDOW + 1) * args.feature_count - args.drivers)
     for j in range(states):
-        logits = coefficients + ((j + 1) * args.coefficient_count - args.logit_count)
-        driven_row(logits, covariates, moves + j * capacity, states, args.drivers)
+        logits = tile.coefficients + ((j + 1) * args.coefficient_count - args.logit_count)
+        driven_row(logits, covariates, row, states, args.drivers)
+        for k in range(states):
+            tile.moves[j * tile.capacity + k] = tile.levels[(step * states + j) * states + k] = row[k]
 
 
 @inlined
@@ -264,9 +269,7 @@ def _sample_back(args: Arguments, tile: Tile, lengths: Vector, states: Vector) -
             messages = tile.messages + step * tile.capacity
             if step + 1 >= shortest:
                 following = where(step + 1 < lengths, following, maximum(held, integers(0)))
-            if args.driven:
-                _drive(args, tile.coefficients, tile.levels + step * args.drivers, tile.moves, tile.capacity)
-            _fetch_columns(args, tile, following)
+            _fetch_columns(args, tile, step, following)
             if step + 1 >= shortest:  # a sequence's last step has no following state, and weighs its states alike
                 for j in range(tile.capacity):
                     tile.work[j] = where((step + 1 < lengths) | (held > FREE), tile.work[j], where(j < states, 1, 0))
@@ -282,18 +285,20 @@ def _sample_back(args: Arguments, tile: Tile, lengths: Vector, states: Vector) -
 
 
 @inlined
-def _fetch_columns(args: Arguments, tile: Tile, following: Vector) -> None:
+def _fetch_columns(args: Arguments, tile: Tile, step: int, following: Vector) -> None:
     """Each state's probability of moving to `following`."""
+    if args.drivers:
+        states = _driven_states(args)
+        for j in range(tile.capacity):
+            tile.work[j] = floats(0)
+            for k in range(states if j < states else 0):
+                tile.work[j] = where(following == k, tile.levels[(step * states + j) * states + k], tile.work[j])
+        return
     if tile.capacity <= SELECTED_STATES:
         for j in range(tile.capacity):
             row = tile.moves + j * tile.capacity
             low = _select(row, following)
             tile.work[j] = where((following & 4) == 0, low, _select(row + 4, following)) if tile.capacity > 4 else low
-        return
-    if args.driven:
-        for cell in range(tile.capacity * tile.capacity):
-            j = cell // tile.capacity
-            tile.work[j] = where(following == cell % tile.capacity, tile.moves[cell], tile.work[j])
         return
     groups = vectors_for(tile.capacity)
     for group in range(groups):

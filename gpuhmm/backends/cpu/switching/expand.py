@@ -1,9 +1,14 @@
-"""A segment's sums for the slopes on the moves, as `switching/slopes.py` gives them. The first turn draws the waits."""
+"""A segment's sums for the slopes on the moves, as `switching/slopes.py` gives them.
+
+The first turn sorts the steps by state into blocks of a vector's width, and draws their waits. The segment's part of
+`waits` keeps those for the second: where each state's blocks end, and then the blocks.
+"""
 
 import math
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.random import stream_of
+from gpuhmm.backends.layout import MOST_DRIVEN
 from gpuhmm.backends.purposes import WAITS
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.backends.switching.slopes import logits_of, sum_count, sums_of
@@ -11,114 +16,142 @@ from gpuhmm.device.intrinsics import precise, whole_range
 from gpuhmm.device.intrinsics.compiler import inlined
 from gpuhmm.device.intrinsics.elementary import maximum
 from gpuhmm.device.intrinsics.philox import words
-from gpuhmm.device.intrinsics.pointers import Pointer, as_double_vectors, as_doubles, as_integers, as_vectors
-from gpuhmm.device.intrinsics.transposes import ramp
+from gpuhmm.device.intrinsics.pointers import Pointer, as_double_vectors, as_doubles, as_integers
+from gpuhmm.device.intrinsics.transposes import load_shorts, ramp
 from gpuhmm.device.intrinsics.vectors import WIDTH, Vector, doubles, fma, sum_of, where
 from gpuhmm.device.triangular import triangle
 from gpuhmm.device.variates import unit
 
-RUN = 4 * WIDTH  # steps: block b of a run serves steps b, b + 16, b + 32 and b + 48
+RUN = 4 * WIDTH  # steps: block b of a run's random numbers serves steps b, b + 16, b + 32 and b + 48
+WAIT, SHIFT, FIELDS = range(3)  # a block's vectors, before its covariates; a wait is WAIT·exp(−SHIFT)
 
 
 def scratch_floats(family: Specialisation, steps: int) -> int:
-    states = family.logit_count // (family.drivers + 1)
-    vectors = (states + 1) * (sum_count(family.drivers) + 2)
-    return (steps + RUN) * (family.drivers + 6) + 2 * WIDTH * vectors if family.drivers else 0
+    vectors = MOST_DRIVEN * (sum_count(family.drivers) + 1) + 2
+    return 2 * (steps + RUN + WIDTH * vectors) if family.drivers else 0
+
+
+@inlined
+def wait_count(drivers: int, states: int, steps: int, segments: int) -> int:
+    return (FIELDS + drivers) * (steps + segments * states * WIDTH) + segments * MOST_DRIVEN
 
 
 def expand_slopes(args: Arguments, item: int, scratch: Pointer) -> None:
-    """The moves out of each state are first gathered into columns: the next state, and then each covariate."""
     segment, chain = args.segments[item], args.chains[args.segments[item].chain]
     if chain.idle:
         return
-    index, steps, drawing = item - chain.first_segment, segment.stop - segment.start, chain.turn % 2 == 0
-    room, path, waits = (
-        steps + RUN,
-        args.paths + (chain.path + segment.start),
-        args.waits + (chain.path + segment.start),
-    )
-    levels, gathered, members, columns = (
-        as_doubles(scratch),
-        as_doubles(scratch + 2 * room),
-        as_integers(scratch + 4 * room),
-        scratch + 5 * room,
-    )
-    for first in range(0, steps if drawing else 0, RUN):
+    states, index = args.logit_count // (args.drivers + 1), item - chain.first_segment
+    ends = args.waits + wait_count(args.drivers, states, chain.path + segment.start, item)
+    blocks, first = as_double_vectors(ends + MOST_DRIVEN), 0
+    if chain.turn % 2 == 0:
+        _sort(args, chain, segment, index, states, ends, blocks, scratch)
+    for j in range(states):
+        own = blocks + first * (FIELDS + args.drivers)
+        _sum_row(args, chain, index, j, states, own, int(ends[j]) - first, as_double_vectors(scratch))
+        first = int(ends[j])
+
+
+@inlined
+def _sort(
+    args: Arguments,
+    chain: Record,
+    segment: Record,
+    index: int,
+    states: int,
+    ends: Pointer,
+    blocks: Pointer,
+    scratch: Pointer,
+) -> None:
+    """A step's wait starts as a uniform draw, and the spare places' as 1. It also sums the covariates of each cell's
+    moves.
+    """
+    steps, width, path = segment.stop - segment.start, FIELDS + args.drivers, args.paths + (chain.path + segment.start)
+    places, levels, count = as_integers(scratch), as_doubles(scratch + MOST_DRIVEN), 0
+    for first in range(0, steps, RUN):
         random = words(stream_of(args, chain, WAITS), ramp() + first // 4, index, 0)
         for word in range(4):
             as_double_vectors(levels + first)[word] = unit(doubles(random[word]))
+    for j in range(states):
+        found = 0 * ramp()
+        for first in range(0, steps, WIDTH):
+            found += where((load_shorts(path + first) == j) & (ramp() < steps - first), 0 * found + 1, 0)
+        places[j], count = count * WIDTH, count + (int(sum_of(doubles(found))) + WIDTH - 1) // WIDTH
+        ends[j] = count
+        for cell in range(j * states, (j + 1) * states):
+            for driver in range(args.drivers):
+                sums_of(args, chain, index, cell)[triangle(args.drivers + 1) + driver] = 0
     values = args.values + ((chain.values + segment.start + 1) * args.feature_count - args.drivers)
-    for j in range(chain.k):
-        count = 0
-        for step in range(steps - (segment.stop == chain.span)):
-            if path[step] == j and path[step + 1] >= 0:
-                members[count], count = step, count + 1
-        source = levels if drawing else waits
-        for place in range(count):
-            gathered[place], columns[place] = source[members[place]], path[members[place] + 1]
-        for driver in range(args.drivers):
-            column, stride = columns + (driver + 1) * room, args.feature_count
-            for place in range(count):
-                column[place] = values[members[place] * stride + driver]
-        _sum_row(args, chain, index, j, count, gathered, columns, room)
-        for place in range(count if drawing else 0):
-            waits[members[place]] = gathered[place]
+    for step in range(steps - (segment.stop == chain.span)):
+        j, k, x = path[step], path[step + 1], values + step * args.feature_count
+        if j >= 0 and k >= 0:
+            target, places[j] = _place(blocks, places[j], width), places[j] + 1
+            target[WAIT * WIDTH] = levels[step]
+            for driver in range(args.drivers):
+                target[(FIELDS + driver) * WIDTH] = x[driver]
+            for driver in range(args.drivers if j != k else 0):
+                sums_of(args, chain, index, j * states + k)[triangle(args.drivers + 1) + driver] += x[driver]
+    for j in range(states):
+        for spare in range(places[j], int(ends[j]) * WIDTH):
+            for field in range(width):
+                _place(blocks, spare, width)[field * WIDTH] = field == WAIT
+
+
+@inlined
+def _place(blocks: Pointer, place: int, width: int) -> Pointer:
+    return as_doubles(blocks) + (place + (place & -WIDTH) * (width - 1))
 
 
 @inlined
 def _sum_row(
-    args: Arguments, chain: Record, index: int, j: int, count: int, gathered: Pointer, columns: Pointer, room: int
+    args: Arguments, chain: Record, index: int, j: int, states: int, blocks: Pointer, count: int, terms: Pointer
 ) -> None:
-    """`gathered` has the waits' logs, or uniform draws that it turns into those."""
-    drivers, size, drawing = args.drivers, sum_count(args.drivers), chain.turn % 2 == 0
-    x = as_double_vectors(columns + (drivers + 1) * room)
-    terms, sums = x + drivers, x + (drivers + chain.k)
-    for entry in range(chain.k * size):
+    drivers, size, drawing, logits = (
+        args.drivers,
+        triangle(args.drivers + 1),
+        chain.turn % 2 == 0,
+        logits_of(args, chain, j, 0),
+    )
+    sums, row = terms + states, as_doubles(terms + states * (size + 1))
+    for entry in range(states * size):
         sums[entry] = doubles(0)
-    row = as_doubles(sums + chain.k * size)
-    for k in range(chain.k):
-        row[k] = math.exp(logits_of(args, chain, j, k)[0])
-    for first in range(0, count, WIDTH):
-        real, held = doubles(ramp()) < count - first, as_double_vectors(gathered + first)
-        for driver in range(drivers):
-            x[driver] = where(real, doubles(as_vectors(columns + ((driver + 1) * room + first))[0]), 0)
-        for k in range(chain.k):
-            slopes, terms[k] = logits_of(args, chain, j, k) + 1, doubles(0)
+    for k in range(states if drawing else 0):
+        row[k] = math.exp(logits[k * (drivers + 1)])
+    for place in range(count):
+        block = blocks + place * (FIELDS + drivers)
+        for k in range(states):
+            term = doubles(0)
             for driver in range(drivers):
-                terms[k] = fma(x[driver], slopes[driver], terms[k])
+                term = fma(block[FIELDS + driver], logits[k * (drivers + 1) + 1 + driver], term)
+            terms[k] = term
         if drawing:
-            held[0] = _draw_waits(chain, row, where(real, held[0], 0.5), terms)
-        following = doubles(as_vectors(columns + first)[0])
-        for k in range(chain.k):
+            _draw_waits(block, row, terms, states)
+        for k in range(states):
             if drawing or k != j:
-                term = terms[k] if drawing else whole_range.exp(terms[k] + where(real, held[0], 0))
-                sums[k * size + triangle(drivers + 1) - 1] += where(real, term, 0)
-                _add_moments(sums + k * size, x, where(real, term, 0), following == k, drivers * (k != j))
-    for k in range(chain.k):
-        for entry in range(size if drawing else triangle(drivers + 1) * (k != j)):
-            sums_of(args, chain, index, j * chain.k + k)[entry] = sum_of(sums[k * size + entry])
+                term = block[WAIT] * (terms[k] if drawing else whole_range.exp(terms[k] - block[SHIFT]))
+                sums[(k + 1) * size - 1] += term
+                if k != j:
+                    _add_moments(sums + k * size, block + FIELDS, term, drivers)
+    for k in range(states):
+        for entry in range(size if drawing or k != j else 0):
+            sums_of(args, chain, index, j * states + k)[entry] = sum_of(sums[k * size + entry])
 
 
 @inlined
-def _draw_waits(chain: Record, row: Pointer, levels: Vector, terms: Pointer) -> Vector:
-    """Returns their logs, and turns each term into wait·exp(term)."""
-    best, rate = doubles(0), doubles(0)
-    for k in range(chain.k):
-        best = maximum(terms[k], best)
-    for k in range(chain.k):
-        terms[k] = precise.exp(terms[k] - best)
+def _draw_waits(block: Pointer, row: Pointer, terms: Pointer, states: int) -> None:
+    """Each term becomes exp(term − shift)."""
+    shift, rate = doubles(0), doubles(0)
+    for k in range(states):
+        shift = maximum(terms[k], shift)
+    for k in range(states):
+        terms[k] = precise.exp(terms[k] - shift)
         rate = fma(terms[k], row[k], rate)
-    scaled = (0 - precise.log(levels)) / rate
-    for k in range(chain.k):
-        terms[k] *= scaled
-    return precise.log(scaled) - best
+    block[WAIT], block[SHIFT] = where(block[WAIT] < 1, (0 - precise.log(block[WAIT])) / rate, 0), shift
 
 
 @inlined
-def _add_moments(sums: Pointer, x: Pointer, term: Vector, moved: Vector, drivers: int) -> None:
+def _add_moments(sums: Pointer, x: Pointer, term: Vector, drivers: int) -> None:
     for i in range(drivers):
         weighted = term * x[i]
         for j in range(i + 1):
             sums[triangle(i) + j] = fma(weighted, x[j], sums[triangle(i) + j])
         sums[triangle(drivers) + i] += weighted
-        sums[triangle(drivers + 1) + i] += where(moved, x[i], 0)

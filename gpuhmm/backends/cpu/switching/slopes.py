@@ -1,7 +1,7 @@
 """Take a turn of the update of the slopes on the moves."""
 
 from gpuhmm.backends.cpu.arguments import Arguments
-from gpuhmm.backends.switching.slopes import update_cell
+from gpuhmm.backends.switching.slopes import draw_log_total, update_cell
 from gpuhmm.device.intrinsics.pointers import Pointer
 
 
@@ -9,6 +9,8 @@ def update_slopes(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
     if chain.idle:
         return
-    for cell in range(chain.k * chain.k):
-        update_cell(args, chain, cell)
+    for j in range(chain.k):
+        log_total = draw_log_total(args, chain, j)
+        for cell in range(j * chain.k, (j + 1) * chain.k):
+            update_cell(args, chain, cell, log_total)
     chain.turn += 1
