@@ -118,6 +118,6 @@ def _advice(family: str, skewness: float, kurtosis: float) -> tuple[str, str, st
         shape,
         f"neighbouring residuals are alike, so try {'a higher order' if lagged else '--family autoregressive'}, "
         f"--season or a --covariate",
-        "visits are more or less regular in length than the model allows, so try a --transition-covariate, or "
-        "more states",
+        "visits are more or less regular in length than the model allows, so try --season, a "
+        "--transition-covariate or more states",
     )
