@@ -1,4 +1,4 @@
-"""Models that say more of the switching, with small data for each, and their exact posteriors by importance sampling."""
+"""Models that say more of the switching, with small data for each, and exact posteriors by importance sampling."""
 
 import itertools
 

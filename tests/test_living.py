@@ -268,6 +268,19 @@ def test_the_check_passes_right_models_and_fails_wrong_ones():
         assert table["advice"].str.contains(advice).mean() >= 0.8, advice
 
 
+def test_the_check_passes_visits_that_short_sequences_cut_off():
+    random = np.random.default_rng(0)
+    members = [4.0 * regimes(random, 20, 2, 0.05) + random.normal(size=20) for _ in range(200)]
+    assert gpuhmm.fit(members, FiniteHMM(Gaussian(), states=2), pooled=True, **SHORT).check()["fits_well"].item()
+
+
+def test_the_check_passes_angles_in_either_convention():
+    random = np.random.default_rng(0)
+    angles = random.vonmises(2.5 * regimes(random, 600, 2, 0.05) - 2, 4)
+    fit = gpuhmm.fit([angles, angles % (2 * np.pi)], FiniteHMM(states=2), family="von_mises", **SHORT)
+    assert fit.check()["fits_well"].all()
+
+
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "categorical", "autoregressive", "densities", "terms"])
 def test_data_simulated_from_a_fit_has_normal_residuals_under_it(family):
     """With one stored draw, the simulation and the forecasts have the same parameters."""

@@ -118,6 +118,18 @@ def test_forbidden_moves_and_priors_give_the_numbers_their_meaning():
     assert fit.status.item() == "converged" and (fit.states()["state"] == path).mean() > 0.9
 
 
+def test_priors_for_each_state_agree_with_the_answers_on_rounded_data():
+    quiet = np.arange(600) // 50 % 2 == 0
+    values = np.where(quiet, 0, np.random.default_rng(0).normal(0, 3, 600).round())
+    fit = gpuhmm.fit(values, FiniteHMM(Gaussian(), states=2, state_priors=[{"scale": 0.01}, {"scale": 9.0}]), **SHORT)
+    assert ((fit.states()["state"] == 0) == quiet).mean() > 0.97
+
+
+def test_the_moves_of_a_long_series_keep_within_the_memory():
+    model, short = FiniteHMM(Gaussian(), states=2, transition_covariate="x"), SHORT | {"warmup": 5, "draws": 5}
+    assert not gpuhmm.fit(driven(4000), model, value="y", memory="20MB", **short).failures
+
+
 def test_data_that_no_allowed_path_explains_is_refused(run):
     Path("data.csv").write_text("sequence,y,stage\na,1,0\na,2,1\nb,1,\nb,5,2\nb,4,\nb,2,1.0\n")
     Path("model.toml").write_text("[model]\nkind = 'finite'\nstates = 3\nleft_to_right = true")

@@ -89,7 +89,10 @@ def autocorrelations(scores: np.ndarray, lengths: np.ndarray, lags: int = LAGS) 
 
 
 def _visits(source: Source, case: Case, drawn: Iterator[Drawn]) -> Test:
-    """In a path, each finished visit to a state should be geometric, with that draw's chance of staying."""
+    """In a path, each visit to a state should be geometric, with that draw's chance of staying.
+
+    One that its sequence cuts short is given a length at random. To leave those out would favour short visits.
+    """
     (sources, targets, chances), random = (
         case.parameters.cells(),
         np.random.default_rng(series_key(source.settings.seed, case.data.names[0])),
@@ -98,8 +101,9 @@ def _visits(source: Source, case: Case, drawn: Iterator[Drawn]) -> Test:
     firsts = ranges(0 * case.data.lengths, case.data.lengths) == 0
     for path in (path for part in drawn for path in starts_of(case.parameters.k)[part.draws, None] + part.paths):
         starts = np.flatnonzero(firsts | (np.diff(path, prepend=-1) != 0))
-        finished, stay = ~firsts[starts[1:]], stays[path[starts[:-1]]]
-        samples.append((1 - stay ** (np.diff(starts) - 1) * (1 - random.random(len(stay)) * (1 - stay)))[finished])
+        cut, stay = np.append(firsts[starts[1:]], True), stays[path[starts]]
+        reached = stay ** (np.diff(starts, append=len(path)) - 1)
+        samples.append(1 - reached * (1 - random.random(len(stay)) * np.where(cut, 1, 1 - stay)))
     return _smooth_test(samples, 2)
 
 

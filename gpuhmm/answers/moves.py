@@ -94,7 +94,7 @@ def _matrices(
 
 
 def _settings(source: Source, at: Mapping[str, Any]) -> tuple[list[dict[str, Any]], np.ndarray]:
-    """Every combination of the values, and as rows of the covariates, with NaN for those that are left at their means."""
+    """Every combination of the values, also as rows of the covariates, where NaN leaves one at its mean."""
     labels = source.outline.covariates.labels if source.outline.covariates else []
     driving = list(dict.fromkeys(column for column, _ in labels if source.switching.drives(column)))
     for name in (name for name in at if plain(name) not in map(plain, driving)):

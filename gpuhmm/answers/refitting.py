@@ -19,6 +19,7 @@ from gpuhmm.models.model import Merged
 from gpuhmm.results.parameters import Parameters
 
 CHAINS, WARMUP, DRAWS = 4, 50, 200
+DRIVEN_WARMUP = 500  # slopes on the moves start again from 0, and steep ones are slow to climb
 
 
 class Refit(NamedTuple):
@@ -70,7 +71,9 @@ def _piece(source: Source, wanted: list[Refit], backend: str) -> Piece:
             start.paths if entered is None else with_new_state(start.paths, np.arange(len(origins)) == entered, model)
         )
         warm[data.names[0]] = start._replace(paths=paths, encoded=encoded)
-    settings = Settings(CHAINS, WARMUP, DRAWS, seed=source.settings.seed)
+    settings = Settings(
+        CHAINS, DRIVEN_WARMUP if source.switching.covariates else WARMUP, DRAWS, seed=source.settings.seed
+    )
     series = np.arange(len(cases))
     return Piece(
         dataset, series, range(CHAINS), model, settings, choices, emissions, families, {}, {"sampler_version": 2}, warm

@@ -8,6 +8,7 @@ from gpuhmm.answers.source import Case, Names, Source
 from gpuhmm.answers.states import headings, keys_of
 from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.families.emission import Context, Predictive
+from gpuhmm.families.supports import wrapped
 from gpuhmm.inference.filtering import Filter
 
 DRAWS = 8  # that the forecasts are averaged over
@@ -44,6 +45,7 @@ def uniform_residuals(source: Source, case: Case) -> np.ndarray:
         Filter(source.observed(case)[0], case.parameters),
         np.where(emission.observed(data)[:, None], data.values, np.nan),
     )
+    values[:, emission.angles] = wrapped(values[:, emission.angles])
     found = np.empty(values.shape)
     for part in forward.run(ahead=True):
         chances, own = part.probabilities[:, forward.places].astype(float), values[part.steps]

@@ -211,7 +211,7 @@ class Tables:
         return paths.sampled(self.source, series, count, k_plus, backend)
 
     def likeliest_path(self, series: Names = None, *, k_plus: int | None = None) -> pd.DataFrame:
-        """The Viterbi path, under the regimes' densities and moves averaged over the draws: a row for each time point."""
+        """The Viterbi path, under the regimes' densities and moves averaged over the draws: a row a time point."""
         return paths.likeliest(self.source, series, k_plus)
 
     def residuals(self, series: Names = None) -> pd.DataFrame:
@@ -223,7 +223,7 @@ class Tables:
         return checks.check(self.source, series, backend)
 
     def simulate(self, series: Names = None, *, count: int = 1, seed: int = 0) -> pd.DataFrame:
-        """Replicates of the data from the posterior, with its times and covariates: a row for each and each time point."""
+        """Replicates of the data from the posterior, with its times and covariates: a row for each at each time."""
         return simulating.simulate(self.source, series, count, seed)
 
     def score(

@@ -116,7 +116,7 @@ class Distribution(Family):
 
 
 def user_family(name: str, definition: Any) -> type[Distribution]:
-    """The latest class with this definition's density; or else a stand-in, which serves answers that need no density."""
+    """The latest class with this definition's density, or else a stand-in for answers that need no density."""
     if not isinstance(definition, dict) or set(definition) != {"density", "support", "parameters"}:
         raise InputError("definition is for stored results; a family of your own is given in Python")
     for kind in reversed(_subclasses(Distribution)):

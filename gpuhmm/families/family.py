@@ -100,6 +100,12 @@ class Family(ABC):
             keys = {**keys, "priors": {**(getattr(self, "priors", None) or {}), **keys["priors"]}}
         return replace(self, **keys)
 
+    def beneath(self, state_priors: Sequence[Mapping[str, Any]]) -> "Family":
+        """As all these states have it. If one's keys stop the search for a resolution, none may have one."""
+        stopped = getattr(self, "resolution", 0) is None and any({"scale", "priors"} & {*keys} for keys in state_priors)
+        unrounded: dict[str, Any] = {"resolution": 0.0} if stopped else {}
+        return replace(self, **unrounded)
+
     @abstractmethod
     def emission(self, dataset: Dataset) -> Emission:
         """For these columns and covariates, whatever their values."""

@@ -1,6 +1,6 @@
 """A family for each column, where the columns are independent given the state."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,6 +75,10 @@ class Product(Family):
         return replace(
             self, families={column: one.with_priors(keys.get(column, {})) for column, one in self.families.items()}
         )
+
+    def beneath(self, state_priors: Sequence[Mapping[str, Any]]) -> Family:
+        by_column = {column: [keys.get(column, {}) for keys in state_priors] for column in self.families}
+        return replace(self, families={column: one.beneath(by_column[column]) for column, one in self.families.items()})
 
     def of_columns(self, dataset: Dataset) -> Iterator[Family]:
         """Each column's family, with the terms that it takes."""

@@ -35,7 +35,7 @@ def measure(values: np.ndarray, ordered: bool, units: np.ndarray, by_digits: boo
 
 
 def beside(scales: Scales, values: np.ndarray, regressors: np.ndarray, ordered: bool) -> Scales:
-    """One column's, with the noise that is left by regressions over short windows, which mostly lie within one state."""
+    """One column's, with the noise left by regressions over short windows, which mostly lie within one state."""
     width = 2 * regressors.shape[1] + 8 if ordered else len(values)
     if not regressors.shape[1] or len(values) < max(width, regressors.shape[1] + 3):
         return scales

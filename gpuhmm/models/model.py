@@ -66,10 +66,12 @@ class Model(ABC):
 
     def emission_for(self, dataset: Dataset, choice: str = "") -> Emission:
         """`choice` is what `auto` chose."""
-        emission, switching = emission_for(self.emission, dataset, choice), self.switching()
+        switching = self.switching()
+        family = self.emission.beneath(switching.state_priors) if switching.state_priors else self.emission
+        emission = emission_for(family, dataset, choice)
         if not (switching.keeps_states or switching.known):
             return emission
-        by_state = [emission_for(self.emission.with_priors(keys), dataset) for keys in switching.state_priors]
+        by_state = [emission_for(family.with_priors(keys), dataset) for keys in switching.state_priors]
         return Switched(emission, by_state, switching, dataset, self.most_states)
 
     @property

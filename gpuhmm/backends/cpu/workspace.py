@@ -57,12 +57,13 @@ class CpuWorkspace(Workspace):
         vectors = int(min(TILE_BYTES, TILE_SHARE * self.memory / self._most_threads)) // (4 * WIDTH) if tiled else 0
         share = max(pass_.scratch_floats(self.family, int(dealt.max(initial=0))) for pass_ in (expand, slopes))
         share = max(share, 4 * self.family.parameter_count + 2 * self.family.statistic_count)  # for a swap
+        moves = tile.kept_moves(self.family.drivers, self.family.logit_count)
         for capacity, start, _ in blocks:
             steps = int(lengths[start])
             share = max(share, deal.scratch_floats(self.family, capacity, int(dealt.max(initial=0))))
             share = max(share, single.scratch_floats(self.family, capacity, steps * messages))
             for states in range(4, min(capacity, tile.TILE_STATES) + 4, 4) if tiled else ():
-                share = max(share, tile.scratch_floats(self.family, states, min(steps, vectors // states)))
+                share = max(share, tile.scratch_floats(self.family, states, min(steps, vectors // (states + moves))))
         work = int(lengths.sum()) + 200 * int(self.args["chain_count"][0])
         self._threads = max(1, min(self._most_threads, work // THREAD_WORK, len(lengths)))
         self._share, self._programs = share + -share % WIDTH, {}

@@ -9,7 +9,7 @@ from gpuhmm.compiling import compiled
 def nearest_allowed(
     labels: np.ndarray, known: np.ndarray, lengths: np.ndarray, allowed: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    """The one that differs from `labels` at the fewest steps, and −1; or if there is none, the step that rules it out."""
+    """The one that differs from `labels` at the fewest steps, and −1; or if there is none, the step at fault."""
     count, path, first = allowed.shape[1], labels.copy(), 0
     for length in lengths:
         sources, costs = np.zeros((length, count), np.int16), np.zeros(count)

@@ -87,7 +87,10 @@ class Switched(Emission):
 
     def encode(self, series: Dataset, ordered: bool) -> Encoded:
         encoded = self.inner.encode(series, ordered)
-        priors = [np.append((own := one.encode(series, ordered)).prior, own.shared) for one in self._by_state]
+        by_state = [one.encode(series, ordered) for one in self._by_state]
+        if not all(np.array_equal(own.features, encoded.features, equal_nan=True) for own in by_state):
+            raise SeriesError("it varies too little to set the units of priors for each state")
+        priors = [np.append(own.prior, own.shared) for own in by_state]
         resolved = encoded.resolved | (self.drivers.resolve(series) if self.drivers else {})
         encoded = replace(
             encoded,

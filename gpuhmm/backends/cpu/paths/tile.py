@@ -67,10 +67,16 @@ class Tile(NamedTuple):
     messages: Pointer  # [step, state]
 
 
+@inlined
+def kept_moves(drivers: int, logit_count: int) -> int:
+    """The vectors that a step keeps beside its messages."""
+    return (logit_count // (drivers + 1)) ** 2 if drivers else 0
+
+
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
     matrix = (capacity + 1) * vectors_for(capacity) * WIDTH
     fixed = matrix + capacity * emission.coefficient_count + WINDOW * (emission.feature_count + 2)
-    return WIDTH * (fixed + steps * (capacity + (capacity * capacity if emission.drivers else 1)))
+    return WIDTH * (fixed + steps * (capacity + max(kept_moves(emission.drivers, emission.logit_count), 1)))
 
 
 @jitted
@@ -119,7 +125,7 @@ def _carve(args: Arguments, capacity: int, steps: int, start: Pointer) -> tuple[
         coefficients,
         window,
         levels,
-        levels + (steps * (_driven_states(args) ** 2 if args.drivers else 1) + 2 * WINDOW),
+        levels + (steps * max(kept_moves(args.drivers, args.logit_count), 1) + 2 * WINDOW),
     )
 
 

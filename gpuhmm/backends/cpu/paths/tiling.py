@@ -4,7 +4,7 @@
 """
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.backends.cpu.paths.tile import TILE_STATES
+from gpuhmm.backends.cpu.paths.tile import TILE_STATES, kept_moves
 from gpuhmm.device.intrinsics.compiler import inlined
 from gpuhmm.device.intrinsics.pointers import Pointer, as_integers
 from gpuhmm.device.intrinsics.vectors import WIDTH
@@ -32,7 +32,9 @@ def cut_tiles(args: Arguments, item: int, scratch: Pointer) -> None:
     _sort_by_kind(args, ends, lanes)
     start = tiles = 0
     for kind in range(KINDS):
-        most_steps = args.tile_vectors // (4 * kind + 4) if kind < KINDS - 1 else 0
+        most_steps = (
+            args.tile_vectors // (4 * kind + 4 + kept_moves(args.drivers, args.logit_count)) if kind < KINDS - 1 else 0
+        )
         while start < ends[kind]:
             stop, longest, total = min(start + WIDTH, ends[kind]), 0, 0
             for place in range(start, stop):
