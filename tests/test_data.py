@@ -264,3 +264,9 @@ def test_spaces_after_separators_may_start_anywhere(last):
 def test_a_wide_tables_series_may_lie_far_apart_with_steps_of_their_own():
     text = "time,a,b\n1975-06-27T00,1,\n1975-06-27T06,2,\n1975-06-27T18,3,\n2017-08-01T12,,4\n2017-08-02T12,,5\n"
     assert_holds(read_text(text, wide=True), {"a": [1, 2, NAN, 3], "b": [4, 5]})
+
+
+@pytest.mark.parametrize("frequency", ["QS", "QE", "YS"])
+def test_a_few_quarters_or_years_have_no_gaps(frequency):
+    table = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=3, freq=frequency), "y": [1.5, 2.5, 0.5]})
+    assert read(table, Reading()).values.ravel().tolist() == [1.5, 2.5, 0.5]

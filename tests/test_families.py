@@ -171,6 +171,8 @@ def test_every_model_and_answer_takes_columns_with_terms(kind, tmp_path):
     assert ahead.loc[ahead["symbol"].isna(), "q50"].notna().all()
     assert fit.to_xarray()["parameters"]["slope"].dims == ("state", "column", "covariate")
     fit.report(tmp_path / "run.html", "s0")
+    assert fit.check()["shape_p"].between(0, 1).all()
+    assert len(fit.update(data, max_sweeps=1500).states()) == 2 * len(fit.states())
 
 
 def test_text_beside_counts_and_symbols_from_the_command_line(run):

@@ -195,6 +195,15 @@ def test_scores_add_up_and_an_unfitted_name_gets_blanks(run):
         np.testing.assert_allclose(table.groupby("series")["log_likelihood"].sum(min_count=1), series["log_likelihood"])
 
 
+@pytest.mark.parametrize("times", [pd.date_range("1990-01-01", periods=60, freq="QS"), 5 * np.arange(60)])
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_a_few_new_rows_take_the_fits_time_step(times, count):
+    table = pd.DataFrame({"t": times, "y": np.random.default_rng(0).normal(size=60)})
+    fit = gpuhmm.fit(table[:-count], family="gaussian", **SHORT)
+    assert fit.update(table[-count:], **QUIET).states()["time"].tolist() == table["t"].tolist()
+    assert fit.decode(table[-count:])["time"].tolist() == table["t"].tolist()[-count:]
+
+
 def test_an_update_keeps_the_numbers_and_finds_a_new_regime(run):
     random = np.random.default_rng(0)
     path = np.append(regimes(random, 600, 2, 0.03), [2] * 12)

@@ -114,9 +114,11 @@ def test_a_full_disk_keeps_the_last_checkpoint(run, data_file, interrupt_at, eve
 
 @pytest.mark.parametrize(("sweeps", "draws"), [(804, 300), (2000, 1000)])
 def test_ctrl_c_in_python_keeps_the_draws_so_far(data_file, interrupt_at, sweeps, draws):
-    first = gpuhmm.fit(data_file, family="gaussian", max_sweeps=1500, backend="cpu")
+    model = gpuhmm.TelescopingHMM(gpuhmm.Gaussian(), merge=False)  # so that the random walk outlasts the first check
+    first = gpuhmm.fit(data_file, model, max_sweeps=1500, backend="cpu")
+    assert first.status["s1"] == "not converged"
     interrupt_at(sweeps)
-    fit = gpuhmm.fit(data_file, family="gaussian", backend="cpu")
+    fit = gpuhmm.fit(data_file, model, backend="cpu")
     np.testing.assert_equal(fit.posterior, {name: values[:, :draws] for name, values in first.posterior.items()})
     assert fit.states("s0")["prob"].notna().all()
     interrupt_at(20)

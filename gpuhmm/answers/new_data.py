@@ -29,8 +29,8 @@ class New(NamedTuple):
     def extended(self, source: Source) -> Extended:
         assert self.place is not None
         found = extend(source.data(self.place), self.data, self.timed, self.follows)
-        if not self.timed and found.data.covariates and STEP in (labels := found.data.covariates.labels):
-            return found._replace(data=with_steps(aligned(found.data, labels)))
+        if not self.timed and found.data.covariates and STEP in found.data.covariates.labels:
+            return found._replace(data=with_steps(found.data))
         return found
 
     def case(self, source: Source) -> tuple[Case, np.ndarray]:
@@ -114,7 +114,7 @@ def on_one_clock(source: Source, data: Dataset) -> bool:
 def _beside(source: Source, index: int, series: Dataset, labels: list[tuple[str, str]], timed: bool) -> Dataset:
     """On the fitted series' grid, where both have times, and with the covariates that no column gives."""
     fitted = source.data(index) if timed else None
-    series = on_grid_of(fitted, series) if fitted and fitted.lengths.max() > 1 else series
+    series = on_grid_of(fitted, series) if fitted else series
     series = with_steps(series, fitted) if STEP in labels else series
     if offset_label(source.columns[0]) not in labels:
         return series

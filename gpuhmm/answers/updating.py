@@ -14,6 +14,7 @@ from gpuhmm.data.covariates import aligned
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.extending import extend
 from gpuhmm.data.joining import alike
+from gpuhmm.data.times import on_grid_of
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.settings import WARM_CHECK, WARM_DRAWS, Settings
 from gpuhmm.errors import InputError
@@ -61,11 +62,9 @@ def _extended(source: Source, new: Dataset) -> tuple[Dataset, list[np.ndarray]]:
     series, origins = [], []
     for index, name in enumerate(old.names):
         fitted = old.between(index, index + 1)
-        data, own, _ = (
-            extend(fitted, parts.pop(name), timed, True, revises=True)
-            if name in parts
-            else (fitted, np.arange(len(fitted.times)), None)
-        )
+        data, own = fitted, np.arange(len(fitted.times))
+        if part := parts.pop(name, None):
+            data, own, _ = extend(fitted, on_grid_of(fitted, part) if timed else part, timed, True, revises=True)
         series.append(data)
         origins.append(own)
     sources = (*source.sources, *new.sources)

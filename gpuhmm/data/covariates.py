@@ -53,7 +53,8 @@ def aligned(dataset: Dataset, labels: list[tuple[str, str]]) -> Dataset:
         {column: 0 * values for (column, _), values in own.items()},
     )
     for (column, level), values in own.items():
-        if (column, level) not in wanted and (at := np.flatnonzero(values > 0 if level else ~np.isnan(values))).size:
+        at = np.flatnonzero(values > 0 if level else ~np.isnan(values))
+        if column and (column, level) not in wanted and at.size:
             raise InputError(
                 f"{dataset.locate(at[0])}: covariate {column!r} is {repr(level) if level else 'a number'}, "
                 f"which it never was in the fit"
@@ -68,4 +69,5 @@ def with_steps(dataset: Dataset, fitted: Dataset | None = None) -> Dataset:
     before, found = [fitted] if fitted else [], dataset.covariates or Covariates([], dataset.values[:, :0])
     each = (dataset.between(place, place + 1) for place in range(len(dataset.names)))
     steps = np.concatenate([times.step_numbers(*before, series)[-len(series.times) :] for series in each])
-    return replace(dataset, covariates=Covariates([*found.labels, STEP], np.column_stack([found.values, steps])))
+    columns = dict(zip(found.labels, found.values.T, strict=True)) | {STEP: steps}
+    return replace(dataset, covariates=Covariates(list(columns), np.column_stack(list(columns.values()))))

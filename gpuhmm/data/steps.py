@@ -38,7 +38,8 @@ def find_grid(timestamps: np.ndarray, inner: np.ndarray, strict: bool = True) ->
     ticks, in_month = calendars.in_months(timestamps, inner) or (as_numbers(timestamps), None)
     dated, (least, grain, count) = timestamps.dtype.kind == "M" and in_month is None, _gaps(ticks, inner)
     day = DAY if dated else calendars.day_of_epoch(ticks[0])
-    grain = 1 if not count or (grain and not dated and count * np.log(grain) < np.log(COINCIDENCE)) else grain
+    if not count or (grain and timestamps.dtype.kind != "M" and count * np.log(grain) < np.log(COINCIDENCE)):
+        grain = 1
 
     def on(step: float, zone: str | None = None) -> Grid:
         slots = _slots(ticks + ahead_of_utc(ticks, zone) if zone else ticks, step)

@@ -69,7 +69,9 @@ def _with_missing(dataset: Dataset, places: np.ndarray, timestamps: np.ndarray) 
 
 def on_grid_of(fitted: Dataset, series: Dataset) -> Dataset:
     """One series, with the gaps that it has on another's grid. The other's longest sequence is enough to show that."""
-    count, given = int(fitted.lengths.max()), series.rows >= 0
+    if (count := int(fitted.lengths.max())) == 1:
+        return series
+    given = series.rows >= 0
     known = fitted.times[fitted.lengths[: fitted.lengths.argmax()].sum() :][:count]
     lengths = np.append(count, np.add.reduceat(given, starts_of(series.lengths), dtype=np.int64))
     places = np.append(np.zeros(count), np.flatnonzero(given))  # the values say where each step came from

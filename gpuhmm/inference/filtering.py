@@ -1,6 +1,7 @@
-"""The forward filter under stored draws, in logs and in doubles, with a draw in each element of a vector.
+"""The forward filter under stored draws, in doubles, with a draw in each element of a vector.
 
-It draws nothing, and runs on the host with the CPU's densities.
+It draws nothing, and runs on the host with the CPU's densities. Messages are probabilities, or their logs where some
+moves are forbidden.
 """
 
 import math
@@ -21,7 +22,7 @@ from gpuhmm.device.intrinsics.pointers import Pointer, as_double_vectors, as_vec
 from gpuhmm.device.intrinsics.vectors import WIDTH, Vector, doubles, floats, fma, where
 from gpuhmm.results.parameters import Parameters
 
-CHUNK = 1 << 20  # steps × states, at a time
+CHUNK = 1 << 17  # steps × states at a time, to stay in the cache
 BATCH = 16  # steps whose densities are found in one call
 START, MESSAGE, REGIME, FIELDS = range(4)  # of a state
 
@@ -142,7 +143,7 @@ def _filter(
                 as_vectors(pointer_to(probabilities) + step * probabilities.shape[1]) + row,
                 as_double_vectors(pointer_to(figures)) + (2 * step * len(sizes) + tile),
             )
-            figure[0], figure[len(sizes)] = _observe(own, densities + step % BATCH * k, k, ahead, work, out)
+            figure[0], figure[len(sizes)] = _observe(own, densities + step % BATCH * k, k, sparse, ahead, work, out)
         row, cell = row + k, cell + k * k
 
 
@@ -154,48 +155,57 @@ def _exp(x: Vector) -> Vector:
 
 @inlined
 def _predict(own: Pointer, matrix: Pointer, k: int, fresh: bool, sparse: int, work: Pointer) -> None:
-    """Leaves each state's log prediction, and then the share of that which comes from other regimes."""
-    predicted, changed, weights = work, work + k, work + 2 * k
+    """Leaves each state's prediction as total × exp(shift), and the part of the total that comes from other regimes."""
+    shifts, totals, changed, weights = work, work + k, work + 2 * k, work + 3 * k
     for target in range(k):
         shift, total, moved = doubles(-math.inf if sparse else 0), doubles(0), doubles(0)
         for j in range(k if sparse else 0):
             shift = maximum(where(matrix[j * k + target] > 0, own[j * FIELDS + MESSAGE], -math.inf), shift)
         for j in range(k if sparse or target == 0 else 0):
-            weights[j] = _exp(where(own[j * FIELDS + MESSAGE] > shift, 0, own[j * FIELDS + MESSAGE] - shift))
+            message = own[j * FIELDS + MESSAGE]
+            weights[j] = _exp(where(message > shift, 0, message - shift)) if sparse else message
         for j in range(k):
             flow = weights[j] * matrix[j * k + target]
-            total, moved = (
-                total + flow,
-                moved + where(own[j * FIELDS + REGIME] == own[target * FIELDS + REGIME], 0, flow),
-            )
+            total += flow
+            moved += where(own[j * FIELDS + REGIME] == own[target * FIELDS + REGIME], 0, flow)
         if fresh:
             shift, total, moved = doubles(0), own[target * FIELDS + START], doubles(0)
-        predicted[target], changed[target] = shift + whole_range.log(total), where(total > 0, moved / total, 0)
+        shifts[target], totals[target], changed[target] = shift, total, moved
+
+
+@inlined
+def _joint(densities: Pointer, shifts: Pointer, totals: Pointer, state: int) -> Vector:
+    """The log of what multiplies a state's total, once the step is seen."""
+    joint = maximum(fma(doubles(densities[state]), LN2, shifts[state]), doubles(-math.inf))
+    return where(totals[state] > 0, joint, -math.inf)
 
 
 @inlined
 def _observe(
-    own: Pointer, densities: Pointer, k: int, ahead: int, work: Pointer, out: Pointer
+    own: Pointer, densities: Pointer, k: int, sparse: int, ahead: int, work: Pointer, out: Pointer
 ) -> tuple[Vector, Vector]:
     """Returns the score and the chance of a change.
 
     A draw under which the step is impossible goes on as if it were missing.
     """
-    predicted, changed, joint, weights = work, work + k, work + 2 * k, work + 3 * k
+    shifts, totals, changed, weights = work, work + k, work + 2 * k, work + 3 * k
     top, total, change = doubles(-math.inf), doubles(0), doubles(0)
     for state in range(k):
-        joint[state] = maximum(fma(doubles(densities[state]), LN2, predicted[state]), doubles(-math.inf))
-        top = maximum(joint[state], top)
+        top = maximum(_joint(densities, shifts, totals, state), top)
     for state in range(k):
-        weights[state] = _exp(joint[state] - top)
+        factor = _exp(_joint(densities, shifts, totals, state) - top)
+        weights[state], change = factor * totals[state], fma(factor, changed[state], change)
         total += weights[state]
-    possible = total > 0
-    score, scale = where(possible, top + precise.log(total), -math.inf), where(possible, 1 / total, 0)
+    possible = total > 1e-305
+    score, scale = where(possible, top + whole_range.log(total), -math.inf), where(possible, 1 / total, 0)
     for state in range(k):
-        own[state * FIELDS + MESSAGE] = where(possible, joint[state] - score, predicted[state])
-        chance = _exp(predicted[state]) if ahead else weights[state] * scale
-        out[state], change = (
-            floats(where(chance > 1e-30, chance, 0)),
-            fma(weights[state] * scale, changed[state], change),
-        )
-    return score, change
+        chance = weights[state] * scale
+        if sparse:
+            message = where(possible, _joint(densities, shifts, totals, state) - score, shifts[state])
+            own[state * FIELDS + MESSAGE] = message + whole_range.log(totals[state])
+        else:
+            own[state * FIELDS + MESSAGE] = where(possible, chance, totals[state])
+        if ahead:
+            chance = totals[state] * _exp(shifts[state]) if sparse else totals[state]
+        out[state] = floats(where(chance > 1e-30, chance, 0))
+    return score, change * scale
