@@ -9,7 +9,8 @@ import pytest
 
 from gpuhmm import cli
 
-os.environ.setdefault("NUMBA_NUM_THREADS", "1")  # each core has a process of tests; those of threads ask for more
+for library in ("NUMBA", "OPENBLAS"):  # each core has a process of tests; those of threads ask for more
+    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 ON_GPU = bool(os.environ.get("GPUHMM_TEST_GPU"))
 
 

@@ -174,12 +174,24 @@ def test_only_barriers_order_threads_and_nothing_orders_blocks_or_streams(emulat
             kernel((grid,), (64,), (memory,), stream=emulator.cuda.Stream() if streams > 1 else None)
 
 
-def test_the_kernels_are_clean_under_the_address_sanitizer():
+def run_sanitized(*arguments):
     runtime = subprocess.run(["g++", "-print-file-name=libasan.so"], capture_output=True, text=True).stdout.strip()
     settings = {"GPUHMM_TEST_SANITIZE": "1", "LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
-    command = [sys.executable, "-m", "tests.every_kernel"]
-    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, cwd=KERNELS.parent)
-    assert done.returncode == 0, done.stderr[-3000:]
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, cwd=KERNELS.parent)
+
+
+def test_the_kernels_are_clean_under_the_address_sanitizer():
+    assert (done := run_sanitized("-m", "tests.every_kernel")).returncode == 0, done.stderr[-3000:]
+
+
+@pytest.mark.parametrize(("target", "place"), [("x", "heap"), ("own", "stack")])
+def test_the_sanitizer_sees_an_overflow_after_a_barrier(target, place):
+    body = f"int local[8], *own = local; __syncthreads(); {target}[threadIdx.x] = 1;"
+    code = f'extern "C" __global__ void bad(int* x) {{ {body} }}'
+    launch = f"RawModule(code={code!r}).get_function('bad')((1,), (9,), (empty(8, 'i4'),))"
+    done = run_sanitized("-c", f"from tests.emulator import RawModule, empty; {launch}")
+    assert f"{place}-buffer-overflow" in done.stderr
 
 
 def run_fenced(side, setup=""):

@@ -1,7 +1,6 @@
 // Runs a grid on the CPU. Each thread is a fiber, which runs until a shuffle or a barrier.
 // It is stricter than a GPU: all the threads that a barrier names must be alive and reach the same line.
 #include <link.h>
-#include <setjmp.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -21,20 +20,19 @@ constexpr int MAX_THREADS = 1024, MAX_SHARED = 48 * 1024, STACK = 256 * 1024;
 
 struct Context {
     ucontext_t start;
-    jmp_buf resume;
+    void* resume[5];
     bool begun;
 };
 
-// swapcontext makes a system call, so it only starts a fiber, except where the sanitizer must see every switch.
-__attribute__((noinline)) void switch_to(Context& from, Context& to) {
-#ifdef __SANITIZE_ADDRESS__
-    swapcontext(&from.start, &to.start);
-#else
-    from.begun = true;
-    if (_setjmp(from.resume)) return;
-    if (to.begun) _longjmp(to.resume, 1);
+// swapcontext makes a system call, and under the address sanitizer it wipes a stack's red zones. These do neither.
+__attribute__((noinline, no_sanitize_address)) void jump_to(Context& to) {
+    if (to.begun) __builtin_longjmp(to.resume, 1);
     setcontext(&to.start);
-#endif
+}
+
+__attribute__((noinline, no_sanitize_address)) void switch_to(Context& from, Context& to) {
+    from.begun = true;
+    if (!__builtin_setjmp(from.resume)) jump_to(to);
 }
 
 struct Thread {
