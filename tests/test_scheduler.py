@@ -137,7 +137,7 @@ def test_waiting_series_take_the_lanes_of_those_that_finish(monkeypatch):
     monkeypatch.setattr(epoch.Epoch, "advance", watched)
     monkeypatch.setattr(job, "PIECE_BYTES", 1_000_000)
     np.testing.assert_equal(gpuhmm.fit(data, **options).tree.groups, whole.tree.groups)
-    held, stages = zip(*epochs, strict=True)
+    held, stages = zip(*(one for one in epochs if one[1]), strict=True)  # the others only start chains
     assert max(held) <= 6
     assert max(map(len, stages)) > 2
     last_to_join = max(place for place, own in enumerate(stages) if 1500 in own)

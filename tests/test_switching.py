@@ -121,8 +121,11 @@ def test_forbidden_moves_and_priors_give_the_numbers_their_meaning():
 def test_priors_for_each_state_agree_with_the_answers_on_rounded_data():
     quiet = np.arange(600) // 50 % 2 == 0
     values = np.where(quiet, 0, np.random.default_rng(0).normal(0, 3, 600).round())
-    fit = gpuhmm.fit(values, FiniteHMM(Gaussian(), states=2, state_priors=[{"scale": 0.01}, {"scale": 9.0}]), **SHORT)
-    assert ((fit.states()["state"] == 0) == quiet).mean() > 0.97
+    priors = [{"mean": 0.0, "mean_sd": 0.1, "scale": scale} for scale in (0.01, 9.0)]
+    fit = gpuhmm.fit(values, FiniteHMM(Gaussian(), states=2, state_priors=priors))
+    # The data is then taken as unrounded, so the narrow state has every zero, even in a noisy spell.
+    assert fit.status.item() == "converged" and ((fit.states()["state"] == 0) == (values == 0)).all()
+    assert fit.regimes()["occupancy"][0] == pytest.approx((values == 0).mean(), abs=0.02)
 
 
 def test_the_moves_of_a_long_series_keep_within_the_memory():
