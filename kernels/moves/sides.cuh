@@ -4,7 +4,7 @@
 #include "moves/partition.cuh"
 
 constexpr int ENTRIES = 0, EXITS = 2;
-constexpr double LEAST_WEIGHT = 1e-6;
+constexpr double ADDED_COUNT = 0.2;
 
 struct Sides : Partition {
     Move move;  // a copy too
@@ -56,14 +56,14 @@ struct Weights {
         : sides(sides), earlier(sides.tallies(sides.chain.segments)), local(sides.tallies(index)) {
         const Chain& chain = sides.chain;
         const int first = sides.move.first, second = sides.move.second, k = chain.k + sides.is_split();
-        weight = LEAST_WEIGHT + (sides.args.infinite ? 0.5 * (weight_of(first) + (sides.is_split() ? 0 : weight_of(second)))
+        weight = ADDED_COUNT + (sides.args.infinite ? 0.5 * (weight_of(first) + (sides.is_split() ? 0 : weight_of(second)))
                                                       : sides.cell_weight(k));
         const int stays = tally(first + 1, ENTRIES), crosses = tally(first + 1, ENTRIES + 1);
         const int returns = tally(second + 1, ENTRIES), remains = tally(second + 1, ENTRIES + 1);
         int first_out = 0, second_out = 0;
         for (int label = sides.team.rank; label < chain.k_plus; label += TEAM)
             first_out += tally(label, EXITS), second_out += tally(label, EXITS + 1);
-        const double mass = sides.row_mass(k) + LEAST_WEIGHT;
+        const double mass = sides.row_mass(k) + ADDED_COUNT * (chain.k_plus + sides.is_split());
         first_unit = 1 / (mass + (stays + crosses + sides.team.sum(first_out)));
         second_unit = 1 / (mass + (returns + remains + sides.team.sum(second_out)));
         within = {(weight + chain.stickiness + stays) * first_unit, (weight + crosses) * first_unit,
@@ -79,14 +79,14 @@ struct Weights {
 
     __device__ double after_other(int previous) const {
         const Arguments& args = sides.args;
-        const double prior = previous >= 0 || args.infinite || args.mixture ? weight : args.initial + LEAST_WEIGHT;
+        const double prior = previous >= 0 || args.infinite || args.mixture ? weight : args.initial + ADDED_COUNT;
         return (prior + tally(previous + 1, ENTRIES + 1)) / (prior + tally(previous + 1, ENTRIES));
     }
 
     __device__ Matrix before(int following) const {
         if (sides.is_member(following)) return within;
         if (following == PADDING) return {1, 0, 1, 0};
-        const double prior = sides.args.infinite ? weight_of(following) + LEAST_WEIGHT : weight;
+        const double prior = sides.args.infinite ? weight_of(following) + ADDED_COUNT : weight;
         return {(prior + tally(following, EXITS)) * first_unit, 0, (prior + tally(following, EXITS + 1)) * second_unit, 0};
     }
 };

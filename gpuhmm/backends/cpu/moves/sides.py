@@ -22,7 +22,9 @@ from gpuhmm.device.intrinsics.vectors import WIDTH, where
 from gpuhmm.device.special import log_add
 
 ENTRIES, EXITS = 0, 2  # fields of the tallies, each for the two sides; moves between the sides count as entries
-LEAST_WEIGHT = 1e-6  # keeps the proposal's odds finite
+# Added to each move's prior count. Under a sparse prior alone, a round would all but rule out the moves that earlier
+# rounds hadn't seen, and merges among many states would seldom pass.
+ADDED_COUNT = 0.2
 
 
 class Weights(NamedTuple):
@@ -91,7 +93,8 @@ def freeze_densities(args: Arguments, chain: Record, move: Record, index: int, w
 @inlined
 def freeze_moves(args: Arguments, chain: Record, move: Record, index: int, work: Pointer) -> Weights:
     weight = _side_weight(args, chain, move)
-    mass = row_mass(args, chain, chain.k + is_split(chain, move)) + LEAST_WEIGHT
+    split = is_split(chain, move)
+    mass = row_mass(args, chain, chain.k + split) + ADDED_COUNT * (chain.k_plus + split)
     tallies = side_tallies(args, chain, chain.segments), side_tallies(args, chain, index)
     stays, crosses = _tally(tallies, move.first + 1, ENTRIES), _tally(tallies, move.first + 1, ENTRIES + 1)
     returns, remains = _tally(tallies, move.second + 1, ENTRIES), _tally(tallies, move.second + 1, ENTRIES + 1)
@@ -102,13 +105,13 @@ def freeze_moves(args: Arguments, chain: Record, move: Record, index: int, work:
 
     before, after = as_doubles(work), as_doubles(work) + 2 * (chain.k_plus + 2)
     for row in range(1 if args.mixture else chain.k_plus + 1):
-        prior = weight if row or args.infinite or args.mixture else args.initial + LEAST_WEIGHT
+        prior = weight if row or args.infinite or args.mixture else args.initial + ADDED_COUNT
         odds = (prior + _tally(tallies, row, ENTRIES + 1)) / (prior + _tally(tallies, row, ENTRIES))
         before[2 * row] = before[2 * row + 1] = odds
     _set_matrix(after, 1.0, 0.0, 1.0, 0.0)
     for k in range(chain.k_plus):
         log_weight = args.margins[chain.states + k].log_weight
-        prior = chain.alpha * math.exp(log_weight) + LEAST_WEIGHT if args.infinite else weight
+        prior = chain.alpha * math.exp(log_weight) + ADDED_COUNT if args.infinite else weight
         from_first, from_second = prior + _tally(tallies, k, EXITS), prior + _tally(tallies, k, EXITS + 1)
         _set_matrix(after + 4 * (k + 1), from_first * first_unit, 0.0, from_second * second_unit, 0.0)
     staying, crossing = (weight + chain.stickiness + stays) * first_unit, (weight + crosses) * first_unit
@@ -124,9 +127,9 @@ def _side_weight(args: Arguments, chain: Record, move: Record) -> float:
     """The prior of a side's cell."""
     split, margins = is_split(chain, move), args.margins + chain.states
     if not args.infinite:
-        return cell_weight(args, chain, chain.k + split) + LEAST_WEIGHT
+        return cell_weight(args, chain, chain.k + split) + ADDED_COUNT
     log_whole = log_add(margins[move.first].log_weight, -math.inf if split else margins[move.second].log_weight)
-    return 0.5 * chain.alpha * math.exp(log_whole) + LEAST_WEIGHT
+    return 0.5 * chain.alpha * math.exp(log_whole) + ADDED_COUNT
 
 
 @inlined
