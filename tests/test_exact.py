@@ -130,13 +130,13 @@ def posterior(model, sequences):
     return POSTERIORS[key]
 
 
-def error(model, sequences, backend):
+def error(model, sequences, backend, length=1000):
     k_plus, k = posterior(model, sequences)
     data = exact.table(sequences)
     options = {
         "chains": 96,
         "warmup": 100,
-        "draws": 1000 if model.has_moves() else 4000,
+        "draws": length if model.has_moves() else 4 * length,
         "backend": backend,
         "progress": False,
     }
@@ -146,7 +146,8 @@ def error(model, sequences, backend):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_sampler_matches_enumeration(statistical_backend, name):
-    assert error(*CASES[name], statistical_backend) < exact.TOLERANCE
+    length = 20_000 if name == "tiny alpha" else 1000  # there, 75 draws are worth one independent draw
+    assert error(*CASES[name], statistical_backend, length) < exact.TOLERANCE
 
 
 @pytest.mark.parametrize("name", FINE_CASES)

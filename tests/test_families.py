@@ -172,7 +172,8 @@ def test_every_model_and_answer_takes_columns_with_terms(kind, tmp_path):
     assert fit.to_xarray()["parameters"]["slope"].dims == ("state", "column", "covariate")
     fit.report(tmp_path / "run.html", "s0")
     assert fit.check()["shape_p"].between(0, 1).all()
-    assert len(fit.update(data, max_sweeps=1500).states()) == 2 * len(fit.states())
+    later = {name: table[-5:].reset_index(drop=True) for name, table in data.items()}
+    assert len(fit.update(later, max_sweeps=1500).states()) == len(fit.states()) + 10
 
 
 def test_text_beside_counts_and_symbols_from_the_command_line(run):

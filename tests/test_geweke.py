@@ -161,5 +161,8 @@ def test_leaving_out_the_first_states_is_noticed():
     assert p_values(planted.WithoutFirstStates(MODELS["gaussian"].emission, **LEARNED), "cpu")["k"] < 1e-10
 
 
-def test_a_gamma_update_that_accepts_too_much_is_noticed():
+def test_a_gamma_update_that_accepts_too_much_is_noticed(monkeypatch):
+    """The proposals are near the posterior, so the bias is small."""
+    monkeypatch.setattr(f"{__name__}.REPLICATES", 6000)
+    monkeypatch.setattr(f"{__name__}.SWEEPS", 40)
     assert min(p_values(MODELS["gamma"], "cpu", planted.every_proposal_accepted).values()) < LEVEL

@@ -56,7 +56,8 @@ def test_short_series_mostly_have_their_two_regimes():
 @pytest.fixture(scope="module")
 def skewed():
     values, path = made("skewed")
-    return gpuhmm.fit(values, family="gaussian", backend="cpu"), values, path
+    # A tail's state falls in either regime, so the median spread needs many draws.
+    return gpuhmm.fit(values, family="gaussian", chains=24, parameter_draws=1200, backend="cpu"), values, path
 
 
 def test_every_answer_speaks_of_the_same_regimes(skewed):
@@ -79,7 +80,8 @@ def test_every_answer_speaks_of_the_same_regimes(skewed):
         len(path) * (table["occupancy"] / table["dwell"]).sum(), rel=0.25
     )
     assert 0.5 < table["dwell"].mean() / (len(path) / changes) < 1.5
-    np.testing.assert_allclose(1 / (1 - fit.transitions()["prob"][[0, 3]]), table["dwell"], rtol=0.15)
+    for end in ("lower", "upper"):  # the middles are a mean and a median, which differ
+        np.testing.assert_allclose(1 / (1 - fit.transitions()[f"prob_{end}"][[0, 3]]), table[f"dwell_{end}"], rtol=0.02)
     np.testing.assert_allclose(fit.state_probabilities().max("state"), states["prob"], atol=1e-4)
     assert (fit.cosegmentation(every=20).round() == (path[::20, None] == path[::20])).mean() > 0.97
     assert scores.adjusted_rand(path, states["state"].astype(int)) > 0.97
