@@ -60,6 +60,7 @@ class Timer:
     def _fit(self, draws: int) -> float:
         data, chains, pooled = self._shape
         settings = {"chains": chains, "pooled": pooled, "parameter_draws": chains * -(-draws // PARAMETER_DRAW)}
+        settings["family"] = "gaussian"  # as the peers'; `auto` would take many levels in a row for a trend
         began = time.perf_counter()
         fit = gpuhmm.fit(data, self._model, warmup=0, draws=draws, backend=self._backend, progress=False, **settings)
         seconds = time.perf_counter() - began
