@@ -1,3 +1,3 @@
-from gpuhmm.cli import main
+from gpuhmm.cli import run
 
-main()
+run()

@@ -38,6 +38,7 @@ def cache_folder() -> Path:
         "backends/[lp]*.py",
         "backends/cpu/**/*.py",
         "backends/metropolis/*.py",
+        "backends/smoothing/*.py",
         "backends/switching/*.py",
         "device/**/*.py",
     ):

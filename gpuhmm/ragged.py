@@ -20,6 +20,23 @@ def parts_of(values: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> np.
     return slices_of(values, starts_of(lengths)[chosen], lengths[chosen])
 
 
+def sums_by(owners: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """[owner, entry]: the weighted sum of each one's rows. A row whose owner is negative is left out."""
+    rows = values.reshape(len(values), values.size // max(len(values), 1))
+    sums = np.zeros((count, rows.shape[1]))
+    _add_rows(owners, weights, np.ascontiguousarray(rows, rows.dtype if rows.dtype == np.int8 else float), sums)
+    return sums
+
+
+@compiled
+def _add_rows(owners: np.ndarray, weights: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
+    for row, owner in enumerate(owners):
+        if owner >= 0:
+            weight = weights[row]
+            for entry in range(rows.shape[1]):
+                sums[np.uint64(owner), entry] += weight * rows[row, entry]
+
+
 @compiled
 def _copy(source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: np.ndarray) -> None:
     place = np.uint64(0)

@@ -30,10 +30,16 @@ __device__ auto multiply_add(A a, B b, C c) {
 
 __device__ inline float floats(double value) { return value; }
 __device__ inline double doubles(double value) { return value; }
+__device__ inline bool any_of(bool mask) { return mask; }
+__device__ inline float maximum(float candidate, float best) { return fmaxf(candidate, best); }
+__device__ inline float exp2_near_zero(float x) { return exp2f(x); }
+__device__ inline float power_of_two(float power) { return __int_as_float((int(fmaxf(power, -127)) + 127) << 23); }
+__device__ inline float exponent_of(float x) { return x > 0 ? (__float_as_int(x) >> 23) - 127 : -infinity(); }
+__device__ inline float mantissa_of(float x) { return __int_as_float((__float_as_int(x) & 0x7FFFFF) | 0x3F800000); }
 __device__ inline double scalar_cos_pi(double x) { return cospi(x); }
 __device__ inline const float* as_floats(const float* pointer) { return pointer; }
 __device__ inline float with_element(float, int, double value) { return value; }
-__device__ inline float lookup(const float* table, float index) { return table[index == index ? int(index) : 0]; }
+template <class Table> __device__ float lookup(Table table, float index) { return table[index == index ? int(index) : 0]; }
 template <class Entry> __device__ Entry* row_of(Entry* table, long long row, int width) { return table + row * width; }
 __device__ inline void count_one(double* target) { atomicAdd(target, 1.0); }
 __device__ inline double element(double value, int) { return value; }

@@ -1,57 +1,56 @@
 """Whether a fitted model describes its series: the residuals' shape and autocorrelation, and the lengths of visits."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.polynomial.legendre import legvander
 from scipy.special import chdtrc, ndtri
 
+from gpuhmm.answers.inferring import Case, in_groups
 from gpuhmm.answers.residuals import DRAWS, uniform_residuals
-from gpuhmm.answers.source import Case, Names, Source
-from gpuhmm.data.dataset import ranges, starts_of
+from gpuhmm.answers.source import Names, Source
+from gpuhmm.compiling import compiled
+from gpuhmm.data.dataset import starts_of
 from gpuhmm.engine.sampling.batch import series_key
-from gpuhmm.inference.replay import Drawn
+from gpuhmm.inference.queries import Drawn
 
 LEVEL = 0.01  # of each of the three tests
 LEAST_EFFECT = 0.005  # of a test's statistic for each point; a smaller fault passes, however sure it is
 LAGS, LEAST_POINTS = 4, 10
 COLUMNS = ["fits_well", "shape_p", "autocorrelation_p", "visits_p", "skewness", "kurtosis", "autocorrelation", "advice"]
 Test = tuple[float, bool]  # its p-value, and whether it fails
+NOT_TESTED = np.nan, False
 
 
 def check(source: Source, series: Names, backend: str) -> pd.DataFrame:
     """A series with no draws has blanks."""
     indices = source.indices(series)
-    found = {
-        case.place: _row(source, case, drawn)
-        for case, drawn in source.paths(source.own_cases(indices, DRAWS), backend, 1)
-    }
+    geometric = source.model.ordered and not source.switching.covariates
+    found = {}
+    for group in in_groups(source.own_cases(indices, DRAWS)):
+        paths = source.paths(group if geometric else [], backend, 1)
+        visits = {case.place: _visits(source, case, drawn) for case, drawn in paths}
+        for case, levels in uniform_residuals(source, group, backend):
+            found[case.place] = _row(source, case, levels.T, visits.get(case.place, NOT_TESTED))
     table = pd.DataFrame([found.get(index, {}) for index in indices], columns=COLUMNS).astype({"fits_well": "boolean"})
     return pd.concat([pd.DataFrame({"series": [source.names[index] for index in indices]}), table], axis=1)
 
 
-def _row(source: Source, case: Case, drawn: Iterator[Drawn]) -> dict[str, Any]:
-    """The figures are of the column that does worst."""
-    levels = uniform_residuals(source, case).T
-    shapes, scores = [_smooth_test(own[~np.isnan(own)][None], 4, len(levels)) for own in levels], ndtri(levels)
+def _row(source: Source, case: Case, levels: np.ndarray, visits: Test) -> dict[str, Any]:
+    """`levels` has each column's uniform residuals. The figures are of the column that does worst."""
+    shapes = [_smooth_test([own[~np.isnan(own)]], 4, len(levels)) for own in levels]
+    scores = ndtri(levels)
     correlations, counts = zip(*(autocorrelations(own, case.data.lengths) for own in scores), strict=True)
     orders = [
         _test(float(own @ (count * own)), LAGS, count[0], len(levels))
         for own, count in zip(correlations, counts, strict=True)
     ]
-    worst, slowest = (int(np.argmin([np.nan_to_num(p, nan=1) for p, _ in tests])) for tests in (shapes, orders))
-    ordered, driven = source.model.ordered, source.switching.covariates
-    tests = (
-        shapes[worst],
-        orders[slowest] if ordered else (np.nan, False),
-        _visits(source, case, drawn) if ordered and not driven else (np.nan, False),
-    )
-    own = scores[worst][~np.isnan(scores[worst])]
-    skewness, kurtosis = (
-        np.mean(((own - own.mean()) / own.std()) ** power) if len(own) > 2 else np.nan for power in (3, 4)
-    )
+    worst = _worst(shapes)
+    slowest = _worst(orders)
+    tests = shapes[worst], orders[slowest] if source.model.ordered else NOT_TESTED, visits
+    skewness, kurtosis = _standard_moments(scores[worst][~np.isnan(scores[worst])])
     family = source.choices[case.place] or source.model.emission.title
     advice = "; ".join(
         text for text, (_, fails) in zip(_advice(family, skewness, kurtosis), tests, strict=True) if fails
@@ -65,27 +64,71 @@ def _row(source: Source, case: Case, drawn: Iterator[Drawn]) -> dict[str, Any]:
     )
 
 
+def _worst(tests: list[Test]) -> int:
+    return min(range(len(tests)), key=lambda place: tests[place][0] if tests[place][0] <= 1 else 1)
+
+
+def _standard_moments(values: np.ndarray) -> tuple[float, float]:
+    """The skewness and the kurtosis."""
+    if len(values) < 3:
+        return np.nan, np.nan
+    centred = values - values.mean()
+    squares = centred * centred
+    variance = squares.mean()
+    return squares @ centred / len(values) / variance**1.5, squares @ squares / len(values) / variance**2
+
+
 def _test(statistic: float, degrees: int, points: float, tests: int = 1) -> Test:
     """Of a χ² statistic, allowing for so many like tests."""
     p = min(tests * float(chdtrc(degrees, statistic)), 1.0) if points >= LEAST_POINTS else np.nan
     return p, bool(p < LEVEL and statistic > LEAST_EFFECT * points)
 
 
-def _smooth_test(samples: Any, degrees: int, tests: int = 1) -> Test:
+def _smooth_test(samples: list[np.ndarray], degrees: int, tests: int = 1) -> Test:
     """Neyman's, of uniform values. Several samples that share their data have their components averaged."""
-    points = float(np.mean([len(own) for own in samples]))
-    parts = [legvander(2 * own - 1, degrees)[:, 1:].sum(axis=0) / np.sqrt(max(len(own), 1)) for own in samples]
-    return _test(float(np.mean(parts, axis=0) ** 2 @ (2 * np.arange(degrees) + 3)), degrees, points, tests)
+    components = sum(_legendre_components(own, degrees) for own in samples) / len(samples)
+    points = sum(map(len, samples)) / len(samples)
+    return _test(float(np.dot(components, components)), degrees, points, tests)
+
+
+@compiled
+def _legendre_components(levels: np.ndarray, degrees: int) -> np.ndarray:
+    """For uniform levels they are independent standard normals."""
+    sums = np.zeros(degrees)
+    for level in levels:
+        x = 2 * level - 1
+        before = 1.0
+        term = x
+        for degree in range(1, degrees + 1):
+            sums[degree - 1] += term
+            before, term = term, ((2 * degree + 1) * x * term - degree * before) * (1 / (degree + 1))
+    for degree in range(1, degrees + 1):
+        sums[degree - 1] *= np.sqrt((2 * degree + 1) / max(len(levels), 1))
+    return sums
 
 
 def autocorrelations(scores: np.ndarray, lengths: np.ndarray, lags: int = LAGS) -> tuple[np.ndarray, np.ndarray]:
     """At each lag from 1, within sequences, and the number of pairs that each rests on."""
-    seen, within = ~np.isnan(scores), ranges(0 * lengths, lengths)
-    centred = np.where(seen, scores - (scores[seen].mean() if seen.any() else 0), 0)
-    pairs = [seen[lag:] & seen[:-lag] & (within[lag:] >= lag) for lag in range(1, lags + 1)]
-    counts, variance = np.array([own.sum() for own in pairs]), centred @ centred / max(seen.sum(), 1)
-    sums = np.array([(centred[lag:] * own) @ centred[:-lag] for lag, own in enumerate(pairs, 1)])
-    return sums / np.maximum(counts * variance, 1e-300), counts
+    seen = scores[~np.isnan(scores)]
+    sums, counts = _lagged_products(scores - seen.sum() / max(len(seen), 1), lengths, lags)
+    return sums[1:] / np.maximum(counts[1:] * (sums[0] / max(counts[0], 1)), 1e-300), counts[1:]
+
+
+@compiled
+def _lagged_products(values: np.ndarray, lengths: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray]:
+    """Their sums at each lag from 0, and how many there are."""
+    sums = np.zeros(lags + 1)
+    counts = np.zeros(lags + 1, np.int64)
+    start = 0
+    for length in lengths:
+        for step in range(length):
+            for lag in range(min(lags, step) + 1):
+                product = values[start + step] * values[start + step - lag]
+                if not np.isnan(product):
+                    sums[lag] += product
+                    counts[lag] += 1
+        start += length
+    return sums, counts
 
 
 def _visits(source: Source, case: Case, drawn: Iterator[Drawn]) -> Test:
@@ -93,17 +136,22 @@ def _visits(source: Source, case: Case, drawn: Iterator[Drawn]) -> Test:
 
     One that its sequence cuts short is given a length at random. To leave those out would favour short visits.
     """
-    (sources, targets, chances), random = (
-        case.parameters.cells(),
-        np.random.default_rng(series_key(source.settings.seed, case.data.names[0])),
-    )
-    stays, samples = chances[sources == targets] / np.maximum(np.bincount(sources, chances), 1e-300), []
-    firsts = ranges(0 * case.data.lengths, case.data.lengths) == 0
-    for path in (path for part in drawn for path in starts_of(case.parameters.k)[part.draws, None] + part.paths):
-        starts = np.flatnonzero(firsts | (np.diff(path, prepend=-1) != 0))
-        cut, stay = np.append(firsts[starts[1:]], True), stays[path[starts]]
-        reached = stay ** (np.diff(starts, append=len(path)) - 1)
-        samples.append(1 - reached * (1 - random.random(len(stay)) * np.where(cut, 1, 1 - stay)))
+    sources, targets, chances = case.parameters.cells()
+    random = np.random.default_rng(series_key(source.settings.seed, case.data.names[0]))
+    stays = chances[sources == targets] / np.maximum(np.bincount(sources, chances), 1e-300)
+    firsts = np.zeros(len(case.data.times), bool)
+    firsts[starts_of(case.data.lengths)] = True
+    samples = []
+    for part in drawn:
+        steps = part.paths.shape[1]
+        begins = np.tile(firsts, (len(part.paths), 1))
+        begins[:, 1:] |= part.paths[:, 1:] != part.paths[:, :-1]
+        starts = np.flatnonzero(begins)
+        stops = np.append(starts[1:], begins.size)
+        stay = stays[starts_of(case.parameters.k)[part.draws][starts // steps] + part.paths.ravel()[starts]]
+        reached = stay ** (stops - starts - 1)
+        levels = 1 - reached * (1 - random.random(len(stay)) * np.where(firsts[stops % steps], 1, 1 - stay))
+        samples += [levels[start:stop] for start, stop in pairwise([*np.flatnonzero(starts % steps == 0), len(starts)])]
     return _smooth_test(samples, 2)
 
 

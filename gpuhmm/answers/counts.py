@@ -1,15 +1,17 @@
 """Tables of the number of states, and of how far to trust them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpuhmm.answers.formatting import LEAST_CLEAN
-from gpuhmm.answers.source import Case, Names, Source
+from gpuhmm.answers.inferring import Case
+from gpuhmm.answers.source import Names, Source
+from gpuhmm.backends.layout import FILTERED
 from gpuhmm.engine.sampling.plan import cuts_in
-from gpuhmm.inference.filtering import Filter
+from gpuhmm.inference.queries import Query
 from gpuhmm.models import FiniteHMM
 from gpuhmm.results.convergence import ASSESSMENT, failed_criteria, has_converged
 from gpuhmm.results.diagnostics import Diagnostics
@@ -69,22 +71,26 @@ def criteria(source: Source, indices: Sequence[int]) -> list[str]:
 
 def bic(source: Source, model: FiniteHMM, indices: list[int]) -> np.ndarray:
     """From the best log-likelihood among the draws, which is a little below the maximum."""
-    best, found = source.draws("log_likelihood").max(axis=(0, 1)), []
+    best = source.draws("log_likelihood").max(axis=(0, 1))
+    for query, filtered in source.infer(_cut_series(source, indices), FILTERED, "auto"):
+        index = query.given.context.place
+        best[index] = np.fmax.reduce(filtered.log_likelihoods + query.given.offsets.sum(), initial=best[index])
+    found = []
     for index in indices:
-        emission, data = source.emission(index), source.data(index)
-        if cuts_in(data.lengths).any() and (
-            parameters := source.parameters(index)
-        ):  # its draws' include the states at the cuts
-            observed, offsets = source.observed(Case(data, index, parameters))
-            best[index] = np.fmax.reduce(
-                sum(part.scores.sum(axis=0) for part in Filter(observed, parameters).run()) + offsets.sum(),
-                initial=best[index],
-            )
+        emission = source.emission(index)
+        data = source.data(index)
         count = emission.free_parameters(source.priors(index), model.states) + model.free_moves(
             len(emission.drivers.places) if emission.drivers else 0
         )
         found.append(count * np.log(max(emission.observed(data).sum(), 1)) - 2 * best[index])
     return np.array(found)
+
+
+def _cut_series(source: Source, indices: list[int]) -> Iterator[Query]:
+    """Their stored likelihoods include the states at the cuts, so they are filtered again."""
+    for index in indices:
+        if cuts_in(source.data(index).lengths).any() and (parameters := source.parameters(index)):
+            yield Query.at(source.given(Case(source.data(index), index, parameters)))
 
 
 def by_series(source: Source, quantity: str, indices: Sequence[int]) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from gpuhmm.answers.relabel import Matched
 from gpuhmm.data.options import storable
@@ -20,9 +19,7 @@ FARTHEST = 9.0  # a squared distance, in spreads, beyond which a regime is anoth
 
 def by_number(matched: Matched, names: Sequence[str]) -> Matched:
     """The states that the model numbers or the data names come first. `names` has the text for each number, if any."""
-    numbers = ((matched.weights != 0) @ (matched.visited.emission["number"] + 1)).reshape(-1, matched.count)[0].astype(
-        int
-    ) - 1
+    numbers = matched.total(matched.visited.emission["number"] + 1)[0].astype(int) - 1
     order, count = np.argsort(np.where(numbers < 0, np.inf, numbers), kind="stable"), (numbers >= 0).sum()
     found = (
         [
@@ -50,6 +47,8 @@ def checked(names: list[Any]) -> list[Any]:
 
 def by_anchors(matched: Matched, text: str, profiles: Arrays, numbered: bool) -> Matched:
     """Each regime takes the name and the place of the anchor that is like it. Any other comes after those."""
+    from scipy.optimize import linear_sum_assignment  # it is slow to import
+
     anchors = json.loads(text)
     names = anchors.pop("names")
     if numbered or not profiles:
@@ -94,7 +93,7 @@ def _distances(new: Arrays, old: Arrays, shape: tuple[int, int]) -> np.ndarray:
 def state_column(codes: np.ndarray, names: Sequence[Any]) -> Any:
     """From each row's place among the names, or −1 for a blank. It holds numbers, unless some name is text."""
     if all(isinstance(name, int) for name in names):
-        return pd.array(np.append(np.array(names, float), np.nan)[codes], dtype="Int16")
+        return pd.arrays.IntegerArray(np.array([*names, 0], np.int16)[codes], codes < 0)
     places, texts = pd.factorize(np.array(list(map(text_of, names)), object))
     return pd.Categorical.from_codes(np.append(places, -1)[codes], texts)
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuhmm.answers.source import Case, Source
+from gpuhmm.answers.inferring import Case
+from gpuhmm.answers.source import Source
 from gpuhmm.data.covariates import STEP, aligned, offset_label, with_steps
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.extending import Extended, extend
@@ -14,7 +15,7 @@ from gpuhmm.data.reading import read
 from gpuhmm.data.times import on_grid_of
 from gpuhmm.errors import InputError
 from gpuhmm.families import Auto
-from gpuhmm.families.auto import new_offsets, with_offsets
+from gpuhmm.families.auto import Baselines, with_offsets
 from gpuhmm.terminal import say
 
 
@@ -26,20 +27,22 @@ class New(NamedTuple):
     timed: bool
     follows: bool
 
-    def extended(self, source: Source) -> Extended:
+    def extended(self, source: Source, whole: bool = True) -> Extended:
+        """The fitted series with this data added. Unless `whole`, it has only the sequences that the data is in."""
         assert self.place is not None
-        found = extend(source.data(self.place), self.data, self.timed, self.follows)
+        found = extend(source.data(self.place), self.data, self.timed, self.follows, whole=whole)
         if not self.timed and found.data.covariates and STEP in found.data.covariates.labels:
             return found._replace(data=with_steps(found.data))
         return found
 
     def case(self, source: Source) -> tuple[Case, np.ndarray]:
         """Its sequences with their history, and the place of each of its own steps among those."""
-        assert self.place is not None and (parameters := source.parameters(self.place))
-        data, _, sources = self.extended(source)
-        kept = with_any(data, sources >= 0)
-        steps = np.flatnonzero(sources[kept] >= 0)
-        return Case(data.where(kept), self.place, parameters, fitted=False), steps[np.argsort(sources[kept][steps])]
+        assert self.place is not None
+        parameters = source.parameters(self.place)
+        assert parameters
+        data, _, sources = self.extended(source, whole=False)
+        steps = np.flatnonzero(sources >= 0)
+        return Case(data, self.place, parameters, fitted=False), steps[np.argsort(sources[steps])]
 
 
 def with_any(data: Dataset, steps: np.ndarray) -> np.ndarray:
@@ -118,4 +121,5 @@ def _beside(source: Source, index: int, series: Dataset, labels: list[tuple[str,
     series = with_steps(series, fitted) if STEP in labels else series
     if offset_label(source.columns[0]) not in labels:
         return series
-    return with_offsets(series, new_offsets(series, source.data(index), source.choices[index]))
+    baselines = source.remembered(index, "baselines", lambda: Baselines(source.data(index), source.choices[index]))
+    return with_offsets(series, baselines.of(series))

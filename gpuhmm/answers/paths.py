@@ -7,16 +7,17 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers import naming
+from gpuhmm.answers.inferring import Case
 from gpuhmm.answers.regimes import all_matched
 from gpuhmm.answers.relabel import Matched
-from gpuhmm.answers.source import Case, Names, Source
+from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.states import keys_of
 from gpuhmm.answers.timeline import Labels
 from gpuhmm.data import times
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Context
-from gpuhmm.inference.filtering import log_densities
+from gpuhmm.inference.densities import log_densities
 from gpuhmm.inference.viterbi import viterbi
 
 MAX_ROWS = 100_000_000
@@ -37,7 +38,7 @@ def path_table(
     """From each series' labels as [path, step]. The column `counter` numbers the paths."""
     tables, codes, names = [], [], dict[object, int]()
     for index, matched, labels in found:
-        data, shown = source.chosen(index, series), shown_steps(source, index, series)
+        data, shown = source.chosen(index, series), source.shown_steps(index, series)
         own = np.array(
             [
                 names.setdefault(name, len(names))
@@ -51,11 +52,6 @@ def path_table(
     return pd.concat(tables, ignore_index=True).assign(state=naming.state_column(np.concatenate(codes), list(names)))
 
 
-def shown_steps(source: Source, index: int, series: Names) -> np.ndarray:
-    data = source.data(index)
-    return np.repeat(np.isin(data.sequence_names, source.chosen(index, series).sequence_names), data.lengths)
-
-
 def sampled(source: Source, series: Names, count: int, k_plus: int | None, backend: str) -> pd.DataFrame:
     check_rows(source, series, count)
 
@@ -64,7 +60,7 @@ def sampled(source: Source, series: Names, count: int, k_plus: int | None, backe
             [whole] = source.own_cases([index])
             draws = np.unique(matched.draws[((np.arange(count) + 0.5) * len(matched.draws) / count).astype(int)])
             labels = Labels(source, whole, k_plus)
-            for _, drawn in source.paths([whole._replace(parameters=whole.parameters.select(draws))], backend, count):
+            for _, drawn in source.paths([whole.under(draws)], backend, count):
                 paths = np.vstack(
                     [
                         labels.firsts[draws[part.draws], None] + labels.settled(part._replace(draws=draws[part.draws]))
@@ -88,21 +84,20 @@ def _likeliest(source: Source, index: int, matched: Matched) -> np.ndarray:
     """Under the regimes' densities and moves, each averaged over the draws."""
     data, visited, drivers = source.data(index), matched.visited, source.emission(index).drivers
     few = np.unique(np.linspace(0, len(matched.draws) - 1, AVERAGED).astype(int))
-    weights = matched.weights[(few[:, None] * matched.count + np.arange(matched.count)).ravel()].tocoo()
-    observed, regimes = source.observed(Case(data, index, visited))[0], weights.row % matched.count
-    order = np.argsort(regimes, kind="stable")
-    coefficients, firsts = (
-        observed.coefficients[weights.col[order]],
-        np.searchsorted(regimes[order], np.arange(matched.count)),
-    )
+    states = np.flatnonzero(np.isin(matched.owners // matched.count, few))
+    states = states[np.argsort(matched.owners[states] % matched.count, kind="stable")]
+    firsts = np.searchsorted(matched.owners[states] % matched.count, np.arange(matched.count))
+    given = source.given(Case(data, index, visited))
     with np.errstate(divide="ignore"):
         densities = [
             np.logaddexp.reduceat(
-                log_densities(observed.family, part, coefficients) + np.log(weights.data[order]), firsts, axis=1
+                log_densities(given.family, part, given.coefficients[states]) + np.log(matched.shares[states]),
+                firsts,
+                axis=1,
             )
-            for part in np.split(observed.features, np.arange(CHUNK, len(data.times), CHUNK))
+            for part in np.split(given.features, np.arange(CHUNK, len(data.times), CHUNK))
         ]
-        start = ((matched.weights != 0) @ visited.start).reshape(-1, matched.count).mean(axis=0)
+        start = matched.total(visited.start).mean(axis=0)
         moves = matched.transitions()
         moves = np.tile(start, (1, matched.count, 1)) if moves is None else moves.mean(axis=0, keepdims=True)
         if drivers:

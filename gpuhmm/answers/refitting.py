@@ -7,14 +7,15 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gpuhmm import backends
-from gpuhmm.answers.source import Case, Source
+from gpuhmm.answers.inferring import Case
+from gpuhmm.answers.source import Source
 from gpuhmm.answers.warm import warm_starts, with_new_state
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.prior_states import prior_states
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.engine.sampling.settings import Settings
-from gpuhmm.inference.filtering import log_densities
+from gpuhmm.inference.densities import log_densities
 from gpuhmm.models.model import Merged
 from gpuhmm.results.parameters import Parameters
 
@@ -30,6 +31,8 @@ class Refit(NamedTuple):
 
 def refit(source: Source, wanted: list[Refit], backend: str) -> list[Parameters | None]:
     """None for a series whose run fails."""
+    if not wanted:
+        return []
     piece = _piece(source, wanted, backend)
     (run := Run(piece)).finish(backends.choose(backend, large=piece.suits_gpu), lambda **progress: None, lambda: False)
     each = enumerate(run.draws.parameter_draws.by_member(np.arange(len(wanted)), CHAINS))
@@ -39,9 +42,9 @@ def refit(source: Source, wanted: list[Refit], backend: str) -> list[Parameters 
 def prior_densities(source: Source, wanted: Refit, features: np.ndarray) -> np.ndarray:
     """Of these steps in a new state, whose parameters are averaged over their prior. They lack the family's offset."""
     states, case = prior_states(_piece(source, [wanted], "cpu"), backends.choose("cpu")), wanted.case
-    observed = source.observed(case._replace(parameters=replace(case.parameters, emission=states)))[0]
-    return logsumexp(log_densities(observed.family, features, observed.coefficients), axis=1) - np.log(
-        len(observed.coefficients)
+    given = source.given(case._replace(parameters=replace(case.parameters, emission=states)))
+    return logsumexp(log_densities(given.family, features, given.coefficients), axis=1) - np.log(
+        len(given.coefficients)
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
+from gpuhmm.answers.inferring import in_groups
 from gpuhmm.answers.naming import as_states
 from gpuhmm.answers.relabel import Matched
 from gpuhmm.answers.source import Names, Source
@@ -23,18 +24,20 @@ BY_COLUMN = dict.fromkeys(("level", "spread", "mean", "sd"), ("column",))
 def regimes(source: Source, series: Names, k_plus: int | None, interval: float) -> pd.DataFrame:
     """A series has blanks for the parameters of other series' families."""
     keys, rows, headings = [], [], _Headings(source)
-    for index, matched in all_matched(source, series, k_plus):
+    for index, matched in all_matched(source, series, k_plus, with_visits=True):
         moves, parameters = matched.transitions(), _parameters(source, index, matched)
         step, unit = times.usual_step(source.data(index))
-        visits = [] if moves is None else [dwell(moves), *[step * dwell(moves)] * bool(unit or step != 1)]
+        visits = [] if moves is None else [dwell(moves)]
+        visits += [step * own for own in visits if unit or step != 1]
         names = [
             "occupancy",
             *["dwell", "dwell_time"][: len(visits)],
             *(heading for name in parameters for heading in headings.of(name, index)),
         ]
         flat = (values.reshape(*values.shape[:2], -1) for values in parameters.values())
-        figures = quantiles(np.dstack([matched.occupancy, *visits, *flat]), interval)
-        shown = [place for place, name in enumerate(names) if name and not np.isnan(figures[0, :, place]).all()]
+        figures = quantiles(np.dstack([matched.occupancy(source.visits(index).observed), *visits, *flat]), interval)
+        blank = np.isnan(figures[0]).all(axis=0).tolist()
+        shown = [place for place, name in enumerate(names) if name and not blank[place]]
         columns = [names[place] + ending for place in shown for ending in ENDINGS]
         rows += [
             dict(zip(columns, row, strict=True))
@@ -70,7 +73,7 @@ def _parameters(source: Source, index: int, matched: Matched) -> Arrays:
     states = {name: values for name, values in matched.visited.emission.items() if name not in OF_SWITCHING}
     found = matched.parameters(source.moments(index, matched.visited) | states)
     for name, other in (("mean", "level"), ("sd", "spread")) if source.choices[index] else ():
-        found[name] = np.where(np.isnan(found.get(name, np.nan)), found[other], found.get(name, np.nan))
+        found[name] = np.where(np.isnan(found[name]), found[other], found[name]) if name in found else found[other]
     return found
 
 
@@ -86,7 +89,7 @@ def by_chain(source: Source) -> Any:
     import xarray
 
     found, chains = [], len(source.draws("k"))
-    for index, matched in all_matched(source, None, None):
+    for index, matched in all_matched(source, None, None, with_visits=True):
         owners, own = matched.draws * chains // len(matched.visited.k), _relabelled(source, index, matched)
         counts = np.bincount(owners, minlength=chains)
         places = (starts_of(counts)[:, None] + np.arange(counts[counts > 0].min()))[counts > 0]
@@ -109,7 +112,7 @@ def _relabelled(source: Source, index: int, matched: Matched) -> Any:
     }
     dimensions = {name: (BY_COLUMN | source.dimensions)[name] for name in parameters}
     variables = {name: (("draw", "state", *dimensions[name]), values) for name, values in parameters.items()}
-    variables["occupancy"] = ("draw", "state"), matched.occupancy
+    variables["occupancy"] = ("draw", "state"), matched.occupancy(source.visits(index).observed)
     if (moves := matched.transitions()) is not None:
         variables["dwell"] = ("draw", "state"), dwell(moves)
         variables["transition"] = ("draw", "state", "to_state"), moves
@@ -124,13 +127,18 @@ def _relabelled(source: Source, index: int, matched: Matched) -> Any:
     return xarray.Dataset(variables, labels, {"clean_share": matched.clean_share})
 
 
-def all_matched(source: Source, series: Names, k_plus: int | None) -> Iterator[tuple[int, Matched]]:
+def all_matched(
+    source: Source, series: Names, k_plus: int | None, with_visits: bool = False
+) -> Iterator[tuple[int, Matched]]:
     """The series that have draws with this K+, of which there must be some."""
-    found, indices = 0, source.indices(series)
-    for index in indices:
-        if matched := source.matched(index, k_plus):
-            found += 1
-            yield index, matched
+    found = 0
+    indices = source.indices(series)
+    for group in in_groups(source.own_cases(indices)):
+        source.prepare_visits(case.place for case in group if with_visits)
+        for case in group:
+            if matched := source.matched(case.place, k_plus):
+                found += 1
+                yield case.place, matched
     source.check_found(found, len(indices), k_plus)
 
 

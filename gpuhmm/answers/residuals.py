@@ -1,60 +1,65 @@
 """Pseudo-residuals: where each value falls in its forecast from the steps before, as a standard normal's quantile."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from gpuhmm.answers.source import Case, Names, Source
+from gpuhmm.answers.inferring import Case
+from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.states import headings, keys_of
+from gpuhmm.backends.layout import PREDICTED
 from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.families.emission import Context, Predictive
 from gpuhmm.families.supports import wrapped
-from gpuhmm.inference.filtering import Filter
+from gpuhmm.inference.queries import Query
 
 DRAWS = 8  # that the forecasts are averaged over
 RANKED = 63  # values drawn for each step, where the family has no distribution function
 LEAST_TAIL = 1e-16  # a double's limit near 1, so residuals end at about ±8.2
+CHUNK = 1 << 16  # steps × states at a time, to stay in the cache
 
 
-def residuals(source: Source, series: Names) -> pd.DataFrame:
+def residuals(source: Source, series: Names, backend: str) -> pd.DataFrame:
     indices = source.indices(series)
-    every, found = [source.chosen(index, series) for index in indices], []
-    for index, data in zip(indices, every, strict=True):
-        whole = source.data(index)
-        levels = next(
-            (uniform_residuals(source, case) for case in source.own_cases([index], DRAWS)), np.nan * whole.values
-        )
-        found.append(ndtri(levels[np.repeat(np.isin(whole.sequence_names, data.sequence_names), whole.lengths)]))
-    return pd.DataFrame(
-        keys_of(every) | dict(zip(headings("residual", source.columns), np.vstack(found).T, strict=True))
-    )
+    every = {index: source.chosen(index, series) for index in indices}
+    found = {index: np.nan * data.values for index, data in every.items()}
+    for case, levels in uniform_residuals(source, source.own_cases(indices, DRAWS), backend):
+        found[case.place] = ndtri(levels[source.shown_steps(case.place, series)])
+    columns = zip(headings("residual", source.columns), np.vstack(list(found.values())).T, strict=True)
+    return pd.DataFrame(keys_of(list(every.values())) | dict(columns))
 
 
-def uniform_residuals(source: Source, case: Case) -> np.ndarray:
-    """[step, column].
+def uniform_residuals(source: Source, cases: Iterable[Case], backend: str) -> Iterator[tuple[Case, np.ndarray]]:
+    """Each case's, as [step, column]."""
+    queries = (Query.at(source.given(case), np.arange(len(case.data.times))) for case in cases)
+    for query, found in source.infer(queries, PREDICTED, backend):
+        yield query.given.context, _uniform_residuals(source, query.given.context, found.probabilities)
 
-    Where a value has a probability of its own, as a count or a rounded one has, it is drawn within that.
-    """
-    data, emission, priors = case.data, source.emission(case.place), source.priors(case.place)
-    predictive, context = emission.predictive(case.parameters.emission, priors), Context.of(data, emission.lags)
-    random, half = (
-        np.random.default_rng(series_key(source.settings.seed, data.names[0])),
-        np.nan_to_num(priors.get("resolution", 0)) / 2,
-    )
-    forward, values = (
-        Filter(source.observed(case)[0], case.parameters),
-        np.where(emission.observed(data)[:, None], data.values, np.nan),
-    )
-    values[:, emission.angles] = wrapped(values[:, emission.angles])
+
+def _uniform_residuals(source: Source, case: Case, predicted: np.ndarray) -> np.ndarray:
+    """Where a value has a probability of its own, as a count or a rounded one has, it is drawn within that."""
+    data = case.data
+    emission = source.emission(case.place)
+    priors = source.priors(case.place)
+    predictive = emission.predictive(case.parameters.emission, priors)
+    context = Context.of(data, emission.lags)
+    random = np.random.default_rng(series_key(source.settings.seed, data.names[0]))
+    half = np.fmax(priors.get("resolution", 0), 0) / 2
+    values = np.where(emission.observed(data)[:, None], data.values, np.nan)
+    for column in emission.angles:
+        values[:, column] = wrapped(values[:, column])
     found = np.empty(values.shape)
-    for part in forward.run(ahead=True):
-        chances, own = part.probabilities[:, forward.places].astype(float), values[part.steps]
-        chances /= np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+    count = max(1, CHUNK // predicted.shape[1])
+    for first in range(0, len(values), count):
+        steps = slice(first, first + count)
+        chances = predicted[steps].astype(float)
+        chances /= np.maximum(chances @ np.ones((chances.shape[1], 1)), 1e-300)
+        low = np.nextafter(values[steps] - half, -np.inf)
         with np.errstate(all="ignore"):
-            bounds = _bounds(
-                predictive, chances, context.at(part.steps), np.nextafter(own - half, -np.inf), own + half, random
-            )
-        found[part.steps] = random.random(own.shape) * (bounds[1] - bounds[0]) + bounds[0]
+            bounds = _bounds(predictive, chances, context.at(steps), low, values[steps] + half, random)
+        found[steps] = random.random(low.shape) * (bounds[1] - bounds[0]) + bounds[0]
     return np.clip(found, LEAST_TAIL, 1 - LEAST_TAIL)
 
 
@@ -67,26 +72,21 @@ def _bounds(
     random: np.random.Generator,
 ) -> np.ndarray:
     """The forecast's probability up to `low`, and up to `high`. A rank among draws is as uniform as those are."""
+    states = chances.shape[1]
 
     def cdf(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        each, states = np.repeat(steps, chances.shape[1]), np.tile(np.arange(chances.shape[1]), len(steps))
-        return np.einsum(
-            "ts,tsc->tc",
-            chances[steps],
-            predictive.cdf(states, context.at(each), values[each]).reshape(
-                len(steps), chances.shape[1], values.shape[1]
-            ),
-        )
+        rows = steps.repeat(states)
+        each = predictive.cdf(np.tile(np.arange(states), len(steps)), context.at(rows), values.take(rows, axis=0))
+        return np.einsum("ts,tsc->tc", chances.take(steps, axis=0), each.reshape(len(steps), states, values.shape[1]))
 
     bounds = np.array([cdf(high, np.arange(len(high)))] * 2)
-    lumps = np.flatnonzero(((np.nextafter(low, np.inf) < high) | (high == np.rint(high))).any(axis=1))
-    bounds[0, lumps] = cdf(low, lumps)
+    if len(lumps := np.flatnonzero(((np.nextafter(low, np.inf) < high) | (high == np.rint(high))).any(axis=1))):
+        bounds[0, lumps] = cdf(low, lumps)
     if (wanted := np.isnan(bounds[1]) & ~np.isnan(high)).any():
         steps = np.repeat(np.arange(len(high)), RANKED)
-        states = np.searchsorted(np.cumsum(chances), steps + random.random(len(steps))) - steps * chances.shape[1]
-        drawn = predictive.draw(np.clip(states, 0, chances.shape[1] - 1), context.at(steps), random).reshape(
-            len(high), RANKED, -1
-        )
+        chosen = np.searchsorted(np.cumsum(chances), steps + random.random(len(steps))) - steps * states
+        drawn = predictive.draw(np.clip(chosen, 0, states - 1), context.at(steps), random)
+        drawn = drawn.reshape(len(high), RANKED, -1)
         ranks = np.array([(drawn <= low[:, None]).sum(axis=1), (drawn <= high[:, None]).sum(axis=1) + 1]) / (RANKED + 1)
         bounds = np.where(wanted & ~np.isnan(drawn).any(axis=1), ranks, bounds)
     return bounds

@@ -4,87 +4,105 @@ The stored draws are weighted by the new steps so far. Once few of them carry th
 none of them has, the sampler goes on from them with those steps added, under the same priors, and gives fresh draws.
 """
 
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from gpuhmm import fields
+from gpuhmm.answers.inferring import Case, share_of_group
 from gpuhmm.answers.new_data import New, with_any
 from gpuhmm.answers.new_state import entering
 from gpuhmm.answers.refitting import Refit, prior_densities, refit
-from gpuhmm.answers.source import GROUP, Case, Source
+from gpuhmm.answers.source import Source
 from gpuhmm.answers.states import keys_of
+from gpuhmm.backends.layout import FILTERED
 from gpuhmm.data.dataset import starts_of
-from gpuhmm.inference.filtering import Filter
+from gpuhmm.inference.queries import Found, Query
+from gpuhmm.inference.replay import in_batches
+from gpuhmm.results.parameters import Parameters
 
 LEAST_SHARE = 0.25  # of the draws, that must be effective
 LEAST_DRAWS = 40  # with fewer, the stored ones are taken as they are
 MISSED = np.log(3)  # by which a new state must beat the draws' own estimate
+CHUNK = 512  # steps whose weights are worked out at a time
 
 
 class _Scores:
     """Of one new series."""
 
     def __init__(self, source: Source, new: New, adapt: bool) -> None:
-        assert new.place is not None and (parameters := source.parameters(new.place))
-        self._source, self._extended = source, new.extended(source)
-        self.case, self._next = Case(self._extended.data, new.place, parameters, fitted=False), 0
-        self._adapt, self._entered = adapt and len(parameters.k) >= LEAST_DRAWS, False
-        self._usual = parameters.log_likelihood.mean() / max(
-            source.emission(new.place).observed(source.data(new.place)).sum(), 1
-        )
-        self.seen = source.emission(new.place).observed(self.case.data)[self._steps]
-        self._scores, self.effective, self.refits = np.full(len(self.case.data.times), np.nan), np.inf, 0
-
-    @cached_property
-    def _steps(self) -> np.ndarray:
-        """Of the new data's rows, in the extended series."""
-        steps = np.flatnonzero(self._extended.sources >= 0)
-        return steps[np.argsort(self._extended.sources[steps])]
+        self._source = source
+        self._new = new
+        case, steps = new.case(source)
+        self.case = source.with_concentrations(case)
+        self._adapt = adapt and len(case.parameters.k) >= LEAST_DRAWS
+        self._usual = source.remembered(case.place, "usual score", partial(_usual_score, source, case))
+        self._entering = source.remembered(case.place, "entering", self._find_entering)
+        self._entered = False  # whether the last step scored needed a new state
+        self._scored = 0  # of the new steps, which are taken in the extended series' order
+        self._wanted = np.sort(steps)
+        self._order = np.searchsorted(self._wanted, steps)  # of the new data's rows, among those
+        self._scores = np.full(len(self._wanted), np.nan)
+        self.seen = source.emission(case.place).observed(case.data)[steps]
+        self.effective = np.inf
+        self.refits = 0
 
     @property
     def scores(self) -> np.ndarray:
-        return np.where(self.seen, self._scores[self._steps], 0)  # and not the filter's rounding error
+        return np.where(self.seen, self._scores[self._order], 0)  # and not the filter's rounding error
+
+    def go_on_from(self, parameters: Parameters) -> None:
+        self.case = self.case._replace(parameters=parameters)
+        self._entering = self._find_entering()
+
+    def _find_entering(self) -> tuple[np.ndarray, float]:
+        return entering(self._source.model, self.case.parameters, len(self._source.data(self.case.place).lengths))
 
     def so_far(self) -> Refit:
-        (data, origins, _), steps = self._extended, np.arange(len(self._scores))
-        kept = (origins >= 0) | (steps < self._next)
-        return Refit(
-            self.case._replace(data=data.where(kept)),
-            origins[kept],
-            kept[: self._next].sum() - 1 if self._entered else None,
-        )
+        """The whole fitted series, with the new steps that have been scored."""
+        data, origins, sources = self._new.extended(self._source)
+        stop = np.flatnonzero(sources >= 0)[self._scored - 1] + 1 if self._scored else 0
+        kept = (origins >= 0) | (np.arange(len(origins)) < stop)
+        entered = kept[:stop].sum() - 1 if self._entered else None
+        return Refit(self.case._replace(data=data.where(kept)), origins[kept], entered)
 
-    def advance(self) -> bool:
+    def query(self) -> Query:
+        """For the steps that are left, with their sequences' history."""
+        wanted = np.zeros(len(self.case.data.times), bool)
+        wanted[self._wanted[self._scored :]] = True
+        kept = with_any(self.case.data, wanted)
+        given = self._source.given(self.case._replace(data=self.case.data.where(kept)))
+        terms = self._entering[0][:, None].astype(np.float32)
+        return Query.at(given, np.flatnonzero(wanted[kept]))._replace(terms=terms, keeps_states=False)
+
+    def advance(self, query: Query, found: Found) -> bool:
         """Score the steps that the present draws can. Returns whether any are left."""
-        data, parameters = self.case.data, self.case.parameters
-        wanted = (self._extended.sources >= 0) & (np.arange(len(data.times)) >= self._next)
-        steps = np.flatnonzero(kept := with_any(data, wanted))
-        observed, offsets = self._source.observed(case := self.case._replace(data=data.where(kept)))
-        forward, count = Filter(observed, parameters), len(parameters.k)
-        from_states, from_start = entering(self._source.model, parameters, len(self._source.data(case.place).lengths))
-        leaving, logs, before = forward.weights(from_states[:, None] / count), np.zeros((1, count)), np.zeros(1)
-        for part in forward.run():
-            chances, before = np.split(np.append(before, part.probabilities @ leaving), [-1])
-            chances[np.isin(np.arange(len(offsets))[part.steps], starts_of(case.data.lengths))] = from_start
-            own = np.flatnonzero(wanted[steps[part.steps]])
-            logs = np.cumsum(np.vstack([logs[-1:], part.scores[own]]), axis=0)
-            totals, places = logsumexp(logs, axis=1), part.steps.start + own
+        given = query.given
+        count = len(given.k)
+        chances = np.roll(found.sums[:, 1], 1) / count  # of entering a new state
+        chances[starts_of(given.lengths)] = self._entering[1]
+        logs = np.zeros((1, count))
+        for first in range(0, len(query.kept), CHUNK):
+            places = query.kept[first : first + CHUNK]
+            logs = np.cumsum(np.vstack([logs[-1:], found.log_densities[first : first + CHUNK]]), axis=0)
             with np.errstate(invalid="ignore", divide="ignore"):  # the data may be impossible under every draw
-                scores = np.nan_to_num(np.diff(totals), nan=-np.inf, neginf=-np.inf) + offsets[places]
-                effective = np.nan_to_num(np.exp(2 * totals - logsumexp(2 * logs, axis=1))[1:])
-                entries = np.log(chances[own])
-            stop = self._stop(
-                effective < LEAST_SHARE * count, scores, entries, observed.features[places], offsets[places]
-            )
-            self._scores[steps[places[:stop]]] = scores[:stop]
+                top = logs.max(axis=1, keepdims=True)
+                weights = np.exp(logs - top)
+                totals = weights.sum(axis=1)
+                scores = np.diff(top[:, 0] + np.log(totals)) + given.offsets[places]
+                scores[np.isnan(scores)] = -np.inf
+                effective = np.fmax(totals**2 / (weights**2).sum(axis=1), 0)[1:]
+                entries = np.log(chances[places])
+            spent = effective < LEAST_SHARE * count
+            stop = self._stop(spent, scores, entries, given.features[places], given.offsets[places])
+            taken = scores[:stop]
+            self._scores[self._scored :][: len(taken)] = taken
+            self._scored += len(taken)
             self.effective = min(self.effective, effective[:stop].min(initial=count))
             if stop is not None:
-                self._next = steps[places[stop - 1]] + 1
-                return bool(wanted[self._next :].any())
-        return False
+                break
+        return self._scored < len(self._scores)
 
     def _stop(
         self, spent: np.ndarray, scores: np.ndarray, entries: np.ndarray, features: np.ndarray, offsets: np.ndarray
@@ -109,14 +127,24 @@ class _Scores:
         return stop
 
 
+def _usual_score(source: Source, case: Case) -> float:
+    """Of a fitted step."""
+    steps = source.emission(case.place).observed(source.data(case.place)).sum()
+    return case.parameters.log_likelihood.mean() / max(steps, 1)
+
+
 def _scored(source: Source, news: list[New], backend: str, adapt: bool) -> list[_Scores | None]:
     every = [None if new.place is None else _Scores(source, new, adapt) for new in news]
-    waiting = [one for one in every if one]
-    while waiting := [one for one in waiting if one.advance()]:
-        pairs = list(zip(waiting, refit(source, [one.so_far() for one in waiting], backend), strict=True))
-        for one, parameters in pairs:
-            one.case, one.refits = one.case._replace(parameters=parameters or one.case.parameters), one.refits + 1
-        waiting = [one for one, parameters in pairs if parameters]
+    waiting = {one.case.data.names[0]: one for one in every if one}
+    while waiting:
+        results = source.infer([one.query() for one in waiting.values()], FILTERED, backend)
+        left = [one for query, found in results if (one := waiting[query.given.name]).advance(query, found)]
+        waiting = {}
+        for one, parameters in zip(left, refit(source, [one.so_far() for one in left], backend), strict=True):
+            one.refits += 1
+            if parameters:
+                one.go_on_from(parameters)
+                waiting[one.case.data.names[0]] = one
     return every
 
 
@@ -124,8 +152,8 @@ def score(source: Source, news: list[New], by: str, backend: str, adapt: bool) -
     """A series that wasn't fitted has blanks."""
     fields.choice("by", by, ("series", "sequence", "step"))
     scores, seen, figures = [], [], []
-    for first in range(0, len(news), GROUP):
-        for new, one in zip(group := news[first : first + GROUP], _scored(source, group, backend, adapt), strict=True):
+    for group in in_batches((new, share_of_group(len(new.data.times))) for new in news):
+        for new, one in zip(group, _scored(source, group, backend, adapt), strict=True):
             scores.append(one.scores if one else np.full(len(new.data.times), np.nan))
             seen.append(one.seen if one else ~np.isnan(new.data.values).all(axis=1))
             figures.append((one.effective, one.refits) if one else (np.nan, 0))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
-from gpuhmm.answers.paths import check_rows, path_table, shown_steps
+from gpuhmm.answers.paths import check_rows, path_table
 from gpuhmm.answers.regimes import all_matched
 from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.states import value_columns
@@ -31,9 +31,10 @@ def simulate(source: Source, series: Names, count: int, seed: int) -> pd.DataFra
         drawn = _values(
             emission.predictive(visited.emission, source.priors(index)), data, states, emission.lags, random
         )
-        assert (whole := source.parameters(index))
+        whole = source.parameters(index)
+        assert whole
         found.append((index, matched, matched.labels[whole.occupancy > 0][states]))
-        values.append(drawn[:, shown_steps(source, index, series)].reshape(-1, len(source.columns)))
+        values.append(drawn[:, source.shown_steps(index, series)].reshape(-1, len(source.columns)))
     return path_table(source, series, iter(found), "replicate").assign(**value_columns(source, np.vstack(values)))
 
 

@@ -9,9 +9,10 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers import naming
+from gpuhmm.answers.inferring import Case
 from gpuhmm.answers.new_data import New
-from gpuhmm.answers.source import Case, Names, Source
-from gpuhmm.answers.timeline import Labels, Timeline, filtered, smoothed
+from gpuhmm.answers.source import Names, Source
+from gpuhmm.answers.timeline import Labels, Timeline, timelines
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.errors import InputError
 from gpuhmm.regimes.visits import lasting
@@ -29,16 +30,12 @@ class Asked(NamedTuple):
 def own_states(source: Source, series: Names, asked: Asked) -> pd.DataFrame:
     indices = source.indices(series)
     every = [source.chosen(index, series) for index in indices]
-    steps = (
-        {"pooled": np.repeat(np.isin(source.members, every[0].sequence_names), source.data(0).lengths)}
-        if source.members
-        else {}
-    )
+    steps = {"pooled": source.shown_steps(0, series)} if source.members else {}
     return _table(source, every, _timelines(source, source.own_cases(indices), asked), steps, asked)
 
 
 def new_states(source: Source, news: list[New], asked: Asked) -> pd.DataFrame:
-    steps: dict[str, np.ndarray] = {}
+    steps: dict[str, Any] = {}
 
     def cases() -> Iterator[Case]:
         for new in (new for new in news if new.place is not None):
@@ -49,9 +46,7 @@ def new_states(source: Source, news: list[New], asked: Asked) -> pd.DataFrame:
 
 
 def _timelines(source: Source, cases: Iterator[Case], asked: Asked) -> Iterator[tuple[Case, Timeline]]:
-    if asked.filtered:
-        return ((case, filtered(source, case, asked.k_plus)) for case in cases)
-    return ((case, smoothed(source, case, drawn, asked.k_plus)) for case, drawn in source.paths(cases, asked.backend))
+    return timelines(source, cases, asked.k_plus, asked.filtered, asked.backend)
 
 
 def state_probabilities(source: Source, series: str | None, asked: Asked) -> Any:
@@ -59,10 +54,11 @@ def state_probabilities(source: Source, series: str | None, asked: Asked) -> Any
 
     [(case, (probabilities, *_))] = _timelines(source, source.own_cases([index := source.one(series)]), asked)
     source.check_found(int(np.isfinite(probabilities).all()), 1, asked.k_plus)
-    assert (matched := source.matched(index, asked.k_plus))
+    matched = source.matched(index, asked.k_plus)
+    assert matched
     coordinates = _coordinates(case.data, "step", slice(None)) | {"state": naming.as_states(matched.names)}
     found = xarray.DataArray(probabilities[:, :-1], coordinates, ("step", "state"), "prob")
-    return found[np.isin(found["sequence"], source.chosen(index, series).sequence_names)]
+    return found[source.shown_steps(index, series)]
 
 
 def cosegmentation(source: Source, series: str | None, every: int, backend: str) -> Any:
@@ -117,8 +113,8 @@ def value_columns(source: Source, values: np.ndarray) -> dict[str, Any]:
 def _table(
     source: Source,
     every: list[Dataset],
-    timelines: Iterator[tuple[Case, Timeline]],
-    steps: dict[str, np.ndarray],
+    found: Iterator[tuple[Case, Timeline]],
+    steps: dict[str, Any],
     asked: Asked,
 ) -> pd.DataFrame:
     """`steps` has the steps of any case that holds more than is shown.
@@ -138,7 +134,7 @@ def _table(
         dict[Any, int](),
         dict[Any, np.ndarray](),
     )
-    for case, (probabilities, changes, levels) in timelines:
+    for case, (probabilities, changes, levels) in found:
         shown, matched = steps.get(name := case.data.names[0], slice(None)), source.matched(case.place, asked.k_plus)
         states, probabilities = _likeliest(source, case, probabilities, asked)[shown], probabilities[shown]
         rows = slice(starts[name], starts[name] + len(states))
@@ -147,7 +143,9 @@ def _table(
             own = [*matched.names, *[naming.UNVISITED] * (not case.fitted)]
             codes[rows] = np.array([names.setdefault(one, len(names)) for one in own])[states]
             for one, column in zip(own if asked.probabilities else (), probabilities.T, strict=False):
-                chances.setdefault(one, np.zeros(len(codes)))[rows] = column.round(4)
+                if one not in chances:
+                    chances[one] = np.zeros(len(codes))
+                chances[one][rows] = column.round(4)
     if asked.k_plus:
         source.check_found(int((codes[starts_of(lengths)] >= 0).sum()), len(every), asked.k_plus)
     table = keys_of(every) | {
@@ -157,7 +155,7 @@ def _table(
     }
     table |= dict(zip(np.array(headings("level", source.columns))[numeric].tolist(), figures[2:], strict=True))
     table |= value_columns(source, np.concatenate([data.values for data in every]))
-    frame = pd.DataFrame(table | probability_columns(chances, codes >= 0))
+    frame = pd.DataFrame(table | probability_columns(chances, codes >= 0), copy=False)
     frame.attrs |= {
         "column": source.columns[0],
         "regimes": naming.as_states(list(names)),

@@ -1,6 +1,8 @@
 """A results file's data and parameter draws, a series at a time."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,18 +11,51 @@ from gpuhmm.families.emission import Arrays
 from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
-from gpuhmm.results.reading import in_memory
 from gpuhmm.results.selection import Selections
 
 NOT_THE_FAMILYS = ("occupancy", "initial", "weight", "regime", "probe_percent")
 WINDOW = 256  # series, at most
+HELD_SERIES = 3 * WINDOW  # an answer looks ahead by a window's worth of series, and then comes back to them
+Value = TypeVar("Value")
+
+
+class _Window:
+    """Some neighbouring series. Each variable is read for them all when it is first used."""
+
+    def __init__(self, selections: Selections, series: range) -> None:
+        self.series = series
+        self.remembered: dict[Any, Any] = {}
+        self._tree = selections.between(series.start, series.stop)
+        self._ends = {
+            name: (ends[series.start : series.stop + 1] - ends[series.start]).tolist()
+            for name, ends in selections.ends.items()
+        }
+        self._thinned: dict[str, np.ndarray] = {}
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return _dataset(self._tree)
+
+    def parameter(self, name: str, index: int) -> np.ndarray:
+        dimensions, values = self._tree.groups["parameters"][name]
+        ends = self._ends[dimensions[0]]
+        return values[ends[index - self.series.start] : ends[index - self.series.start + 1]]
+
+    def draws(self, name: str, index: int) -> np.ndarray:
+        """[chain, draw]."""
+        return self._tree.groups["posterior"][name].values[..., index - self.series.start]
+
+    def at_parameter_draws(self, name: str, index: int) -> np.ndarray:
+        if name not in self._thinned:
+            values = self._tree.groups["posterior"][name].values[:, self._tree.groups["parameters"]["draw"].values]
+            self._thinned[name] = values.reshape(-1, values.shape[2]).T.copy()
+        return self._thinned[name][index - self.series.start]
 
 
 class Stored:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._series = range(0)  # those in the window
-        self._held: tuple[int, Tree] | None = None
+        self._windows: list[_Window] = []  # the latest last
 
     @property
     def sampler_version(self) -> int:
@@ -70,51 +105,67 @@ class Stored:
         return [str(lag + 1) for lag in range(values.shape[dimensions.index("lag")])]
 
     def priors(self, index: int) -> Arrays:
-        variables = self._tree.groups["resolved_priors"].items()
-        return {name: values[index] for name, (dimensions, values) in variables if dimensions[0] == "series" != name}
+        return {name: values[index] for name, values in self._priors.items()}
+
+    def remembered(self, index: int, key: Any, work_out: Callable[[], Value]) -> Value:
+        """Something that is worked out from a series, and kept for as long as that series is held."""
+        remembered = self._window(index).remembered
+        if (index, key) not in remembered:
+            remembered[index, key] = work_out()
+        return remembered[index, key]
 
     def data(self, index: int) -> Dataset:
-        return _dataset(self._one(index))
+        window = self._window(index)
+        place = index - window.series.start
+        return self.remembered(index, "data", lambda: window.dataset.between(place, place + 1))
 
     def k_plus(self, index: int) -> np.ndarray:
         """[chain, draw]."""
-        return self._one(index).groups["posterior"]["k_plus"].values[..., 0]
+        return self._window(index).draws("k_plus", index)
 
     def parameters(self, index: int) -> Parameters | None:
         """A failed series has none, nor has a run that was interrupted before it stored any."""
-        group = _values(tree := self._one(index), "parameters")
-        if not len(group["occupancy"]):
+        return self.remembered(index, "parameters", lambda: self._read_parameters(index))
+
+    def _read_parameters(self, index: int) -> Parameters | None:
+        window = self._window(index)
+        if not len(occupancy := window.parameter("occupancy", index)):
             return None
-
-        def draws(name: str) -> np.ndarray:
-            return tree.groups["posterior"][name].values[:, group["draw"]].ravel()
-
+        ordered = "transition" in self._outline.groups["parameters"]
         return Parameters(
-            k=group["k"].ravel().astype(np.int64),
-            log_likelihood=draws("log_likelihood"),
-            occupancy=group["occupancy"],
-            start=group["initial" if "initial" in group else "weight"],
-            transitions=group.get("transition"),
-            emission={name: group[name] for name in self.dimensions},
-            concentrations={
-                name: draws(name) for name in ("alpha", "gamma", "stickiness") if name in tree.groups["posterior"]
-            },
+            k=window.parameter("k", index).ravel().astype(np.int64),
+            log_likelihood=window.at_parameter_draws("log_likelihood", index),
+            occupancy=occupancy,
+            start=window.parameter("initial" if ordered else "weight", index),
+            transitions=window.parameter("transition", index) if ordered else None,
+            emission={name: window.parameter(name, index) for name in self.dimensions},
         )
 
-    def stored_regimes(self, index: int) -> Regimes:
-        group = self._one(index).groups["parameters"]
-        return Regimes(group["regime"].values, group["probe_percent"].values)
+    def concentrations(self, index: int) -> Arrays:
+        """At a series' parameter draws."""
+        names = [name for name in ("alpha", "gamma", "stickiness") if name in self._outline.groups["posterior"]]
+        return {name: self._window(index).at_parameter_draws(name, index) for name in names}
 
-    def _one(self, index: int) -> Tree:
+    def stored_regimes(self, index: int) -> Regimes:
+        window = self._window(index)
+        return Regimes(window.parameter("regime", index), window.parameter("probe_percent", index))
+
+    def _window(self, index: int) -> _Window:
         """Series that are asked for in order are read in ever larger windows, and others singly."""
-        if self._held and self._held[0] == index:
-            return self._held[1]
-        if index not in self._series:
-            count = min(2 * len(self._series), WINDOW) if self._series and index == self._series.stop else 1
-            self._series = range(index, index + count)
-            self._window = Selections(in_memory(self._selections.between(index, index + count)))
-        self._held = index, self._window.between(index - self._series.start, index - self._series.start + 1)
-        return self._held[1]
+        for window in reversed(self._windows):
+            if index in window.series:
+                return window
+        last = self._windows[-1].series if self._windows else range(0)
+        count = min(4 * len(last), WINDOW) if last and index == last.stop else 1
+        self._windows.append(_Window(self._selections, range(index, min(index + count, self._selections.count))))
+        while sum(len(window.series) for window in self._windows) > HELD_SERIES:
+            del self._windows[0]
+        return self._windows[-1]
+
+    @cached_property
+    def _priors(self) -> Arrays:
+        variables = self._tree.groups["resolved_priors"].items()
+        return {name: values for name, (dimensions, values) in variables if dimensions[0] == "series" != name}
 
     @cached_property
     def _selections(self) -> Selections:

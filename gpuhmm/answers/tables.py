@@ -39,7 +39,7 @@ class Tables:
 
     `series` is a name or several, and by default all. In a pooled fit it may name members. Answers are of regimes, at
     their likeliest number. `k_plus` asks for the sampler's states instead, from the draws that visit so many. Answers
-    that draw paths do so on `backend`.
+    that filter, smooth or draw paths do so on `backend`.
     """
 
     def __init__(self, tree: Tree, merging: Merging | None = None) -> None:
@@ -214,9 +214,9 @@ class Tables:
         """The Viterbi path, under the regimes' densities and moves averaged over the draws: a row a time point."""
         return paths.likeliest(self.source, series, k_plus)
 
-    def residuals(self, series: Names = None) -> pd.DataFrame:
+    def residuals(self, series: Names = None, *, backend: str = "auto") -> pd.DataFrame:
         """A row for each time point. Under a model that fits, the pseudo-residuals are independent standard normals."""
-        return residuals.residuals(self.source, series)
+        return residuals.residuals(self.source, series, backend)
 
     def check(self, series: Names = None, *, backend: str = "auto") -> pd.DataFrame:
         """A row for each series: whether its residuals and visits are as the model says, and if not, what to try."""

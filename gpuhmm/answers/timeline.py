@@ -1,19 +1,23 @@
-"""What the paths, or the filter, say of each of one series' time points."""
+"""What smoothing, or the filter, says of each of a series' time points."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuhmm.answers.source import Case, Source
-from gpuhmm.compiling import compiled
-from gpuhmm.data.dataset import ends_of, ranges, starts_of
+from gpuhmm.answers.inferring import Case, in_groups
+from gpuhmm.answers.source import Source
+from gpuhmm.backends.layout import FILTERED, SMOOTHED
+from gpuhmm.data.dataset import starts_of
 from gpuhmm.families.emission import Context
-from gpuhmm.inference.filtering import Filter
-from gpuhmm.inference.replay import Drawn
+from gpuhmm.inference.queries import Drawn, Found, Query, Settling
 from gpuhmm.regimes.visits import go_betweens, without_go_betweens
 
-CONTEXT_DRAWS = 16  # for a filtered level that depends on lags or covariates
+# A level that depends on lags or covariates is averaged over some of the draws: so many at least, and for a short
+# series as many as make this number of steps.
+CONTEXT_DRAWS, CONTEXT_STEPS = 32, 1 << 15
+LEAST_WEIGHED = 1e-6  # a state that is less probable is left out of such a level
+CHUNK = 1 << 15  # predictions at a time, to stay in the cache
 
 
 class Timeline(NamedTuple):
@@ -22,141 +26,163 @@ class Timeline(NamedTuple):
     levels: np.ndarray  # [step, column]
 
 
-def smoothed(source: Source, case: Case, drawn: Iterator[Drawn], k_plus: int | None) -> Timeline:
-    data, parameters, matched = case.data, case.parameters, source.matched(case.place, k_plus)
-    regimes = Labels(source, case, k_plus)
-    labels = matched.labels[regimes.entered] if matched else np.full(len(parameters.start), -2)
-    steps, total, means = len(data.times), 0, _Means(source, case)
-    counts, changes = np.zeros((steps, (matched.count if matched else 0) + 1), np.int32), np.zeros(steps, np.int32)
-    sums = np.zeros((steps, means.by_state.shape[1]))
-    for part in drawn:
-        firsts, paths = regimes.firsts[part.draws], np.ascontiguousarray(part.paths)
-        _add_paths(
-            paths, regimes.settled(part), firsts, labels, regimes.of_states, means.by_state, counts, changes, sums
-        )
-        for first, path in zip(firsts, paths, strict=True) if source.emission(case.place).has_context else ():
-            sums += means.along(first + path)
-        total += len(paths)
-    changes[starts_of(data.lengths)] = 0
-    return Timeline(counts / (counts[0].sum() or np.nan), changes / total, means.from_average(sums / total))
+def timelines(
+    source: Source, cases: Iterable[Case], k_plus: int | None, filtered: bool, backend: str
+) -> Iterator[tuple[Case, Timeline]]:
+    """The labels' probabilities are from the draws with the chosen number of regimes, as is all that is filtered."""
+    conditioning = FILTERED if filtered else SMOOTHED
+    for group in in_groups(cases):
+        asked = {}
+        for case in group:
+            if filtered and not source.matched(case.place, k_plus):
+                blank = np.full((len(case.data.times), 1 + len(source.columns)), np.nan)
+                yield case, Timeline(blank[:, :1], blank[:, 0], blank[:, 1:])
+            else:
+                asked[case.data.names[0]] = _Asked(source, case, k_plus, filtered)
+        in_context = (one.level_query() for one in asked.values() if one.means.context)
+        levels = {
+            query.given.name: asked[query.given.name].levels_in_context(found)
+            for query, found in source.infer(in_context, conditioning, backend)
+        }
+        for query, found in source.infer((one.query for one in asked.values()), conditioning, backend):
+            yield query.given.context, asked[query.given.name].timeline(found, levels.get(query.given.name))
 
 
-def filtered(source: Source, case: Case, k_plus: int | None) -> Timeline:
-    """From the draws that have the chosen number of regimes."""
-    steps = len(case.data.times)
-    if not (matched := source.matched(case.place, k_plus)):
-        return Timeline(
-            np.full((steps, 1), np.nan), np.full(steps, np.nan), np.full((steps, len(source.columns)), np.nan)
-        )
-    regimes = Labels(source, case, k_plus)
-    labels = matched.labels[regimes.entered]
-    case, chosen = case._replace(parameters=case.parameters.select(matched.draws)), labels > -2
-    forward, means = Filter(source.observed(case)[0], case.parameters, regimes.of_states[chosen]), _Means(source, case)
-    centre = np.nan_to_num(np.median(means.by_state, axis=0))  # so that floats hold the differences
-    weights = forward.weights(
-        np.hstack(
-            [np.eye(matched.count + 1)[labels[chosen]], np.clip(np.nan_to_num(means.by_state - centre), -1e30, 1e30)]
-        )
-    )
-    few = case.parameters.spread(CONTEXT_DRAWS * source.emission(case.place).has_context)
-    states, sums, changes, own = ranges(starts_of(case.parameters.k)[few], case.parameters.k[few]), [], [], []
-    for part in forward.run():
-        sums.append(part.probabilities @ weights)
-        changes.append(part.changes.mean(axis=1))
-        own.append(part.probabilities[:, forward.places[states]])
-    probabilities, levels = np.split(np.vstack(sums, dtype=float), [matched.count + 1], axis=1)
-    levels = centre + levels / len(matched.draws)
-    for state, chances in zip(states, np.vstack(own).T[..., None], strict=True):
-        levels += np.where(chances > 0, chances * means.along(np.full(steps, state)), 0) / len(few)
-    return Timeline(
-        probabilities / probabilities.sum(axis=1, keepdims=True), np.concatenate(changes), means.from_average(levels)
-    )
+class _Asked:
+    """One case's query, and the means to read its result."""
+
+    def __init__(self, source: Source, case: Case, k_plus: int | None, filtered: bool) -> None:
+        matched = source.matched(case.place, k_plus)
+        own = Labels(source, case, k_plus)
+        labels = matched.labels[own.entered] if matched else np.full(len(own.of_states), -2)
+        regimes = own.of_states
+        if matched and filtered and len(matched.draws) < len(case.parameters.k):
+            case = case.under(matched.draws)
+            regimes = regimes[labels > -2]
+            labels = labels[labels > -2]
+        self._source = source
+        self._case = case
+        self._count = matched.count if matched else 0
+        self.means = _Means(source, case)
+        labels = np.where(labels == -1, self._count, np.maximum(labels, -1))
+        label_count = max(self._count + (not case.fitted), 1)
+        settling = None if filtered else own.settling()
+        self.query = Query(source.given(case), regimes, labels, label_count, self.means.terms, settling=settling)
+
+    def level_query(self) -> Query:
+        steps = len(self._case.data.times)
+        parameters = self._case.parameters
+        few = parameters.spread(max(CONTEXT_DRAWS, CONTEXT_STEPS // steps))
+        self._states = np.flatnonzero(np.repeat(np.isin(np.arange(len(parameters.k)), few), parameters.k))
+        return Query.at(self.query.given.under(few), np.arange(steps))
+
+    def levels_in_context(self, found: Found) -> np.ndarray:
+        """From the result of `level_query`."""
+        probabilities = found.probabilities
+        levels = []
+        count = max(1, CHUNK * 2 // probabilities.shape[1])
+        for first in range(0, len(probabilities), count):
+            part = probabilities[first : first + count]
+            steps, states = np.nonzero(part > LEAST_WEIGHED)
+            weights = part[steps, states].astype(float)
+            means = self.means.at(self._states[states], first + steps)
+            totals = np.bincount(steps, weights, len(part))
+            with np.errstate(invalid="ignore"):
+                levels.append(
+                    np.column_stack([np.bincount(steps, weights * own, len(part)) / totals for own in means.T])
+                )
+        return np.vstack(levels)
+
+    def timeline(self, found: Found, levels: np.ndarray | None) -> Timeline:
+        draws = len(self._case.parameters.k)
+        label_count = self.query.label_count
+        probabilities = np.zeros((len(found.sums), self._count + 1))
+        probabilities[:, :label_count] = np.maximum(found.sums[:, 1 : 1 + label_count], 0)
+        with np.errstate(invalid="ignore"):
+            probabilities /= (probabilities @ np.ones(self._count + 1))[:, None]
+        if levels is None:
+            levels = self.means.centre + self.means.unit / draws * found.sums[:, 1 + label_count :]
+        return Timeline(probabilities, np.clip(found.sums[:, 0] / draws, 0, 1), self.means.from_average(levels))
 
 
 class Labels:
     """Of the states that a case's paths may enter."""
 
     def __init__(self, source: Source, case: Case, k_plus: int | None) -> None:
-        whole, emission = source.parameters(case.place), source.emission(case.place)
+        whole = source.parameters(case.place)
         assert whole
         self.entered = (whole.occupancy > 0) | (len(whole.start) == len(case.parameters.start))
-        labels, self.firsts = (
-            source.regimes(case.place, whole, k_plus).labels[self.entered].astype(np.int64),
-            starts_of(case.parameters.k),
-        )
-        self.of_states = np.where(
-            labels >= 0, labels, -2 - np.arange(len(labels))
-        )  # an unvisited one is a regime of its own
-        self._line = emission.line(case.data) if source.merging and not (k_plus or emission.lags) else None
-        self._between = np.zeros(len(labels), bool) if self._line is None else go_betweens(case.parameters, labels)
-        self._starts, self._k = (
-            np.isin(np.arange(len(case.data.times) + 1), ends_of(case.data.lengths)),
-            case.parameters.k,
-        )
+        self._labels = source.regimes(case.place, whole, k_plus).labels[self.entered].astype(np.int64)
+        self.firsts = starts_of(case.parameters.k)
+        unvisited = -2 - np.arange(len(self._labels))  # each is a regime of its own
+        self.of_states = np.where(self._labels >= 0, self._labels, unvisited)
+        self._case = case
+        self._emission = source.emission(case.place)
+        self._settles = bool(source.merging) and not (k_plus or self._emission.lags)
+
+    def settling(self) -> Settling | None:
+        """What gives each step between regimes to the nearer, if any draw has states for such steps."""
+        case = self._case
+        if not (self._settles and (between := go_betweens(case.parameters, self._labels)).any()):
+            return None
+        if (line := self._emission.line(case.data)) is None:
+            return None
+        draws = np.logical_or.reduceat(between, self.firsts)
+        starts = np.zeros(len(line) + 1, bool)
+        starts[np.append(starts_of(case.data.lengths), len(line))] = True
+
+        def settle(drawn: Drawn) -> np.ndarray:
+            paths = drawn.paths.copy()
+            for place in np.flatnonzero(draws[drawn.draws]):
+                first = self.firsts[drawn.draws[place]]
+                own = slice(first, first + case.parameters.k[drawn.draws[place]])
+                paths[place] = without_go_betweens(
+                    paths[place], between[own], self.of_states[own], np.ascontiguousarray(line), starts
+                )
+            return paths
+
+        return Settling(draws, settle)
 
     def settled(self, drawn: Drawn) -> np.ndarray:
-        """The paths, with each step between regimes given to the nearer."""
-        paths = np.array(drawn.paths, order="C")
-        for place in (
-            np.flatnonzero(np.logical_or.reduceat(self._between, self.firsts)[drawn.draws])
-            if self._line is not None
-            else ()
-        ):
-            own = slice(first := self.firsts[drawn.draws[place]], first + self._k[drawn.draws[place]])
-            paths[place] = without_go_betweens(
-                paths[place], self._between[own], self.of_states[own], np.ascontiguousarray(self._line), self._starts
-            )
-        return paths
+        return settling.apply(drawn) if (settling := self.settling()) else drawn.paths
 
 
 class _Means:
-    """The values' means in a form that can be averaged: an angle's is its cosine, and its sine follows the columns."""
+    """The values' means in a form that can be averaged: an angle's is its cosine, and its sine follows the columns.
+
+    Where they depend on the state alone, `terms` has them in a unit and about a centre that suit float32.
+    """
 
     def __init__(self, source: Source, case: Case) -> None:
-        emission, count = source.emission(case.place), len(case.parameters.start)
-        self._mean, self._angles = (
-            emission.predictive(case.parameters.emission, source.priors(case.place)).mean,
-            emission.angles,
-        )
-        if emission.has_context:
-            self._context = Context.of(case.data, emission.lags)
-            self.by_state = np.zeros((count, len(source.columns) + len(self._angles)))
-        else:
-            self._context = Context.none(count, len(source.columns))
-            self.by_state = self.along(np.arange(count))
+        emission = source.emission(case.place)
+        count = len(case.parameters.start)
+        self._mean = emission.predictive(case.parameters.emission, source.priors(case.place)).mean
+        self._angles = emission.angles
+        self.context = Context.of(case.data, emission.lags) if emission.has_context else None
+        self.terms = np.zeros((count, 0), np.float32)
+        if self.context:
+            return
+        means = self._averaged_form(np.arange(count), Context.none(count, len(source.columns)))
+        self.centre = means[case.parameters.occupancy.argmax()]
+        with np.errstate(all="ignore"):  # an empty state's mean may be vast
+            gaps = means - self.centre
+            self.unit = np.abs(gaps[case.parameters.occupancy >= 1]).max(axis=0)
+            self.terms = np.where(np.abs(gaps) > 0, np.clip(gaps / self.unit, -1e30, 1e30), 0).astype(np.float32)
 
-    def along(self, states: np.ndarray) -> np.ndarray:
+    def at(self, states: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        assert self.context
+        return self._averaged_form(states, self.context.at(steps))
+
+    def _averaged_form(self, states: np.ndarray, context: Context) -> np.ndarray:
         with np.errstate(all="ignore"):
-            means = self._mean(states, self._context)
-        means = np.hstack([means, np.sin(means[:, self._angles])])
-        means[:, self._angles] = np.cos(means[:, self._angles])
-        return np.ascontiguousarray(means)
-
-    def from_average(self, average: np.ndarray) -> np.ndarray:
-        means, sines = np.split(average, [average.shape[1] - len(self._angles)], axis=1)
-        means[:, self._angles] = np.arctan2(sines, means[:, self._angles])
+            means = self._mean(states, context)
+        if self._angles:
+            means = np.hstack([means, np.sin(means[:, self._angles])])
+            means[:, self._angles] = np.cos(means[:, self._angles])
         return means
 
-
-@compiled
-def _add_paths(
-    paths: np.ndarray,
-    settled: np.ndarray,
-    firsts: np.ndarray,
-    labels: np.ndarray,
-    regimes: np.ndarray,
-    terms: np.ndarray,
-    counts: np.ndarray,
-    changes: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    for index in range(len(paths)):
-        path, previous, chosen = paths[index], -1, labels[firsts[index]] > -2
-        for step in range(len(path)):
-            state, shown = np.uint64(firsts[index] + path[step]), np.uint64(firsts[index] + settled[index, step])
-            changes[step] += regimes[shown] != previous
-            previous = regimes[shown]
-            if chosen:
-                counts[step, labels[shown]] += 1
-            for term in range(terms.shape[1]):
-                sums[step, term] += terms[state, term]
+    def from_average(self, average: np.ndarray) -> np.ndarray:
+        columns = average.shape[1] - len(self._angles)
+        for place, column in enumerate(self._angles):
+            average[:, column] = np.arctan2(average[:, columns + place], average[:, column])
+        return average[:, :columns]

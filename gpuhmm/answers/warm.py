@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from gpuhmm.answers.counts import status
-from gpuhmm.answers.source import Case, Source
+from gpuhmm.answers.inferring import Case
+from gpuhmm.answers.source import Source
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.engine.sampling.batch import Warm
 from gpuhmm.engine.sampling.piece import Piece
@@ -18,10 +19,8 @@ MOST_STARTS = 8  # more chains share these
 
 def warm_starts(source: Source, cases: Iterable[Case], chains: int, backend: str) -> dict[str, Warm]:
     """By name. Each chain has a path under a draw of its own, from the chain that had its number."""
-    few = (
-        case._replace(parameters=case.parameters.select(case.parameters.spread(min(chains, MOST_STARTS))))
-        for case in cases
-    )
+    whole = (case if case.parameters.concentrations else source.with_concentrations(case) for case in cases)
+    few = (case.under(case.parameters.spread(min(chains, MOST_STARTS))) for case in whole)
     found = {}
     for (data, _, parameters, _), drawn in source.paths(few, backend, paths=1):
         paths = np.vstack([part.paths for part in drawn])

@@ -20,6 +20,7 @@ NOTHING, FIND, DEAL, RELABEL, EXPAND = range(5)  # what a move asks of its chain
 KEPT_BLOCKS = 3  # matrices in a chain's part of `kept`
 MOST_DRIVEN = 16  # states, where covariates drive the moves
 TALLY_FIELDS = 4  # of a deal, for each state: the moves from it into the two sides, and from the two sides into it
+FILTERED, PREDICTED, SMOOTHED = range(3)  # given the steps up to this one, those before it, or all of them
 
 
 def _struct(**fields: Any) -> Any:
@@ -101,6 +102,26 @@ MOVE = _struct(
     dealt="i4",  # points
     last="i4",  # the label that takes the place of the one that goes
 )
+# A tile of one series' stored draws, along some of its whole sequences. The offsets are into the arrays of their names.
+WALK = _struct(
+    tile="i8",  # in `draw_tiles`
+    row="i8",  # its first in `values` and `marks`
+    tile_sums="i8",
+    step_sums="i8",
+    by_draw="i8",
+    highest="i8",
+    likelihoods="i8",  # in `log2_likelihoods`
+    k="i4",  # the most among its draws
+    steps="i4",
+    sums="i4",  # at each step: the chance of a change and then its terms, or none at all
+    first_wanted="i4",  # the first step that has sums or a slot
+    tiles="i4",  # how many walks, from this one on, go along the same steps; 0 for all but the first
+    keeps_states="i4",  # whether their probabilities go into `by_draw`
+    kept_floats="i4",  # of `by_draw`, for each slot
+)
+
+MARK = _struct(starts="i4", slot="i4")  # whether a step starts a sequence, and its slot in `by_draw` or −1
+
 SLOT = _struct(cells="i8", states="i8", room="i8")
 MARGIN = _struct(
     log_weight="f8",  # β of state i
@@ -153,6 +174,14 @@ ARRAYS: dict[str, np.dtype] = {
     "places": np.dtype("i4"),  # [draw, chain]: where the draw's parameters are in `parameter_draws`, or −1
     "parameter_draws": np.dtype("f8"),
     "parameter_draws_length": np.dtype("i4"),  # one number: how much of `parameter_draws` is taken
+    "walks": WALK,
+    "marks": MARK,
+    "draw_tiles": np.dtype("f4"),  # see `smoothing/messages.py`
+    "tile_sums": np.dtype("f4"),  # [walk, step, the chance of a change and then each term]
+    "step_sums": np.dtype("f8"),  # the same, summed over a series' tiles
+    "by_draw": np.dtype("f4"),  # [tile, slot, the log2 predictive density and then each state's probability, draw]
+    "highest": np.dtype("f4"),  # [walk, state, draw]: the state's highest smoothed probability
+    "log2_likelihoods": np.dtype("f8"),  # [walk, draw], unless smoothing
 }
 
 # On the CPU the operations call the family through these addresses, and so are compiled once for all families.
@@ -176,6 +205,9 @@ ARGUMENTS = _struct(
     chain_count="i4",
     lane_count="i4",  # in `order`
     segment_count="i4",
+    walk_count="i4",
+    conditioning="i4",  # of a walk's probabilities
+    window="i4",  # steps whose messages a walk holds
     tile_vectors="i4",  # CPU: the most messages that a tile may hold
     k_max="i4",
     dynamic="i4",

@@ -57,6 +57,9 @@ class Op(Enum):
     COUNT_SEGMENTS = "transitions/count_segments"
     RELABEL_SEGMENTS = "chains/relabel"
     MOVE_SEGMENTS = "moves/move_segments"
+    # These serve the answers, and work on walks.
+    FORWARD_BACKWARD = "smoothing/forward_backward"
+    SUM_TILES = "smoothing/sum_tiles"
 
 
 _DENSITY_PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
@@ -66,7 +69,8 @@ PER_SEGMENT = _EMISSIONS_PER_SEGMENT | {Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RE
 PER_SEGMENT |= {Op.EXPAND_SLOPES}
 MOVES = {Op.SPLIT_MERGE, Op.MOVE_SEGMENTS}
 PER_FAMILY = _DENSITY_PER_LANE | MOVES | _EMISSIONS_PER_SEGMENT | {Op.DRAW_EMISSIONS, Op.UPDATE_PARAMETERS}
-PER_FAMILY |= {Op.SWAP_NUMBERS}
+PER_FAMILY |= {Op.SWAP_NUMBERS, Op.FORWARD_BACKWARD}
+PER_WALK = {Op.FORWARD_BACKWARD, Op.SUM_TILES}
 
 
 class Block(NamedTuple):
@@ -131,9 +135,8 @@ class Workspace(ABC):
         return self._download(self._buffers[name][: count * ARRAYS[name].itemsize]).view(ARRAYS[name])
 
     def items(self, op: Op) -> int:
-        return int(
-            self.args["lane_count" if op in PER_LANE else "segment_count" if op in PER_SEGMENT else "chain_count"][0]
-        )
+        kind = "lane" if op in PER_LANE else "segment" if op in PER_SEGMENT else "walk" if op in PER_WALK else "chain"
+        return int(self.args[f"{kind}_count"][0])
 
     def active(self) -> AbstractContextManager[Any]:
         """The context in which to use the workspace."""
@@ -146,6 +149,10 @@ class Workspace(ABC):
         `lengths` are the most steps of the lanes in `order`, and `dealt` those of the segments, if any operation needs
         scratch for them.
         """
+
+    @abstractmethod
+    def arrange_walks(self, floats: np.ndarray) -> None:
+        """Size the scratch for walks that each need so much."""
 
     @abstractmethod
     def run(self, ops: Sequence[Op], passes: int = 1) -> None:

@@ -1,5 +1,6 @@
 """The command line: parse, call the API, print. Commands import the rest as they run, so that --help is quick."""
 
+import gc
 import sys
 
 import click
@@ -20,6 +21,8 @@ from gpuhmm.cli.summary import summary
 from gpuhmm.cli.update import update
 from gpuhmm.errors import InputError
 from gpuhmm.terminal import say
+
+NEW_OBJECTS = 500_000  # between two collections of garbage
 
 
 @click.group(
@@ -45,6 +48,19 @@ from gpuhmm.terminal import say
 @click.version_option(__version__, prog_name="gpuhmm")
 def commands() -> None:
     """Fit Bayesian hidden Markov models whose number of states is unknown, to many series at once."""
+
+
+def run() -> None:
+    """The whole of a process.
+
+    Importing Numba and pandas makes some 300,000 objects that last to the end. Looking for garbage among them, while
+    they are made and again on exit, would take a third of a short command's time.
+    """
+    gc.set_threshold(NEW_OBJECTS)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:

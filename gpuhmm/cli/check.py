@@ -3,8 +3,9 @@ from pathlib import Path
 import click
 
 from gpuhmm.cli import options
-from gpuhmm.cli.files import OUTPUT, open_run, write_table
+from gpuhmm.cli.files import OUTPUT, open_run
 from gpuhmm.cli.tables import print_table
+from gpuhmm.cli.writing import write_table
 from gpuhmm.terminal import say
 
 SHOWN_SERIES = 20
@@ -35,7 +36,7 @@ def check(
     fit = open_run(run, [output, residuals, simulated])
     table = fit.check(names, backend=backend).sort_values("fits_well", kind="stable")
     if residuals:
-        write_table(fit.residuals(names), residuals)
+        write_table(fit.residuals(names, backend=backend), residuals)
     if simulated:
         write_table(fit.simulate(names, count=count, seed=seed), simulated)
     if output:

@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from gpuhmm.cli.files import INPUT, OUTPUT, open_run, write_table
+from gpuhmm.cli.files import INPUT, OUTPUT, open_run
 from gpuhmm.cli.tables import print_table
+from gpuhmm.cli.writing import write_table
 from gpuhmm.terminal import show
 
 SHOWN_SERIES = 5

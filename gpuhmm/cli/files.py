@@ -1,21 +1,13 @@
-"""The files that commands read and write."""
+"""The files that commands are given."""
 
-import csv
-import re
-import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 from gpuhmm.errors import InputError
-from gpuhmm.storage import existing, is_stream, locate, replacing
-from gpuhmm.terminal import printable
-
-FORMULAS = ("=", "+", "-", "@", "\t", "\r")
-BREAKS = re.compile(r"[\r\t;]")  # these end a row or a cell for some readers, and the CSV writer doesn't quote them
+from gpuhmm.storage import existing, is_stream, locate
 
 
 class _Location(click.ParamType):
@@ -49,35 +41,3 @@ def open_run(run: Path, outputs: list[Path | None], *inputs: Path, flags: dict[s
         raise InputError("two outputs have the same name")
     rule = {name: value for name in ("regime_count", "least_visit") if flags and (value := flags.pop(name)) is not None}
     return fit.with_regimes(**rule) if rule else fit
-
-
-def write_table(table: Any, output: Path | None) -> None:
-    """As CSV, or Parquet if so named."""
-    if output and output.suffix.lower() == ".parquet":
-        with replacing(output) as partial:
-            table.to_parquet(partial, index=False)
-        return
-    on_terminal = (not output or is_stream(output)) and sys.stdout.isatty()
-    table, breaking = _as_text(table, printable if on_terminal else str)
-    with replacing(output) if output else nullcontext(sys.stdout) as target:
-        table.to_csv(target, index=False, quoting=csv.QUOTE_NONNUMERIC if breaking else csv.QUOTE_MINIMAL)
-
-
-def _as_text(table: Any, shown: Callable[[str], str]) -> tuple[Any, bool]:
-    """Text that a spreadsheet would run as a formula gets an apostrophe. Also says whether any needs quotes."""
-    import pandas as pd
-
-    breaking = False
-
-    def guard(text: Any) -> Any:
-        nonlocal breaking
-        if not isinstance(text, str):
-            return text
-        breaking |= bool(BREAKS.search(text))
-        return shown(f"'{text}" if text.startswith(FORMULAS) else text)
-
-    table = table.rename(columns=guard)
-    for name, column in table.items():
-        if column.dtype.kind == "O":
-            table[name] = pd.Categorical(column).map(guard, na_action="ignore")
-    return table, breaking

@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from gpuhmm.cli import options
-from gpuhmm.cli.files import DATA, INPUT, open_run, write_table
+from gpuhmm.cli.files import DATA, INPUT, open_run
+from gpuhmm.cli.writing import write_table
 
 
 @click.command()

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from gpuhmm.cli.files import OUTPUT, write_table
+from gpuhmm.cli.files import OUTPUT
+from gpuhmm.cli.writing import write_table
 from gpuhmm.errors import InputError
 from gpuhmm.storage import is_stream, local_copy
 from gpuhmm.terminal import say

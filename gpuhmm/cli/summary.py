@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from gpuhmm.cli import options
-from gpuhmm.cli.files import OUTPUT, open_run, write_table
+from gpuhmm.cli.files import OUTPUT, open_run
 from gpuhmm.cli.tables import print_table
+from gpuhmm.cli.writing import write_table
 from gpuhmm.errors import InputError
 from gpuhmm.terminal import say, show
 

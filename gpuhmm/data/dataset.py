@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +53,16 @@ class Dataset:
 
     @cached_property
     def series_lengths(self) -> np.ndarray:
-        return np.diff(ends_of(self.lengths)[ends_of(self.sequence_counts)])
+        return np.diff(self.sequence_ends[ends_of(self.sequence_counts)])
+
+    @cached_property
+    def sequence_ends(self) -> np.ndarray:
+        return ends_of(self.lengths)
+
+    @cached_property
+    def sequence_places(self) -> dict[str, int]:
+        """By name, in a dataset of one series."""
+        return {name: place for place, name in enumerate(self.sequence_names)}
 
     @cached_property
     def _ends(self) -> list[np.ndarray]:
@@ -90,13 +98,14 @@ class Dataset:
         )
         return self._only(names, self.sequence_counts[series], sequence_names, self.lengths[sequences], steps)
 
+    def sequence(self, place: int) -> "Dataset":
+        """As a series, under its series' name."""
+        owner = self.names[np.searchsorted(self._ends[0], place, "right") - 1]
+        steps = slice(*self.sequence_ends[place : place + 2])
+        return self._only([owner], np.ones(1, np.int64), [self.sequence_names[place]], self.lengths[[place]], steps)
+
     def sequences(self) -> Iterator["Dataset"]:
-        """Each as a series, under its series' name."""
-        owners, one = np.repeat(self.names, self.sequence_counts).tolist(), np.ones(1, np.int64)
-        for owner, name, (start, stop) in zip(
-            owners, self.sequence_names, pairwise(ends_of(self.lengths)), strict=True
-        ):
-            yield self._only([owner], one, [name], one * (stop - start), slice(start, stop))
+        return map(self.sequence, range(len(self.lengths)))
 
     def where(self, kept: np.ndarray) -> "Dataset":
         """These steps, of which each series must have some. A sequence that has none goes."""
@@ -195,7 +204,7 @@ def check_columns(count: int) -> None:
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
-    return np.cumsum(lengths, dtype=np.int64) - lengths
+    return lengths.cumsum(dtype=np.int64) - lengths
 
 
 def ends_of(lengths: np.ndarray) -> np.ndarray:
@@ -205,4 +214,4 @@ def ends_of(lengths: np.ndarray) -> np.ndarray:
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The ranges of these lengths from these starts, end to end."""
-    return np.repeat(starts - starts_of(lengths), lengths) + np.arange(lengths.sum())
+    return (starts - starts_of(lengths)).repeat(lengths) + np.arange(lengths.sum())

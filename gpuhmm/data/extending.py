@@ -25,26 +25,33 @@ def member_names(fitted: Dataset, new: Dataset) -> list[str]:
         return new.sequence_names
     owners = np.repeat(new.names, new.sequence_counts).tolist()
     both = [f"{owner}/{name}" for owner, name in zip(owners, new.sequence_names, strict=True)]
-    return both if new.sequence_counts.max() > 1 or set(both) & set(fitted.sequence_names) else owners
+    return both if new.sequence_counts.max() > 1 or any(name in fitted.sequence_places for name in both) else owners
 
 
-def extend(fitted: Dataset, new: Dataset, timed: bool, follows: bool, revises: bool = False) -> Extended:
+def extend(
+    fitted: Dataset, new: Dataset, timed: bool, follows: bool, revises: bool = False, whole: bool = True
+) -> Extended:
     """Each new sequence joins the fitted one of its name, if its times come later; or with no times, if it `follows`.
 
-    With `revises` it joins that one anyway, and its rows replace any at the same times.
+    With `revises` it joins that one anyway, and its rows replace any at the same times. Unless `whole`, the fitted
+    sequences that no new one joins are left out, and the time taken doesn't depend on them.
     """
-    parts, names = _numbered(fitted, 0), member_names(fitted, new)
-    places = {name: place for place, name in enumerate(fitted.sequence_names)}
-    if len(parts) == len(names) == 1 and not revises and fitted.names != ["pooled"] and "0" in (names[0], *places):
+    names = member_names(fitted, new)
+    places = fitted.sequence_places
+    if len(places) == len(names) == 1 and not revises and fitted.names != ["pooled"] and "0" in (names[0], *places):
         places = {names[0]: 0}
-    for name, part in zip(names, _numbered(new, len(fitted.times)), strict=True):
-        old = parts[places[name]] if name in places else None
+    joined = {place: _numbered(fitted, place) for place in range(len(fitted.lengths) if whole else 0)}
+    others = []
+    for number, name in enumerate(names):
+        part = _numbered(new, number, len(fitted.times))
+        old = joined.get(places[name]) or _numbered(fitted, places[name]) if name in places else None
         if old and (revises or (part.times[0] > old.times[-1] if timed else follows)):
-            joined = _by_time(old, part) if timed else _by_order(old, part, revises)
-            if revises or len(joined.times) - len(old.times) - len(part.times) <= LONGEST_GAP:
-                parts[places[name]] = joined
+            both = _by_time(old, part) if timed else _by_order(old, part, revises)
+            if revises or len(both.times) - len(old.times) - len(part.times) <= LONGEST_GAP:
+                joined[places[name]] = both
                 continue
-        parts.append(replace(part, sequence_names=[name], times=part.times if timed else _positions(part, fitted)))
+        others.append(replace(part, sequence_names=[name], times=part.times if timed else _positions(part, fitted)))
+    parts = [*(joined[place] for place in sorted(joined)), *others]
     data = Dataset.stack(
         parts, names=new.names[:1] if not revises else fitted.names, sequence_counts=np.array([len(parts)])
     )
@@ -59,9 +66,9 @@ def _positions(part: Dataset, fitted: Dataset) -> np.ndarray:
     return np.arange(len(part.times)).astype(fitted.times.dtype)
 
 
-def _numbered(data: Dataset, first: int) -> list[Dataset]:
-    """Its sequences, whose rows are numbered on from `first`, so that each step can be traced."""
-    return list(replace(data, rows=first + np.arange(len(data.times))).sequences())
+def _numbered(data: Dataset, place: int, first: int = 0) -> Dataset:
+    """One sequence. The data's rows are numbered on from `first`, so that each step can be traced."""
+    return replace(data.sequence(place), rows=first + np.arange(*data.sequence_ends[place : place + 2]))
 
 
 def _joined(old: Dataset, new: Dataset) -> Dataset:

@@ -81,9 +81,9 @@ class _Function:
                 pass
             case ast.Expr(value):
                 yield f"{self._value(value)};"
-            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("stack_doubles"), [size])):
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("stack_doubles" | "stack_vectors" as kind), [size])):
                 declared.add(name)
-                yield f"double {name}_[{self._value(size)}];"
+                yield f"{'double' if kind == 'stack_doubles' else 'float'} {name}_[{self._value(size)}];"
             case ast.Assign([target], value):
                 yield from self._assignment(target, value, declared)
             case ast.AugAssign(target, operator, value):

@@ -4,6 +4,7 @@ A choice is a short text, which results store. It names each column's family, or
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from gpuhmm.families.gamma import Gamma
 from gpuhmm.families.gaussian import Gaussian
 from gpuhmm.families.metropolis.emission import Metropolis
 from gpuhmm.families.negative_binomial import NegativeBinomial
-from gpuhmm.families.offsets import offsets_beside, offsets_of
+from gpuhmm.families.offsets import Template, fitted_template, offsets_beside, offsets_of
 from gpuhmm.families.product import Columns
 from gpuhmm.families.shifted import Differenced, WithOffsets
 from gpuhmm.families.student_t import StudentT
@@ -155,20 +156,36 @@ def with_offsets(dataset: Dataset, offsets: np.ndarray) -> Dataset:
     return replace(dataset, covariates=Covariates([*labels, *map(offset_label, dataset.columns)], values))
 
 
-def new_offsets(series: Dataset, fitted: Dataset, choice: str) -> np.ndarray:
-    """[sequence, column].
+class Baselines:
+    """A fitted series' offsets, from which those of new sequences are found."""
 
-    A sequence with a fitted one's name has its offsets, and others are lined up with the fitted values.
-    """
-    assert fitted.covariates
-    known, name = fitted.covariates.values[:, -len(fitted.columns) :], choice.removesuffix(OFFSETS)
-    columns = zip(_on_offsets_scale(series, name).T, _on_offsets_scale(fitted, name).T, known.T, strict=True)
-    found = np.column_stack([offsets_beside(new, series.lengths, old, offsets) for new, old, offsets in columns])
-    by_name = dict(zip(fitted.sequence_names, known[starts_of(fitted.lengths)], strict=True))
-    names = [
-        (series.names[0], f"{series.names[0]}/{one}") if fitted.names == ["pooled"] else (one,)
-        for one in series.sequence_names
-    ]
-    return np.array(
-        [next((by_name[one] for one in own if one in by_name), row) for own, row in zip(names, found, strict=True)]
-    )
+    def __init__(self, fitted: Dataset, choice: str) -> None:
+        assert fitted.covariates
+        self._fitted = fitted
+        self._name = choice.removesuffix(OFFSETS)
+        self._known = fitted.covariates.values[:, -len(fitted.columns) :]
+        self._by_name = dict(zip(fitted.sequence_names, self._known[starts_of(fitted.lengths)], strict=True))
+
+    def of(self, series: Dataset) -> np.ndarray:
+        """[sequence, column].
+
+        A sequence with a fitted one's name has its offsets, and others are lined up with the fitted values.
+        """
+        owner = series.names[0]
+        pooled = self._fitted.names == ["pooled"]
+        names = [(owner, f"{owner}/{one}") if pooled else (one,) for one in series.sequence_names]
+        known = [next((self._by_name[one] for one in own if one in self._by_name), None) for own in names]
+        if all(row is not None for row in known):
+            return np.array(known)
+        columns = zip(_on_offsets_scale(series, self._name).T, self._templates, self._sds, strict=True)
+        found = np.column_stack([offsets_beside(new, series.lengths, template, sd) for new, template, sd in columns])
+        return np.array([row if own is None else own for own, row in zip(known, found, strict=True)])
+
+    @cached_property
+    def _templates(self) -> list[Template]:
+        columns = zip(_on_offsets_scale(self._fitted, self._name).T, self._known.T, strict=True)
+        return [fitted_template(values, offsets) for values, offsets in columns]
+
+    @cached_property
+    def _sds(self) -> np.ndarray:
+        return self._known.std(axis=0)

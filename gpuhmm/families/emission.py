@@ -51,7 +51,8 @@ class Context(NamedTuple):
     covariates: np.ndarray  # [step, covariate]
 
     def at(self, steps: Any) -> "Context":
-        return Context(self.lags[steps], self.covariates[steps])
+        """At a slice of the steps, or at their places."""
+        return Context(*(own[steps] if isinstance(steps, slice) else _rows(own, steps) for own in self))
 
     @staticmethod
     def none(steps: int, columns: int) -> "Context":
@@ -67,6 +68,11 @@ class Context(NamedTuple):
         for lag in range(order):
             lags[:, lag] = np.where(steps[:, None] > lag, np.roll(series.values, lag + 1, axis=0), np.nan)
         return Context(lags, series.covariates.values if series.covariates else series.values[:, :0])
+
+
+def _rows(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """NumPy would go through the places even where a row is empty."""
+    return values.take(places, axis=0) if values.size else np.empty((len(places), *values.shape[1:]))
 
 
 class Predictive(NamedTuple):

@@ -20,7 +20,7 @@ from gpuhmm.device.variates import draw_log_gamma, normal
 from gpuhmm.errors import InputError
 from gpuhmm.families import scaling
 from gpuhmm.families.assembly import Part
-from gpuhmm.families.emission import Arrays, Emission, Encoded, Predictive, Variable, by_column
+from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable, by_column
 from gpuhmm.families.family import PerColumn, check_per_column
 from gpuhmm.families.location_scale import LocationScale, Normal
 from gpuhmm.families.normal_prior import (
@@ -124,11 +124,19 @@ class IndependentColumns(Emission):
         return np.dstack([slope, slope * (resolved["centre"] - states["mean"]) / spread, peak]).reshape(len(sd), -1)
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
-        mean, sd = states["mean"], states["sd"]
+        mean = states["mean"]
+        sd = states["sd"]
+
+        def draw(chosen: np.ndarray, _: Context, random: np.random.Generator) -> np.ndarray:
+            values = random.standard_normal((len(chosen), sd.shape[1]))
+            values *= sd.take(chosen, axis=0)
+            values += mean.take(chosen, axis=0)
+            return values
+
         return Predictive(
-            lambda chosen, _: mean[chosen],
-            lambda chosen, _, random: mean[chosen] + sd[chosen] * random.standard_normal(sd[chosen].shape),
-            lambda chosen, _, values: ndtr((values - mean[chosen]) / sd[chosen]),
+            lambda chosen, _: mean.take(chosen, axis=0),
+            draw,
+            lambda chosen, _, values: ndtr((values - mean.take(chosen, axis=0)) / sd.take(chosen, axis=0)),
         )
 
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:

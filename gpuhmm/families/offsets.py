@@ -4,6 +4,8 @@ A sequence is slid along the values' axis until its values lie on the modes of a
 how long it stays at each. The shifts are then shrunk by how well each sequence's two halves agree on theirs.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
@@ -17,6 +19,25 @@ LEAST_SD = 0.15  # of the offsets, in units of the noise; smaller ones are left 
 SEVERAL_LEVELS = 5  # in units of the noise: the range of the middle nine tenths of one level's values is 3.3
 
 
+class Template(NamedTuple):
+    """The modes of some values, in bins from `low`."""
+
+    low: float
+    high: float
+    width: float  # of a bin
+    modes: np.ndarray  # [bin]: the log of its height over that of the nearest peak
+
+
+def _template(values: np.ndarray, noise: float) -> Template:
+    low, high = np.quantile(values, [0.002, 0.998]) + np.array([-4, 4]) * noise
+    width = max((high - low) / BINS, noise / 16)
+    size = int((high - low) / width) + 1
+    reach = max(noise / width, 1)
+    heights = gaussian_filter1d(np.histogram(values, size, (low, low + size * width))[0].astype(float), reach / 3)
+    modes = np.log(heights / np.maximum(maximum_filter1d(heights, 2 * int(2 * reach) + 1), 0.02 * heights.max()) + 1e-3)
+    return Template(low, high, width, modes)
+
+
 def offsets_of(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """[sequence], from one column's values, with NaN in gaps. They are all 0 where the sequences don't differ."""
     seen, count = np.isfinite(values), len(lengths)
@@ -26,13 +47,12 @@ def offsets_of(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     noise, sizes = scaling.usual_jump(values), np.bincount(owners, minlength=count)
     shifts = _starts(values, owners, sizes, noise)
     for _ in range(ROUNDS):
-        template, sd = values - shifts[owners], max(shifts.std(), noise / 2)
-        shifts = _slide(values, owners, shifts, template, noise, sd)
+        sd = max(shifts.std(), noise / 2)
+        shifts = _slide(values, owners, shifts, _template(values - shifts[owners], noise), sd)
         shifts -= np.median(shifts[sizes > 0])
     later = ranges(0 * sizes, sizes) >= sizes[owners] / 2
-    halves = _slide(values, 2 * owners + later, np.repeat(shifts, 2), values - shifts[owners], noise, sd).reshape(
-        -1, 2
-    )[sizes > 1]
+    template = _template(values - shifts[owners], noise)
+    halves = _slide(values, 2 * owners + later, np.repeat(shifts, 2), template, sd).reshape(-1, 2)[sizes > 1]
     errors = np.diff(halves).ravel() ** 2 / 4 * sizes[sizes > 1]
     error = errors.mean() / np.maximum(sizes, 1) if len(errors) else np.inf + sizes
     variance = np.mean((shifts**2 - error)[sizes > 0])
@@ -41,19 +61,20 @@ def offsets_of(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     )
 
 
-def offsets_beside(values: np.ndarray, lengths: np.ndarray, fitted: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Of new sequences, given the fitted values and each one's offset."""
-    seen, known = np.isfinite(values), np.isfinite(fitted)
-    owners, template, sd = (
-        np.repeat(np.arange(len(lengths)), lengths)[seen],
-        scaling.untied(fitted[known]) - offsets[known],
-        offsets.std(),
-    )
+def fitted_template(values: np.ndarray, offsets: np.ndarray) -> Template:
+    """From the fitted values, and each one's offset."""
+    known = np.isfinite(values)
+    levelled = scaling.untied(values[known]) - offsets[known]
+    return _template(levelled, scaling.usual_jump(levelled))
+
+
+def offsets_beside(values: np.ndarray, lengths: np.ndarray, template: Template, sd: float) -> np.ndarray:
+    """Of new sequences, where the fitted offsets have this standard deviation."""
+    seen = np.isfinite(values)
     if not (sd and seen.any()):
         return np.zeros(len(lengths))
-    return _slide(
-        scaling.untied(values[seen]), owners, np.zeros(len(lengths)), template, scaling.usual_jump(template), sd
-    )
+    owners = np.repeat(np.arange(len(lengths)), lengths)[seen]
+    return _slide(scaling.untied(values[seen]), owners, np.zeros(len(lengths)), template, sd)
 
 
 def _starts(values: np.ndarray, owners: np.ndarray, sizes: np.ndarray, noise: float) -> np.ndarray:
@@ -67,15 +88,10 @@ def _starts(values: np.ndarray, owners: np.ndarray, sizes: np.ndarray, noise: fl
     return ((low + high) / 2 - np.median(((low + high) / 2)[alike])) * alike
 
 
-def _slide(
-    values: np.ndarray, owners: np.ndarray, shifts: np.ndarray, template: np.ndarray, noise: float, sd: float
-) -> np.ndarray:
+def _slide(values: np.ndarray, owners: np.ndarray, shifts: np.ndarray, template: Template, sd: float) -> np.ndarray:
     """Each owner's best shift, under a normal prior with this standard deviation."""
-    low, high = np.quantile(template, [0.002, 0.998]) + np.array([-4, 4]) * noise
-    width = max((high - low) / BINS, noise / 16)
-    size, reach = int((high - low) / width) + 1, max(noise / width, 1)
-    heights = gaussian_filter1d(np.histogram(template, size, (low, low + size * width))[0].astype(float), reach / 3)
-    modes = np.log(heights / np.maximum(maximum_filter1d(heights, 2 * int(2 * reach) + 1), 0.02 * heights.max()) + 1e-3)
+    low, high, width, modes = template
+    size = len(modes)
     # Each sequence is binned about its own middle, so that one that lies far off is found too.
     sizes = np.bincount(owners, minlength=len(shifts))
     away = (

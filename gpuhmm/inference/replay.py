@@ -1,8 +1,8 @@
-"""Draw paths, and find likelihoods, under given parameters."""
+"""Draw paths under given parameters, with the sampler's own operations."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,120 +10,146 @@ from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import FINISHED, PADDING
 from gpuhmm.backends.ops import Op, Workspace
 from gpuhmm.backends.specialisation import Specialisation
-from gpuhmm.data.dataset import ranges
+from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.sampling.batch import Layout
 from gpuhmm.engine.sampling.scheduler import Scheduler
-from gpuhmm.ragged import parts_of
+from gpuhmm.inference.queries import Drawn, Given
 
+PATHS = 400  # for a series, at least, where an answer is their average
 BATCH_BYTES = 64 << 20  # beside the messages
 FIRST_SWEEP = 1 << 30  # beyond any run's, so that no random number is used twice
 MOST_TRIES = 256  # at a path that visits every state
+SHRINKAGE, FEW_CHAINS = 16, 256  # a batch of more chains than this is made anew once it can shrink so many times
+Item = TypeVar("Item")
 
 
-class Given(NamedTuple):
-    """One series' observations, and draws of parameters end to end."""
+class Request(NamedTuple):
+    given: Given
+    draws: np.ndarray  # those that get paths
+    paths: int  # that all the series' draws would get between them, at least
 
-    name: str
-    features: np.ndarray
-    lengths: np.ndarray  # of its sequences
-    k: np.ndarray  # [draw]
-    coefficients: np.ndarray  # [state, coefficient]
-    rows: np.ndarray  # each draw's start row, then its transition rows unless it is a mixture's
-    copies: int  # paths to draw for each
-    context: Any  # the caller's own
-
-
-class Drawn(NamedTuple):
-    draws: np.ndarray  # [path]: which each is under
-    paths: np.ndarray  # [path, step]
-    log_likelihoods: np.ndarray  # [path], less the family's offset
+    @property
+    def copies(self) -> int:
+        """Paths for each draw."""
+        return -(-self.paths // len(self.given.k))
 
 
 class _Task(NamedTuple):
-    given: Given
+    request: Request
     numbers: np.ndarray  # of its paths
+
+
+def in_batches(shares: Iterable[tuple[Item, float]]) -> Iterator[list[Item]]:
+    """Runs of the items whose shares of a batch add up to at most 1. A larger item goes alone."""
+    batch: list[Item] = []
+    filled = 0.0
+    for item, share in shares:
+        if batch and filled + share > 1:
+            yield batch
+            batch = []
+            filled = 0
+        batch.append(item)
+        filled += share
+    if batch:
+        yield batch
 
 
 class Replayer:
     def __init__(self, backend: Backend, family: Specialisation, ordered: bool, seed: int) -> None:
-        self._backend, self._family, self._ordered, self._seed = backend, family, ordered, seed
+        self._backend = backend
+        self._family = family
+        self._ordered = ordered
+        self._seed = seed
 
-    def replay(self, series: Iterable[Given], visit_all: bool) -> Iterator[tuple[Given, Iterator[Drawn]]]:
-        """Each series with its paths, which come a few at a time. With `visit_all` they are conditional on that."""
-        results = (result for tasks in self._batches(series) for result in self._run(tasks, visit_all))
-        for _, parts in groupby(results, key=lambda result: result[0].name):
-            given, first = next(parts)
-            yield given, chain([first], (drawn for _, drawn in parts))  # noqa: B031
+    def replay(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Iterator[Drawn]]]:
+        """Each request with its paths, which come a few at a time."""
+        results = (result for tasks in in_batches(self._tasks(requests)) for result in self._run(tasks))
+        for _, parts in groupby(results, key=lambda result: id(result[0])):
+            request, first = next(parts)
+            yield request, chain([first], (drawn for _, drawn in parts))  # noqa: B031
 
-    def _batches(self, series: Iterable[Given]) -> Iterator[list[_Task]]:
-        probe, filled = self._backend.open(self._family, False), 0.0
-        tasks: list[_Task] = []
-        for given in series:
-            steps, room = len(given.features) + 4 * len(given.lengths), int(given.k.max()) + 8
+    def _tasks(self, requests: Iterable[Request]) -> Iterator[tuple[_Task, float]]:
+        """Each with its share of a batch."""
+        probe = self._backend.open(self._family, False)
+        for request in requests:
+            given = request.given
+            steps = len(given.features) + 4 * len(given.lengths)
+            room = int(given.k.max()) + 8
             size = 4 * steps + room * (40 * room + 24 * self._family.parameter_count)
             share = max(size / BATCH_BYTES, 2 * (size + probe.message_bytes * steps * room) / probe.memory)
-            total, most = len(given.k) * given.copies, max(1, int(1 / share))
-            for first in range(0, total, most):
-                task = _Task(given, np.arange(first, min(first + most, total)))
-                if tasks and filled + share * len(task.numbers) > 1:
-                    yield tasks
-                    tasks, filled = [], 0
-                tasks, filled = [*tasks, task], filled + share * len(task.numbers)
-        yield from [tasks] if tasks else []
+            numbers = (request.draws[:, None] * request.copies + np.arange(request.copies)).ravel()
+            most = max(1, int(1 / share))
+            for first in range(0, len(numbers), most):
+                task = _Task(request, numbers[first : first + most])
+                yield task, share * len(task.numbers)
 
-    def _run(self, tasks: list[_Task], visit_all: bool) -> Iterator[tuple[Given, Drawn]]:
-        workspace, counts = self._backend.open(self._family, False), [len(task.numbers) for task in tasks]
-        names, lengths = [task.given.name for task in tasks], [task.given.lengths for task in tasks]
-        numbers = np.concatenate([task.numbers for task in tasks])
-        layout = Layout(names, lengths, np.repeat(np.arange(len(tasks)), counts), numbers, self._seed, cut=False)
+    def _run(self, tasks: list[_Task]) -> Iterator[tuple[Request, Drawn]]:
+        for task, paths in zip(tasks, self._paths(tasks, 0), strict=True):
+            yield task.request, Drawn(task.numbers // task.request.copies, paths)
+
+    def _paths(self, tasks: list[_Task], tries: int) -> list[np.ndarray]:
+        """Each task's, after so many tries that have failed.
+
+        A path that must visit all its states is drawn again until it does. Once most do, the others go on in a batch of
+        their own, with the random numbers that they would have had.
+        """
+        counts = np.array([len(task.numbers) for task in tasks])
+        visits_all = np.repeat([task.request.given.visits_all for task in tasks], counts)
+        ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS) if self._ordered else (Op.ALLOCATE_POINTS,)
+        workspace = self._backend.open(self._family, False)
         with workspace.active():
-            self._draw(self._load(workspace, layout, tasks), visit_all)
-            paths, lanes = workspace.read("paths"), workspace.read("lanes")
-        likelihoods = np.add.reduceat(lanes["log_likelihood"], layout.chains["first_lane"])
-        for (given, paths_of), stop in zip(tasks, np.cumsum(counts), strict=True):
-            first = layout.chains[stop - len(paths_of)]
-            padded = paths[first["path"] :][: len(paths_of) * int(first["span"])].reshape(len(paths_of), -1)
-            yield (
-                given,
-                Drawn(
-                    paths_of // given.copies,
-                    padded.compress(padded[0] != PADDING, axis=1),
-                    likelihoods[stop - len(paths_of) : stop],
-                ),
-            )
+            scheduler = self._load(workspace, tasks, FIRST_SWEEP + tries)
+            while True:
+                scheduler.sweep((*ops, Op.TALLY), 1)
+                tries += 1
+                failed = visits_all & (scheduler.chains["k_plus"] < scheduler.chains["k"]) & (tries < MOST_TRIES)
+                if failed.sum() * SHRINKAGE <= len(failed) and (len(failed) > FEW_CHAINS or not failed.any()):
+                    break
+                scheduler.chains["idle"][~failed] = FINISHED
+                scheduler.update()
+            firsts = scheduler.chains[starts_of(counts)]
+            padded = workspace.read("paths")
+        found = [_unpadded(padded, *own) for own in zip(firsts["path"], firsts["span"], counts, strict=True)]
+        masks = {place: own for place, own in enumerate(np.split(failed, starts_of(counts)[1:])) if own.any()}
+        again = [tasks[place]._replace(numbers=tasks[place].numbers[own]) for place, own in masks.items()]
+        for (place, own), paths in zip(masks.items(), self._paths(again, tries) if again else [], strict=True):
+            found[place][own] = paths
+        return found
 
-    def _load(self, workspace: Workspace, layout: Layout, tasks: list[_Task]) -> Scheduler:
-        k, coefficients, cells = map(np.concatenate, zip(*map(self._parameters, tasks), strict=True))
+    def _load(self, workspace: Workspace, tasks: list[_Task], sweep: int) -> Scheduler:
+        each = [task.request.given.under(task.numbers // task.request.copies) for task in tasks]
+        k = np.concatenate([given.k for given in each])
+        cells = np.concatenate([given.rows for given in each])
+        owners = np.repeat(np.arange(len(tasks)), [len(task.numbers) for task in tasks])
+        numbers = np.concatenate([task.numbers for task in tasks])
+        layout = Layout(
+            [one.name for one in each], [one.lengths for one in each], owners, numbers, self._seed, cut=False
+        )
         chains = layout.chains.copy()
-        chains["k"], chains["sweep"] = k, FIRST_SWEEP
+        chains["k"] = k
+        chains["sweep"] = sweep
         workspace.set(mixture=not self._ordered)
         scheduler = Scheduler(workspace, layout, chains, ops=())
         by_state = np.zeros((scheduler.extent["states"][1], self._family.coefficient_count), np.float32)
-        by_state[ranges(chains["states"], k)] = coefficients
-        heights, rows = 1 + k * self._ordered, np.zeros(scheduler.extent["cells"][1], np.float32)
+        by_state[ranges(chains["states"], k)] = np.concatenate([given.coefficients for given in each])
+        heights = 1 + k * self._ordered
         starts = np.repeat(chains["cells"], heights) + np.repeat(chains["room"], heights) * ranges(0 * k, heights)
-        rows[ranges(starts, np.repeat(k, heights))] = cells
-        with np.errstate(divide="ignore"):
-            workspace.write("log_rows", np.log(rows, dtype=float))
+        places = ranges(starts, np.repeat(k, heights))
+        rows = np.zeros(scheduler.extent["cells"][1], np.float32)
+        rows[places] = cells
         workspace.write("rows", rows)
+        log_rows = np.zeros(len(rows))
+        with np.errstate(divide="ignore"):
+            log_rows[places] = np.log(cells, dtype=float)
+        workspace.write("log_rows", log_rows)
         workspace.write("coefficients", by_state)
-        workspace.write("values", layout.pad([task.given.features for task in tasks]))
+        workspace.write("values", layout.pad([task.request.given.features for task in tasks]))
         workspace.write("paths", np.full(chains["span"].sum(dtype=np.int64), PADDING, np.int16))
         return scheduler
 
-    def _parameters(self, task: _Task) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        given, draws = task.given, task.numbers // task.given.copies
-        cells = given.k * (1 + given.k * self._ordered)
-        return given.k[draws], parts_of(given.coefficients, given.k, draws), parts_of(given.rows, cells, draws)
 
-    def _draw(self, scheduler: Scheduler, visit_all: bool) -> None:
-        ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS) if self._ordered else (Op.ALLOCATE_POINTS,)
-        if not visit_all:
-            scheduler.run(*ops)
-            return
-        for _ in range(MOST_TRIES):
-            scheduler.sweep((*ops, Op.TALLY), 1)
-            if (visited := scheduler.chains["k_plus"] == scheduler.chains["k"]).all():
-                return
-            scheduler.chains["idle"][visited] = FINISHED
-            scheduler.update()
+def _unpadded(paths: np.ndarray, start: int, span: int, count: int) -> np.ndarray:
+    """[path, step], of some neighbouring chains of one series."""
+    rows = paths[start : start + count * int(span)].reshape(count, span)
+    steps = np.flatnonzero(rows[0] != PADDING)
+    return rows[:, : len(steps)].copy() if steps[-1] < len(steps) else rows.take(steps, axis=1)

@@ -12,18 +12,30 @@ MINOR, BETWEEN = 0.3, 0.25  # a state's share of its regime, and the share of it
 
 def go_betweens(parameters: Parameters, regimes: np.ndarray) -> np.ndarray:
     """Which states are brief and minor, and lie between regimes, as blurred switches and outliers do."""
-    k, steps, (sources, targets, chances) = parameters.k, parameters.occupancy, parameters.cells()
-    owners = np.repeat(starts_of(k), k) + np.maximum(regimes, 0)
-    flows, apart = steps[sources] * chances, regimes[sources] != regimes[targets]
-    leaving, crossing = (
-        np.bincount(sources, flows * kind) + np.bincount(targets, flows * kind) for kind in (sources != targets, apart)
-    )
-    return (
-        (regimes >= 0)
-        & (2 * steps < BRIEF * leaving)
-        & (steps < MINOR * np.bincount(owners, steps)[owners])
-        & (crossing > BETWEEN * leaving)
-    )
+    assert parameters.transitions is not None
+    return _go_betweens(parameters.k, parameters.occupancy.astype(float), parameters.transitions, regimes)
+
+
+@compiled
+def _go_betweens(k: np.ndarray, steps: np.ndarray, transitions: np.ndarray, regimes: np.ndarray) -> np.ndarray:
+    between = np.zeros(len(steps), np.bool_)
+    first = cell = 0
+    for size in k:
+        for j in range(size):
+            state = first + j
+            leaving = crossing = regime_steps = 0.0
+            for i in range(size):
+                other = first + i
+                flow = steps[state] * transitions[cell + j * size + i] + steps[other] * transitions[cell + i * size + j]
+                leaving += flow * (i != j)
+                crossing += flow * (regimes[other] != regimes[state])
+                regime_steps += steps[other] * (regimes[other] == regimes[state])
+            brief = 2 * steps[state] < BRIEF * leaving
+            minor = steps[state] < MINOR * regime_steps
+            between[state] = regimes[state] >= 0 and brief and minor and crossing > BETWEEN * leaving
+        first += size
+        cell += size * size
+    return between
 
 
 @compiled

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.families.emission import Arrays
 from gpuhmm.ragged import parts_of
@@ -28,14 +29,12 @@ class Parameters:
 
     def visited(self) -> "Parameters":
         """With only the states that each draw's path visited. The rows are left to sum to less than 1."""
-        kept, transitions = self.occupancy > 0, self.transitions
-        if kept.all():
-            return self
-        if transitions is not None:
-            widths = np.repeat(self.k, self.k)
-            transitions = transitions[
-                np.repeat(kept, widths) & kept[ranges(np.repeat(starts_of(self.k), self.k), widths)]
-            ]
+        return self if self.occupancy.all() else self._visited
+
+    @cached_property
+    def _visited(self) -> "Parameters":
+        kept = self.occupancy > 0
+        transitions = None if self.transitions is None else self.transitions[_in_both(self.k, kept)]
         emission = {name: values[kept] for name, values in self.emission.items()}
         return Parameters(
             self.k_plus,
@@ -77,5 +76,32 @@ class Parameters:
         """Each draw's start row, and then its transition rows."""
         if self.transitions is None:
             return self.start
-        lengths, order = np.append(self.k, self.k**2), np.arange(2 * len(self.k)).reshape(2, -1).T.ravel()
-        return parts_of(np.append(self.start, self.transitions), lengths, order)
+        return _interleaved(self.k, self.start, self.transitions)
+
+
+@compiled
+def _in_both(k: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """A mask of the transitions between states that are kept."""
+    cells = np.empty((k * k).sum(), np.bool_)
+    first = cell = 0
+    for size in k:
+        for source in range(first, first + size):
+            for target in range(first, first + size):
+                cells[cell] = kept[source] and kept[target]
+                cell += 1
+        first += size
+    return cells
+
+
+@compiled
+def _interleaved(k: np.ndarray, start: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    rows = np.empty(len(start) + len(transitions), np.float32)
+    state = cell = 0
+    for size in k:
+        for index in range(size):
+            rows[state + cell + index] = start[state + index]
+        state += size
+        for index in range(size * size):
+            rows[state + cell + index] = transitions[cell + index]
+        cell += size * size
+    return rows

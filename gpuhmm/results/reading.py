@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -14,26 +14,35 @@ from gpuhmm.families.emission import Variable
 from gpuhmm.families.regression import intercept
 from gpuhmm.results import heaps
 from gpuhmm.results.file import FORMAT_VERSION, NO_COORDINATE, TIME_UNITS, Group, Tree
-from gpuhmm.storage import Location, existing, is_remote
+from gpuhmm.storage import Location, existing, local_copy
 
 HDF5 = b"\x89HDF"  # how its files start
+CHUNK_CACHE = 4 << 20  # bytes for each variable, so that neighbouring series don't unpack a chunk again
 Spans = Mapping[str, slice]  # by dimension
+
+
+class _Stored(NamedTuple):
+    dimensions: tuple[str, ...]
+    dataset: h5py.Dataset
+    units: str | bytes | None
 
 
 def open_tree(location: Location) -> Tree:
     """Each variable is read when it is first used, from the file as it was on opening."""
     path = existing(location)
-    with noticing_damage(path, "is damaged, or is no gpuhmm results file"):
-        with path.open("rb") as raw:
+    with local_copy(path) as copy, noticing_damage(path, "is damaged, or is no gpuhmm results file"):
+        with copy.open("rb") as raw:
             if not heaps.are_whole(raw):
                 raise ValueError("its text has changed")
-        file = h5py.File(path.open("rb") if is_remote(path) else path)
+        file = h5py.File(copy, rdcc_nbytes=CHUNK_CACHE)  # an open file outlasts its name, so a copy can be removed
         attributes: dict[str, Any] = {
             name: value.decode() if isinstance(value, bytes) else value for name, value in file.attrs.items()
         }
         check_version(attributes.get("format_version"), path)
         attributes.pop("_NCProperties", None)  # which xarray adds
-    return Tree({"sampler_version": 1} | attributes | {"format_version": FORMAT_VERSION}, FileGroups(file, path, {}))
+    return Tree(
+        {"sampler_version": 1} | attributes | {"format_version": FORMAT_VERSION}, FileGroups(file, path, {}, {})
+    )
 
 
 def read_tree(location: Location) -> Tree:
@@ -65,18 +74,24 @@ def noticing_damage(path: Path, verdict: str = "is damaged") -> Iterator[None]:
 class FileGroups(Mapping[str, Group]):
     """A file's groups, or the parts of them that lie within some spans."""
 
-    def __init__(self, file: h5py.File, path: Path, spans: Spans) -> None:
-        self._file, self.path, self.spans = file, path, spans
+    def __init__(self, file: h5py.File, path: Path, spans: Spans, opened: dict[str, "_Catalogue"]) -> None:
+        """`opened` is shared with the other parts of the file."""
+        self._file = file
+        self.path = path
+        self.spans = spans
+        self._opened = opened
         self._groups: dict[str, Any] = {}
 
     def within(self, spans: Spans) -> "FileGroups":
-        return FileGroups(self._file, self.path, spans)
+        return FileGroups(self._file, self.path, spans, self._opened)
 
     def __getitem__(self, name: str) -> Group:
         if name not in self._groups:
             with noticing_damage(self.path):
-                self._groups[name] = group = _FileGroup(self._file[name], self.path, self.spans)
-                if self._file.attrs["format_version"] == 1 and "intercept" in group:
+                if name not in self._opened:
+                    self._opened[name] = _Catalogue(self._file[name])
+                self._groups[name] = group = _FileGroup(self._opened[name], self.path, self.spans)
+                if "intercept" in group and self._file.attrs["format_version"] == 1:
                     self._groups[name] = _with_constant(dict(group), self["resolved_priors"]["mean"].values)
         return self._groups[name]
 
@@ -91,36 +106,52 @@ class FileGroups(Mapping[str, Group]):
         return dict, ({name: dict(group) for name, group in self.items()},)
 
 
-class _FileGroup(Mapping[str, Variable]):
-    def __init__(self, group: h5py.Group, path: Path, spans: Spans) -> None:
+class _Catalogue:
+    """A group's variables. Each is described once, as HDF5 is slow to say what its dimensions are."""
+
+    def __init__(self, group: h5py.Group) -> None:
         bare = NO_COORDINATE.encode()
-        self._stored = {
-            name: stored for name in group if not (stored := group[name]).attrs.get("NAME", b"").startswith(bare)
+        self.datasets = {
+            name: own for name in group if not (own := group[name]).attrs.get("NAME", b"").startswith(bare)
         }
-        self._path, self._spans = path, spans
+        self._described: dict[str, _Stored] = {}
+
+    def describe(self, name: str) -> _Stored:
+        if name not in self._described:
+            dataset = self.datasets[name]
+            dimensions = (name,) if dataset.is_scale else tuple(axis[0].name.rsplit("/", 1)[1] for axis in dataset.dims)
+            readable = dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset
+            self._described[name] = _Stored(dimensions, readable, dataset.attrs.get("units"))
+        return self._described[name]
+
+
+class _FileGroup(Mapping[str, Variable]):
+    def __init__(self, catalogue: _Catalogue, path: Path, spans: Spans) -> None:
+        self._catalogue = catalogue
+        self._path = path
+        self._spans = spans
         self._read: dict[str, Variable] = {}
 
     def __getitem__(self, name: str) -> Variable:
-        stored = self._stored[name]
         if name not in self._read:
+            if name not in self:
+                raise KeyError(name)
             with noticing_damage(self._path):
-                self._read[name] = self._variable(name, stored)
+                self._read[name] = self._variable(*self._catalogue.describe(name))
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._stored
+        return name in self._catalogue.datasets
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._stored)
+        return iter(self._catalogue.datasets)
 
     def __len__(self) -> int:
-        return len(self._stored)
+        return len(self._catalogue.datasets)
 
-    def _variable(self, name: str, stored: h5py.Dataset) -> Variable:
-        dimensions = (name,) if stored.is_scale else tuple(axis[0].name.rsplit("/", 1)[1] for axis in stored.dims)
-        within = tuple(self._spans.get(dimension, slice(None)) for dimension in dimensions)
-        values = stored.asstr()[within] if h5py.check_string_dtype(stored.dtype) else stored[within]
-        return Variable(dimensions, _dates(values, stored.attrs["units"]) if "units" in stored.attrs else values)
+    def _variable(self, dimensions: tuple[str, ...], dataset: h5py.Dataset, units: str | bytes | None) -> Variable:
+        values = dataset[tuple(self._spans.get(dimension, slice(None)) for dimension in dimensions)]
+        return Variable(dimensions, _dates(values, units) if units else values)
 
 
 def _dates(values: np.ndarray, units: str | bytes) -> np.ndarray:

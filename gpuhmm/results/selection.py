@@ -36,12 +36,13 @@ class Selections:
     """Runs of a tree's series. From a file, nothing else is read."""
 
     def __init__(self, tree: Tree) -> None:
-        self._tree, self._ends = tree, {name: ends_of(sizes) for name, sizes in _sizes(tree).items()}
-        self.count = len(self._ends["series"]) - 1
+        self._tree = tree
+        self.ends = {name: ends_of(sizes) for name, sizes in _sizes(tree).items()}  # of the series, by dimension
+        self.count = len(self.ends["series"]) - 1
 
     def between(self, start: int, stop: int) -> Tree:
         attributes, groups = self._tree
-        spans = {name: slice(ends[start], ends[min(stop, self.count)]) for name, ends in self._ends.items()}
+        spans = {name: slice(ends[start], ends[min(stop, self.count)]) for name, ends in self.ends.items()}
         if isinstance(groups, FileGroups):
             return Tree(attributes, groups.within(spans))
 

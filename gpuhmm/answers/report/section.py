@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gpuhmm.answers import formatting, paths, plots
-from gpuhmm.answers.future import covariate_names
+from gpuhmm.answers.future_covariates import covariate_names
 from gpuhmm.answers.report import words
 from gpuhmm.answers.source import Names
 from gpuhmm.answers.tables import Tables
@@ -119,7 +119,7 @@ class Section:
         return image(figure), ""
 
     def residuals(self) -> str:
-        table, panels = self._fit.residuals(self._name), (figure := _figure(2.5)).subplots(1, 2)
+        table, panels = self._fit.residuals(self._name, backend=self._backend), (figure := _figure(2.5)).subplots(1, 2)
         plots.residuals(table, self._columns[0], panels[0])
         plots.autocorrelation(table, self._columns[0], panels[1])
         return image(figure)

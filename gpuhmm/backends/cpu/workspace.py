@@ -29,7 +29,7 @@ THREAD_WORK = 20_000  # lane-steps below which waking a thread costs more than i
 # The operations that are compiled once for all families, and the entry points of the family that each calls.
 ENTRY_POINTS = {
     Op.SAMPLE_PATHS: ("tile_densities", "lane_densities"),
-    **dict.fromkeys((Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS), ("lane_densities",)),
+    **dict.fromkeys((Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS, Op.FORWARD_BACKWARD), ("lane_densities",)),
     **dict.fromkeys(MOVES, ("compare_sides", "gather_sides", "estimate_side", "state_marginal")),
     Op.EXPAND_LIKELIHOOD: (),
     Op.UPDATE_PARAMETERS: (),
@@ -74,6 +74,13 @@ class CpuWorkspace(Workspace):
         self.reserve("offsets", tiling.offset_count(len(lengths)))
         self.reserve("scratch", self._share * self._threads)
 
+    def arrange_walks(self, floats: np.ndarray) -> None:
+        self._threads = max(1, min(self._most_threads, int(floats.sum()) // (WIDTH * THREAD_WORK), len(floats)))
+        self._share = int(floats.max())
+        self._programs = {}
+        self.reserve("offsets", 1)
+        self.reserve("scratch", self._share * self._threads)
+
     def run(self, ops: Sequence[Op], passes: int = 1) -> None:
         if (key := tuple(ops)) not in self._programs:
             self._programs[key] = np.array([row for op in ops for row in self._calls(op)], np.int64).reshape(-1, 2)
@@ -83,10 +90,11 @@ class CpuWorkspace(Workspace):
 
     def _calls(self, op: Op) -> list[tuple[int, int]]:
         """Compile an operation, and the family's entry points that it uses."""
-        for name in ENTRY_POINTS.get(op, ()) + ("expand_points",) * bool(self.family.parts):
+        expands = bool(self.family.parts) and op in (*MOVES, Op.EXPAND_LIKELIHOOD)
+        for name in ENTRY_POINTS.get(op, ()) + ("expand_points",) * expands:
             if function := entry_point(name, self.family):
                 self.set(**{name: _compile(function, _arguments_for(self.family)).address})
-        for function in (expand.expand_state, *[update.metropolis] * (op in MOVES)) if self.family.parts else ():
+        for function in (expand.expand_state, *[update.metropolis] * (op in MOVES)) if expands else ():
             self.set(**{function.__name__: _compile(function, ArgumentsType()).address})
         if op in MOVES and self.args["stationary"][0]:
             self.set(try_move=_compile(try_move, ArgumentsType()).address)

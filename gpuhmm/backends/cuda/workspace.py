@@ -55,6 +55,8 @@ TEAMS = {
     Op.COUNT_SEGMENTS: 128,
     Op.RELABEL_SEGMENTS: 128,
     Op.MOVE_SEGMENTS: 32,
+    Op.FORWARD_BACKWARD: 16,
+    Op.SUM_TILES: 128,
 }
 
 
@@ -94,6 +96,10 @@ class CudaWorkspace(Workspace):
         if family.drivers:
             self.reserve("waits", int(dealt.sum()))
         self.reserve("scratch", max(moves, 0 if self.args["mixture"][0] else self._lay_out_messages(lengths)))
+
+    def arrange_walks(self, floats: np.ndarray) -> None:
+        self.write("offsets", np.cumsum(floats) - floats)
+        self.reserve("scratch", int(floats.sum()))
 
     def _lay_out_messages(self, lengths: np.ndarray) -> int:
         """The lanes of a warp interleave their messages, so each gets as much space as the longest of them."""

@@ -38,11 +38,34 @@ def exp2(x: Vector) -> Vector:
     """For x <= 0, and held at 2^LEAST_POWER, which keeps subnormals, slow on many CPUs, out of the filter."""
     x = maximum(x, floats(LEAST_POWER))
     rounded = x + _ROUNDER
-    fraction = x - (rounded - _ROUNDER)
+    return from_bits(to_bits(exp2_near_zero(x - (rounded - _ROUNDER))) + (to_bits(rounded) << 23))
+
+
+@inlined
+def exp2_near_zero(x: Vector) -> Vector:
+    """For x within a half of 0."""
     series = floats(_EXP2_SERIES[0])
     for index in range(1, len(_EXP2_SERIES), 2):  # two terms at a time, to shorten the wait
-        series = fma(series, fraction * fraction, fma(fraction, _EXP2_SERIES[index], _EXP2_SERIES[index + 1]))
-    return from_bits(to_bits(series) + (to_bits(rounded) << 23))
+        series = fma(series, x * x, fma(x, _EXP2_SERIES[index], _EXP2_SERIES[index + 1]))
+    return series
+
+
+@inlined
+def power_of_two(power: Vector) -> Vector:
+    """For a whole number up to 127. It is 0 under −126, and for NaN."""
+    return from_bits(to_bits(maximum(power, floats(-127)) + (_ROUNDER + 127)) << 23)
+
+
+@inlined
+def exponent_of(x: Vector) -> Vector:
+    """Of two, for x that is normal and positive, or 0."""
+    return where(x > 0, floats((to_bits(x) >> 23) - 127), -math.inf)
+
+
+@inlined
+def mantissa_of(x: Vector) -> Vector:
+    """From 1 up to 2."""
+    return from_bits((to_bits(x) & 0x7FFFFF) | 0x3F800000)
 
 
 @inlined

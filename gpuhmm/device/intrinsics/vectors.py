@@ -146,6 +146,11 @@ def sqrt(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def rint(typing: Any, vector: Any) -> Any:
+    return _llvm_function("rint", vector)
+
+
+@intrinsic
 def element(typing: Any, vector: Any, index: Any) -> Any:
     return vector.element(vector, types.int32), lambda context, builder, _, pair: builder.extract_element(*pair)
 
@@ -180,9 +185,15 @@ def store_total(target: Any, vector: Vector) -> None:
     target[0] = sum_of(vector)
 
 
+store_sum = store_total  # on a GPU, over the team that stands for the vector
+
+
 @inlined
 def any_of(mask: Vector) -> bool:
     return bits_of(mask) != 0
+
+
+any_in_team = any_of  # on a GPU `any_of` is each thread's own, and this is over the team that stands for the vector
 
 
 def _butterfly(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:

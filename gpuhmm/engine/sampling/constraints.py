@@ -3,7 +3,6 @@
 from itertools import permutations
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.sampling.batch import Batch, Member

@@ -1,0 +1,221 @@
+"""Simulated futures of a series, each under one of its draws."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuhmm.answers.inferring import Case
+from gpuhmm.answers.naming import UNVISITED
+from gpuhmm.answers.source import Source
+from gpuhmm.backends.layout import FILTERED, SMOOTHED
+from gpuhmm.compiling import compiled
+from gpuhmm.data.dataset import Dataset, ranges, starts_of
+from gpuhmm.engine.sampling.batch import series_key
+from gpuhmm.families.emission import Context
+from gpuhmm.families.supports import circular_mean, wrapped
+from gpuhmm.inference.queries import Drawn, Query
+
+FUTURES = 4000  # for each sequence, at least
+BLOCK = 16  # steps that are simulated together, where none depends on the values before it
+Steps = tuple[np.ndarray, np.ndarray, np.ndarray]  # [step, future]: the states, and by column the means and the values
+
+
+def endings(source: Source, cases: list[Case], backend: str) -> Iterator[tuple[Case, Iterator[np.ndarray]]]:
+    """Each case with, for each of its sequences, [future, step]: the states from just before any gap that ends it.
+
+    Only lags need the states in such a gap, and those come from whole paths.
+    """
+    gapped = [case for case in cases if _ends_in_gap(source, case)]
+    for case, drawn in source.paths(gapped, backend):
+        yield case, _path_ends(source, case, drawn)
+    others = [case for case in cases if not _ends_in_gap(source, case)]
+    queries = [Query.at(source.given(case), np.cumsum(case.data.lengths) - 1) for case in others]
+    # Only smoothing can tell whether a path may miss a state. Otherwise the filter gives the same last step.
+    conditioning = SMOOTHED if any(query.given.visits_all for query in queries) else FILTERED
+    for query, found in source.infer(queries, conditioning, backend):
+        yield query.given.context, map(_last_states, found.probabilities)
+
+
+def _ends_in_gap(source: Source, case: Case) -> bool:
+    lags = source.emission(case.place).lags
+    return bool(lags and (_restarts(case.data, lags) < np.cumsum(case.data.lengths)).any())
+
+
+def _restarts(data: Dataset, lags: int) -> np.ndarray:
+    """For each sequence, the last step that follows `lags` whole rows. That is its end, unless it ends in a gap."""
+    ends = np.cumsum(data.lengths)
+    whole = np.append(0, np.cumsum(~np.isnan(data.values).any(axis=1)))
+    usable = np.flatnonzero(whole[lags:] - whole[: len(whole) - lags] == lags) + lags
+    firsts = usable[np.maximum(np.searchsorted(usable, ends, "right") - 1, 0)]
+    return np.where((firsts - lags >= ends - data.lengths) & (firsts <= ends), firsts, ends)
+
+
+def _path_ends(source: Source, case: Case, drawn: Iterator[Drawn]) -> Iterator[np.ndarray]:
+    firsts = _restarts(case.data, source.emission(case.place).lags)
+    counts = np.cumsum(case.data.lengths) - firsts + 1
+    wanted = ranges(firsts - 1, counts)
+    ends = np.vstack([starts_of(case.parameters.k)[part.draws, None] + part.paths[:, wanted] for part in drawn])
+    for path in np.split(ends, np.cumsum(counts)[:-1], axis=1):
+        yield np.repeat(path, -(-FUTURES // len(ends)), axis=0)
+
+
+def _last_states(probabilities: np.ndarray) -> np.ndarray:
+    """Each state gets its share of the futures, by evenly spaced points on the distribution function."""
+    sums = np.cumsum(probabilities, dtype=float)
+    count = max(FUTURES, round(sums[-1]))
+    ends = np.rint(sums * (count / sums[-1])).astype(np.int64)
+    return np.repeat(np.arange(len(sums)), np.diff(ends, prepend=0))[:, None]
+
+
+class Futures:
+    def __init__(self, source: Source, case: Case) -> None:
+        parameters = source.parameters(case.place)
+        assert parameters
+        self._source = source
+        self._place = case.place
+        self._parameters = parameters
+        self._entered = np.flatnonzero((parameters.occupancy > 0) | (not case.fitted))
+        self._emission = source.emission(case.place)
+        self._priors = source.priors(case.place)
+        self._predictive = self._emission.predictive(parameters.emission, self._priors)
+        self._random = np.random.default_rng(series_key(source.settings.seed, source.names[case.place]))
+        self._resolution = np.nan_to_num(self._priors.get("resolution", 0))
+        self._numbers = len(source.outline.text_columns) < len(source.columns)
+
+    def simulate(self, sequence: Dataset, ending: np.ndarray, covariates: np.ndarray) -> Iterator[Steps]:
+        """A few steps at a time, one for each row of the covariates. `ending` is from `endings`."""
+        path = self._entered[ending]
+        order = self._emission.lags
+        lags = self._lags_after(sequence, path)
+        states = path[:, -1]
+        size = 1 if order or self._emission.drivers else BLOCK
+        for first in range(0, len(covariates), size):
+            rows = covariates[first : first + size]
+            block = self._follow(states, rows)
+            means, values = self._emit(block.ravel(), lags, rows)
+            yield block, means.reshape(*block.shape, -1), values.reshape(*block.shape, -1)
+            states = block[-1]
+            if order:
+                lags = np.concatenate([values[:, None], lags[:, :-1]], axis=1)
+
+    def _lags_after(self, sequence: Dataset, path: np.ndarray) -> np.ndarray:
+        """[future, lag, column], with the values of any last gap simulated."""
+        order = self._emission.lags
+        gap = path.shape[1] - 1
+        known = sequence.values[max(len(sequence.values) - gap - order, 0) :]
+        lags = np.full((len(path), order, len(sequence.columns)), np.nan)
+        if len(known) == order + gap:
+            lags[:] = known[:order][::-1]
+        for step in range(gap):
+            row = Context.of(sequence, 0).covariates[len(sequence.values) - gap + step]
+            values = self._emit(path[:, step + 1], lags, row[None])[1]
+            values = np.where(np.isnan(known[order + step]), values, known[order + step])
+            lags = np.concatenate([values[:, None], lags[:, :-1]], axis=1)
+        return lags
+
+    def _follow(self, states: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+        """[step, future]. Where covariates drive the transitions, there must be one step."""
+        parameters = self._parameters
+        if drivers := self._emission.drivers:
+            chances = drivers.moves(parameters.emission, self._priors, covariates).ravel()
+        else:
+            chances = parameters.cells()[2] if parameters.transitions is None else parameters.transitions.astype(float)
+        return _walk(parameters.k, chances, states, self._random.random((len(covariates), len(states))))
+
+    def _emit(self, states: np.ndarray, lags: np.ndarray, covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means and the values, for some steps' states end to end."""
+        context = Context(
+            np.broadcast_to(lags, (len(covariates), *lags.shape)).reshape(len(states), *lags.shape[1:]),
+            covariates.repeat(len(lags), axis=0) if covariates.size else np.empty((len(states), 0)),
+        )
+        with np.errstate(all="ignore"):  # an autoregression may explode
+            means = self._predictive.mean(states, context)
+            return means, self._predictive.draw(states, context, self._random) if self._numbers else means
+
+    def regimes(self, states: np.ndarray) -> dict[Any, float]:
+        """Each one's probability at a step, from the draws that have the likeliest number of them."""
+        matched = self._source.matched(self._place)
+        assert matched
+        labels = matched.labels[states]
+        counts = np.bincount(labels[labels > -2] % (matched.count + 1), minlength=matched.count + 1)
+        return dict(zip([*matched.names, UNVISITED], (counts / counts.sum()).round(4), strict=True))
+
+    def figures(self, steps: Steps, levels: list[float]) -> np.ndarray:
+        """[step, row, figure]. The rows are the columns and then any symbols.
+
+        The figures are the mean, the quantiles, and a symbol's probability.
+        """
+        states, means, values = steps
+        with np.errstate(all="ignore"):
+            mean = _tame_mean(means, values) if self._emission.is_unbounded else means.mean(axis=1)
+        for column in self._emission.angles:
+            mean[:, column] = circular_mean(values[..., column].T)
+            values[..., column] = wrapped(values[..., column], mean[:, column, None])
+        found = np.stack([mean, *self._rounded(_quantiles(values, levels)), np.nan * mean], axis=2)
+        if (probability := self._parameters.emission.get("probability")) is None:
+            return found
+        shares = np.array([np.bincount(own, minlength=len(probability)) for own in states]) / states.shape[1]
+        symbols = np.full((len(states), probability[0].size, found.shape[2]), np.nan)
+        symbols[..., -1] = shares @ probability.reshape(len(probability), -1)
+        return np.concatenate([found, symbols], axis=1)
+
+    def _rounded(self, quantiles: np.ndarray) -> np.ndarray:
+        """To the grid that the values were rounded to, which passes through the commonest."""
+        if not (rounded := self._resolution > 0).any():
+            return quantiles
+        grid = self._source.remembered(self._place, "grid", lambda: _commonest(self._source.data(self._place).values))
+        steps = np.rint((quantiles - grid) / np.where(rounded, self._resolution, 1))
+        return np.where(rounded, grid + steps * self._resolution, quantiles)
+
+
+@compiled
+def _walk(k: np.ndarray, chances: np.ndarray, states: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The states after these, numbered through all the draws. `levels` has uniform numbers as [step, future]."""
+    bounds = np.empty(len(chances))  # each row's distribution function
+    rows = np.empty((k.sum(), 3), np.uint64)  # each state's first cell, its draw's first state, and that draw's K
+    first = cell = 0
+    for size in k:
+        for state in range(first, first + size):
+            rows[state, 0] = cell
+            rows[state, 1] = first
+            rows[state, 2] = size
+            total = 0.0
+            for index in range(cell, cell + size):
+                total += chances[index]
+                bounds[index] = total
+            for index in range(cell, cell + size):
+                bounds[index] /= total
+            cell += size
+        first += size
+    found = np.empty(levels.shape, np.int64)
+    for step in range(len(levels)):
+        before = found[step - 1] if step else states
+        for future in range(len(states)):
+            row = rows[np.uint64(before[future])]
+            following = row[1]
+            for index in range(row[0], row[0] + row[2] - np.uint64(1)):
+                following += np.uint64(bounds[index] <= levels[step, future])
+            found[step, future] = following
+    return found
+
+
+def _commonest(values: np.ndarray) -> np.ndarray:
+    counted = (np.unique(column[~np.isnan(column)], return_counts=True) for column in values.T)
+    return np.array([distinct[counts.argmax()] if len(distinct) else np.nan for distinct, counts in counted])
+
+
+def _quantiles(values: np.ndarray, levels: list[float]) -> np.ndarray:
+    """[level, step, column]. Each is a value that was drawn, so a count's are whole."""
+    ranked = np.sort(values, axis=1)
+    return ranked[:, (np.array(levels) * values.shape[1]).astype(int)].swapaxes(0, 1)
+
+
+def _tame_mean(means: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The mean over the futures, less the pull of the wildest.
+
+    A state with few points or none may have explosive lags or a vast mean, and its few futures would swamp a plain one.
+    """
+    least, low, high, most = _quantiles(np.concatenate([values, means], axis=1), [0.005, 0.025, 0.975, 0.995])
+    mean = np.clip(means, least[:, None], most[:, None]).mean(axis=1)
+    return np.where((low <= mean) & (mean <= high), mean, np.nan)

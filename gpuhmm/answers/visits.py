@@ -1,0 +1,87 @@
+"""What each visited state's own steps say of it, where its parameters don't say it all."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuhmm.answers.inferring import Case, Inferring
+from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.families.emission import Context
+from gpuhmm.inference.queries import Drawn
+
+FEW_GAPS = 0.02  # of the steps: so few move an occupancy by less than the noise of drawing new paths would
+CHUNK = 1 << 15  # steps of paths at a time, to stay in the cache
+
+
+class Visits(NamedTuple):
+    """Both have a row for each visited state."""
+
+    observed: np.ndarray  # its steps that have a value
+    levels: np.ndarray | None  # [state, column]: its mean prediction over its steps, where that depends on a context
+
+
+def gap_count(data: Dataset) -> int:
+    """The steps with no value, unless they are too few to matter. The stored occupancies include them."""
+    count = int(np.isnan(data.values).all(axis=1).sum())
+    return count if count > FEW_GAPS * len(data.values) else 0
+
+
+def find_visits(source: Inferring, cases: Iterable[Case]) -> Iterator[tuple[Case, Visits]]:
+    """From a new path under each draw, for the series that need those."""
+    wanted = []
+    for case in cases:
+        if gap_count(case.data) or source.emission(case.place).has_context:
+            wanted.append(case)
+        else:
+            yield case, Visits(case.parameters.occupancy, None)
+    for case, drawn in source.paths(wanted, "cpu", paths=1):
+        yield case, _along(source, case, drawn)
+
+
+def _along(source: Inferring, case: Case, drawn: Iterator[Drawn]) -> Visits:
+    data = case.data
+    count = len(case.parameters.start)
+    seen = ~np.isnan(data.values).all(axis=1)
+    observed = np.zeros(count)
+    levels = _Levels(source, case) if source.emission(case.place).has_context else None
+    for part in drawn:
+        paths = starts_of(case.parameters.k)[part.draws, None] + part.paths
+        observed += np.bincount(paths[:, seen].ravel(), minlength=count)
+        if levels:
+            levels.add(paths)
+    return Visits(observed if gap_count(data) else case.parameters.occupancy, levels and levels.result())
+
+
+class _Levels:
+    def __init__(self, source: Inferring, case: Case) -> None:
+        emission = source.emission(case.place)
+        self._angles = emission.angles
+        self._mean = emission.predictive(case.parameters.emission, source.priors(case.place)).mean
+        self._data = case.data
+        self._context = Context.of(case.data, emission.lags)
+        self._steps = np.zeros((len(case.parameters.start), len(case.data.columns)))
+        self._sums = np.zeros(self._steps.shape, complex)  # an angle's are of points on the unit circle
+
+    def add(self, paths: np.ndarray) -> None:
+        count = min(len(paths), max(1, CHUNK // paths.shape[1]))
+        context = self._context.at(np.tile(np.arange(paths.shape[1]), count))
+        for first in range(0, len(paths), count):
+            states = paths[first : first + count].ravel()
+            with np.errstate(all="ignore"):
+                means = self._mean(states, context.at(slice(len(states))))
+            for column, own in enumerate(means.T):
+                self._add_column(column, states[np.isfinite(own)], own[np.isfinite(own)])
+
+    def _add_column(self, column: int, states: np.ndarray, means: np.ndarray) -> None:
+        count = len(self._steps)
+        self._steps[:, column] += np.bincount(states, minlength=count)
+        for unit, part in ((1, np.cos(means)), (1j, np.sin(means))) if column in self._angles else ((1, means),):
+            self._sums[:, column] += unit * np.bincount(states, part, count)
+
+    def result(self) -> np.ndarray:
+        """A state that has no step with a prediction gets the series' mean."""
+        usual = np.where(self._steps.any(axis=0), np.nanmean(self._data.values, axis=0), np.nan)
+        found = np.where(self._steps > 0, self._sums.real / np.maximum(self._steps, 1), usual)
+        found[:, self._angles] = np.angle(self._sums[:, self._angles])
+        return found

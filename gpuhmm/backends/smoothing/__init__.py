@@ -1,0 +1,1 @@
+"""Filtering and smoothing under stored draws. Both backends compile this code."""

@@ -1,0 +1,143 @@
+"""The backward pass over one window of a walk.
+
+Each state's smoothed probability is shared among the states of the step before, as their flows into it are. That needs
+the filter's messages and no densities.
+"""
+
+from gpuhmm.backends.cpu.arguments import Arguments, Record
+from gpuhmm.backends.smoothing.messages import (
+    THRESHOLD,
+    TOP,
+    carry,
+    flows_in_full,
+    is_too_small,
+    set_plain_form,
+    sum_over_states,
+)
+from gpuhmm.backends.smoothing.walk import (
+    BATCH,
+    CHANCES,
+    FLOWS,
+    FULL_TOTALS,
+    HIGHEST,
+    LATER,
+    NEGLIGIBLE,
+    PLAIN,
+    TOTALS,
+    copy_vectors,
+    keep,
+    matrices_after,
+    message_at,
+    report_change,
+    report_terms,
+    tile_of,
+)
+from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.device.intrinsics.elementary import maximum
+from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics.vectors import Vector, any_in_team, floats, fma, where
+
+TINY = 2.0**-120  # sums start from this, so that none is subnormal
+MOST_UNVISITED = 1e-3  # a draw whose path may miss a state more often than this gets paths, which visit them all
+
+
+@inlined
+def smooth_window(args: Arguments, walk: Record, first: int, work: Pointer, own: Pointer, k: int) -> bool:
+    """The window starts at this step. The scratch has the probabilities of the step after it, and gets this one's.
+
+    Before the first step at which anything is wanted, the pass goes on only to see whether the paths visit every state.
+    It returns whether it has still to go on.
+    """
+    chances = own + CHANCES * k
+    unfinished = True
+    copy_vectors(work + CHANCES * k, chances, k)
+    copy_vectors(work + HIGHEST * k, own + HIGHEST * k, k)
+    for step in range(min(first + args.window, walk.steps + 0) - 1, first - 1, -1):
+        message = message_at(work, step - first + 1, k)
+        set_plain_form(message, own + PLAIN * k, k)
+        if step + 1 < walk.steps and not args.marks[walk.row + step + 1].starts:
+            change = _step_back(args, walk, step, message, work, own, k)
+            if walk.sums:
+                report_change(
+                    args, walk, step + 1, where(change > floats(NEGLIGIBLE * TOP), change * floats(1 / TOP), 0)
+                )
+        scale = 1 / sum_over_states(own + PLAIN * k, k)
+        for state in range(k):
+            plain = own[PLAIN * k + state]
+            chances[state] = where(plain > floats(NEGLIGIBLE * TOP), plain * scale, 0)
+            own[HIGHEST * k + state] = maximum(chances[state], own[HIGHEST * k + state])
+        mark = args.marks[walk.row + step]
+        if walk.sums:
+            report_terms(args, walk, step, chances, k)
+            if mark.starts:
+                report_change(args, walk, step, floats(0))
+        if mark.slot >= 0:
+            keep(args, walk, mark.slot, floats(0), chances, k)
+        if step < walk.first_wanted and step % BATCH == 0 and _all_are_visited(tile_of(args, walk), own, k):
+            unfinished = False
+            break
+    copy_vectors(chances, work + CHANCES * k, k)
+    copy_vectors(own + HIGHEST * k, work + HIGHEST * k, k)
+    return unfinished
+
+
+@inlined
+def _all_are_visited(tile: Pointer, own: Pointer, k: int) -> bool:
+    """Whether every draw's path is all but sure to enter each of its states at the steps so far."""
+    doubt = floats(0)
+    for state in range(k):
+        doubt += where(tile[THRESHOLD * k + state] > 0, 1 - own[HIGHEST * k + state], 0)
+    return not any_in_team(doubt > floats(MOST_UNVISITED))
+
+
+@inlined
+def _step_back(
+    args: Arguments, walk: Record, step: int, message: Pointer, work: Pointer, own: Pointer, k: int
+) -> Vector:
+    """Turn a step's plain form into its smoothed probabilities, and return the chance of a change after it.
+
+    Both are scaled up by TOP.
+    """
+    matrices = matrices_after(args, walk, step, work, k)
+    plain = own + PLAIN * k
+    shares = own + TOTALS * k
+    carry(plain, matrices, shares, k)
+    if is_too_small(tile_of(args, walk), shares, k):
+        copy_vectors(own + CHANCES * k, work + LATER * k, k)
+        in_full = _step_back_in_full(tile_of(args, walk), matrices, message, work, k)
+        copy_vectors(work + FULL_TOTALS * k, plain, k)
+        return in_full
+    for state in range(k):
+        shares[state] = own[CHANCES * k + state] * _scaled_inverse(shares[state])
+    change = floats(0)
+    for j in range(k):
+        onward = floats(TINY)
+        crossing = floats(TINY)
+        for target in range(k):
+            onward = fma(matrices[j * k + target], shares[target], onward)
+            crossing = fma(matrices[(k + j) * k + target], shares[target], crossing)
+        change = fma(plain[j], crossing, change)
+        plain[j] *= onward
+    return change
+
+
+@jitted
+def _step_back_in_full(tile: Pointer, matrix: Pointer, message: Pointer, work: Pointer, k: int) -> Vector:
+    """The later step's probabilities are in LATER, and this one's go to FULL_TOTALS."""
+    earlier = work + FULL_TOTALS * k
+    flows = work + FLOWS * k
+    for state in range(k):
+        earlier[state] = floats(TINY)
+    change = floats(TINY)
+    for target in range(k):
+        total, changed, _ = flows_in_full(tile, matrix, message, flows, target, k)
+        share = work[LATER * k + target] * _scaled_inverse(total)
+        change = fma(changed, share, change)
+        for state in range(k):
+            earlier[state] = fma(flows[state], share, earlier[state])
+    return change
+
+
+@inlined
+def _scaled_inverse(total: Vector) -> Vector:
+    return where(total > 0, floats(TOP) / total, 0)
