@@ -24,7 +24,7 @@ def sums_by(owners: np.ndarray, weights: np.ndarray, values: np.ndarray, count: 
     """[owner, entry]: the weighted sum of each one's rows. A row whose owner is negative is left out."""
     rows = values.reshape(len(values), values.size // max(len(values), 1))
     sums = np.zeros((count, rows.shape[1]))
-    _add_rows(owners, weights, np.ascontiguousarray(rows, rows.dtype if rows.dtype == np.int8 else float), sums)
+    _add_rows(owners, weights, np.ascontiguousarray(rows, float), sums)
     return sums
 
 

@@ -11,7 +11,7 @@ from scipy.special import gammaln, logsumexp
 
 import gpuhmm
 from gpuhmm import FiniteHMM, Gaussian, InputError, TelescopingHMM
-from gpuhmm.inference import filtering
+from gpuhmm.inference import walks
 from gpuhmm.results.convergence import failed_criteria
 from tests import enumeration
 from tests.samples import EVERY, ragged, regimes
@@ -49,7 +49,7 @@ def path_chances(fit, table):
 
 @pytest.mark.parametrize("name", ["left to right", "driven", "priors"])
 def test_filtered_states_step_scores_and_the_likeliest_path_match_enumeration(name, monkeypatch):
-    monkeypatch.setattr(filtering, "CHUNK", 200)
+    monkeypatch.setattr(walks, "WINDOW", 2)
     table = columns_for(MODELS[name], TINY.assign(y=TINY["y"].mask(TINY.index == 1)))
     for seed in range(4):
         fit = gpuhmm.fit(table, MODELS[name], chains=1, warmup=30, draws=1, seed=seed, **QUIET)

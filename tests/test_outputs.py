@@ -14,7 +14,7 @@ import pytest
 
 import gpuhmm
 from gpuhmm import InputError
-from gpuhmm.answers import forecast
+from gpuhmm.answers import futures
 from gpuhmm.results import reading
 from tests.processes import command
 
@@ -151,6 +151,6 @@ def test_a_pooled_forecast_holds_one_sequences_futures_at_a_time(monkeypatch):
     tracemalloc.start()
     try:
         assert len(fit.forecast(1)) == 1000
-        assert tracemalloc.get_traced_memory()[1] < 8 * forecast.FUTURES * 1000
+        assert tracemalloc.get_traced_memory()[1] < 8 * futures.FUTURES * 1000
     finally:
         tracemalloc.stop()

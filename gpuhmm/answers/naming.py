@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from gpuhmm.answers.relabel import Matched
 from gpuhmm.data.options import storable
@@ -47,8 +48,6 @@ def checked(names: list[Any]) -> list[Any]:
 
 def by_anchors(matched: Matched, text: str, profiles: Arrays, numbered: bool) -> Matched:
     """Each regime takes the name and the place of the anchor that is like it. Any other comes after those."""
-    from scipy.optimize import linear_sum_assignment  # it is slow to import
-
     anchors = json.loads(text)
     names = anchors.pop("names")
     if numbered or not profiles:
@@ -60,7 +59,7 @@ def by_anchors(matched: Matched, text: str, profiles: Arrays, numbered: bool) ->
         np.array(matched.names, object)[:, None]
         == np.array([name if isinstance(name, str) else None for name in names])
     ] = -FARTHEST
-    regimes, places = linear_sum_assignment(np.minimum(costs, FARTHEST))
+    regimes, places = scipy.optimize.linear_sum_assignment(np.minimum(costs, FARTHEST))
     found = np.full(matched.count, len(names))
     found[regimes] = np.where(costs[regimes, places] < FARTHEST, places, len(names))
     order, first = (

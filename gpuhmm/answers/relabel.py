@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuhmm.answers.clustering import PROBE_WEIGHT, cluster
 from gpuhmm.compiling import compiled
 from gpuhmm.families.emission import Arrays, Emission
 from gpuhmm.families.supports import circular_mean, wrapped
@@ -17,10 +18,7 @@ from gpuhmm.ragged import sums_by
 from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.parameters import Parameters
 
-PROBE_WEIGHT = 0.5  # of a probe's probability, beside an observation's standard deviation
 NAME_WEIGHT = 1e6  # so that a name or number that the user gave outweighs all else
-ROUNDS = 6
-LEAST_VARIANCE = 1e-3  # of a cluster, where 1 is an observation's; keeps a chance agreement from deciding a match
 RARE_SHARE = 0.05  # of an even share of the time
 FEW_STEPS = 5  # a regime with so few is rare too, unless they are much of the series
 MANY_STEPS = 50  # one with so many never is
@@ -51,17 +49,10 @@ class Matched:
 
     def renamed(self, order: np.ndarray, names: list[Any]) -> "Matched":
         """With the regimes in this order, under these names."""
-        return replace(self._in_order(np.tile(order, (len(self.draws), 1))), rare=self.rare[order], names=names)
-
-    def _in_order(self, orders: np.ndarray) -> "Matched":
-        """With each draw's regimes in an order of its own."""
-        new_labels = np.argsort(orders, axis=1).ravel()[self.owners]
-        chosen = self.owners >= 0
         labels = self.labels.copy()
-        labels[labels >= 0] = new_labels[chosen]
-        return replace(
-            self, labels=labels, owners=np.where(chosen, self.owners // self.count * self.count + new_labels, -1)
-        )
+        owners = self.owners.copy()
+        _put_in_order(np.tile(order, (len(self.draws), 1)), labels, owners)
+        return replace(self, labels=labels, owners=owners, rare=self.rare[order], names=names)
 
     def states(self) -> np.ndarray:
         """[draw, regime]: each one's state among the visited ones, where it has just one."""
@@ -139,111 +130,114 @@ def match(
 
     The series has so many steps with no value. `observed` finds each visited state's other steps, which takes time.
     """
-    unordered = _unordered(parameters, regimes, count, emission.angles)
-    visited = unordered.visited
-    states = np.flatnonzero(unordered.owners >= 0)
-    own = emission.signature(
-        {name: values[states] for name, values in visited.emission.items()}, resolved, visited.occupancy[states]
-    )
-    signatures = np.zeros((len(visited.start), own.shape[1]))
-    signatures[states] = own
-    signatures = unordered.average(signatures)
-    coordinates = [signatures, PROBE_WEIGHT / 100 * unordered.total(regimes.probes[regimes.labels >= 0])]
+    visited = parameters.visited()
+    draws, labels, owners, shares = _assign(parameters.k, regimes.labels, visited.occupancy.astype(float), count)
+    states = np.flatnonzero(owners >= 0)
+    of_states = {name: values.take(states, axis=0) for name, values in visited.emission.items()}
+    signatures = np.ascontiguousarray(emission.signature(of_states, resolved, visited.occupancy[states]), float)
+    points = _points(owners[states], shares[states], signatures, labels, regimes.probes, len(draws), count)
     if (numbers := visited.emission.get("number")) is not None:
-        coordinates.append(NAME_WEIGHT * unordered.total(numbers[:, None] == np.unique(numbers[numbers >= 0])))
-    pivot = int(visited.log_likelihood[unordered.draws].argmax())
-    orders, clean, centres = _cluster(np.concatenate(coordinates, axis=2), pivot, own.shape[1])
+        named = numbers[:, None] == np.unique(numbers[numbers >= 0])
+        names = sums_by(owners, np.full(len(owners), NAME_WEIGHT), named, len(draws) * count)
+        points = np.concatenate([points, names.reshape(len(draws), count, named.shape[1])], axis=2)
+    orders, clean, centres = cluster(points, int(visited.log_likelihood[draws].argmax()), signatures.shape[1])
+    _put_in_order(orders, labels, owners)
 
     def usual(steps: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(unordered.total(steps), orders, axis=1).mean(axis=0)
+        return np.bincount(owners[states] % count, steps[states]) / len(draws)
 
     steps = usual(visited.occupancy)
     total = steps.sum() - gaps
     if gaps and (_is_rare(steps - gaps, total) != _is_rare(steps, total)).any():
         steps = usual(observed())
     rare = _is_rare(steps, total)
-    ranks = np.lexsort((emission.rank(centres[:, : own.shape[1]], steps / steps.sum()), rare))
-    return replace(unordered._in_order(orders[:, ranks]), clean_share=float(clean.mean()), rare=rare[ranks])
+    ranks = np.lexsort((emission.rank(centres[:, : signatures.shape[1]], steps / steps.sum()), rare))
+    _put_in_order(ranks[None].repeat(len(draws), axis=0), labels, owners)
+    clean_share = np.count_nonzero(clean) / len(draws)
+    return Matched(
+        draws, visited, labels, owners, shares, clean_share, rare[ranks], emission.angles, list(range(count))
+    )
 
 
-def _unordered(parameters: Parameters, regimes: Regimes, count: int, angles: list[int]) -> Matched:
-    """With each draw's regimes under the numbers that merging gave them."""
-    visited = parameters.visited()
-    chosen = regimes.counts(parameters.k) == count
-    labels = np.where(np.repeat(chosen, parameters.k), regimes.labels, np.int64(-2))
-    own = labels[regimes.labels >= 0]
-    owners = np.where(own >= 0, np.repeat((np.cumsum(chosen) - 1) * count, visited.k) + own, -1)
-    shares = visited.occupancy / np.bincount(owners + 1, visited.occupancy)[owners + 1]
-    rare = np.zeros(count, bool)
-    return Matched(np.flatnonzero(chosen), visited, labels, owners, shares, np.nan, rare, angles, list(range(count)))
+@compiled
+def _assign(
+    k: np.ndarray, regimes: np.ndarray, occupancy: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The draws, labels, owners and shares of `Matched`, under the numbers that merging gave each draw's regimes."""
+    draws = np.empty(len(k), np.int64)
+    labels = np.full(len(regimes), -2)
+    owners = np.full(len(occupancy), -1)
+    steps = np.zeros(len(k) * count)
+    first = place = chosen = 0
+    for draw, size in enumerate(k):
+        highest = 0
+        for state in range(first, first + size):
+            highest = max(highest, regimes[state])
+        for state in range(first, first + size):
+            if highest == count - 1:
+                labels[state] = regimes[state]
+            if labels[state] >= 0:
+                owners[place] = chosen * count + regimes[state]
+                steps[owners[place]] += occupancy[place]
+            place += regimes[state] >= 0
+        draws[chosen] = draw
+        chosen += highest == count - 1
+        first += size
+    shares = np.zeros(len(owners))
+    for place, owner in enumerate(owners):
+        if owner >= 0:
+            shares[place] = occupancy[place] / steps[owner]
+    return draws[:chosen], labels, owners, shares
+
+
+@compiled
+def _points(
+    owners: np.ndarray,
+    shares: np.ndarray,
+    signatures: np.ndarray,
+    labels: np.ndarray,
+    probes: np.ndarray,
+    draws: int,
+    count: int,
+) -> np.ndarray:
+    """[draw, regime, coordinate]: its states' average signature, and then its probabilities at the probes.
+
+    The first three arrays are of the states that have a label, and the next two of all states.
+    """
+    width = signatures.shape[1]
+    points = np.zeros((draws, count, width + probes.shape[1]))
+    place = 0
+    for state, label in enumerate(labels):
+        if label >= 0:
+            point = points[owners[place] // count, label]
+            for index in range(width):
+                point[index] += shares[place] * signatures[place, index]
+            chances = point[width:]
+            for index in range(len(chances)):
+                chances[index] += PROBE_WEIGHT / 100 * probes[state, index]
+            place += 1
+    return points
+
+
+@compiled
+def _put_in_order(orders: np.ndarray, labels: np.ndarray, owners: np.ndarray) -> None:
+    """Number each draw's regimes by their places in its row of `orders`."""
+    count = orders.shape[1]
+    new_labels = np.empty(orders.size, np.int64)
+    for draw in range(len(orders)):
+        for label in range(count):
+            new_labels[draw * count + orders[draw, label]] = label
+    place = 0
+    for state, label in enumerate(labels):
+        if label >= 0:
+            while owners[place] < 0:
+                place += 1
+            labels[state] = new_labels[owners[place]]
+            owners[place] += labels[state] - label
+            place += 1
 
 
 def _is_rare(steps: np.ndarray, total: float) -> np.ndarray:
     """From each regime's observed steps, and the series'."""
     even = total / len(steps)
     return (steps < min(RARE_SHARE * even, MANY_STEPS)) | (steps < min(0.5 * even, FEW_STEPS))
-
-
-def _cluster(points: np.ndarray, pivot: int, scaled: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each cluster's regime in each draw, whether each draw matches cleanly, and the clusters' centres.
-
-    `points` is [draw, regime, coordinate]. The first `scaled` coordinates have each cluster's own variance.
-    """
-    centres = points[pivot]
-    variances = np.ones_like(centres)
-    orders = np.zeros(0, int)
-    for _ in range(ROUNDS):
-        previous = orders
-        costs, orders, clean = _nearest_clusters(points, centres, 1 / variances, np.log(variances).sum(axis=1))
-        if not clean.all():
-            from scipy.optimize import linear_sum_assignment  # it is slow to import
-
-            orders[~clean] = [linear_sum_assignment(own.T)[1] for own in costs[~clean]]
-        if np.array_equal(orders, previous):
-            break
-        centres, variances = _moments(points, orders, scaled)
-    return orders, clean, centres
-
-
-def _find_nearest_clusters(
-    points: np.ndarray, centres: np.ndarray, precisions: np.ndarray, constants: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The costs as [draw, regime, cluster], each cluster's nearest regime, and whether that pairs them all."""
-    draws, count, width = points.shape
-    costs = np.empty((draws, count, count))
-    orders = np.full((draws, count), -1)
-    clean = np.ones(draws, np.bool_)
-    for draw in range(draws):
-        for regime in range(count):
-            nearest = 0
-            for cluster in range(count):
-                cost = constants[cluster]
-                for index in range(width):
-                    cost += (points[draw, regime, index] - centres[cluster, index]) ** 2 * precisions[cluster, index]
-                costs[draw, regime, cluster] = cost
-                if cost < costs[draw, regime, nearest]:
-                    nearest = cluster
-            clean[draw] &= orders[draw, nearest] < 0
-            orders[draw, nearest] = regime
-    return costs, orders, clean
-
-
-_nearest_clusters = compiled(_find_nearest_clusters, fastmath={"reassoc", "contract"})  # lets the sum be vectorised
-
-
-@compiled
-def _moments(points: np.ndarray, orders: np.ndarray, scaled: int) -> tuple[np.ndarray, np.ndarray]:
-    draws, count, width = points.shape
-    centres = np.zeros((count, width))
-    variances = np.full((count, width), PROBE_WEIGHT**2 / 4)
-    for cluster in range(count):
-        for draw in range(draws):
-            point = points[draw, orders[draw, cluster]]
-            for index in range(width):
-                centres[cluster, index] += point[index] * (1 / draws)
-        for index in range(scaled):
-            squares = 0.0
-            for draw in range(draws):
-                squares += (points[draw, orders[draw, cluster], index] - centres[cluster, index]) ** 2
-            variances[cluster, index] = squares / draws + LEAST_VARIANCE
-    return centres, variances

@@ -84,6 +84,7 @@ class Block(NamedTuple):
 class Workspace(ABC):
     """One run's arrays on a backend, and the means to run operations on them."""
 
+    on_host: bool  # whether its arrays are in the host's memory
     capacities: tuple[int, ...]  # the block sizes that this backend is fast at
     headroom: int  # states to allow beyond a chain's recent K, so that it seldom has to wait
     least_passes: int  # between two looks at the chains, however long they take
@@ -131,6 +132,11 @@ class Workspace(ABC):
             self._upload(self._buffers[name][: flat.nbytes], flat.view(np.uint8))
 
     def read(self, name: str, length: int | None = None) -> np.ndarray:
+        found = self.peek(name, length)
+        return found.copy() if self.on_host else found
+
+    def peek(self, name: str, length: int | None = None) -> np.ndarray:
+        """Like `read`, but what it returns may change with the next operation or write."""
         count = self._lengths[name] if length is None else length
         return self._download(self._buffers[name][: count * ARRAYS[name].itemsize]).view(ARRAYS[name])
 

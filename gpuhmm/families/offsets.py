@@ -7,7 +7,7 @@ how long it stays at each. The shifts are then shrunk by how well each sequence'
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+import scipy
 
 from gpuhmm.data.dataset import ranges
 from gpuhmm.families import scaling
@@ -33,8 +33,13 @@ def _template(values: np.ndarray, noise: float) -> Template:
     width = max((high - low) / BINS, noise / 16)
     size = int((high - low) / width) + 1
     reach = max(noise / width, 1)
-    heights = gaussian_filter1d(np.histogram(values, size, (low, low + size * width))[0].astype(float), reach / 3)
-    modes = np.log(heights / np.maximum(maximum_filter1d(heights, 2 * int(2 * reach) + 1), 0.02 * heights.max()) + 1e-3)
+    heights = scipy.ndimage.gaussian_filter1d(
+        np.histogram(values, size, (low, low + size * width))[0].astype(float), reach / 3
+    )
+    modes = np.log(
+        heights / np.maximum(scipy.ndimage.maximum_filter1d(heights, 2 * int(2 * reach) + 1), 0.02 * heights.max())
+        + 1e-3
+    )
     return Template(low, high, width, modes)
 
 

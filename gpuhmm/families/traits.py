@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, median_filter, minimum_filter1d
+import scipy
 
 from gpuhmm.families import scaling
 from gpuhmm.families.codes import MOST_CODES
@@ -101,7 +101,9 @@ def _switches(values: np.ndarray) -> int:
     """Between separate modes, if those are visited again and again."""
     bins, heights, _ = _histogram(values, 1 / 4)
     peaks = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
-    modes = np.cumsum((heights + 2 * np.sqrt(heights) < 0.7 * peaks) & (heights <= minimum_filter1d(heights, 9)))[bins]
+    modes = np.cumsum(
+        (heights + 2 * np.sqrt(heights) < 0.7 * peaks) & (heights <= scipy.ndimage.minimum_filter1d(heights, 9))
+    )[bins]
     return count if (count := int((np.diff(modes) != 0).sum())) >= 4 * len(np.unique(modes)) else 0
 
 
@@ -113,7 +115,7 @@ def has_outliers(values: np.ndarray) -> bool:
     common = np.flatnonzero(heights * reach >= min(max(3, 0.02 * len(values)), heights.max() * reach))
     after = np.searchsorted(common, bins)
     away = np.minimum(*(np.abs(bins - common.take(place, mode="clip")) for place in (after, after - 1)))
-    sudden = np.abs(values - median_filter(values, 5, mode="mirror")) > 3 * scaling.usual_jump(values)
+    sudden = np.abs(values - scipy.ndimage.median_filter(values, 5, mode="mirror")) > 3 * scaling.usual_jump(values)
     return bool(((away > 3 * reach) & sudden).sum() >= max(3, 0.001 * len(values)))
 
 
@@ -123,4 +125,8 @@ def _histogram(values: np.ndarray, smoothing: float) -> tuple[np.ndarray, np.nda
     width = max((high - low + 16 * noise) / BINS, noise / 8)
     bins = np.clip((scaling.untied(values) - low + 8 * noise) / width, 0, BINS - 1).astype(int)
     reach = max(noise / width, 1)
-    return bins, gaussian_filter1d(np.bincount(bins, minlength=BINS).astype(float), smoothing * reach), reach
+    return (
+        bins,
+        scipy.ndimage.gaussian_filter1d(np.bincount(bins, minlength=BINS).astype(float), smoothing * reach),
+        reach,
+    )

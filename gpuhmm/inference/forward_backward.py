@@ -23,8 +23,11 @@ class ForwardBackward:
         self._ordered = ordered
 
     def run(self, queries: Iterable[Query], conditioning: int) -> Iterator[tuple[Query, Found]]:
-        for batch in replay.in_batches((query, self._share(query) * len(query.given.k)) for query in queries):
-            tasks = [Task(query, np.argsort(-query.given.k, kind="stable"), Found.blank(query)) for query in batch]
+        each = (
+            Task(query, np.argsort(-query.given.k, kind="stable"), Found.blank(query), self._share(query))
+            for query in queries
+        )
+        for tasks in replay.in_batches((task, task.share * len(task.draws)) for task in each):
             self._walk(tasks, conditioning)
             if conditioning == SMOOTHED:
                 self._replace_by_paths(tasks)
@@ -32,18 +35,18 @@ class ForwardBackward:
 
     def _share(self, query: Query) -> float:
         """Of a batch, for each of its draws."""
-        on_device = tile_bytes(query, counts_scratch=self._workspace.message_bytes > 0)
-        return max(tile_bytes(query, False) / replay.BATCH_BYTES, 2 * on_device / self._workspace.memory) / WIDTH
+        arrays, scratch = tile_bytes(query)
+        on_device = arrays + scratch * (not self._workspace.on_host)  # on the host only the threads have scratch
+        return max(arrays / replay.BATCH_BYTES, 2 * on_device / self._workspace.memory) / WIDTH
 
     def _walk(self, tasks: list[Task], conditioning: int) -> None:
         """A task that is too large for one batch goes in parts, each of whole tiles."""
         parts = []
         for task in tasks:
-            share = self._share(task.query)
-            most = WIDTH * max(1, int(1 / (WIDTH * share)))
+            most = WIDTH * max(1, int(1 / (WIDTH * task.share)))
             for first in range(0, len(task.draws), most):
                 draws = task.draws[first : first + most]
-                parts.append((task._replace(draws=draws), share * len(draws)))
+                parts.append((task._replace(draws=draws), task.share * len(draws)))
         with self._workspace.active():
             for batch in replay.in_batches(parts):
                 run_walks(self._workspace, batch, conditioning, self._ordered)
@@ -56,7 +59,7 @@ class ForwardBackward:
         requests = []
         for task in tasks:
             given = task.query.given
-            chosen = np.isin(np.arange(len(given.k)), task.draws)
+            chosen = np.bincount(task.draws, minlength=len(given.k)) > 0
             task.found.probabilities[:, np.repeat(chosen, given.k) if task.query.keeps_states else []] = 0
             requests.append(replay.Request(given._replace(context=task), np.flatnonzero(chosen), replay.PATHS))
         for request, drawn in self._replayer.replay(requests):

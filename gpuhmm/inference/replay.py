@@ -56,7 +56,7 @@ def in_batches(shares: Iterable[tuple[Item, float]]) -> Iterator[list[Item]]:
 
 class Replayer:
     def __init__(self, backend: Backend, family: Specialisation, ordered: bool, seed: int) -> None:
-        self._backend = backend
+        self._workspace = backend.open(family, False)
         self._family = family
         self._ordered = ordered
         self._seed = seed
@@ -70,13 +70,13 @@ class Replayer:
 
     def _tasks(self, requests: Iterable[Request]) -> Iterator[tuple[_Task, float]]:
         """Each with its share of a batch."""
-        probe = self._backend.open(self._family, False)
+        workspace = self._workspace
         for request in requests:
             given = request.given
             steps = len(given.features) + 4 * len(given.lengths)
             room = int(given.k.max()) + 8
             size = 4 * steps + room * (40 * room + 24 * self._family.parameter_count)
-            share = max(size / BATCH_BYTES, 2 * (size + probe.message_bytes * steps * room) / probe.memory)
+            share = max(size / BATCH_BYTES, 2 * (size + workspace.message_bytes * steps * room) / workspace.memory)
             numbers = (request.draws[:, None] * request.copies + np.arange(request.copies)).ravel()
             most = max(1, int(1 / share))
             for first in range(0, len(numbers), most):
@@ -96,7 +96,7 @@ class Replayer:
         counts = np.array([len(task.numbers) for task in tasks])
         visits_all = np.repeat([task.request.given.visits_all for task in tasks], counts)
         ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS) if self._ordered else (Op.ALLOCATE_POINTS,)
-        workspace = self._backend.open(self._family, False)
+        workspace = self._workspace
         with workspace.active():
             scheduler = self._load(workspace, tasks, FIRST_SWEEP + tries)
             while True:
@@ -108,7 +108,7 @@ class Replayer:
                 scheduler.chains["idle"][~failed] = FINISHED
                 scheduler.update()
             firsts = scheduler.chains[starts_of(counts)]
-            padded = workspace.read("paths")
+            padded = workspace.peek("paths")
         found = [_unpadded(padded, *own) for own in zip(firsts["path"], firsts["span"], counts, strict=True)]
         masks = {place: own for place, own in enumerate(np.split(failed, starts_of(counts)[1:])) if own.any()}
         again = [tasks[place]._replace(numbers=tasks[place].numbers[own]) for place, own in masks.items()]

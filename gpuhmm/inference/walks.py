@@ -24,19 +24,20 @@ class Task(NamedTuple):
     query: Query
     draws: np.ndarray
     found: Found  # to which their results are added
-    sign: int = 1
+    share: float  # of a batch, for each draw
+    sign: int = 1  # −1 takes their sums out again
 
 
-def tile_bytes(query: Query, counts_scratch: bool) -> int:
-    """About the most memory that one tile of a query's draws takes."""
+def tile_bytes(query: Query) -> tuple[int, int]:
+    """About the most memory that one tile of a query's draws takes: in the arrays, and in the scratch."""
     given = query.given
     k = int(given.k.max())
     steps = len(given.features)
     walks = min(len(given.lengths), 1 + steps // LEAST_STEPS)
     model = k * (TILE_FIELDS + 2 * k + given.family.coefficient_count + query.sum_count + walks)
     kept = len(query.kept) * (1 + k * query.keeps_states)
-    scratch = walks * scratch_floats(k, int(max(given.lengths.max(), LEAST_STEPS)), WINDOW) * counts_scratch
-    return 4 * (WIDTH * (model + kept) + steps * query.sum_count + scratch)
+    scratch = walks * scratch_floats(k, int(max(given.lengths.max(), LEAST_STEPS)), WINDOW)
+    return 4 * (WIDTH * (model + kept) + steps * query.sum_count), 4 * int(scratch)
 
 
 def run_walks(workspace: Workspace, tasks: list[Task], conditioning: int, ordered: bool) -> None:
@@ -172,14 +173,14 @@ def _pack(
 
 
 def _read_back(workspace: Workspace, tasks: list[Task], walks: np.ndarray, firsts: np.ndarray) -> None:
-    sums = workspace.read("step_sums", sum(task.found.sums.size for task in tasks))
-    by_draw = workspace.read(
+    sums = workspace.peek("step_sums", sum(task.found.sums.size for task in tasks))
+    by_draw = workspace.peek(
         "by_draw", int(walks[-1]["by_draw"] + walks[-1]["kept_floats"] * len(tasks[-1].query.kept))
     )
-    highest = workspace.read("highest", WIDTH * int(walks["k"].sum()))
-    likelihoods = workspace.read("log2_likelihoods", WIDTH * len(walks))
+    highest = workspace.peek("highest", WIDTH * int(walks["k"].sum()))
+    likelihoods = workspace.peek("log2_likelihoods", WIDTH * len(walks))
     start = 0
-    for (query, draws, found, sign), first, stop in zip(tasks, firsts, firsts[1:], strict=False):
+    for (query, draws, found, _, sign), first, stop in zip(tasks, firsts, firsts[1:], strict=False):
         found.sums[:] += sign * sums[start : start + found.sums.size].reshape(found.sums.shape)
         start += found.sums.size
         if sign > 0:

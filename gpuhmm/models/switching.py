@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from gpuhmm import fields
 from gpuhmm.errors import InputError
@@ -43,7 +43,7 @@ def allowed_moves(states: int, left_to_right: Any, forbidden: Any, stationary: b
         allowed[source + 1, target] = False
     for state in np.flatnonzero(~allowed[1:].any(axis=1)):
         raise InputError(f"every move from state {state} is forbidden, even staying")
-    if stationary and connected_components(allowed[1:], connection="strong")[0] > 1:
+    if stationary and scipy.sparse.csgraph.connected_components(allowed[1:], connection="strong")[0] > 1:
         raise InputError(
             "a stationary start needs every state to be reachable from every other, and these moves forbid that"
         )

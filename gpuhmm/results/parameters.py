@@ -35,7 +35,7 @@ class Parameters:
     def _visited(self) -> "Parameters":
         kept = self.occupancy > 0
         transitions = None if self.transitions is None else self.transitions[_in_both(self.k, kept)]
-        emission = {name: values[kept] for name, values in self.emission.items()}
+        emission = {name: values.compress(kept, axis=0) for name, values in self.emission.items()}
         return Parameters(
             self.k_plus,
             self.log_likelihood,
@@ -54,7 +54,7 @@ class Parameters:
             self.occupancy[states],
             self.start[states],
             None if self.transitions is None else parts_of(self.transitions, self.k**2, draws),
-            {name: values[states] for name, values in self.emission.items()},
+            {name: values.take(states, axis=0) for name, values in self.emission.items()},
             {name: values[draws] for name, values in self.concentrations.items()},
         )
 

@@ -37,6 +37,7 @@ ENTRY_POINTS = {
 
 
 class CpuWorkspace(Workspace):
+    on_host = True
     # These only size the scratch, as tiles follow each sweep's K.
     capacities: tuple[int, ...] = (*range(32, 128, 16), *range(128, 1025, 64))
     headroom = 6
@@ -117,7 +118,7 @@ class CpuWorkspace(Workspace):
         buffer[:] = values
 
     def _download(self, buffer: np.ndarray) -> np.ndarray:
-        return buffer.copy()
+        return buffer
 
 
 @cache

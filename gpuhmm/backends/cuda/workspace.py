@@ -71,6 +71,7 @@ def kernel_source(op: Op, family: Specialisation, sliced: bool, capacity: int = 
 
 
 class CudaWorkspace(Workspace):
+    on_host = False
     capacities: tuple[int, ...] = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
     headroom = 1
     least_passes = 32

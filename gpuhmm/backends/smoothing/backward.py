@@ -37,7 +37,7 @@ from gpuhmm.device.intrinsics.elementary import maximum
 from gpuhmm.device.intrinsics.pointers import Pointer
 from gpuhmm.device.intrinsics.vectors import Vector, any_in_team, floats, fma, where
 
-TINY = 2.0**-120  # sums start from this, so that none is subnormal
+TINY = 2.0**-110  # sums start from this, so that none is subnormal
 MOST_UNVISITED = 1e-3  # a draw whose path may miss a state more often than this gets paths, which visit them all
 
 

@@ -7,6 +7,7 @@ from gpuhmm.backends.cpu.smoothing.densities import fill_densities
 from gpuhmm.backends.layout import FILTERED, PREDICTED, SMOOTHED
 from gpuhmm.backends.smoothing.messages import (
     START,
+    THRESHOLD,
     TILE_FIELDS,
     TOP,
     TOP_POWER,
@@ -57,15 +58,16 @@ def filter_window(args: Arguments, walk: Record, first: int, work: Pointer, own:
             values = row_of(args.values, walk.row + step, args.feature_count)
             coefficients = tile_of(args, walk) + k * (TILE_FIELDS + 2 * k)
             fill_densities(args, coefficients, k, values, min(steps - index, BATCH), work + DENSITIES * k)
+        reachable = tile_of(args, walk) + START * k
         if args.marks[walk.row + step].starts:
             mass = _start(tile_of(args, walk), own, k)
         else:
-            _predict(args, walk, step, message_at(work, index, k), work, own, k)
+            reachable = _predict(args, walk, step, message_at(work, index, k), work, own, k)
         if args.conditioning == PREDICTED:
             _set_predicted(own, mass, k)
         densities = work + k * (DENSITIES + index % BATCH)
         message = message_at(work, index + 1, k)
-        power = observe(densities, own + TOTALS * k, own + POWERS * k, message, own + PLAIN * k, k)
+        power = observe(densities, reachable, own + TOTALS * k, own + POWERS * k, message, own + PLAIN * k, k)
         if args.conditioning != SMOOTHED:
             before = mass
             mass = sum_over_states(own + PLAIN * k, k)
@@ -87,8 +89,13 @@ def _start(tile: Pointer, own: Pointer, k: int) -> Vector:
 
 
 @inlined
-def _predict(args: Arguments, walk: Record, step: int, message: Pointer, work: Pointer, own: Pointer, k: int) -> None:
-    """From the message of the step before."""
+def _predict(
+    args: Arguments, walk: Record, step: int, message: Pointer, work: Pointer, own: Pointer, k: int
+) -> Pointer:
+    """From the message of the step before. Returns vectors that are positive for the states that can be reached.
+
+    Usually those are all the draws' states, and work on the next densities need not wait for this prediction.
+    """
     matrices = matrices_after(args, walk, step - 1, work, k)
     carry(own + PLAIN * k, matrices, own + TOTALS * k, k)
     if is_too_small(tile_of(args, walk), own + TOTALS * k, k):
@@ -96,11 +103,12 @@ def _predict(args: Arguments, walk: Record, step: int, message: Pointer, work: P
         copy_vectors(work + FULL_TOTALS * k, own + TOTALS * k, k)
         copy_vectors(work + FULL_POWERS * k, own + POWERS * k, k)
         copy_vectors(work + FULL_CHANGED * k, own + CHANGED * k, k)
-        return
+        return work + FULL_TOTALS * k
     for state in range(k):
         own[POWERS * k + state] = floats(0)
     if args.conditioning == FILTERED:
         carry(own + PLAIN * k, matrices + k * k, own + CHANGED * k, k)
+    return tile_of(args, walk) + THRESHOLD * k
 
 
 @jitted

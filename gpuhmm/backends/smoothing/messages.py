@@ -13,9 +13,10 @@ from gpuhmm.device.intrinsics.elementary import exp2_near_zero, exponent_of, man
 from gpuhmm.device.intrinsics.pointers import Pointer
 from gpuhmm.device.intrinsics.vectors import Vector, any_of, floats, fma, rint, where
 
-TOP_POWER = 100
+TOP_POWER = 114  # a thousand plain forms can still be added
 TOP = 2.0**TOP_POWER
-LEAST_PREDICTION = 2.0**30  # the plain form drops only what is under 1, which from here up is lost in rounding
+LEAST_POWER = -14  # of a plain form, so that its product with any transition is a normal number
+LEAST_PREDICTION = 2.0 ** (LEAST_POWER + 24)  # from here up, what the plain form drops is lost in rounding
 # A tile of draws has a vector for each state in these fields. Then come two matrices as [from, to]: the transitions,
 # and those that change the regime. Last are the coefficients as [state, coefficient], and the terms as [term, state].
 START, REGIME, THRESHOLD, TILE_FIELDS = range(4)
@@ -23,7 +24,7 @@ START, REGIME, THRESHOLD, TILE_FIELDS = range(4)
 
 @inlined
 def _plain(mantissa: Vector, exponent: Vector) -> Vector:
-    return where(exponent >= -TOP_POWER, mantissa * power_of_two(exponent + TOP_POWER), 0)
+    return where(exponent >= LEAST_POWER - TOP_POWER, mantissa * power_of_two(exponent + TOP_POWER), 0)
 
 
 @inlined
@@ -79,14 +80,17 @@ def flows_in_full(
 
 
 @inlined
-def observe(densities: Pointer, totals: Pointer, powers: Pointer, message: Pointer, plain: Pointer, k: int) -> Vector:
+def observe(
+    densities: Pointer, reachable: Pointer, totals: Pointer, powers: Pointer, message: Pointer, plain: Pointer, k: int
+) -> Vector:
     """Set a message from its prediction and the log2 densities, and return the power of two that was taken out.
 
-    A draw under which the step is impossible goes on as if it were missing, and gets a power of minus infinity.
+    `reachable` is positive just where the totals are. A draw under which the step is impossible goes on as if it were
+    missing, and gets a power of minus infinity.
     """
     best = floats(-math.inf)
     for state in range(k):
-        best = maximum(where(totals[state] > 0, densities[state], -math.inf), best)
+        best = maximum(where(reachable[state] > 0, densities[state], -math.inf), best)
     top = floats(-math.inf)
     for state in range(k):
         density = where(best > -math.inf, densities[state] - best, 0)

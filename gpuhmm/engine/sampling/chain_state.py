@@ -69,7 +69,7 @@ def read_chain_state(scheduler: Scheduler, numbers: np.ndarray, sweeps: np.ndarr
     return ChainState(
         chains,
         workspace.read("shared").reshape(-1, family.columns)[running],
-        slices_of(workspace.read("paths"), live["path"], live["span"]),
+        slices_of(workspace.peek("paths"), live["path"], live["span"]),
         np.column_stack([slices_of(values, live["states"], live["k_plus"]) for values in states]),
         workspace.read("kept")[kept_places(live)] if live["kept"].any() else np.zeros(0),
     )

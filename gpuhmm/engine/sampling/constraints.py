@@ -3,6 +3,7 @@
 from itertools import permutations
 
 import numpy as np
+import scipy
 
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.sampling.batch import Batch, Member
@@ -32,7 +33,7 @@ def _overlap(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
 def _with_names(labels: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
     """Each name goes to the cluster that has most of its steps."""
     names = np.unique(known[known >= 0], return_inverse=True)[1]
-    labels[known >= 0] = linear_sum_assignment(
+    labels[known >= 0] = scipy.optimize.linear_sum_assignment(
         _overlap(names, np.maximum(labels[known >= 0], 0), count), maximize=True
     )[1][names]
     return labels
@@ -52,7 +53,7 @@ def _numbered(labels: np.ndarray, known: np.ndarray, member: Member, allowed: np
     labels = np.argsort(np.argsort(means))[labels]
     agreed = _overlap(labels[known >= 0], known[known >= 0], count)
     if count > MOST_PERMUTED:
-        return linear_sum_assignment(agreed + 0.5 * np.eye(count), maximize=True)[1][labels]
+        return scipy.optimize.linear_sum_assignment(agreed + 0.5 * np.eye(count), maximize=True)[1][labels]
     inner, orders = (
         np.delete(np.arange(len(labels)), starts_of(member.lengths)),
         np.array(list(permutations(range(count)))),

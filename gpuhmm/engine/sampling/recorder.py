@@ -62,7 +62,7 @@ class Recorder:
         first_row = (chains["next_draw"] - SETTLING_DRAWS + 1 - schedule["first_draw"]) // schedule["draw_every"]
         rows = (first_row - chains["recorded"])[owners] + slots
         whole = f"V{self._trace.itemsize}"  # NumPy copies structures a field at a time
-        draws, places = self._workspace.read("trace", held.size), self._workspace.read("places", held.size)
+        draws, places = self._workspace.peek("trace", held.size), self._workspace.peek("places", held.size)
         self._trace.view(whole)[rows, self._columns[owners]] = draws.view(whole)[held.ravel()]
         if len(keeps := np.flatnonzero(places[held.ravel()] >= 0)):
             owners, entries = owners[keeps], slots[keeps] * len(chains) + owners[keeps]
@@ -78,7 +78,7 @@ class Recorder:
         draws["length"] = lengths = self._lengths(draws["k"])
         return ParameterDraws(
             draws,
-            slices_of(self._workspace.read("parameter_draws", int(lengths.sum())), places.astype(np.int64), lengths),
+            slices_of(self._workspace.peek("parameter_draws", int(lengths.sum())), places.astype(np.int64), lengths),
         )
 
     def _clear(self) -> None:
