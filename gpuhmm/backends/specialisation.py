@@ -23,6 +23,7 @@ class Specialisation:
     tiled: bool  # whether the CPU density takes a vector of lanes' observations
     moments: bool  # whether it is one Gaussian column, whose statistics are a count, a sum and a sum of squares
     counted: bool  # whether they are counts, whose sums are the same in any order
+    draws_from_statistics: bool  # or else they only guide splits
     parts: tuple[tuple[int, ...], ...]  # those that aren't conjugate, as `metropolis/parts.py` reads them
 
     @property

@@ -59,6 +59,7 @@ PRIMITIVES = {
     "add": Primitive(np.add, "{} + {}", lambda _, x, y: (1, 1)),
     "subtract": Primitive(np.subtract, "{} - {}", lambda _, x, y: (1, -1)),
     "multiply": Primitive(np.multiply, "{} * {}", lambda _, x, y: (y, x)),
+    "multiply_add": Primitive(lambda x, y, z: x * y + z, "fma({}, {}, {})", lambda _, x, y, z: (y, x, 1)),
     "reciprocal": Primitive(np.reciprocal, "1 / {}", lambda result, x: (-(result * result),)),
     "exp": Primitive(np.exp, "exp({})", lambda result, x: (result,)),
     "log": Primitive(np.log, "log({})", lambda _, x: (1 / x,)),

@@ -4,7 +4,7 @@ import math
 
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
 from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import Vector, doubles, fma, negative, sqrt, where
+from gpuhmm.device.intrinsics.vectors import Vector, any_of, doubles, fma, negative, sqrt, where
 from gpuhmm.device.intrinsics.whole_range import cos, exp, log
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -34,41 +34,61 @@ def log_sum(terms: Pointer, count: int) -> float:
     return best if best == -math.inf else best + math.log(total)
 
 
-# The gamma functions are for positive x. Each takes Stirling's series at x + 8, and steps back down.
+# The gamma functions are for positive x. Each is Stirling's approximation and a polynomial in 1/x, which was fitted at
+# Chebyshev's points from 1 up. An x under 1 is stepped up first. Where several are wanted, they share their log.
 
 
 @inlined
-def _rising_eight(x: Vector) -> Vector:
-    """x(x + 1)...(x + 7), from pairs of factors that are alike but for a constant."""
-    pair = x * (x + 7)
-    return (pair * (pair + 6)) * ((pair + 10) * (pair + 12))
+def _from_one(x: Vector) -> Vector:
+    return where(x < 1, x + 1, x)
 
 
 @inlined
 def gammaln(x: Vector) -> Vector:
-    far = x > 1e30
-    shifted = x + 8
-    inverse = 1 / shifted
-    square = inverse * inverse
-    series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680 - square * (1 / 1188)))))
-    steps = log(where(far, x, _rising_eight(x))) * where(far, doubles(8), 1)
-    return (shifted - 0.5) * log(shifted) - shifted + HALF_LOG_TWO_PI + series - steps
+    """Its error is under 1e-11."""
+    z = _from_one(x)
+    found = fma(z - 0.5, log(z), HALF_LOG_TWO_PI - z) + _stirling_remainder(1 / z)
+    if any_of(x < 1):
+        found -= where(x < 1, log(x), 0)
+    return found
+
+
+@inlined
+def _stirling_remainder(t: Vector) -> Vector:
+    square = t * t
+    even = fma(square, -4.23109555744e-05, -0.0008442479636415)
+    even = fma(fma(even, square, -0.001225387535501), square, 0.0007608858923528)
+    even = fma(fma(even, square, -0.002777986624515), square, 0.08333333331314)
+    odd = fma(square, 0.0002853916635517, 0.001387882638689)
+    odd = fma(fma(odd, square, 0.0001803163619343), square, 3.585058528185e-06)
+    odd = fma(odd, square, 4.942694642029e-09)
+    return t * fma(odd, t, even)
 
 
 @inlined
 def digamma(x: Vector) -> Vector:
-    inverse, pair = 1 / (x + 8), x * (x + 7)
-    square = inverse * inverse
-    series = 0.5 * inverse + square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square * (1 / 240))))
-    steps = ((2 * pair + 6) * ((pair + 10) * (pair + 12)) + (2 * pair + 22) * (pair * (pair + 6))) / _rising_eight(x)
-    return log(x + 8) - series - (2 * x + 7) * steps
+    """Its error is under 1e-8."""
+    z = _from_one(x)
+    t = 1 / z
+    square = t * t
+    even = fma(square, 0.002006198234239, 0.006051482820695)
+    even = fma(fma(even, square, -0.008280495155619), square, 0.08333335172539)
+    odd = fma(square, -0.0003225929695532, -0.005104469461804)
+    odd = fma(fma(odd, square, -0.0004654275851874), square, -2.380851641753e-06)
+    found = log(z) - t * fma(t, fma(odd, t, even), 0.5)
+    if any_of(x < 1):
+        found -= where(x < 1, 1 / x, 0)
+    return found
 
 
 @inlined
 def trigamma(x: Vector) -> Vector:
-    """To three digits, from the series at x + 1, as it only shapes proposals."""
-    inverse = 1 / (x + 1)
-    return 1 / (x * x) + inverse * (1 + inverse * (0.5 + inverse * (1 / 6 - inverse * inverse * (1 / 45))))
+    """To three digits, as it only shapes proposals."""
+    t = 1 / _from_one(x)
+    found = t * fma(t, fma(t, fma(t * t, -1 / 45, 1 / 6), 0.5), 1)
+    if any_of(x < 1):
+        found += where(x < 1, 1 / (x * x), 0)
+    return found
 
 
 @jitted

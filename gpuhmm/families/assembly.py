@@ -89,6 +89,7 @@ def assemble(*parts: Part) -> Specialisation:
         tiled=all(part.tiled for part in parts),
         moments=len(parts) == 1 and parts[0].moments,
         counted=all(part.counted for part in parts),
+        draws_from_statistics=not all(part.expansion_count for part in parts),
         parts=tuple(_rows(parts)),
     )
 

@@ -20,7 +20,8 @@ class NegativeBinomial(Distribution):
 
     def log_density(self, y: Any, mean: Any, dispersion: Any) -> Any:
         size = 1 / dispersion
-        rising = gammaln(y + size) - gammaln(size) + y * np.log(dispersion)
+        some = np.maximum(y, 1)  # gammaln is quicker from 1 up
+        rising = np.where(y > 0, gammaln(some + size) - gammaln(size) + y * np.log(dispersion), 0)
         rising = np.where(size > 1e8 + 1e5 * y, y * (y - 1) / 2 * dispersion, rising)  # where that would cancel badly
         return rising - gammaln(y + 1) + y * np.log(mean) - (y + size) * np.log1p(mean * dispersion)
 

@@ -11,14 +11,19 @@ import math
 from gpuhmm.backends.layout import RECORD_BLOCKS
 from gpuhmm.backends.metropolis.priors import CIRCLE, KIND, LONGEST_STEP, expand_prior, prior_of, wrapped
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.philox import Stream
+from gpuhmm.device.intrinsics.philox import Stream, words
 from gpuhmm.device.intrinsics.pointers import Pointer
 from gpuhmm.device.triangular import cholesky, solve_transposed, triangle
-from gpuhmm.device.variates import draw_log_gamma, normal
+from gpuhmm.device.variates import normal, unit
 
 SAVED, FACTOR, VECTORS, BLOCKS = 1, 2, 3, RECORD_BLOCKS
-DF = 8.0  # of the noise. Its tails let a chain that is far from the mode jump straight there.
+# Of the noise, whose tails let a chain that is far from the mode jump straight there. Its scale is drawn from DF / 2
+# exponentials, which one block of random words gives.
+DF = 8.0
 JITTER = 1 + 1e-9  # keeps rounding from making a pivot negative
+LOG_T_1, LOG_T_2, LOG_T_3 = (
+    math.lgamma(0.5 * (DF + size)) - math.lgamma(0.5 * DF) - 0.5 * size * math.log(DF * math.pi) for size in (1, 2, 3)
+)
 
 
 @inlined
@@ -71,7 +76,9 @@ def draw_around(
     index: int,
 ) -> bool:
     """Returns whether the proposal stands. One that goes over half way round a circle doesn't."""
-    spread *= math.exp(-0.5 * draw_log_gamma(0.5 * DF, stream, index, size)) * math.sqrt(0.5 * DF)
+    block = words(stream, index, size, 0)
+    gamma = -math.log(unit(block[0]) * unit(block[1]) * unit(block[2]) * unit(block[3]))  # of shape DF / 2
+    spread *= math.sqrt(0.5 * DF / gamma)
     for i in range(size):
         end[i] = spread * normal(stream, index, i)
     solve_transposed(factor, size, end)
@@ -85,12 +92,24 @@ def draw_around(
 @jitted
 def log_proposal(centre: Pointer, factor: Pointer, spread: float, end: Pointer, priors: Pointer, size: int) -> float:
     """The density of `draw_around`."""
-    squares, determinant = 0.0, 0.0
+    squares = 0.0
+    determinant = 0.0
+    product = 1.0
     for j in range(size):
         noise = 0.0
         for i in range(j, size):
             noise += factor[triangle(i) + j] * wrapped(prior_of(priors, i), end[i] - centre[i])
-        squares += (noise / spread) ** 2
-        determinant += math.log(factor[triangle(j) + j] / (spread * math.sqrt(DF * math.pi)))
-    half = 0.5 * (DF + size)
-    return determinant + math.lgamma(half) - math.lgamma(0.5 * DF) - half * math.log1p(squares / DF)
+        squares += noise * noise
+        product *= factor[triangle(j) + j] / spread
+        if j % 2 or j == size - 1:  # two pivots share a log, and their product is in range as their squares were
+            determinant += math.log(product)
+            product = 1.0
+    return determinant + _log_t_constant(size) - 0.5 * (DF + size) * math.log(1 + squares / (DF * spread * spread))
+
+
+@inlined
+def _log_t_constant(size: int) -> float:
+    """Of the standard Student-t density in so many dimensions. The usual numbers need no call to lgamma."""
+    if size < 4:
+        return LOG_T_1 if size == 1 else LOG_T_2 if size == 2 else LOG_T_3 if size == 3 else 0.0
+    return math.lgamma(0.5 * (DF + size)) - math.lgamma(0.5 * DF) - 0.5 * size * math.log(DF * math.pi)

@@ -7,12 +7,14 @@ import math
 
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
 from gpuhmm.device.intrinsics.elementary import LN2, LOG2E, maximum, polynomial
-from gpuhmm.device.intrinsics.vectors import Vector, doubles, fma, from_bits, to_bits
+from gpuhmm.device.intrinsics.vectors import Vector, doubles, fma, from_bits, to_bits, where
 
 _ROUNDER = 1.5 * 2**52
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-_LOG_SERIES = tuple(2 / power for power in range(19, 0, -2))
+# Of 2·atanh(r)/r in r², fitted at Chebyshev's points.
+_LOG_SERIES = (0.16837803381159233, 0.18121922828201514, 0.22223434896606797, 0.28571416016316087)
+_LOG_SERIES += (0.4000000006177097, 0.6666666666655285, 2.0000000000000004)
 _SINE_SERIES = tuple((-1) ** (power // 2) * math.pi**power / math.factorial(power) for power in range(19, 0, -2))
 _STIRLING_SERIES = (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 _STIRLING_FROM = 8
@@ -31,7 +33,20 @@ def log(x: Vector) -> Vector:
     """For normal, positive x."""
     power = (to_bits(x) - _ROOT_HALF_BITS) >> 52
     mantissa = from_bits(to_bits(x) - (power << 52))
-    ratio = (mantissa - 1) / (mantissa + 1)
+    return _log_of_parts((mantissa - 1) / (mantissa + 1), power)
+
+
+@inlined
+def log_of_sum(x: Vector, excess: Vector) -> Vector:
+    """For x = 1 + excess. Near 1 it is found from the excess, which has digits that x has lost."""
+    power = (to_bits(x) - _ROOT_HALF_BITS) >> 52
+    above = where(power == 0, excess, from_bits(to_bits(x) - (power << 52)) - 1)
+    return _log_of_parts(above / (above + 2), power)
+
+
+@inlined
+def _log_of_parts(ratio: Vector, power: Vector) -> Vector:
+    """Of 2^power·(1 + ratio)/(1 − ratio)."""
     return fma(ratio, polynomial(ratio * ratio, _LOG_SERIES), doubles(power) * LN2)
 
 

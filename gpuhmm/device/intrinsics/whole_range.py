@@ -17,13 +17,18 @@ def exp(x: Vector) -> Vector:
 
 @inlined
 def log(x: Vector) -> Vector:
-    return where(x >= LEAST_NORMAL, where(x < math.inf, precise.log(x), x), where(x >= 0, doubles(-math.inf), math.nan))
+    return _with_limits(precise.log(x), x)
 
 
 @inlined
 def log1p(x: Vector) -> Vector:
-    rounded = 1 + x
-    return where((x > -1e-4) & (x < 1e-4), x * (1 - x * (1 / 2 - x * (1 / 3 - x / 4))), log(rounded))
+    return _with_limits(precise.log_of_sum(1 + x, x), 1 + x)
+
+
+@inlined
+def _with_limits(logs: Vector, x: Vector) -> Vector:
+    """Where x is NaN, infinite, or not a normal positive number."""
+    return where(x >= LEAST_NORMAL, where(x < math.inf, logs, x), where(x >= 0, doubles(-math.inf), math.nan))
 
 
 @inlined

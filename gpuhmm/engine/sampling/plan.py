@@ -70,6 +70,8 @@ class Launches:
             self._of |= {op: [Op.CUT_SEQUENCES, op] for op in (Op.SAMPLE_PATHS, Op.ALLOCATE_POINTS)}
         if not chains["attempts"].any():
             self._of[Op.SPLIT_MERGE] = []
+            if not family.draws_from_statistics:
+                self._of[Op.GATHER_STATISTICS] = []
 
     def of(self, ops: Sequence[Op]) -> list[Op]:
         return [launch for op in ops for launch in self._of.get(op, [op])]

@@ -10,15 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuhmm.device.expressions import DATA, PARAMETERS, PRIMITIVES, Expression, derivative, in_order
+from gpuhmm.device.expressions import DATA, ONE, PARAMETERS, PRIMITIVES, ZERO, Expression, derivative, in_order
 from gpuhmm.device.intrinsics.elementary import LOG2E
+from gpuhmm.device.simplifying import Simplifier, total
 
 OBSERVED_SHARE = 0.75  # of the curvature; the rest is the score's outer product, which keeps far points' steps short
+CHEAP = ("add", "subtract", "multiply", "less", "equal", "where")  # operations that cost less than loading a pair
+TRUTHS = ("less", "equal")  # their results are 0 or 1, which one float holds
 HEAD = """
 import math
+
 from gpuhmm.device.intrinsics.compiler import inlined
 from gpuhmm.device.intrinsics.pointers import Pointer, row_of
-from gpuhmm.device.intrinsics.vectors import Vector, belongs, doubles, element, floats, sqrt, store_total, where
+from gpuhmm.device.intrinsics.vectors import Vector, belongs, doubles, element, floats, fma, sqrt, store_total, where
 from gpuhmm.device.intrinsics.whole_range import cos, exp, log, log1p
 from gpuhmm.device.special import bessel, digamma, gammaln, trigamma
 
@@ -34,15 +38,25 @@ class Density(NamedTuple):
     features: list[Expression]  # after the guide's
     coefficients: list[Expression]
 
+    @property
+    def feature_floats(self) -> list[int]:
+        """Those of the features' pairs that are stored."""
+        return _stored_floats(self.features)
+
 
 def compile_density(density: Expression, terms: Sequence[tuple[Expression, Any]], guides: int) -> Density:
     """Parameter i is the symbol `i`. It enters the density through the predictor `terms[i][0]`, times `terms[i][1]`."""
     sums = _expansion(density, terms)
-    features = _leaves([density, *sums], DATA)
-    loads = {node: _pair("observation", guides + 2 * place) for place, node in enumerate(features)}
-    coefficients = _leaves([density], PARAMETERS)
-    held = {node: _pair("coefficients", 2 * place) for place, node in enumerate(coefficients)}
-    functions = _log_density(density, loads | held), _draw(coefficients), _expand(sums, loads)
+    features = _features([density, *sums])
+    places = {stored: guides + place for place, stored in enumerate(_stored_floats(features))}
+    loads = {
+        node: _load("observation", [places[half] for half in (2 * index, 2 * index + 1) if half in places])
+        for index, node in enumerate(features)
+    }
+    in_bits = Simplifier(features, in_range=True).simplified(density * LOG2E)
+    coefficients = _parameter_parts([in_bits])
+    held = {node: _load("coefficients", [2 * place, 2 * place + 1]) for place, node in enumerate(coefficients)}
+    functions = _log_density(in_bits, loads | held), _draw(coefficients), _expand(sums, loads)
     return Density(
         "\n".join([HEAD, *("@inlined\n" + "\n    ".join(lines) for lines in functions)]), features, coefficients
     )
@@ -50,10 +64,16 @@ def compile_density(density: Expression, terms: Sequence[tuple[Expression, Any]]
 
 def as_pairs(values: Sequence[Any], rows: int) -> np.ndarray:
     """[row, 2 × value]."""
-    whole = np.column_stack([np.zeros((rows, 0)), *(np.broadcast_to(value, rows) for value in values)])
+    pairs = np.empty((len(values), 2, rows), np.float32)
     with np.errstate(all="ignore"):
-        high = whole.astype(np.float32)
-        return np.dstack([high, np.where(np.isfinite(high), whole - high, 0)]).reshape(rows, 2 * len(values))
+        for pair, value in zip(pairs, values, strict=True):
+            pair[0] = value
+            pair[1] = np.where(np.isfinite(pair[0]), np.subtract(value, pair[0], dtype=float), 0)
+    return pairs.reshape(2 * len(values), rows).T
+
+
+def _stored_floats(features: list[Expression]) -> list[int]:
+    return [2 * index + half for index, node in enumerate(features) for half in range(2 - (node.operation in TRUTHS))]
 
 
 def _expansion(density: Expression, terms: Sequence[tuple[Expression, Any]]) -> list[Expression]:
@@ -71,18 +91,32 @@ def _expansion(density: Expression, terms: Sequence[tuple[Expression, Any]]) -> 
     return [*cells, *(scores[predictor] * x for predictor, x in terms), density]
 
 
-def _leaves(results: list[Expression], kind: int) -> list[Expression]:
-    """The largest parts that depend on one kind of symbol alone, less any arithmetic that is cheaper than a load."""
+def _features(results: list[Expression]) -> list[Expression]:
+    """The largest parts that depend on the data alone, less those that follow cheaply from the others."""
 
-    def is_leaf(node: Expression) -> bool:
-        cheap = node.operation in ("add", "subtract", "multiply") and not all(part.depends for part in node.parts)
-        return node.depends == kind and not (cheap and kind == DATA)
+    def is_feature(node: Expression) -> bool:
+        scaled = node.operation in ("add", "subtract", "multiply") and not all(part.depends for part in node.parts)
+        return node.depends == DATA and not scaled
 
-    return list(filter(is_leaf, in_order(results, is_leaf)))
+    largest = list(filter(is_feature, in_order(results, is_feature)))
+
+    def is_at_hand(node: Expression) -> bool:
+        return not node.depends or node in set(largest) or follows(node)
+
+    def follows(node: Expression) -> bool:
+        return node.operation in CHEAP and all(map(is_at_hand, node.parts))
+
+    return [node for node in largest if not follows(node)]
 
 
-def _pair(array: str, index: int) -> str:
-    return f"doubles({array}[{index}]) + doubles({array}[{index + 1}])"
+def _parameter_parts(results: list[Expression]) -> list[Expression]:
+    """The largest parts that depend on the parameters alone."""
+    nodes = in_order(results, lambda node: node.depends == PARAMETERS)
+    return [node for node in nodes if node.depends == PARAMETERS]
+
+
+def _load(array: str, places: list[int]) -> str:
+    return " + ".join(f"doubles({array}[{place}])" for place in places)
 
 
 def _steps(results: list[Expression], given: dict[Expression, str], names: dict[Expression, str]) -> Iterator[str]:
@@ -100,11 +134,11 @@ def _steps(results: list[Expression], given: dict[Expression, str], names: dict[
         yield f"{names[node]} = {code}"
 
 
-def _log_density(density: Expression, given: dict[Expression, str]) -> Iterator[str]:
+def _log_density(in_bits: Expression, given: dict[Expression, str]) -> Iterator[str]:
     names: dict[Expression, str] = {}
     yield "def log_density(coefficients: Pointer, observation: Pointer) -> Vector:"
-    yield from _steps([density], given, names)
-    yield f"return where(observation[0] == observation[0], floats({names[density]} * {LOG2E}), 0)"
+    yield from _steps([in_bits], given, names)
+    yield f"return where(observation[0] == observation[0], floats({names[in_bits]}), 0)"
 
 
 def _draw(coefficients: list[Expression]) -> Iterator[str]:
@@ -115,16 +149,39 @@ def _draw(coefficients: list[Expression]) -> Iterator[str]:
         yield f"store_pair(coefficients + {2 * place}, element({names[node]}, 0))"
 
 
-def _expand(sums: list[Expression], loads: dict[Expression, str]) -> Iterator[str]:
+class _Sum(NamedTuple):
+    """A sum over points: the constant for each point, and the factor times the sum of the part."""
+
+    constant: Expression
+    factor: Expression
+    part: Expression
+
+
+def _split(simplifier: Simplifier, result: Expression) -> _Sum:
+    terms = dict(simplifier.terms(result))
+    constant = terms.pop(ONE, ZERO)
+    part, factor = next(iter(terms.items())) if len(terms) == 1 else (total(terms), ONE)
+    return _Sum(constant, factor, part)
+
+
+def _expand(results: list[Expression], loads: dict[Expression, str]) -> Iterator[str]:
+    simplifier = Simplifier(loads, in_range=False)
+    sums = [_split(simplifier, result) for result in results]
+    parts = {part: place for place, part in enumerate(dict.fromkeys([ONE, *(one.part for one in sums)]))}
     names: dict[Expression, str] = {}
     counts = ", ".join(f"{name}: int" for name in ("label", "first", "stop", "threads", "all_features"))
     yield f"def expand(points: Pointer, path: Pointer, parameters: Pointer, expansions: Pointer, {counts}) -> None:"
-    yield from _steps(_leaves(sums, PARAMETERS), {}, names)
-    yield from (f"sum{place} = doubles(0)" for place in range(len(sums)))
+    yield from _steps([*_parameter_parts(list(parts)), *(node for one in sums for node in one[:2])], {}, names)
+    yield from (f"sum{place} = doubles(0)" for place in parts.values())
     yield "for index in range(first, stop, threads):"
     yield "    if belongs(path, index, label):"
     yield "        observation = row_of(points, index, all_features)"
     yield "        seen = observation[0] == observation[0]"
-    yield from (f"        {line}" for line in _steps(sums, loads, names))
-    yield from (f"        sum{place} += where(seen, {names[node]}, 0)" for place, node in enumerate(sums))
-    yield from (f"store_total(expansions + {place}, sum{place})" for place in range(len(sums)))
+    inner = dict(names)
+    yield from (f"        {line}" for line in _steps(list(parts), loads, inner))
+    yield from (
+        f"        sum{place} = where(seen, sum{place} + {inner[part]}, sum{place})" for part, place in parts.items()
+    )
+    for place, (constant, factor, part) in enumerate(sums):
+        value = f"fma({names[constant]}, sum0, {names[factor]} * sum{parts[part]})"
+        yield f"store_total(expansions + {place}, where(sum0 > 0, {value}, 0))"

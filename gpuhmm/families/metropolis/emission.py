@@ -119,7 +119,7 @@ class Metropolis(Emission):
         part = Part(
             modules=(draws.__name__, guide.__name__, density.code),
             columns=1,
-            feature_count=guides + 2 * len(density.features),
+            feature_count=guides + len(density.feature_floats),
             prior_count=FIRST_FIELD + self.size * PRIOR_FIELDS,
             parameter_count=len(self.keys),
             coefficient_count=max(2 * len(density.coefficients), 3 * guides),
@@ -218,7 +218,7 @@ class Metropolis(Emission):
         symbols = {"y": y, "inner": inner, "offset": np.log(exposures)} | {
             f"x{place}": x for place, x in enumerate(regressors.T)
         }
-        pairs = as_pairs(evaluate(self.density.features, symbols), len(y))
+        pairs = as_pairs(evaluate(self.density.features, symbols), len(y))[:, self.density.feature_floats]
         rates = y * (exposures.mean() / exposures) if len(y) else y
         features = np.full((len(seen), self.guides + pairs.shape[1]), np.nan)
         # A lag would take the levels out of what splits are dealt by, so it is left in where those are separate modes.

@@ -3,6 +3,8 @@
 Each does enough to hide the call. All return a double, so that one kind of call serves them.
 """
 
+import math
+
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.emissions import family
 from gpuhmm.backends.cpu.emissions.slots import (
@@ -12,20 +14,42 @@ from gpuhmm.backends.cpu.emissions.slots import (
 )
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.purposes import HELD
-from gpuhmm.device.intrinsics.pointers import Doubles, Floats, Integers, Shorts, Vectors, as_vectors, stack_vectors
-from gpuhmm.device.intrinsics.vectors import WIDTH, element, floats, with_element
+from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics.pointers import (
+    Doubles,
+    Floats,
+    Integers,
+    Pointer,
+    Shorts,
+    Vectors,
+    as_vectors,
+    stack_vectors,
+)
+from gpuhmm.device.intrinsics.transposes import ramp, transpose
+from gpuhmm.device.intrinsics.vectors import WIDTH, element, floats, where, with_element
 
-FEW = 32  # features and coefficients, for `compare_sides_tiled`
+FEW = 32  # features and coefficients, which may be copied to the stack
+
+
+@inlined
+def _held(args: Arguments, coefficients: Pointer, copy: Pointer) -> Pointer:
+    """A copy of a few coefficients. The output can't overlap that, so they are loaded and converted only once."""
+    if args.coefficient_count > FEW:
+        return coefficients
+    for index in range(args.coefficient_count):
+        copy[index] = coefficients[index]
+    return copy
 
 
 def tile_densities(
     args: Arguments, coefficients: Vectors, states: int, values: Vectors, steps: int, out: Vectors
 ) -> float:
     """[step, state], with lanes across the vectors."""
+    copy = stack_vectors(FEW)
     for k in range(states):
+        own = _held(args, coefficients + k * args.coefficient_count, copy)
         for step in range(steps):
-            observation = values + step * args.feature_count
-            out[step * states + k] = family.log_density(args, coefficients + k * args.coefficient_count, observation)
+            out[step * states + k] = family.log_density(args, own, values + step * args.feature_count)
     return 0.0
 
 
@@ -33,10 +57,11 @@ def lane_densities(
     args: Arguments, coefficients: Vectors, groups: int, values: Floats, steps: int, out: Vectors
 ) -> float:
     """[step, group], with a group of states across each vector."""
+    copy = stack_vectors(FEW)
     for group in range(groups):
+        own = _held(args, coefficients + group * args.coefficient_count, copy)
         for step in range(steps):
-            observation, packed = values + step * args.feature_count, coefficients + group * args.coefficient_count
-            out[step * groups + group] = family.log_density(args, packed, observation)
+            out[step * groups + group] = family.log_density(args, own, values + step * args.feature_count)
     return 0.0
 
 
@@ -96,6 +121,19 @@ def state_marginal(args: Arguments, number: int, statistics: Doubles, k: int, in
     return family.log_marginal(args, statistics, priors, shared, parameters, work)
 
 
-def expand_points(args: Arguments, points: Vectors, count: int, parameters: Doubles, out: Doubles) -> float:
-    family.expand(args, points, args.paths, parameters, out, count, 0 * count, count, 1 + 0 * count)
+def expand_points(
+    args: Arguments, values: Floats, members: Integers, count: int, points: Vectors, parameters: Doubles, out: Doubles
+) -> float:
+    """The members' rows are first packed into vectors, in `points`. The last vector is filled out with missing ones."""
+    square = stack_vectors(WIDTH)
+    vectors = (count + WIDTH - 1) // WIDTH
+    for vector in range(vectors):
+        for first in range(0, args.feature_count, WIDTH):
+            for lane in range(WIDTH):
+                square[lane] = as_vectors(values + (members[vector * WIDTH + lane] * args.feature_count + first))[0]
+            transpose(square)
+            for feature in range(min(WIDTH, args.feature_count - first)):
+                column = where(ramp() < count - vector * WIDTH, square[feature], math.nan)
+                points[vector * args.feature_count + first + feature] = column
+    family.expand(args, points, args.paths, parameters, out, count, 0 * count, vectors, 1 + 0 * count)
     return 0.0

@@ -1,6 +1,5 @@
 """Expand each occupied state's log-likelihood about its parameters, along a segment of the path."""
 
-import math
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -11,13 +10,15 @@ from gpuhmm.backends.cpu.emissions.slots import (
 )
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.pointers import Floats, Pointer, as_integers, call
+from gpuhmm.device.intrinsics.pointers import Floats, Pointer, as_integer_vectors, as_integers, call
 from gpuhmm.device.intrinsics.transposes import load_shorts, ramp
-from gpuhmm.device.intrinsics.vectors import WIDTH, bits_of
+from gpuhmm.device.intrinsics.vectors import WIDTH, bits_of, integers
+
+WORD = 48  # steps whose members are found at once; a run's end needs one more bit
 
 
 def scratch_floats(emission: Specialisation, steps: int) -> int:
-    return (steps + WIDTH) * (emission.feature_count + 1) if emission.expansion_count else 0
+    return (steps + 2 * WORD) * (emission.feature_count + 1) if emission.expansion_count else 0
 
 
 def expand_likelihood(args: Arguments, item: int, scratch: Pointer) -> None:
@@ -32,29 +33,35 @@ def _partial(args: Arguments, chain: Record, index: int, k: int) -> Pointer:
 
 
 def expand_state(args: Arguments, item: int, label: int, k: int, scratch: Floats) -> float:
-    """For a segment's points of one label, about state k's parameters. They are first packed into vectors."""
-    segment, chain = args.segments[item], args.chains[args.segments[item].chain]
-    index, path, width = item - chain.first_segment, args.paths + chain.path, args.feature_count
-    members, count = as_integers(scratch), 0
-    for first in range(segment.start, segment.stop, WIDTH):
-        found = bits_of((load_shorts(path + first) == label) & (ramp() < segment.stop - first))
-        while found:
-            members[count], count, found = first + trailing_zeros(found), count + 1, found & (found - 1)
-    vectors, values = (count + WIDTH - 1) // WIDTH, args.values + chain.values * width
-    points = scratch + vectors * WIDTH
-    for vector in range(vectors):
-        block, left = members + vector * WIDTH, count - vector * WIDTH
-        for feature in range(width):
-            column, target = values + feature, points + (vector * width + feature) * WIDTH
-            if left >= WIDTH:
-                for lane in range(WIDTH):
-                    target[lane] = column[block[lane] * width]
-            else:
-                for lane in range(WIDTH):
-                    target[lane] = column[block[lane] * width] if lane < left else math.nan
-    return call(
-        args.expand_points, (args, points, vectors, parameters_of(args, chain, k), _partial(args, chain, index, k))
-    )
+    """For a segment's points of one label, about state k's parameters."""
+    segment = args.segments[item]
+    chain = args.chains[segment.chain]
+    members = as_integers(scratch)
+    count = _list_members(args.paths + chain.path, segment.start + 0, segment.stop + 0, label, members)
+    as_integer_vectors(members + count)[0] = integers(segment.start)
+    values = args.values + chain.values * args.feature_count
+    points = scratch + (count // WIDTH + 2) * WIDTH
+    out = _partial(args, chain, item - chain.first_segment, k)
+    return call(args.expand_points, (args, values, members, count, points, parameters_of(args, chain, k), out))
+
+
+@inlined
+def _list_members(path: Pointer, start: int, stop: int, label: int, members: Pointer) -> int:
+    """A run at a time, and so up to a word past the last. Returns how many there are."""
+    count = 0
+    for first in range(start, stop, WORD):
+        found = 0
+        for step in range(first, min(first + WORD, stop), WIDTH):
+            found |= bits_of((load_shorts(path + step) == label) & (ramp() < stop - step)) << (step - first)
+        edges = found ^ (found << 1)
+        while edges:
+            begin = trailing_zeros(edges)
+            edges &= edges - 1
+            for offset in range(0, WORD, WIDTH):
+                as_integer_vectors(members + (count + offset))[0] = ramp() + (first + begin + offset)
+            count += trailing_zeros(edges) - begin
+            edges &= edges - 1
+    return count
 
 
 @jitted
