@@ -50,7 +50,7 @@ def _along(source: Inferring, case: Case, drawn: Iterator[Drawn]) -> Visits:
         observed += np.bincount(paths[:, seen].ravel(), minlength=count)
         if levels:
             levels.add(paths)
-    return Visits(observed if gap_count(data) else case.parameters.occupancy, levels and levels.result())
+    return Visits(observed if gap_count(data) else case.parameters.occupancy, levels.result() if levels else None)
 
 
 class _Levels:

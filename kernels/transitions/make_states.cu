@@ -25,7 +25,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) make_states(const Argument
     team.sync();
     for (int row = team.rank; row <= chain.k; row += TEAM) {
         const Index first = chain.cells + row * chain.room;
-        const Walk walk = walk_row(args, chain, row, margins[max(old, row)].log_tail, true);
+        const Tail walk = walk_row(args, chain, row, margins[max(old, row)].log_tail, true);
         for (int k = walk.needed; k < chain.k; ++k) args.rows[first + k] = 0;
         if (row > old) normalise(args, first, row, -infinity(), walk.log_head);
     }

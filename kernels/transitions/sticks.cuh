@@ -23,13 +23,13 @@ struct Split {
     }
 };
 
-struct Walk {
+struct Tail {
     int needed;       // states
     double log_head;  // the mass of those that the row was born with
 };
 
 // `log_tail` is β's remainder at the row's birth: after the occupied states, or after its own state if that is new.
-__device__ inline Walk walk_row(const Arguments& args, const Chain& chain, int row, double log_tail, bool storing) {
+__device__ inline Tail walk_row(const Arguments& args, const Chain& chain, int row, double log_tail, bool storing) {
     int k = max(chain.k_plus, row);
     double log_head = 0, log_rest;
     if (row <= chain.k_plus) {
