@@ -18,7 +18,7 @@ from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
 from gpuhmm.engine.sampling.batch import Batch, encode
-from gpuhmm.engine.sampling.epoch import MOST_PASSES
+from gpuhmm.engine.sampling.lockstep import MOST_PASSES
 from gpuhmm.engine.sampling.start import start
 from gpuhmm.families import prepare
 from gpuhmm.models import MODELS, Model

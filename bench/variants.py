@@ -1,6 +1,6 @@
 """Time the choices in the kernels that only a GPU can settle.
 
-To adopt one, edit `TEAMS`, `REGISTER_ROWS` or `headroom` in gpuhmm/backends/cuda/workspace.py.
+To adopt one, edit `TEAMS` or `REGISTER_ROWS` in gpuhmm/backends/cuda/compiling.py, or `headroom` in workspace.py.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from unittest.mock import patch
 import gpuhmm
 from bench.profile import profile
 from bench.timing import persistent_series
-from gpuhmm.backends.cuda import workspace
+from gpuhmm.backends.cuda import compiling, workspace
 from gpuhmm.backends.ops import Op
 
 # These work with a team of any size up to a warp.
@@ -27,12 +27,12 @@ def time_variants(
     data = persistent_series(4, series, length)
     for model in (gpuhmm.TelescopingHMM(), gpuhmm.InfiniteHMM()):
         for size in sizes:
-            with patch.dict(workspace.TEAMS, dict.fromkeys(FLEXIBLE, size)):
+            with patch.dict(compiling.TEAMS, dict.fromkeys(FLEXIBLE, size)):
                 yield {f"{model.kind}, teams of {size}": profile(data, model, "cuda", chains, sweeps)}
         with patch.object(workspace.CudaWorkspace, "headroom", 0):
             yield {f"{model.kind}, no headroom": profile(data, model, "cuda", chains, sweeps)}
     for states in (16, 32):
         for rows in ROWS[: len(sizes)]:
-            with patch.object(workspace, "REGISTER_ROWS", rows):
+            with patch.object(compiling, "REGISTER_ROWS", rows):
                 ns = profile(data, gpuhmm.FiniteHMM(states=states), "cuda", chains, sweeps)["sample_paths"]
             yield {f"finite {states}, {rows} rows in registers": ns}

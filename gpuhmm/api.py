@@ -91,7 +91,7 @@ def fit(
     settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)
     part = None if shard is None else fields.fraction("shard", shard)
     path = None if output is None else check_writable(output, *files_in(data))
-    with runner.executor(settings, client, scheduler, devices) as executor_for:
+    with runner.executor(model, settings, client, scheduler, devices) as executor_for:
         reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
         dataset = read(data, model.reading(reading))
         job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))

@@ -8,6 +8,9 @@ __device__ void assign(Variable& variable, Value value) {
     variable = {decltype(true ? variable : value)(value)};  // the braces refuse to narrow it
 }
 
+// C++'s own | would turn two truths into an int.
+template <class A, class B> __device__ auto either(A a, B b) { return decltype(true ? A() : B())(a | b); }
+
 template <class First, class Second> struct Pair { First first; Second second; };
 template <class First, class Second, class Third> struct Triple { First first; Second second; Third third; };
 template <class A, class B> __device__ Pair<A, B> tuple_of(A a, B b) { return {a, b}; }

@@ -6,7 +6,8 @@ import sys
 from unittest.mock import patch
 
 import gpuhmm
-from gpuhmm.backends.cuda.workspace import TEAMS, CudaWorkspace, kernel_source
+from gpuhmm.backends.cuda.compiling import TEAMS, kernel_source
+from gpuhmm.backends.cuda.workspace import CudaWorkspace
 from gpuhmm.backends.ops import Op
 from gpuhmm.engine.sampling import plan
 from gpuhmm.families import prepare

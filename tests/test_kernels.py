@@ -13,9 +13,9 @@ import pytest
 
 import gpuhmm
 from gpuhmm import InfiniteHMM, TelescopingHMM
-from gpuhmm.backends.cuda import workspace
+from gpuhmm.backends.cuda import compiling
+from gpuhmm.backends.cuda.compiling import TEAMS, kernel_source
 from gpuhmm.backends.cuda.source import KERNELS, OPTIONS
-from gpuhmm.backends.cuda.workspace import TEAMS, kernel_source
 from gpuhmm.backends.ops import MOVES, PER_FAMILY, Op
 from gpuhmm.engine.sampling import plan
 from gpuhmm.models import model as model_module
@@ -23,6 +23,7 @@ from tests import emulator, every_kernel
 from tests.rig import Rig
 from tests.samples import DENSITIES, EVERY, ragged, regimes
 
+CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # which it adds to every module's
 SPECIALISATIONS = {name: every_kernel.specialisation(name) for name in EVERY}
 
 
@@ -30,7 +31,7 @@ def compile_with_nvrtc(code, architecture):
     """Returns the assembler's report."""
     from cuda.bindings import nvrtc
 
-    options = [*OPTIONS, "-ftz=true", f"--gpu-architecture={architecture}", "--ptxas-options=-v"]
+    options = [*OPTIONS, *CUPY_OPTIONS, f"--gpu-architecture={architecture}", "--ptxas-options=-v"]
     _, program = nvrtc.nvrtcCreateProgram(code.encode(), b"kernel.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
@@ -57,7 +58,7 @@ def test_every_family_compiles(name):
     """The Gaussian for both architectures and every capacity, and each density in the kernels that differ by it."""
     family, plain = SPECIALISATIONS[name], name == "gaussian"
     ops = (
-        [Op.DRAW_EMISSIONS, Op.EXPAND_LIKELIHOOD]
+        [Op.DRAW_EMISSIONS, Op.EXPAND_LIKELIHOOD, Op.SPLIT_MERGE]
         if name in DENSITIES
         else PER_FAMILY.intersection(every_kernel.operations(family))
     )
@@ -69,7 +70,9 @@ def test_every_family_compiles(name):
     architectures = ["sm_80"] * plain + ["sm_90"]
     for op, architecture in itertools.product(ops, architectures):
         report = compile_with_nvrtc(kernel_source(op, family, False), architecture)
-        assert op not in MOVES or family.expansion_count or sizes("stack frame|spill", report) == {0}, report
+        assert op not in MOVES or sizes("spill" if family.expansion_count else "stack frame|spill", report) == {0}, (
+            report
+        )
     for (sliced, capacity), architecture in itertools.product(shapes, architectures):
         report = compile_with_nvrtc(kernel_source(Op.SAMPLE_PATHS, family, sliced, capacity), architecture)
         assert capacity > 32 or family.columns > 1 or sizes("spill", report) == {0}, report
@@ -146,9 +149,9 @@ def test_the_kernels_have_no_races(emulated, family):
 
 def test_a_removed_barrier_is_a_race(emulated, monkeypatch):
     """Between the deal's backward pass, which writes the odds, and its forward pass."""
-    source, barrier = workspace.kernel_source, "sides.team.sync();\n            log_q +="
+    source, barrier = compiling.kernel_source, "sides.team.sync();\n            log_q +="
     assert barrier in source(Op.SPLIT_MERGE, SPECIALISATIONS["gaussian"], False)
-    monkeypatch.setattr(workspace, "kernel_source", lambda *arguments: source(*arguments).replace(barrier, "log_q +="))
+    monkeypatch.setattr(compiling, "kernel_source", lambda *arguments: source(*arguments).replace(barrier, "log_q +="))
     emulated("races")
     with pytest.raises(emulator.LaunchError, match="split_merge: a race"):
         every_kernel.launch_all(["gaussian"])

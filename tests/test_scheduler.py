@@ -11,7 +11,7 @@ import gpuhmm
 from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM, backends
 from gpuhmm.backends.cpu import workspace
 from gpuhmm.backends.ops import Workspace
-from gpuhmm.engine.sampling import epoch, scheduler
+from gpuhmm.engine.sampling import epoch, lockstep, scheduler
 from gpuhmm.engine.sampling import piece as job
 from gpuhmm.engine.sampling import run as run_module
 from gpuhmm.engine.sampling.assemble import assemble
@@ -103,7 +103,7 @@ def test_waiting_for_room_changes_nothing(backend, model, monkeypatch):
     monkeypatch.setattr(scheduler, "REMEMBERED", 1)
     fits = []
     for passes in (1, 7):
-        monkeypatch.setattr(epoch, "MOST_PASSES", passes)
+        monkeypatch.setattr(lockstep, "MOST_PASSES", passes)
         for kind in (workspace.CpuWorkspace, CudaWorkspace):
             monkeypatch.setattr(kind, "least_passes", passes)
             monkeypatch.setattr(kind, "headroom", 0)
@@ -209,7 +209,7 @@ def test_a_card_that_runs_out_of_memory_gets_smaller_batches(device, monkeypatch
 
     monkeypatch.setattr(CudaWorkspace, "run", cramped)
     monkeypatch.setattr(CudaWorkspace, "least_passes", 2)
-    monkeypatch.setattr(epoch, "MOST_PASSES", 2)
+    monkeypatch.setattr(lockstep, "MOST_PASSES", 2)
     np.testing.assert_equal(fit(data, TelescopingHMM(), "cuda").tree.groups, usual.tree.groups)
 
 

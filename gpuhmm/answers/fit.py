@@ -50,7 +50,7 @@ class Fit(Tables):
         """
         settings = update_settings(self.source, max_sweeps=max_sweeps, seed=seed, backend=backend, memory=memory)
         path = None if output is None else check_writable(output, *files_in(data))
-        with runner.executor(settings, client, scheduler, devices) as executor_for:
+        with runner.executor(self.source.model, settings, client, scheduler, devices) as executor_for:
             job = update_job(self.source, read_new(self.source, data, reading), settings)
             return see_through(job, executor_for(job), path, force, progress)
 

@@ -129,7 +129,7 @@ class Inferring(Stored):
         for group in in_batches((one, share_of_group(len(one.given.features))) for one in work):
             steps = sum(len(one.given.features) * len(one.given.k) for one in group)
             depth = max(one.given.lengths.max() for one in group)
-            chosen = backends.choose(backend, large=backends.suits_gpu(steps, depth))
+            chosen = backends.choose(backend, large=backends.gpu_loads(steps, depth) >= 1)
             by_choice: dict[str, list[Work]] = {}
             for one in group:
                 by_choice.setdefault(self.choices[one.given.context.place], []).append(one)

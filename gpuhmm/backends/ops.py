@@ -7,7 +7,6 @@ arguments of `layout.py` and work on one chain, lane or segment at a time. They 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -133,7 +132,9 @@ class Workspace(ABC):
 
     def read(self, name: str, length: int | None = None) -> np.ndarray:
         found = self.peek(name, length)
-        return found.copy() if self.on_host else found
+        if not self.on_host:
+            return found
+        return found.view(np.uint8).copy().view(found.dtype)  # NumPy copies structures a field at a time
 
     def peek(self, name: str, length: int | None = None) -> np.ndarray:
         """Like `read`, but what it returns may change with the next operation or write."""
@@ -144,9 +145,8 @@ class Workspace(ABC):
         kind = "lane" if op in PER_LANE else "segment" if op in PER_SEGMENT else "walk" if op in PER_WALK else "chain"
         return int(self.args[f"{kind}_count"][0])
 
-    def active(self) -> AbstractContextManager[Any]:
-        """The context in which to use the workspace."""
-        return nullcontext()
+    def compile_ahead(self, ops: Sequence[Op]) -> None:  # noqa: B027  # a backend need not
+        """Begin to compile these in the background."""
 
     @abstractmethod
     def arrange(self, blocks: list[Block], lengths: np.ndarray, dealt: np.ndarray) -> None:

@@ -18,7 +18,7 @@ TYPES = {"int": "int", "float": "double", "bool": "bool", "None": "void"}
 TYPES["Arguments"] = "const Arguments&"
 RENAMED = {"max": "greater_of", "min": "lesser_of", "abs": "magnitude", "fma": "multiply_add", "float64": "double"}
 OPERATORS: dict[Any, str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "/", ast.Mod: "%", ast.BitAnd: "&", ast.BitOr: "|"},
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "/", ast.Mod: "%", ast.BitAnd: "&"},
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
     **{ast.And: "&&", ast.Or: "||", ast.Not: "!", ast.USub: "-"},
 }
@@ -141,6 +141,8 @@ class _Function:
                 return _literal(self._evaluate(node))
             case ast.BinOp(left, ast.Div(), right):
                 return f"divide({self._value(left)}, {self._value(right)})"
+            case ast.BinOp(left, ast.BitOr(), right):
+                return f"either({self._value(left)}, {self._value(right)})"
             case ast.BinOp(left, ast.Pow(), ast.Constant(2)):
                 return f"square({self._value(left)})"
             case ast.BinOp(left, ast.Pow(), right):

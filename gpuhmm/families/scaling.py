@@ -72,14 +72,18 @@ def _measure_column(
     margin = round(0.05 * (len(ranked) - 1))
     centre = ranked[len(ranked) // 2]
     resolution = resolution_of(ranked)
-    distances = np.sort(np.abs(values[values != centre] - centre))
-    size = _last_digit(centre) / 10 if by_digits and len(values) > 1 else abs(centre) or 1.0
-    fallback = distances[len(distances) // 2] if len(distances) else unit or size
-    spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or fallback
+    spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or _tied_spread(values, centre, unit, by_digits)
     if not 1e-150 < spread < 1e150:
         raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")
     noise = np.clip(_least_jump(values) / NORMAL_STEP, spread / 1000, spread) if ordered else spread / 3
     return centre, spread, noise, resolution
+
+
+def _tied_spread(values: np.ndarray, centre: float, unit: float, by_digits: bool) -> float:
+    """Of values that are nearly all at their centre."""
+    if len(distances := np.sort(np.abs(values[values != centre] - centre))):
+        return distances[len(distances) // 2]
+    return unit or (_last_digit(centre) / 10 if by_digits and len(values) > 1 else abs(centre) or 1.0)
 
 
 def usual_jump(values: np.ndarray) -> float:
@@ -90,9 +94,9 @@ def usual_jump(values: np.ndarray) -> float:
 
 def untied(values: np.ndarray) -> np.ndarray:
     """With equal values spread evenly over the gap to the nearest other, so that rounding makes no valleys."""
-    distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(distinct) < 2:
+    if not 0 < np.count_nonzero(np.diff(np.sort(values))) < len(values) - 1:
         return values
+    distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     gaps = np.diff(distinct)
     widths = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) * (counts > 1)
     return values + widths[places] * (np.arange(len(values)) * GOLDEN % 1 - 0.5)
@@ -110,7 +114,8 @@ def _least_jump(values: np.ndarray) -> float:
     for lag in range(1, min(LAGS, 1 + len(values) // 50) + 1):
         jumps = np.abs(values[lag:] - values[:-lag])
         jumps = jumps[jumps > 0]
-        usual = min(usual, np.partition(jumps, len(jumps) // 2)[len(jumps) // 2]) if len(jumps) else usual
+        if np.count_nonzero(jumps < usual) > (middle := len(jumps) // 2):
+            usual = np.partition(jumps, middle)[middle]
     return usual
 
 

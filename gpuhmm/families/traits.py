@@ -23,7 +23,7 @@ def kind_of(values: np.ndarray) -> str:
     if len(values) < 3 or values.min() == values.max() or np.abs(values).max() > 1e9:
         return "counts" if len(values) and not values.any() else "continuous"
     if (values != np.rint(values)).any():
-        low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
+        low, middle, high = _quantiles(values, 0.05, 0.5, 0.95)
         skewed = (
             values.min() > 0
             and low < middle / 3
@@ -88,7 +88,7 @@ def _jump_correlation(values: np.ndarray) -> tuple[float, int]:
     jumps = np.diff(values)
     if not (moving := np.abs(jumps) > 0).any():
         return -1, 1
-    jumps[np.abs(jumps) > 2.5 / 0.675 * np.median(np.abs(jumps[moving]))] = np.nan
+    jumps[np.abs(jumps) > 2.5 / 0.675 * _quantiles(np.abs(jumps[moving]), 0.5)[0]] = np.nan
     first, second = (part[np.isfinite(jumps[1:] + jumps[:-1])] for part in (jumps[:-1], jumps[1:]))
     if len(first) < max(LEAST_TRIPLES, np.isfinite(values).sum() / 3) or not (
         scale := (first @ first + second @ second) / 2
@@ -99,7 +99,7 @@ def _jump_correlation(values: np.ndarray) -> tuple[float, int]:
 
 def _switches(values: np.ndarray) -> int:
     """Between separate modes, if those are visited again and again."""
-    bins, heights, _ = _histogram(values, 1 / 4)
+    bins, heights, _ = _histogram(values, scaling.usual_jump(values), 1 / 4)
     peaks = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
     modes = np.cumsum(
         (heights + 2 * np.sqrt(heights) < 0.7 * peaks) & (heights <= scipy.ndimage.minimum_filter1d(heights, 9))
@@ -111,17 +111,26 @@ def has_outliers(values: np.ndarray) -> bool:
     """Whether some observed values are far both from their neighbours in time, and from wherever values are common."""
     if len(values) < 20:
         return False
-    bins, heights, reach = _histogram(values, 1 / 2)
+    noise = scaling.usual_jump(values)
+    bins, heights, reach = _histogram(values, noise, 1 / 2)
     common = np.flatnonzero(heights * reach >= min(max(3, 0.02 * len(values)), heights.max() * reach))
     after = np.searchsorted(common, bins)
     away = np.minimum(*(np.abs(bins - common.take(place, mode="clip")) for place in (after, after - 1)))
-    sudden = np.abs(values - scipy.ndimage.median_filter(values, 5, mode="mirror")) > 3 * scaling.usual_jump(values)
-    return bool(((away > 3 * reach) & sudden).sum() >= max(3, 0.001 * len(values)))
+    far = away > 3 * reach
+    if far.sum() < (enough := max(3, 0.001 * len(values))):
+        return False
+    sudden = np.abs(values - scipy.ndimage.median_filter(values, 5, mode="mirror")) > 3 * noise
+    return bool((far & sudden).sum() >= enough)
 
 
-def _histogram(values: np.ndarray, smoothing: float) -> tuple[np.ndarray, np.ndarray, float]:
+def _quantiles(values: np.ndarray, *levels: float) -> np.ndarray:
+    """NumPy's own takes ten times as long for a short series."""
+    return np.interp(np.multiply(levels, len(values) - 1), np.arange(len(values)), np.sort(values))
+
+
+def _histogram(values: np.ndarray, noise: float, smoothing: float) -> tuple[np.ndarray, np.ndarray, float]:
     """Each value's bin, the counts smoothed over so much of the noise, and the noise in bins."""
-    noise, (low, high) = scaling.usual_jump(values), np.quantile(values, [0.02, 0.98])
+    low, high = _quantiles(values, 0.02, 0.98)
     width = max((high - low + 16 * noise) / BINS, noise / 8)
     bins = np.clip((scaling.untied(values) - low + 8 * noise) / width, 0, BINS - 1).astype(int)
     reach = max(noise / width, 1)

@@ -47,9 +47,8 @@ class ForwardBackward:
             for first in range(0, len(task.draws), most):
                 draws = task.draws[first : first + most]
                 parts.append((task._replace(draws=draws), task.share * len(draws)))
-        with self._workspace.active():
-            for batch in replay.in_batches(parts):
-                run_walks(self._workspace, batch, conditioning, self._ordered)
+        for batch in replay.in_batches(parts):
+            run_walks(self._workspace, batch, conditioning, self._ordered)
 
     def _replace_by_paths(self, tasks: list[Task]) -> None:
         """Take out what plain smoothing gave for the draws that need paths, and put in their paths' averages."""

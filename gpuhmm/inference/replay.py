@@ -97,18 +97,17 @@ class Replayer:
         visits_all = np.repeat([task.request.given.visits_all for task in tasks], counts)
         ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS) if self._ordered else (Op.ALLOCATE_POINTS,)
         workspace = self._workspace
-        with workspace.active():
-            scheduler = self._load(workspace, tasks, FIRST_SWEEP + tries)
-            while True:
-                scheduler.sweep((*ops, Op.TALLY), 1)
-                tries += 1
-                failed = visits_all & (scheduler.chains["k_plus"] < scheduler.chains["k"]) & (tries < MOST_TRIES)
-                if failed.sum() * SHRINKAGE <= len(failed) and (len(failed) > FEW_CHAINS or not failed.any()):
-                    break
-                scheduler.chains["idle"][~failed] = FINISHED
-                scheduler.update()
-            firsts = scheduler.chains[starts_of(counts)]
-            padded = workspace.peek("paths")
+        scheduler = self._load(workspace, tasks, FIRST_SWEEP + tries)
+        while True:
+            scheduler.sweep((*ops, Op.TALLY), 1)
+            tries += 1
+            failed = visits_all & (scheduler.chains["k_plus"] < scheduler.chains["k"]) & (tries < MOST_TRIES)
+            if failed.sum() * SHRINKAGE <= len(failed) and (len(failed) > FEW_CHAINS or not failed.any()):
+                break
+            scheduler.chains["idle"][~failed] = FINISHED
+            scheduler.update()
+        firsts = scheduler.chains[starts_of(counts)]
+        padded = workspace.peek("paths")
         found = [_unpadded(padded, *own) for own in zip(firsts["path"], firsts["span"], counts, strict=True)]
         masks = {place: own for place, own in enumerate(np.split(failed, starts_of(counts)[1:])) if own.any()}
         again = [tasks[place]._replace(numbers=tasks[place].numbers[own]) for place, own in masks.items()]

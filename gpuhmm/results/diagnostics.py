@@ -25,14 +25,16 @@ class Diagnostics:
 
     @cached_property
     def _scores(self) -> np.ndarray:
+        """The bulk and the folded ones, as [2, series, half, draw]."""
         return _normal_scores(self._halves)
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Means and variances of the bulk and the folded scores, as [2, series, chain, half]."""
-        folded = _normal_scores(np.abs(self._halves - np.median(self._halves, axis=(1, 2), keepdims=True)))
-        both = np.stack([self._scores, folded]).reshape(2, *self.draws.shape[:2], 2, -1)
-        return both.mean(axis=4), both.var(axis=4, ddof=1)
+        """Their means and variances, as [2, series, chain, half]."""
+        both = self._scores.reshape(2, *self.draws.shape[:2], 2, -1)
+        means = both.mean(axis=4)
+        centred = both - means[..., None]
+        return means, np.einsum("...i,...i", centred, centred) / (both.shape[4] - 1)
 
     def rhat(self) -> np.ndarray:
         if self._blank is not None:
@@ -52,7 +54,7 @@ class Diagnostics:
         return np.sqrt(1 + _ratio(means.mean(axis=(2, 4)).var(axis=2, ddof=1), within)).max(axis=0)
 
     def bulk_ess(self) -> np.ndarray:
-        return effective_sizes(self._scores) if self._blank is None else self._blank
+        return effective_sizes(self._scores[0]) if self._blank is None else self._blank
 
     def tail_ess(self) -> np.ndarray:
         if self._blank is not None:
@@ -99,24 +101,45 @@ def _ratio(between: np.ndarray, within: np.ndarray) -> np.ndarray:
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    """Of their ranks, and of the ranks of their distances from the median."""
     rows = draws.reshape(len(draws), -1)
     by_doubled_rank = ndtri((np.arange(2 * rows.shape[1] - 1) / 2 + 5 / 8) / (rows.shape[1] + 1 / 4))
-    rows = rows.astype(float)
-    return _assign_scores(rows, np.argsort(rows, axis=1), by_doubled_rank).reshape(draws.shape)
+    orders = np.argsort(rows, axis=1, kind="stable" if rows.itemsize <= 2 else None)  # a radix sort, for counts
+    return _bulk_and_folded(rows.astype(float, copy=False), orders, by_doubled_rank).reshape(2, *draws.shape)
 
 
 @compiled
-def _assign_scores(rows: np.ndarray, orders: np.ndarray, by_doubled_rank: np.ndarray) -> np.ndarray:
-    """Ties share their mean rank."""
-    scores = np.empty(rows.shape)
-    for series in range(len(rows)):
-        row, order, first = rows[series], orders[series], 0
-        for last in range(len(row)):
-            if last + 1 == len(row) or row[order[last + 1]] != row[order[last]]:
-                for place in range(first, last + 1):
-                    scores[series, order[place]] = by_doubled_rank[first + last]
-                first = last + 1
+def _bulk_and_folded(rows: np.ndarray, orders: np.ndarray, by_doubled_rank: np.ndarray) -> np.ndarray:
+    size = rows.shape[1]
+    scores = np.empty((2, len(rows), size))
+    distances = np.empty(size)
+    outward = np.empty(size, np.int64)
+    for series, order in enumerate(orders):
+        ranked = rows[series][order]
+        _assign_scores(ranked, order, by_doubled_rank, scores[0, series])
+        median = (ranked[(size - 1) // 2] + ranked[size // 2]) / 2
+        low = 0
+        high = size - 1
+        for place in range(size - 1, -1, -1):  # the farthest is always at one end of those that are left
+            below = median - ranked[low] > ranked[high] - median
+            farthest = low if below else high
+            distances[place] = abs(ranked[farthest] - median)
+            outward[place] = order[farthest]
+            low += below
+            high -= not below
+        _assign_scores(distances, outward, by_doubled_rank, scores[1, series])
     return scores
+
+
+@compiled
+def _assign_scores(ranked: np.ndarray, order: np.ndarray, by_doubled_rank: np.ndarray, scores: np.ndarray) -> None:
+    """Ties share their mean rank."""
+    first = 0
+    for last in range(len(ranked)):
+        if last + 1 == len(ranked) or ranked[last + 1] != ranked[last]:
+            for place in range(first, last + 1):
+                scores[order[place]] = by_doubled_rank[first + last]
+            first = last + 1
 
 
 def effective_sizes(draws: np.ndarray) -> np.ndarray:
@@ -130,7 +153,8 @@ def effective_sizes(draws: np.ndarray) -> np.ndarray:
 
 def _mean_product(centred: np.ndarray, lag: int | np.int64) -> float:
     total = 0.0
-    for chain in centred:
+    for index in range(len(centred)):  # iterating over the array would hide that its rows are contiguous
+        chain = centred[index]
         later = chain[lag:]
         for draw in range(len(later)):
             total += chain[draw] * later[draw]
@@ -143,11 +167,13 @@ _autocovariance = compiled(_mean_product, fastmath={"reassoc", "contract"})  # l
 @compiled
 def _autocorrelation_times(centred: np.ndarray, between: np.ndarray, varying: np.ndarray) -> np.ndarray:
     """By Geyer's initial monotone sequence. It ends after a few lags as a rule, which makes it cheaper than an FFT."""
-    times, length = np.full(len(centred), np.nan), centred.shape[2]
+    times = np.full(len(centred), np.nan)
+    length = centred.shape[2]
     for series in range(len(centred)):
         if not varying[series]:
             continue
-        chains, lag = centred[series], np.int64(0)  # a literal would be compiled for by itself
+        chains = centred[series]
+        lag = np.int64(0)  # a literal would be compiled for by itself
         variance = _autocovariance(chains, lag)
         within, pooled = variance * length / (length - 1), variance + between[series]
         total, ceiling, even = 0.0, np.inf, 1.0

@@ -27,10 +27,11 @@ struct Slots {
 
     // Over the chain's segments.
     __device__ void sum_expansion(int k) const {
-        for (int entry = 0; entry < EXPANSION_COUNT; ++entry) {
+        for (int entry = threadIdx.x % WARP; entry < EXPANSION_COUNT; entry += WARP) {
             double total = 0;
-            for (int index = threadIdx.x % WARP; index < chain.segments; index += WARP) total += partial(index, k)[entry];
-            store_total(expansion(k) + entry, total);
+            for (int index = 0; index < chain.segments; ++index) total += partial(index, k)[entry];
+            expansion(k)[entry] = total;
         }
+        __syncwarp();
     }
 };

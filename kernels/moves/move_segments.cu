@@ -6,7 +6,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) move_segments(const __g
     if (team.item >= items) return;
     const int number = args.segments[team.item].chain;
     if (args.moves[number].task == NOTHING) return;
-    const Sides sides{{args, args.chains[number], team}, args.moves[number]};
+    Chain chain = args.chains[number];
+    const Sides sides{{args, chain, team}, args.moves[number]};
     // The segments that are dealt together lie halfway between those dealt before, so no two are neighbours.
     const int index = team.item - sides.chain.first_segment, distance = sides.distance_from_anchor(index);
     if (sides.move.task != DEAL || (distance & -distance) == sides.move.stride) do_task(sides, index);

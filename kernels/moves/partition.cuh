@@ -8,7 +8,7 @@
 
 struct Partition {
     const Arguments& args;
-    Chain chain;  // a copy, whose K and K+ follow the moves
+    Chain& chain;  // a copy, whose K and K+ follow the moves
     const Team team;
 
     __device__ Margin& margin(int k) const { return args.margins[chain.states + k]; }

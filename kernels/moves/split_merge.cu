@@ -51,7 +51,8 @@ struct Moves : NewStates {
     }
 
     __device__ void adopt(int change, double proposed) {
-        chain.k_plus += change, chain.k += change, move.current = proposed;
+        once([&] { chain.k_plus += change, chain.k += change; });
+        move.current = proposed;
         each_cell(chain.k_plus, [&](int, int, int cell) { counts()[cell] = trial()[cell]; });
         total_margins();
     }
@@ -167,7 +168,7 @@ struct Moves : NewStates {
     __device__ bool has_rows(int change, int gone) {
         if constexpr (STATIONARY) {
             if (!from_one([&] { return try_rows(args, chain, trial(), chain.k_plus + change, chain.k + change, gone, move.attempt); })) return false;
-            chain.kept = chain.k + change;
+            once([&] { chain.kept = chain.k + change; });
         }
         return true;
     }
@@ -228,8 +229,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) split_merge(const __gri
     if (team.item >= items) return;
     Chain& stored = args.chains[team.item];
     if (stored.idle || !stored.attempts) return;
-    Moves moves{{{{args, stored, team}, args.moves[team.item]}}};
-    const Chain& chain = moves.chain;
+    __shared__ Chain copies[THREADS / TEAM];  // in registers, it would make the Metropolis families' moves spill
+    Chain& chain = copies[threadIdx.x / TEAM];
+    Moves moves{{{{args, chain, team}, args.moves[team.item]}}};
+    moves.once([&] { chain = stored; });
     const Move& move = moves.move;
     if (move.sweep != chain.sweep) moves.begin();
     while (move.attempt < chain.attempts) {

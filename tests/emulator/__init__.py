@@ -4,9 +4,9 @@ import ctypes
 import hashlib
 import os
 import subprocess
+import threading
 import weakref
 from collections import Counter
-from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -57,12 +57,13 @@ class ndarray:
     def copy(self):
         return ndarray(self._memory.copy())
 
-    def set(self, host):
+    def set(self, host, stream):
         if (host.shape, host.dtype) != (self._memory.shape, self._memory.dtype):
             raise ValueError("the host array's shape or type differs")
         self._memory[...] = host
 
-    def get(self):
+    def get(self, stream):
+        stream.synchronize()
         counts["downloads"] += 1
         return self._memory.copy()
 
@@ -104,8 +105,12 @@ class RawModule:
             values = [_by_value(argument) for argument in arguments]
             packed = [_Argument(value.ctypes.data, ord(kind), value.itemsize) for value, kind in values]
             launch, runtime = _launcher(code, bool(watching)), _runtime()
-            runtime.begin_launch(watching == "races", bool(stream and _last_stream) and stream is not _last_stream)
+            runtime.begin_launch(
+                watching == "races", bool(stream and _last_stream) and not stream.follows(_last_stream)
+            )
             _last_stream = stream
+            if stream:
+                stream.add_launch()
             if error := launch(*grid, *block, (_Argument * len(packed))(*packed), len(packed)):
                 raise LaunchError(f"{name}: {error.decode()}")
             counts.update(launches=1, depth=runtime.depth_of_launch())
@@ -139,7 +144,7 @@ def _compile(code, *arguments):
     library = cache_folder().parent / "emulator" / f"{digest}.so"
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
-        partial = library.with_suffix(f".{os.getpid()}")
+        partial = library.with_suffix(f".{threading.get_native_id()}")
         command = ["g++", *FLAGS, "-I", FOLDER, "-x", "c++", "-", *arguments, "-o", partial]
         environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
         done = subprocess.run(command, input=code, text=True, capture_output=True, env=environment)
@@ -153,7 +158,35 @@ def get_default_memory_pool():
 
 
 class _Stream:
-    null = nullcontext()
+    """Launches run as they come. A stream knows those that a GPU would have finished before its next."""
+
+    def __init__(self, non_blocking=False):
+        self.known = {}  # each stream's latest launch
+        self.launches = 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *raised):
+        pass
+
+    def record(self):
+        return dict(self.known)
+
+    def wait_event(self, event):
+        self.known |= {stream: max(launch, self.known.get(stream, 0)) for stream, launch in event.items()}
+
+    def synchronize(self):
+        """Whatever the host does next comes after this stream's work."""
+        global _last_stream
+        if _last_stream and self.follows(_last_stream):
+            _last_stream = None
+
+    def follows(self, other):
+        return self.known.get(other, 0) == other.launches
+
+    def add_launch(self):
+        self.known[self] = self.launches = self.launches + 1
 
 
 cuda = SimpleNamespace(
@@ -165,6 +198,6 @@ cuda = SimpleNamespace(
         getDevice=lambda: 0,
         getDeviceProperties=lambda device: {"name": b"emulator"},
         memGetInfo=lambda: (1 << 32, 1 << 33),
-        deviceSynchronize=lambda: None,
+        setDevice=lambda device: None,
     ),
 )

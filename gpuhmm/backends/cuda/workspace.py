@@ -2,72 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from functools import cache, partial
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gpuhmm.backends.cuda.compiling import GROUP_STATES, TEAMS, begin_kernel
 from gpuhmm.backends.cuda.device import Device
-from gpuhmm.backends.cuda.source import OPTIONS, source
 from gpuhmm.backends.layout import ARGUMENTS
-from gpuhmm.backends.ops import PER_FAMILY, Block, Op, Workspace
+from gpuhmm.backends.ops import Block, Op, Workspace
 from gpuhmm.backends.specialisation import Specialisation
 
 WARP = 32
 THREADS = 128  # a thread block, as in kernels/team.cuh
-GROUP_STATES = 32  # up to here a group of threads takes a lane, and above it a thread block does
-REGISTER_ROWS = 16  # of a transition matrix; all 32 would spill
 DEAL_FLOATS = 5  # of scratch for each step, as in kernels/moves/deal.cuh
-
-# Threads for each chain, lane or segment.
-TEAMS = {
-    Op.MOVE_CHAINS: 32,
-    Op.GATHER_STATISTICS: 128,
-    Op.DRAW_EMISSIONS: 8,
-    Op.UPDATE_PARAMETERS: 32,
-    Op.IMPUTE_CELLS: 128,
-    Op.EXPAND_LIKELIHOOD: 128,
-    Op.DRAW_ROWS: 32,
-    Op.REDO_PATHS: 32,
-    Op.TALLY: 128,
-    Op.RECORD: 32,
-    Op.COMPACT: 32,
-    Op.UPDATE_CONCENTRATIONS: 8,
-    Op.DRAW_K: 8,
-    Op.ALLOCATE_POINTS: 128,
-    Op.DRAW_SLICES: 128,
-    Op.COUNT_STATES: 8,
-    Op.MAKE_STATES: 16,
-    Op.SCORE_PATHS: 32,
-    Op.UPDATE_HIERARCHY: 8,
-    Op.SPLIT_MERGE: 32,
-    Op.UPDATE_ROWS: 1,
-    Op.KEEP_ROWS: 1,
-    Op.SWAP_NUMBERS: 1,
-    Op.EXPAND_SLOPES: 128,
-    Op.UPDATE_SLOPES: 16,
-    Op.CHECK_ROOM: 1,
-    Op.ADVANCE: 1,
-    Op.CUT_SEQUENCES: 1,
-    Op.SUM_STATISTICS: 128,
-    Op.CLEAR_COUNTS: 32,
-    Op.COUNT_SEGMENTS: 128,
-    Op.RELABEL_SEGMENTS: 128,
-    Op.MOVE_SEGMENTS: 32,
-    Op.FORWARD_BACKWARD: 16,
-    Op.SUM_TILES: 128,
-}
-
-
-def kernel_source(op: Op, family: Specialisation, sliced: bool, capacity: int = 0, stationary: bool = False) -> str:
-    if op is Op.SPLIT_MERGE:
-        return source(op.value, family, TEAM=TEAMS[op], STATIONARY=stationary)
-    if op is not Op.SAMPLE_PATHS:
-        return source(op.value, family if op in PER_FAMILY else None, TEAM=TEAMS[op])
-    if capacity > GROUP_STATES:
-        return source("paths/sample_wide", family, SLICED=sliced)
-    return source("paths/sample", family, SLICED=sliced, CAPACITY=capacity, REGISTER_ROWS=REGISTER_ROWS)
 
 
 class CudaWorkspace(Workspace):
@@ -82,12 +31,16 @@ class CudaWorkspace(Workspace):
         device.cupy.get_default_memory_pool().free_all_blocks()  # the last batch's, which may not suit this one
         self._cupy = device.cupy
         self._blocks: list[Block] = []
-        self._argument = self.args.view(
-            f"V{ARGUMENTS.itemsize}"
-        )  # CuPy would go through a structure's fields at each launch
-        self._kernels: dict[tuple[Op, int], Any] = {}
-        # The default stream waits for these and they for it, so blocks overlap each other and nothing else.
-        self._streams = {capacity: self._cupy.cuda.Stream() for capacity in self.capacities}
+        # CuPy would go through a structure's fields at each launch.
+        self._argument = self.args.view(f"V{ARGUMENTS.itemsize}")
+        self._kernels: dict[tuple[Op, int], Future[Any]] = {}
+        # All its work is ordered on one stream, which waits for no other workspace's and which a graph could capture.
+        self._stream = self._cupy.cuda.Stream(non_blocking=True)
+        self._side_streams = [self._cupy.cuda.Stream(non_blocking=True) for _ in self.capacities[1:]]
+
+    def reserve(self, name: str, length: int, keep: bool = False) -> None:
+        with self._stream:  # CuPy allocates and copies on the current one
+            super().reserve(name, length, keep)
 
     def arrange(self, blocks: list[Block], lengths: np.ndarray, dealt: np.ndarray) -> None:
         """The moves and the paths take turns with the scratch. A mixture stores no messages."""
@@ -113,43 +66,51 @@ class CudaWorkspace(Workspace):
         self.write("offsets", np.cumsum(sizes) - sizes)
         return int(sizes.sum())
 
+    def compile_ahead(self, ops: Sequence[Op]) -> None:
+        for op in ops:
+            for capacity in [block.capacity for block in self._blocks] if op is Op.SAMPLE_PATHS else [0]:
+                self._kernel(op, capacity)
+
     def run(self, ops: Sequence[Op], passes: int = 1) -> None:
-        launches = [launch for op in ops for launch in self._launches(op)]
+        self.compile_ahead(ops)
+        launches = [self._launch(op) for op in ops if self.items(op)]
         for launch in launches * passes:
             launch()
 
     def wait(self) -> None:
-        self._cupy.cuda.runtime.deviceSynchronize()
+        self._stream.synchronize()
 
-    def _launches(self, op: Op) -> list[Callable[[], None]]:
+    def _launch(self, op: Op) -> Callable[[], None]:
         if op is Op.SAMPLE_PATHS:
-            return [self._sample_block(block) for block in reversed(self._blocks)]  # the slowest first
-        if not (items := self.items(op)):
-            return []
-        grid = -(-items * TEAMS[op] // THREADS)
-        return [partial(self._kernel(op), (grid,), (THREADS,), (self._argument, np.int32(items)))]
+            return partial(self._side_by_side, list(map(self._sample_block, reversed(self._blocks))))  # slowest first
+        grid = -(-self.items(op) * TEAMS[op] // THREADS)
+        arguments = self._argument, np.int32(self.items(op))
+        return partial(self._kernel(op).result(), (grid,), (THREADS,), arguments, stream=self._stream)
 
-    def _sample_block(self, block: Block) -> Callable[[], None]:
+    def _side_by_side(self, launches: list[Callable[..., None]]) -> None:
+        """After all earlier work, and before all later work."""
+        sides = self._side_streams[: len(launches) - 1]
+        forked = self._stream.record() if sides else None
+        launches[0](stream=self._stream)
+        for launch, side in zip(launches[1:], sides, strict=True):
+            side.wait_event(forked)
+            launch(stream=side)
+            self._stream.wait_event(side.record())
+
+    def _sample_block(self, block: Block) -> Callable[..., None]:
         capacity, start, stop = block
         if capacity <= GROUP_STATES:
             grid, threads = -(-(stop - start) * capacity // (4 * WARP)), WARP
         else:
             grid, threads = stop - start, min(capacity, 256)
-        kernel = self._kernel(Op.SAMPLE_PATHS, min(capacity, 2 * GROUP_STATES))
         arguments = self._argument, np.int32(start), np.int32(stop)
-        return partial(kernel, (grid,), (threads,), arguments, stream=self._streams[capacity])
+        return partial(self._kernel(Op.SAMPLE_PATHS, capacity).result(), (grid,), (threads,), arguments)
 
-    def _kernel(self, op: Op, capacity: int = 0) -> Any:
+    def _kernel(self, op: Op, capacity: int = 0) -> Future[Any]:
         if (op, capacity) not in self._kernels:
-            code = kernel_source(op, self.family, self.sliced, capacity, bool(self.args["stationary"][0]))
-            self._kernels[op, capacity] = _compile(
-                self._cupy, self._cupy.cuda.runtime.getDevice(), code, op.name.lower()
-            )
+            stationary = bool(self.args["stationary"][0])
+            self._kernels[op, capacity] = begin_kernel(self._cupy, op, self.family, self.sliced, capacity, stationary)
         return self._kernels[op, capacity]
-
-    def active(self) -> AbstractContextManager[Any]:
-        """CuPy copies and allocates on the current stream, which must be the one that the kernels are on."""
-        return self._cupy.cuda.Stream.null
 
     def _allocate(self, size: int) -> Any:
         return self._cupy.empty(size, np.uint8)
@@ -158,12 +119,7 @@ class CudaWorkspace(Workspace):
         return int(buffer.data.ptr)
 
     def _upload(self, buffer: Any, values: np.ndarray) -> None:
-        buffer.set(values)
+        buffer.set(values, stream=self._stream)
 
     def _download(self, buffer: Any) -> np.ndarray:
-        return buffer.get()
-
-
-@cache
-def _compile(cupy: Any, device: int, code: str, name: str) -> Any:
-    return cupy.RawModule(code=code, options=OPTIONS).get_function(name)
+        return buffer.get(stream=self._stream)

@@ -35,7 +35,7 @@ from gpuhmm.results.file import Tree
 from gpuhmm.storage import is_remote, reaching
 from gpuhmm.terminal import say
 
-PIECES_EACH = 3  # for a worker: more would even out the finish, but leave a GPU short of lanes
+PIECES_EACH = 3  # for a worker, to even out the finish; fewer where those would leave a GPU short of lanes
 POLL = 0.5  # seconds
 QUEUED = 10  # seconds that a piece waits for a busy worker's device
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
@@ -87,7 +87,7 @@ def sample(client: Any, backend: str, store: MemoryStore, report: Report, stop: 
             while waiting and len(running) <= (workers := len(client.nthreads())):
                 extent = waiting.pop(0)
                 if extent.chains == job.chains and not any(extent is other for other in stopped):
-                    extent, *rest = _cut(job, extent, max(workers, 1))
+                    extent, *rest = _cut(job, extent, _piece_count(job, max(workers, 1), backend))
                     waiting[:0] = rest
                 running[_submit(client, partial(_work, job.part(*extent), backend, topic, store.files), topic)] = extent
             time.sleep(POLL / 10)
@@ -99,9 +99,16 @@ def sample(client: Any, backend: str, store: MemoryStore, report: Report, stop: 
             client.unsubscribe_topic(topic)
 
 
-def _cut(job: Piece, extent: Extent, workers: int) -> list[Extent]:
-    """A worker's share of it comes first. The other series stay together, to be cut when their turn comes."""
-    count = workers if len(job.series) < workers else PIECES_EACH * workers
+def _piece_count(job: Piece, workers: int, backend: str) -> int:
+    """For the whole job."""
+    if len(job.series) < workers:
+        return workers
+    each = PIECES_EACH if backend == "cpu" else min(max(int(job.gpu_loads / workers), 1), PIECES_EACH)
+    return each * workers
+
+
+def _cut(job: Piece, extent: Extent, count: int) -> list[Extent]:
+    """One of the job's `count` pieces comes first. The other series stay together, to be cut when their turn comes."""
     first, *rest = job.part(*extent).split(max(1, round(count * job.first_work(extent) / job.first_work(job.extent))))
     if rest and first.chains == job.chains:
         return [first.extent, Extent(extent.series[len(first.series) :], job.chains)]

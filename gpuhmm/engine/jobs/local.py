@@ -19,6 +19,7 @@ from gpuhmm.terminal import say
 def sample(backend: Backend, store: MemoryStore, report: Report, stop: Stop) -> None:
     """If stopped, it leaves a checkpoint if the store has files, and otherwise the draws so far."""
     job, run = store.job, None
+    store.room = backend.piece_bytes
     report(planned=sum(map(job.first_work, store.remaining())))
     every = job.settings.checkpoint_every if store.files else math.inf
     due = time.monotonic() + every
@@ -52,7 +53,7 @@ def _begin(store: MemoryStore, report: Report) -> Run:
 def _refill(run: Run, store: MemoryStore, report: Report) -> Run | None:
     """Hand over the finished series, if no others are left or waiting ones can have their places."""
     piece, staying = run.piece, run.unfinished_series
-    joining = store.job.room_beside(staying, store.waiting(piece.extent)) if len(staying) else staying
+    joining = store.job.room_beside(staying, store.waiting(piece.extent), store.room) if len(staying) else staying
     if len(staying) and not len(joining):
         return run
     if len(leaving := np.flatnonzero(~np.isin(piece.series, staying))):

@@ -33,6 +33,7 @@ class MemoryStore:
         self.job = job
         self.parts: list[Part] = []
         self.stopped: list[Extent] = []  # the runs that have a checkpoint, until they are begun again
+        self.room = 0.0  # the bytes that the backend asks for a piece
 
     def add(self, extent: Extent, tree: Tree) -> None:
         self.parts.append(Part(extent, tree, np.arange(len(extent.series))))
@@ -59,7 +60,7 @@ class MemoryStore:
     def remaining(self, *under_way: Extent) -> list[Extent]:
         job, waiting = self.job, self.waiting(*under_way)
         begun = [Extent(series, gap) for series, taken in self._split(*under_way) for gap in _gaps(job.chains, taken)]
-        return self.stopped + begun + [Extent(series, job.chains) for series in job.split_to_fit(waiting)]
+        return self.stopped + begun + [Extent(series, job.chains) for series in job.split_to_fit(waiting, self.room)]
 
     def trees(self) -> Iterator[Tree]:
         """All the results in order, no more at a time than a run holds."""

@@ -15,6 +15,7 @@ from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
+from gpuhmm.models import Model
 from gpuhmm.progress import Report, progress_bar
 from gpuhmm.results.file import Tree
 from gpuhmm.results.merge import join_series
@@ -28,12 +29,12 @@ class Executor(NamedTuple):
 
 @contextmanager
 def executor(
-    settings: Settings, client: Any, scheduler: str | None, devices: str | None
+    model: Model, settings: Settings, client: Any, scheduler: str | None, devices: str | None
 ) -> Iterator[Callable[[Piece], Executor]]:
     """Gives the executor for a whole job. What can't work is refused first, before the data is read."""
     if not (given := sum(option is not None for option in (client, scheduler, devices))):
         if settings.backend == "cuda":
-            backends.choose("cuda")
+            backends.choose("cuda").compile_ahead(model.sweep())
         yield _here
         return
     if given > 1 or (devices and settings.backend == "cpu"):

@@ -138,19 +138,18 @@ def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarra
         group["probe_percent"] = Variable(
             ("state", "probe"), np.vstack([np.zeros((0, PROBES), np.int8), *(one.probes for one in found)])
         )
-    return group | _emissions(
-        piece, parameter_draws.parameters(count), np.repeat(np.arange(len(k)), k.sum(axis=(1, 2))), priors
-    )
+    return group | _emissions(piece, parameter_draws.parameters(count), k.sum(axis=(1, 2)), priors)
 
 
-def _emissions(piece: Piece, parameters: np.ndarray, owners: np.ndarray, priors: Group) -> Group:
-    """A state has NaN for the parameters of other series' families."""
+def _emissions(piece: Piece, parameters: np.ndarray, counts: np.ndarray, priors: Group) -> Group:
+    """Each series has so many of the states. A state has NaN for the parameters of other series' families."""
     group: Group = {}
     for choice, example in piece.priors.items():
-        own = (piece.choices == choice)[owners]
-        resolved = {name: priors[name].values[owners[own]] for name in example}
+        own_counts = counts * (piece.choices == choice)
+        own = slice(None) if own_counts.sum() == len(parameters) else np.repeat(own_counts > 0, counts)
+        resolved = {name: priors[name].values.repeat(own_counts, axis=0) for name in example}
         for name, (dimensions, values) in piece.decode(choice, parameters[own], resolved).items():
-            group.setdefault(
-                name, Variable(("state", *dimensions), np.full((len(owners), *values.shape[1:]), np.nan))
-            ).values[own] = values
+            if name not in group:
+                group[name] = Variable(("state", *dimensions), np.full((len(parameters), *values.shape[1:]), np.nan))
+            group[name].values[own] = values
     return group

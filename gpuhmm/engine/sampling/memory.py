@@ -1,4 +1,4 @@
-"""How many chains fit in a workspace. It is a guess, as K may grow: a batch that outgrows the memory is halved."""
+"""How much of a workspace chains take. It is a guess, as K may grow: a batch that outgrows the memory is halved."""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ SLOTS = 2.5  # old and new slots stand side by side while chains move, and growi
 FILL = 0.8
 
 
-def chains_that_fit(workspace: Workspace, steps: np.ndarray, owners: np.ndarray, k: np.ndarray) -> int:
-    """Of these, from the first on; at least one. Neighbours with one owner share their observations."""
+def memory_shares(workspace: Workspace, steps: np.ndarray, owners: np.ndarray, k: np.ndarray) -> np.ndarray:
+    """What each of these chains should be given. Neighbours with one owner share their observations."""
     family, states = workspace.family, np.maximum(k, LEAST_STATES * (1 + workspace.sliced))
     room = states + SPARE_STATES + workspace.headroom + 2
     cell = sum(ARRAYS[name].itemsize for name in ("counts", "rows", "log_rows"))
@@ -35,4 +35,4 @@ def chains_that_fit(workspace: Workspace, steps: np.ndarray, owners: np.ndarray,
         + (steps > LONG) * 8 * room * (family.statistic_count + family.expansion_count) / SEGMENT
     )
     needs = steps * step + SLOTS * room * (room * cell + state) + HELD_DRAWS * draw
-    return max(1, int(np.searchsorted(np.cumsum(needs), FILL * workspace.memory)))
+    return needs / (FILL * workspace.memory)

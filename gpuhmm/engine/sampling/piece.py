@@ -163,10 +163,15 @@ class Piece:
     @property
     def suits_gpu(self) -> bool:
         """It depends on the job alone, so that every shard and every restart of it has the same backend."""
+        return self.gpu_loads >= 1
+
+    @property
+    def gpu_loads(self) -> float:
+        """How many GPUs it could keep busy enough to pay."""
         k, lengths = self.model.starting_states(np.arange(START_GROUPS)).mean(), self.dataset.lengths
         steps = self._costs.sum() * len(self.chains) * self.family.columns * max(k / USUAL_STATES, 1)
         depth = np.where(plan.cuts_in(lengths), plan.STRETCH, lengths).max() if self.model.ordered else 0
-        return backends.suits_gpu(steps, int(depth))
+        return backends.gpu_loads(steps, int(depth))
 
     def first_work(self, extent: Extent) -> int:
         """Steps to sample before the first check."""
@@ -199,16 +204,16 @@ class Piece:
             return [self.part(self.series, self.chains[start:stop]) for start, stop in pairwise(ends)]
         return [self.part(self.series[start:stop], self.chains) for start, stop in pairwise(ends)]
 
-    def split_to_fit(self, series: np.ndarray) -> list[np.ndarray]:
-        """These series, in runs that the host can hold."""
+    def split_to_fit(self, series: np.ndarray, room: float = 0) -> list[np.ndarray]:
+        """These series, in runs that the host can hold. A device may ask for more `room` than the usual."""
         needs = self._needs[np.searchsorted(self.series, series)]
-        ends = _even_ends(needs, min(len(needs), 1 + int(needs.sum() // PIECE_BYTES)))
+        ends = _even_ends(needs, min(len(needs), 1 + int(needs.sum() // max(room, PIECE_BYTES))))
         return [series[start:stop] for start, stop in pairwise(ends)]
 
-    def room_beside(self, held: np.ndarray, waiting: np.ndarray) -> np.ndarray:
+    def room_beside(self, held: np.ndarray, waiting: np.ndarray, room: float) -> np.ndarray:
         """As many of the waiting series as the host can hold beside the others."""
         held_needs, needs = (self._needs[np.searchsorted(self.series, series)] for series in (held, waiting))
-        return waiting[np.cumsum(needs) <= PIECE_BYTES - held_needs.sum()]
+        return waiting[np.cumsum(needs) <= max(room, PIECE_BYTES) - held_needs.sum()]
 
     @cached_property
     def _needs(self) -> np.ndarray:

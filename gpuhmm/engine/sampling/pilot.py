@@ -14,7 +14,8 @@ from gpuhmm.backends.layout import DRAW, PADDING, START_GROUPS
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.sampling.batch import Batch, Member
 from gpuhmm.engine.sampling.chain_state import ChainState
-from gpuhmm.engine.sampling.epoch import Epoch, Pause
+from gpuhmm.engine.sampling.epoch import Epoch
+from gpuhmm.engine.sampling.lockstep import Pause
 from gpuhmm.engine.sampling.recorder import schedules
 from gpuhmm.engine.sampling.settings import Stage
 from gpuhmm.engine.sampling.start import first_paths

@@ -17,14 +17,13 @@ def prior_states(piece: Piece, backend: Backend) -> Arrays:
     """For a piece of one series with a warm start. What the states share is drawn given that start's path."""
     [member] = piece.members()[0]
     workspace, found = backend.open(piece.families[member.choice], piece.model.sliced), []
-    with workspace.active():
-        scheduler = start(workspace, Batch.whole([member], len(piece.chains), piece.settings.seed), piece.model)
-        scheduler.chains["k"] = scheduler.chains["k_plus"] + EMPTY
-        scheduler.finish_at(1 << 30)
-        scheduler.look()
-        for _ in range(ROUNDS):
-            scheduler.sweep((Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.DRAW_EMISSIONS), 1)
-            chains, count = scheduler.chains, workspace.family.parameter_count
-            states = ranges(chains["states"] + chains["k_plus"], chains["k"] - chains["k_plus"])
-            found.append(workspace.read("parameters")[states[:, None] * count + np.arange(count)])
+    scheduler = start(workspace, Batch.whole([member], len(piece.chains), piece.settings.seed), piece.model)
+    scheduler.chains["k"] = scheduler.chains["k_plus"] + EMPTY
+    scheduler.finish_at(1 << 30)
+    scheduler.look()
+    for _ in range(ROUNDS):
+        scheduler.sweep((Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.DRAW_EMISSIONS), 1)
+        chains, count = scheduler.chains, workspace.family.parameter_count
+        states = ranges(chains["states"] + chains["k_plus"], chains["k"] - chains["k_plus"])
+        found.append(workspace.read("parameters")[states[:, None] * count + np.arange(count)])
     return piece.states_of(member, np.vstack(found))

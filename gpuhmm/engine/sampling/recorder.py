@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuhmm.backends.layout import SETTLING_DRAWS
+from gpuhmm.compiling import compiled
 from gpuhmm.engine.sampling.parameter_draws import PARAMETER_DRAW, ParameterDraws
 from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.engine.sampling.settings import Stage
@@ -33,6 +34,7 @@ class Recorder:
         self._numbers, self._trace, self._columns = numbers, trace, columns
         self._most_kept = min(self._workspace.memory / (8 * HELD_SHARE), MOST_KEPT)
         self._promised = 0  # of the parameter draws: the most that the sweeps since the last fetch can have taken
+        self._room = 0  # for them
         chains = scheduler.chains
         for kind in ("draw", "keep"):
             # A chain counts its sweeps from 0, after the settling draws, and a schedule counts them from 1.
@@ -47,26 +49,27 @@ class Recorder:
         """For so many more sweeps, or as many as there can be room for, which it returns."""
         while (needed := self._most_values(passes)) > self._most_kept and passes > 1:
             passes //= 2
-        if self._scheduler.chains["recorded"].max() + passes > HELD_DRAWS or self._promised + needed > self._most_kept:
+        if self._scheduler.chains["recorded"].max() + passes > HELD_DRAWS or self._promised + needed > self._room:
             self.fetch()
+            self._room = int(max(needed, min(self._most_values(HELD_DRAWS), self._most_kept)))
         self._promised += needed
-        self._workspace.reserve("parameter_draws", self._promised, keep=True)
+        self._workspace.reserve("parameter_draws", self._room)
         return passes
 
     def fetch(self) -> None:
-        chains, schedule = self._scheduler.chains, self._schedule
-        held = np.arange(chains["recorded"].max())[:, None] < chains["recorded"]
-        if not held.size:
+        chains = self._scheduler.chains
+        schedule = self._schedule
+        if not (count := int(chains["recorded"].max()) * len(chains)):
             return
-        slots, owners = np.nonzero(held)
-        first_row = (chains["next_draw"] - SETTLING_DRAWS + 1 - schedule["first_draw"]) // schedule["draw_every"]
-        rows = (first_row - chains["recorded"])[owners] + slots
-        whole = f"V{self._trace.itemsize}"  # NumPy copies structures a field at a time
-        draws, places = self._workspace.peek("trace", held.size), self._workspace.peek("places", held.size)
-        self._trace.view(whole)[rows, self._columns[owners]] = draws.view(whole)[held.ravel()]
-        if len(keeps := np.flatnonzero(places[held.ravel()] >= 0)):
-            owners, entries = owners[keeps], slots[keeps] * len(chains) + owners[keeps]
-            sweeps = schedule["first_draw"][owners] + rows[keeps] * schedule["draw_every"][owners]
+        next_row = (chains["next_draw"] - SETTLING_DRAWS + 1 - schedule["first_draw"]) // schedule["draw_every"]
+        first_row = next_row - chains["recorded"]
+        draws = self._workspace.peek("trace", count)
+        places = self._workspace.peek("places", count)
+        recorded = chains["recorded"].astype(np.int64)
+        entries = _file_draws(_words(draws), places, recorded, first_row, self._columns, _words(self._trace))
+        if len(entries):
+            slots, owners = np.divmod(entries, len(chains))
+            sweeps = schedule["first_draw"][owners] + (first_row[owners] + slots) * schedule["draw_every"][owners]
             self.parameter_draws.append(self._fetch_parameters(owners, sweeps, draws["k"][entries], places[entries]))
         self._clear()
 
@@ -93,6 +96,34 @@ class Recorder:
 
     def _lengths(self, k: np.ndarray) -> np.ndarray:
         return ParameterDraws.lengths(k, self._workspace.family.parameter_count, not self._workspace.args["mixture"][0])
+
+
+def _words(draws: np.ndarray) -> np.ndarray:
+    """With a last axis of each one's words."""
+    return draws[..., None].view(np.int64)
+
+
+@compiled
+def _file_draws(
+    draws: np.ndarray,
+    places: np.ndarray,
+    recorded: np.ndarray,
+    first_row: np.ndarray,
+    columns: np.ndarray,
+    trace: np.ndarray,
+) -> np.ndarray:
+    """Copy each chain's draws into its column of the trace. Returns the entries of those that kept their parameters."""
+    keeps = np.empty(len(draws), np.int64)
+    count = 0
+    for slot in range(recorded.max()):
+        for chain in range(len(recorded)):
+            if slot < recorded[chain]:
+                entry = slot * len(recorded) + chain
+                for word in range(draws.shape[1]):
+                    trace[first_row[chain] + slot, columns[chain], word] = draws[entry, word]
+                keeps[count] = entry
+                count += places[entry] >= 0
+    return keeps[:count]
 
 
 def _passed(first: np.ndarray, every: np.ndarray, sweep: np.ndarray) -> np.ndarray:

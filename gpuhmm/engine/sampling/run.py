@@ -12,7 +12,8 @@ from gpuhmm.backends.layout import DRAW
 from gpuhmm.data.dataset import ranges
 from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.draws import Draws
-from gpuhmm.engine.sampling.epoch import Epoch, Pause
+from gpuhmm.engine.sampling.epoch import Epoch
+from gpuhmm.engine.sampling.lockstep import Pause
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.pilot import start_chains

@@ -69,6 +69,7 @@ class Scheduler:
             cells = int(chains["k"][0]) ** 2 * (len(segments) + RECORD_BLOCKS * len(chains))
             workspace.reserve("slope_sums", cells * sum_count(workspace.family.drivers))
         self._fit(placed=False)
+        workspace.compile_ahead(self._launches.of(ops))
 
     @property
     def sweeps_left(self) -> np.ndarray:
@@ -104,10 +105,11 @@ class Scheduler:
         )
         self.update()
 
-    def finish_soon(self) -> None:
-        """As soon as the chains are level with the one that is furthest on."""
+    @property
+    def least_left(self) -> int:
+        """The sweeps that the furthest chain has not begun."""
         left = (self.sweeps_left - (self.chains["idle"] == WAITING))[~self.overflowed]
-        self.finish_at(self.chains["until"] - (left.min() if len(left) else 0))
+        return int(left.min()) if len(left) else 0
 
     def _fit(self, placed: bool) -> None:
         chains = self.chains

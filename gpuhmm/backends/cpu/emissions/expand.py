@@ -1,6 +1,5 @@
 """Expand each occupied state's log-likelihood about its parameters, along a segment of the path."""
 
-
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
