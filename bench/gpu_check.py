@@ -26,9 +26,10 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 # Seconds, under ten minutes in all, and what matters most first. A part may also use what the earlier ones left over.
-LIMITS = {"device": 15, "compile": 45, "exact": 50, "fit": 70, "throughput": 80, "real": 70, "sanitizer": 60}
-LIMITS |= {"tests": 160, "variants": 30}
+LIMITS = {"device": 15, "compile": 45, "exact": 50, "fit": 70, "throughput": 70, "real": 70, "sanitizer": 60}
+LIMITS |= {"tests": 130, "large": 55, "variants": 30}
 ALWAYS = ("device", "compile")
+EMULATED = "import sys; from tests import emulator; sys.modules['cupy'] = emulator; import gpuhmm.__main__"
 KEPT_LINES = 60  # of a command's output
 
 Findings = Iterator[dict[str, Any]]  # a part has passed if none of these has "passed": False
@@ -71,18 +72,33 @@ def check_exact(options: Options) -> Findings:
 
 
 def check_fit(options: Options) -> Findings:
-    """The default fit from a CSV file to saved results: of a few series, in case that is all there is time for."""
-    import gpuhmm
+    """A few series come first, in case that is all there is time for. A cold command has nothing compiled."""
+    with tempfile.TemporaryDirectory() as empty:
+        cold = {} if options.emulate else {"CUPY_CACHE_DIR": empty, "GPUHMM_CACHE": empty, "CUDA_CACHE_PATH": empty}
+        yield _time_fit(options, 20, "cold", cold)
+        yield _time_fit(options, 20, "warm", cold)
+        yield _time_fit(options, 2000, "warm", cold)
+
+
+def check_large(options: Options) -> Findings:
+    _time_fit(options, 20, "to compile", {})
+    yield _time_fit(options, 20_000, "warm", {})
+
+
+def _time_fit(options: Options, series: int, label: str, settings: dict[str, str]) -> dict[str, Any]:
+    """The whole command, for a default fit from a CSV file to saved results and their warnings."""
+    from gpuhmm.cli.writing import write_table
     from gpuhmm.simulation import simulate
 
-    sizes, length = ([(2, 8)], {"warmup": 0, "draws": 2}) if options.emulate else ([(20, 1000), (2000, 1000)], {})
-    for size in sizes:
-        with tempfile.TemporaryDirectory() as folder:
-            simulate(*size, states=4).drop(columns="state").to_csv(f"{folder}/data.csv", index=False)
-            began = time.perf_counter()
-            fit = gpuhmm.fit(f"{folder}/data.csv", backend="cuda", progress=False, output=f"{folder}/run.nc", **length)
-            found = {"seconds": time.perf_counter() - began, **fit.status.value_counts().to_dict()}
-            yield {"passed": not fit.failures, "{} series of {}".format(*size): found}
+    program = ["-c", EMULATED] if options.emulate else ["-m", "gpuhmm"]
+    size, flags = ((2, 8), ["--warmup", "0", "--draws", "2"]) if options.emulate else ((series, 1000), [])
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(simulate(*size, states=4).drop(columns="state"), data := Path(folder, "data.csv"))
+        command = [sys.executable, *program, "fit", data, "-o", f"{folder}/run.nc", "--backend", "cuda", *flags]
+        began = time.perf_counter()
+        done = subprocess.run(command, cwd=ROOT, env=os.environ | settings, capture_output=True, text=True)
+        found = {"seconds": time.perf_counter() - began, "said": done.stderr.splitlines()[-3:]}
+    return {"passed": done.returncode == 0, "{} series of {}, {}".format(*size, label): found}
 
 
 def check_throughput(options: Options) -> Findings:
@@ -94,6 +110,8 @@ def check_throughput(options: Options) -> Findings:
     yield size
     for row in throughput.peer_rows("cuda", **size, rounds=1, others=[]):
         yield {f"finite {row['mean_k']:.0f}": row}
+    for row in throughput.family_rows("cuda", **size, rounds=1) if not options.emulate else ():
+        yield {row["family"]: row}
     for row in throughput.sampler_rows("cuda", **size, rounds=1):
         yield {f"{row['model']}, {'with' if row['moves'] else 'no'} moves": row}
     for row in shapes.long_rows("cuda", size["length"], 2 if options.emulate else 1000, size["sweeps"], rounds=1):

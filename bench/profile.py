@@ -13,7 +13,7 @@ from typing import Any
 import numba
 
 from bench.timing import persistent_series
-from gpuhmm import backends
+from gpuhmm import Gaussian, backends
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
@@ -65,7 +65,7 @@ def main() -> None:
     numba.set_num_threads(1)
     for name in options.models:
         kind, _, states = name.partition(":")
-        model = MODELS[kind](**({"states": int(states)} if states else {}))
+        model = MODELS[kind](Gaussian(), **({"states": int(states)} if states else {}))
         chains = max(1, options.lanes // 2048)
         data = persistent_series(int(states or 4), options.lanes // chains, options.length)
         parts = profile(data, model, options.backend, chains, options.sweeps)

@@ -1,4 +1,4 @@
-"""Default fits of real data on both backends, by the command line, from the file to the report.
+"""Default fits of real data on both backends, by the command line, from the file to states, check, forecast and report.
 
     python -m bench.real_fits DATA_FOLDER [--emulate --sweeps N]
 
@@ -20,6 +20,8 @@ import gpuhmm
 from gpuhmm import cli
 
 DISTRICTS = 20
+BACKENDS = ("cuda", "cpu")
+ANSWERS = ("states", "states --filtered", "check", "forecast --steps 4")
 
 
 def command(*arguments: Any) -> None:
@@ -30,14 +32,28 @@ def command(*arguments: Any) -> None:
             raise RuntimeError(f"gpuhmm {arguments[0]} exited with {exit.code}") from None
 
 
-def fit_and_report(data: Path, backend: str, flags: list[Any], folder: Path) -> tuple[gpuhmm.Fit, dict[str, Any]]:
-    output, page, began = folder / f"{data.stem}-{backend}.nc", folder / "report.html", time.perf_counter()
+def fit_and_answer(data: Path, backend: str, flags: list[Any], folder: Path) -> tuple[gpuhmm.Fit, dict[str, Any]]:
+    output = folder / f"{data.stem}-{backend}.nc"
+    began = time.perf_counter()
     command("fit", data, "-o", output, "--backend", backend, *flags)
     seconds = time.perf_counter() - began
-    command("report", output, "-o", page, "--backend", backend)
+    command("report", output, "-o", page := folder / "report.html", "--backend", backend)
     fit = gpuhmm.load(output)
     found = {"seconds": round(seconds, 1), "report_bytes": page.stat().st_size, **fit.status.value_counts().to_dict()}
-    return fit, found | {name: round(float(fit.posterior[name].mean()), 2) for name in ("k_plus", "log_likelihood")}
+    found |= {name: round(float(fit.posterior[name].mean()), 2) for name in ("k_plus", "log_likelihood")}
+    return fit, found
+
+
+def answer_gaps(result: Path) -> dict[str, float]:
+    """The largest difference between the two backends' answers from one result. Above 1 it is relative."""
+    gaps = {}
+    for answer in ANSWERS:
+        tables = []
+        for backend in BACKENDS:
+            command(*answer.split(), result, "-o", result.with_name("answer.csv"), "--backend", backend)
+            tables.append(pd.read_csv(result.with_name("answer.csv")).select_dtypes("number"))
+        gaps[answer] = float(((tables[0] - tables[1]).abs() / np.maximum(tables[1].abs(), 1)).max().max())
+    return gaps
 
 
 def compare(data: Path, sweeps: int | None = None) -> Iterator[dict[str, Any]]:
@@ -46,15 +62,16 @@ def compare(data: Path, sweeps: int | None = None) -> Iterator[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as name:
         folder, flu = Path(name), pd.read_csv(data / "flu_districts.csv")
         flu[flu["series"].isin(flu["series"].unique()[:DISTRICTS])].to_csv(folder / "flu.csv", index=False)
-        for path, own in ((folder / "flu.csv", ["--family", "poisson"]), (data / "well_log.csv", [])):
+        for path in (folder / "flu.csv", data / "well_log.csv"):
             fits = []
-            for backend in ("cuda", "cpu"):
-                fit, found = fit_and_report(path, backend, own + flags, folder)
+            for backend in BACKENDS:
+                fit, found = fit_and_answer(path, backend, flags, folder)
                 fits.append(fit)
                 yield {"passed": not fit.failures, f"{path.stem}, {backend}": found}
             gaps = fits[0].distribution().sub(fits[1].distribution(), fill_value=0).abs().sum(axis=1) / 2
             same = np.equal(*(fit.posterior["k_plus"] for fit in fits)).all(axis=1).mean()
             yield {f"{path.stem}, between them": {"median_total_variation": gaps.median(), "identical_chains": same}}
+            yield {f"{path.stem}, between their answers": answer_gaps(folder / f"{path.stem}-cuda.nc")}
 
 
 def main() -> None:

@@ -19,13 +19,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 import pandas as pd
 
 import gpuhmm
-from bench import peers, shapes
+from bench import families, peers, shapes
 from bench.timing import Shape, Timer, persistent_series, take_turns
 
-PARTS = ("peers", "samplers", "shapes", "scaling", "long", "start")
+PARTS = ("peers", "families", "samplers", "shapes", "scaling", "long", "start")
 
 
 def lockstep(states: int, lanes: int, length: int) -> Shape:
@@ -47,6 +48,19 @@ def peer_rows(
                 theirs[peer] = min(theirs[peer], peers.time_peer(peer, states, lanes, length, backend))
         row = fixed.row | {"learning": learning.row["ns"]} | theirs
         yield row | {f"jax/{name}": row["jax"] / row[name] for name in ("ns", "learning") if theirs}
+
+
+def family_rows(backend: str, lanes: int, length: int, sweeps: int, rounds: int) -> Iterator[dict[str, Any]]:
+    """The finite model at K = 4, with the families that real data mostly gets."""
+    random = np.random.default_rng(0)
+    plain = lockstep(4, lanes, length)
+    paths = np.cumsum(random.random((len(plain.data), length)) < 0.1, axis=1) % 4
+    each = [plain]
+    for name in ("student_t", "gamma", "negative_binomial"):
+        each.append(plain._replace(data=[families.DRAWS[name](random, path) for path in paths], family=name))
+    timers = take_turns([Timer(shape, gpuhmm.FiniteHMM(states=4), backend, sweeps) for shape in each], rounds)
+    for shape, timer in zip(each, timers, strict=True):
+        yield {"family": shape.family} | timer.row | {"over_gaussian": timer.seconds / timers[0].seconds}
 
 
 def sampler_rows(backend: str, lanes: int, length: int, sweeps: int, rounds: int) -> Iterator[dict[str, Any]]:
@@ -107,6 +121,7 @@ def main() -> None:
     size, cores = (backend, lanes, 1000, options.sweeps, rounds), os.sched_getaffinity(0)
     tables = {
         "peers": peer_rows(*size, list(peers.MODULES)[: 3 if backend == "cpu" else 2]),
+        "families": family_rows(*size),
         "samplers": sampler_rows(*size),
         "shapes": shapes.shape_rows(backend, lanes, work, rounds),
         "scaling": shapes.scaling_rows(backend, lanes, work, rounds),

@@ -16,6 +16,7 @@ class Shape(NamedTuple):
     data: list[np.ndarray]
     chains: int = 1
     pooled: bool = False
+    family: str = "gaussian"  # as the peers'; `auto` would take many levels in a row for a trend
 
     @property
     def steps(self) -> int:
@@ -58,9 +59,9 @@ class Timer:
         return {"mean_k": self.mean_k, "ns": self.seconds / self._shape.steps * 1e9}
 
     def _fit(self, draws: int) -> float:
-        data, chains, pooled = self._shape
+        data, chains, pooled, family = self._shape
         settings = {"chains": chains, "pooled": pooled, "parameter_draws": chains * -(-draws // PARAMETER_DRAW)}
-        settings["family"] = "gaussian"  # as the peers'; `auto` would take many levels in a row for a trend
+        settings["family"] = family
         began = time.perf_counter()
         fit = gpuhmm.fit(data, self._model, warmup=0, draws=draws, backend=self._backend, progress=False, **settings)
         seconds = time.perf_counter() - began

@@ -1,6 +1,6 @@
 // Functions of logs of probabilities.
 #pragma once
-#include "intrinsics.cuh"
+#include "whole_range.cuh"
 
 constexpr double LN2 = 0.6931471805599453;
 constexpr double LOG2E = 1.4426950408889634;

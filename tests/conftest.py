@@ -86,17 +86,17 @@ def interrupt_at(monkeypatch):
     """Send this process a signal after so many sweeps and settling draws, counted over all batches."""
     from gpuhmm.engine.sampling.scheduler import Scheduler
 
-    sweep = Scheduler.sweep
+    launch = Scheduler.launch
 
     def arm(count, number=signal.SIGINT):
         def counted(self, ops, passes):
             nonlocal count
             passes = min(passes, count) if count > 0 else passes
-            sweep(self, ops, passes)
+            launch(self, ops, passes)
             if passes and (count := count - passes) == 0:
                 signal.raise_signal(number)
 
-        monkeypatch.setattr(Scheduler, "sweep", counted)
+        monkeypatch.setattr(Scheduler, "launch", counted)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     yield arm

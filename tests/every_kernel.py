@@ -11,6 +11,7 @@ from gpuhmm.backends.cuda.workspace import CudaWorkspace
 from gpuhmm.backends.ops import Op
 from gpuhmm.engine.sampling import plan
 from gpuhmm.families import prepare
+from gpuhmm.inference import walks
 from tests import emulator, fences, switching
 from tests.rig import read_for, whole_job
 from tests.samples import EVERY, FINE, ragged
@@ -60,7 +61,7 @@ def switching_sources():
     found = {}
     for model in SWITCHING:
         family, stationary = whole_job(switching.longer(model), model).family, model.switching().stationary
-        for op in set(model.sweep()) - {Op.UPDATE_PARAMETERS}:
+        for op in {*model.sweep(), Op.FORWARD_BACKWARD} - {Op.UPDATE_PARAMETERS}:
             for capacity in (4, 16) if op is Op.SAMPLE_PATHS else (0,):
                 found[kernel_source(op, family, False, capacity, stationary)] = op.name.lower()
     return found
@@ -91,7 +92,10 @@ def launch_all(families, backend="cuda"):
     with patch.object(CudaWorkspace, "run", run_and_redo), patch.multiple(plan, **FINE | {"LONG": 12}):
         for name in families:
             for model, data in cases(name, backend):
-                gpuhmm.fit(data, model, chains=3, warmup=0, draws=3, backend=backend, progress=False)
+                fit = gpuhmm.fit(data, model, chains=3, warmup=0, draws=3, backend=backend, progress=False)
+                with patch.object(walks, "WINDOW", 8):
+                    fit.states(fit.series[0], backend=backend)
+                    fit.check(fit.series[0], backend=backend)
 
 
 def main():

@@ -63,6 +63,15 @@ def test_doctor_says_what_is_really_missing(run, monkeypatch):
     assert "supports CUDA 12" in run("doctor").out
 
 
+def test_a_cupy_that_cannot_start_leaves_a_default_fit_to_the_cpu(run, monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise PermissionError('no folder for the cache')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    run("simulate -o data.csv --series 1 --length 30")
+    assert "the CPU, because CuPy fails to import (no folder" in run("fit data.csv -o run.nc --draws 5").err
+    assert "no folder for the cache" in run("fit data.csv -o gpu.nc --backend cuda", code=2).err
+
+
 GOOD = "t,y\n0,1\n1,2\n"
 
 

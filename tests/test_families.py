@@ -1,6 +1,7 @@
 """The families as users meet them: densities, columns, covariates, and a family of their own."""
 
 import importlib
+import re
 import subprocess
 import sys
 
@@ -280,6 +281,44 @@ def test_every_listed_function_has_its_value_and_its_slope():
         np.testing.assert_allclose(
             slope, (function(points + 1e-6) - function(points - 1e-6)) / 2e-6, rtol=1e-5, atol=1e-8
         )
+
+
+@pytest.mark.parametrize("in_range", [False, True])
+def test_simplifying_keeps_the_values_of_random_formulas(in_range):
+    from gpuhmm.device.expressions import DATA, PARAMETERS, evaluate, formula, symbol
+    from gpuhmm.device.simplifying import Simplifier
+
+    random = np.random.default_rng(0)
+    steps = [np.add, np.subtract, np.multiply, np.multiply, np.maximum, lambda a, b: a / (1 + b * b)]
+    steps += [lambda a, b: np.where(a < b, a, 2 * b), lambda a, b: np.log1p(a * a) * b]
+    values = {name: random.normal(size=20) for name in "abxy"}
+    data = [symbol(name, DATA) for name in "xy"]
+    for _ in range(200):
+        nodes = [*data, symbol("a", PARAMETERS), symbol("b", PARAMETERS), formula(1.5)]
+        for step in random.choice(steps, 10):
+            nodes.append(formula(step(*(nodes[place] for place in random.choice(len(nodes), 2, replace=False)))))
+        written, simplified = evaluate([nodes[-1], Simplifier(data, in_range).simplified(nodes[-1])], values)
+        np.testing.assert_allclose(simplified, written, rtol=1e-9, atol=1e-9, equal_nan=False)
+
+
+def test_the_kernels_logs_over_the_whole_range(device):
+    from gpuhmm.backends.cuda.source import KERNELS, OPTIONS
+
+    points = np.concatenate(
+        [10.0 ** np.linspace(-300, 300, 61), np.linspace(0.5, 2, 61), [0, -0.3, -1, -2, np.inf, np.nan]]
+    )
+    headers = "".join((KERNELS / f"{name}.cuh").read_text(encoding="utf-8") for name in ("intrinsics", "whole_range"))
+    code = re.sub("#include.*|#pragma once", "", headers).encode("ascii", "replace").decode()
+    stream = device.cupy.cuda.Stream()
+    for name in ("log", "log1p"):
+        body = f"x[threadIdx.x] = whole_range::{name}(x[threadIdx.x]);"
+        kernel = f'extern "C" __global__ void apply(double* x) {{ {body} }}'
+        values = device.cupy.empty(len(points), float)
+        values.set(points, stream=stream)
+        apply = device.cupy.RawModule(code=code + kernel, options=OPTIONS).get_function("apply")
+        apply((1,), (len(points),), (values,), stream=stream)
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(values.get(stream=stream), getattr(np, name)(points), rtol=2e-15)
 
 
 def test_compiled_special_functions():

@@ -15,6 +15,7 @@ import pytest
 import gpuhmm
 from gpuhmm import InputError
 from gpuhmm.answers import futures
+from gpuhmm.cli.writing import write_table
 from gpuhmm.results import reading
 from tests.processes import command
 
@@ -154,3 +155,20 @@ def test_a_pooled_forecast_holds_one_sequences_futures_at_a_time(monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 8 * futures.FUTURES * 1000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["plain", 'a "b", c\n', "=1+1", "é;"])
+def test_a_written_table_reads_back_as_it_was(tmp_path, name):
+    table = pd.DataFrame(
+        {
+            "series": [name, None, "b"],
+            "time": pd.to_datetime(["2020-01-01", "2020-01-02", None]),
+            "count": pd.array([1, None, 3], "Int64"),
+            "value": [1 / 3, np.nan, -np.inf],
+            "flag": [True, False, True],
+        }
+    )
+    write_table(table, tmp_path / "table.csv")
+    table.to_csv(tmp_path / "pandas.csv", index=False)
+    found, wanted = (pd.read_csv(tmp_path / file) for file in ("table.csv", "pandas.csv"))
+    pd.testing.assert_frame_equal(found, wanted.replace("=1+1", "'=1+1"), check_exact=True)

@@ -11,7 +11,9 @@ import tomllib
 from pathlib import Path
 
 import matplotlib
+import numba
 import pytest
+from packaging.requirements import Requirement
 
 import gpuhmm
 from gpuhmm import cli, config
@@ -81,15 +83,27 @@ def test_the_reference_names_every_command_option_and_method():
     assert [name for name in (*names, *dir(gpuhmm.Fit)) if f"`{name}" not in text and name[0] != "_"] == []
 
 
-def test_the_slurm_script_makes_a_shard(run):
-    run("simulate -o data.csv --series 2 --length 50")
+def test_the_slurm_script_makes_one_resubmitted_shard_as_a_job_step(run):
+    run("simulate -o data.csv --series 8 --length 50")
+    Path("srun").write_text('#!/bin/sh\ntouch step\nshift\nexec "$@"\n')
+    Path("srun").chmod(0o755)
     settings = {
-        "SLURM_ARRAY_TASK_ID": "2",
-        "SLURM_ARRAY_TASK_COUNT": "2",
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "SLURM_ARRAY_TASK_ID": "3",
+        "SLURM_ARRAY_TASK_COUNT": "1",
+        "SLURM_CPUS_PER_TASK": "8",
+        "PATH": f"{Path.cwd()}:{Path(sys.executable).parent}:{os.environ['PATH']}",
     }
     subprocess.run(["bash", ROOT / "deploy/shards.sbatch", "data.csv"], env=os.environ | settings, check=True)
-    assert gpuhmm.load("shard-2.nc").series == ["s2"]
+    assert gpuhmm.load("shard-3.nc").series == ["s3"]
+    assert Path("step").exists()
+
+
+def test_numba_is_bounded_near_the_version_that_is_tested():
+    """Its private methods are overridden."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    [wanted] = [one for one in map(Requirement, project["dependencies"]) if one.name == "numba"]
+    assert numba.__version__ in wanted.specifier
+    assert "1.0" not in wanted.specifier
 
 
 def test_imports_point_down_the_layers():

@@ -1,6 +1,7 @@
 """What a released version stored still opens, whole. Each folder of `released/` is named for the commit that wrote it.
 
-NAME.csv beside NAME.nc is that release's table of regimes.
+Beside NAME.nc, NAME.csv is that release's table of the sampler's states. NAME.regimes.csv and NAME.states.csv are its
+regimes and their path.
 """
 
 import shutil
@@ -15,15 +16,36 @@ import gpuhmm
 
 RELEASED = Path(__file__).with_name("released")
 DATA = {"poisson": "counts", "categorical": "symbols", "autoregressive": "columns", "mixture": "columns"}
-STOPPED = "numbers.csv -o stopped.nc --family gaussian --warmup 50000 --draws 25 --chains 2 --parameter-draws 20"
+DATA_WITH_REGIMES = {"auto": "mixed.csv", "pooled-offsets": "members.csv", "product": "track.csv"}
+STOPPED = "numbers.csv -o stopped.nc --warmup 50000 --draws 25 --chains 2 --parameter-draws 20"
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_a_result_opens_and_answers(path):
-    fit, then = gpuhmm.load(path), pd.read_csv(path.with_suffix(".csv"))
+def load_whole(path):
+    fit = gpuhmm.load(path)
     with h5py.File(path) as stored:
         for name in ("k_plus", "k", "log_likelihood"):
             np.testing.assert_array_equal(fit.posterior[name], stored["posterior"][name])
+    return fit
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("7432e97/*.nc")), ids=lambda path: path.stem)
+def test_a_result_keeps_its_regimes_and_answers(path):
+    fit = load_whole(path)
+    then = pd.read_csv(path.with_suffix(".regimes.csv"))
+    numbers = list(then.select_dtypes("float"))
+    np.testing.assert_allclose(fit.regimes()[numbers].astype(float), then[numbers], rtol=0.05, atol=0.05)
+    states = fit.states().drop_duplicates(["series", "sequence", "time"])["state"].astype(str).to_numpy()
+    assert (states == pd.read_csv(path.with_suffix(".states.csv"), dtype=str)["state"]).mean() > 0.97
+    data = path.with_name(DATA_WITH_REGIMES.get(path.stem, "driven.csv"))
+    assert np.isfinite(fit.score(str(data))["log_likelihood"]).all()
+    assert len(fit.check())
+    assert path.stem not in DATA_WITH_REGIMES or len(fit.forecast(2))
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("a28cd27/*.nc")), ids=lambda path: path.stem)
+def test_a_result_with_no_regimes_opens_and_answers(path):
+    fit = load_whole(path)
+    then = pd.read_csv(path.with_suffix(".csv"))
     counts = then.groupby("series", sort=False)["k_plus"].first()
     now = pd.concat(fit.regimes(name, k_plus=k_plus) for name, k_plus in counts.items())
     then = then.rename(columns=lambda name: name.replace("intercept", "constant"))  # which is what it had reported
@@ -35,12 +57,19 @@ def test_a_result_opens_and_answers(path):
     assert len(fit.forecast(2))
 
 
-@pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda path: path.name)
-def test_a_stopped_run_is_finished(run, release):
-    shutil.copytree(release, ".", dirs_exist_ok=True)
-    assert "Resuming" in run(f"fit {STOPPED} --backend cpu").err
+def test_a_stopped_run_is_finished(run):
+    shutil.copytree(RELEASED / "a28cd27", ".", dirs_exist_ok=True)
+    assert "Resuming" in run(f"fit {STOPPED} --family gaussian --backend cpu").err
     assert (gpuhmm.load("stopped.nc").summary()["k_plus_mode"] == 2).all()
     assert not Path("stopped.nc.checkpoint").exists()
+
+
+def test_a_stopped_run_is_finished_with_the_families_that_were_chosen_for_it(run):
+    shutil.copytree(RELEASED / "7432e97", ".", dirs_exist_ok=True)
+    assert "Resuming" in run(f"fit {STOPPED} --backend cpu").err
+    summary = gpuhmm.load("stopped.nc").summary().set_index("series")
+    assert summary.loc["plain", "k_plus_mode"] == 2
+    assert "changes" in summary.loc["lagged", "family"]
 
 
 @pytest.mark.parametrize(

@@ -235,3 +235,42 @@ def test_the_host_does_no_work_for_each_lane():
     finally:
         sys.settrace(None)
     assert 0 < next(counted) < len(rig.batch.lanes) / 2
+
+
+def several_families():
+    random = np.random.default_rng(0)
+    return {"normal": random.normal(size=30), "counts": random.poisson(2, 40), "more": random.normal(size=9)}
+
+
+def test_several_kinds_of_series_run_side_by_side_and_draw_as_they_would_alone(backend, monkeypatch):
+    launch, look = scheduler.Scheduler.launch, scheduler.Scheduler.look
+    events = []
+    monkeypatch.setattr(scheduler.Scheduler, "launch", lambda *given: events.append("launch") or launch(*given))
+    monkeypatch.setattr(scheduler.Scheduler, "look", lambda self: events.append("look") or look(self))
+    data = several_families()
+    together = fit(data, TelescopingHMM(), backend)
+    assert "launch launch look look" in " ".join(events)
+    for name, values in data.items():
+        assert_same_draws(fit({name: values}, TelescopingHMM(), backend), together)
+
+
+def test_several_kinds_of_series_take_turns_if_they_outgrow_their_shares(monkeypatch):
+    sweep_together = epoch.sweep_together
+
+    def crowded(batches, *arguments):
+        sweep_together(batches, *arguments)
+        if len(batches) > 1:
+            raise MemoryError
+
+    usual = fit(several_families(), TelescopingHMM())
+    monkeypatch.setattr(epoch, "sweep_together", crowded)
+    np.testing.assert_equal(fit(several_families(), TelescopingHMM()).tree.groups, usual.tree.groups)
+
+
+def test_a_gpu_takes_as_many_series_at_once_as_its_memory_allows(device, monkeypatch):
+    begin = Run.__init__
+    sizes = []
+    monkeypatch.setattr(Run, "__init__", lambda self, piece: sizes.append(len(piece.series)) or begin(self, piece))
+    monkeypatch.setattr(job, "PIECE_BYTES", 1)
+    fit(ragged(lengths=(5, 6, 7)), TelescopingHMM(FAMILIES["gaussian"]), "cuda")
+    assert sizes == [3]

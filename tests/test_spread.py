@@ -155,3 +155,28 @@ def test_a_run_resumes_from_object_storage_in_an_empty_folder(run, bucket, inter
     said += run("fit s3://dummy-key:dummy-secret@jobs/data.csv -o run.nc", code=2).err
     assert "dummy" not in said
     assert b"dummy" not in bucket.cat("jobs/out/run.nc")
+
+
+def test_a_result_in_object_storage_is_downloaded_once(run, bucket, monkeypatch):
+    run(f"{FIT} -o run.nc", code=1)
+    bucket.put("run.nc", "jobs/run.nc")
+    call = type(bucket)._call_s3
+    fetched = []
+
+    async def counted(self, method, *arguments, **keywords):
+        response = await call(self, method, *arguments, **keywords)
+        fetched.append(response["ContentLength"] * (method == "get_object") if "ContentLength" in response else 0)
+        return response
+
+    monkeypatch.setattr(type(bucket), "_call_s3", counted)
+    assert run("summary s3://jobs/run.nc").out.count("converged") == run("summary run.nc").out.count("converged") > 0
+    assert sum(fetched) == Path("run.nc").stat().st_size
+
+
+@pytest.mark.parametrize(("series", "backend", "pieces"), [(2000, "cuda", 8), (2000, "cpu", 24), (8000, "cuda", 24)])
+def test_eight_gpus_get_pieces_that_are_large_enough_to_pay(series, backend, pieces):
+    cluster = pytest.importorskip("gpuhmm.engine.jobs.cluster")
+    whole = whole_job([np.arange(1000.0)] * series, gpuhmm.TelescopingHMM(gpuhmm.Gaussian()))
+    first, *_ = cluster._cut(whole, whole.extent, cluster._piece_count(whole, 8, backend))
+    assert len(first.series) == pytest.approx(series / pieces, abs=1)
+    assert whole.part(*first).suits_gpu == (backend == "cuda")

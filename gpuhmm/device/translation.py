@@ -40,6 +40,8 @@ class Translation:
 
     def name_of(self, function: Any, name: str = "") -> str:
         module = getattr(function, "__module__", None) or ""
+        if module.endswith(".whole_range"):
+            return f"whole_range::{function.__name__}"
         if (
             not module.startswith("gpuhmm")
             or re.search(r"\.(intrinsics|cpu)\.", module)

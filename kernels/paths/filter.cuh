@@ -5,7 +5,7 @@
 #include "paths/messages.cuh"
 
 using Observations = Held<4 * FEATURE_COUNT, FEATURE_COUNT <= 3>;
-using Coefficients = Held<COEFFICIENT_COUNT, COEFFICIENT_COUNT <= 4>;
+using Coefficients = Held<COEFFICIENT_COUNT, COEFFICIENT_COUNT <= (CAPACITY <= 16 ? 16 : 4)>;
 
 __device__ inline Scaling filter(const Arguments& args, const Group& group, SharedMatrix& later_rows) {
     Four moves[REGISTER_ROWS];

@@ -1,6 +1,6 @@
 // Step 1, up to 32 states: draw the paths of the lanes order[start:stop], a warp to a thread block.
 //
-// Filter and backward pass share a launch, so the messages that are written last are read first, from the L2 cache.
+// Filter and backward pass share a launch. A full card's messages far exceed its L2 cache, so most go through its memory.
 #include "paths/filter.cuh"
 #include "paths/backward.cuh"
 

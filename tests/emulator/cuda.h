@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define __device__
+#define __constant__ const
 #define __global__
 #define __grid_constant__
 #define __noinline__ __attribute__((noinline))
@@ -102,6 +103,10 @@ inline int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
+inline int __double2hiint(double value) { return __builtin_bit_cast(long long, value) >> 32; }
+inline int __double2loint(double value) { return __builtin_bit_cast(long long, value); }
+inline double __hiloint2double(unsigned high, unsigned low) { return __builtin_bit_cast(double, 1ull * high << 32 | low); }
+inline float __fdividef(float above, float below) { return above / below; }
 inline int min(int left, int right) { return left < right ? left : right; }
 inline int max(int left, int right) { return left > right ? left : right; }
 #define cospi(x) cos(M_PI * (x))

@@ -27,6 +27,8 @@ def find_device() -> Device:
     except ImportError as error:
         problem = "is not installed" if error.name == "cupy" else f"fails to import ({_first_line(error)})"
         raise NoDeviceError(f"CuPy {problem}; for a GPU, {INSTALL}") from None
+    except Exception as error:  # such as where it can't make its cache folder
+        raise NoDeviceError(f"CuPy fails to import ({_first_line(error)})") from None
     runtime = cupy.cuda.runtime
     # With no driver at all, CUDA's own message calls it "insufficient".
     if (driver := runtime.driverGetVersion()) == 0:

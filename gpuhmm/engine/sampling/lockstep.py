@@ -45,7 +45,7 @@ def sweep_together(batches: list[Loaded], ops: tuple[Op, ...], report: Report, p
 def _launch(batch: Loaded, ops: tuple[Op, ...], pace: int) -> int:
     """Returns the number of sweeps."""
     passes = batch.recorder.make_room(min(int(batch.scheduler.sweeps_left.max()), pace))
-    batch.scheduler.run(*ops, Op.ADVANCE, passes=passes)
+    batch.scheduler.launch(ops, passes)
     return passes
 
 

@@ -80,9 +80,12 @@ class Scheduler:
         self.workspace.run(self._launches.of(ops), passes)
 
     def sweep(self, ops: tuple[Op, ...], passes: int) -> None:
+        self.launch(ops, passes)
+        self.look()
+
+    def launch(self, ops: tuple[Op, ...], passes: int) -> None:
         """Each chain makes that many sweeps, unless it finishes or has to wait."""
         self.run(*ops, Op.ADVANCE, passes=passes)
-        self.look()
 
     def look(self) -> None:
         """Read the chains, and give each the room and the block that it needs."""
