@@ -128,9 +128,12 @@ def bucket(monkeypatch):
     for name, value in settings.items():
         monkeypatch.setenv(f"AWS_{name}", value)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    files = pytest.importorskip("s3fs").S3FileSystem(use_listings_cache=False)
+    store = pytest.importorskip("s3fs").S3FileSystem
+    store.clear_instance_cache()  # an earlier test's has its own server's address
+    files = store(use_listings_cache=False)
     files.mkdir("jobs")
     yield files
+    files.rm("jobs", recursive=True)  # moto's servers share one store
     server.stop()
 
 

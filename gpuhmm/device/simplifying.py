@@ -26,7 +26,7 @@ class Simplifier:
         self._numbers: dict[Expression, tuple[int, ...]] = {}
 
     def simplified(self, result: Expression) -> Expression:
-        return total(self.terms(result))
+        return total(self._opened(self.terms(result)))
 
     def terms(self, result: Expression) -> Terms:
         for node in in_order([result], lambda node: node in self._terms or self._is_plain(node)):

@@ -14,7 +14,7 @@ from gpuhmm.device.intrinsics.compiler import inlined, jitted
 from gpuhmm.device.intrinsics.philox import Stream, words
 from gpuhmm.device.intrinsics.pointers import Pointer
 from gpuhmm.device.triangular import cholesky, solve_transposed, triangle
-from gpuhmm.device.variates import normal, unit
+from gpuhmm.device.variates import box_muller, unit
 
 SAVED, FACTOR, VECTORS, BLOCKS = 1, 2, 3, RECORD_BLOCKS
 # Of the noise, whose tails let a chain that is far from the mode jump straight there. Its scale is drawn from DF / 2
@@ -79,8 +79,11 @@ def draw_around(
     block = words(stream, index, size, 0)
     gamma = -math.log(unit(block[0]) * unit(block[1]) * unit(block[2]) * unit(block[3]))  # of shape DF / 2
     spread *= math.sqrt(0.5 * DF / gamma)
-    for i in range(size):
-        end[i] = spread * normal(stream, index, i)
+    for i in range(0, size, 2):
+        block = words(stream, index, i, 0)
+        end[i] = spread * box_muller(block[0], block[1])
+        if i + 1 < size:
+            end[i + 1] = spread * box_muller(block[2], block[3])
     solve_transposed(factor, size, end)
     stands = True
     for i in range(size):

@@ -27,6 +27,12 @@ UNUSED_PASSES = {
 class _Library(codegen.JITCodeLibrary):
     """An operation, optimised in one pass. The hot loops are in vectors already, so more would only take longer."""
 
+    def add_ir_module(self, ir_module: Any) -> None:
+        for function in ir_module.functions:
+            if not function.is_declaration:  # or else most spilled vectors would lie across two cache lines
+                function.attributes.alignstack = 64
+        super().add_ir_module(ir_module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 

@@ -120,7 +120,7 @@ def _stack(element: Any) -> Any:
     return stack
 
 
-stack_doubles, stack_vectors = map(_stack, (types.float64, FLOATS))
+stack_doubles, stack_longs, stack_vectors = map(_stack, (types.float64, types.int64, FLOATS))
 
 
 @intrinsic

@@ -193,6 +193,11 @@ def any_of(mask: Vector) -> bool:
     return bits_of(mask) != 0
 
 
+@inlined
+def all_of(mask: Vector) -> bool:
+    return bits_of(mask) == (1 << WIDTH) - 1
+
+
 any_in_team = any_of  # on a GPU `any_of` is each thread's own, and this is over the team that stands for the vector
 
 

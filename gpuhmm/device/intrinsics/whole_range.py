@@ -4,7 +4,7 @@ import math
 
 from gpuhmm.device.intrinsics import precise
 from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.vectors import Vector, doubles, where
+from gpuhmm.device.intrinsics.vectors import Vector, all_of, doubles, where
 
 LEAST_NORMAL = 2.0**-1022
 ROUNDER = 1.5 * 2**52  # adding this rounds a double to a whole number
@@ -28,6 +28,8 @@ def log1p(x: Vector) -> Vector:
 @inlined
 def _with_limits(logs: Vector, x: Vector) -> Vector:
     """Where x is NaN, infinite, or not a normal positive number."""
+    if all_of((x >= LEAST_NORMAL) & (x < math.inf)):
+        return logs
     return where(x >= LEAST_NORMAL, where(x < math.inf, logs, x), where(x >= 0, doubles(-math.inf), math.nan))
 
 

@@ -84,8 +84,10 @@ def _expansion(density: Expression, terms: Sequence[tuple[Expression, Any]]) -> 
     scores = {predictor: derivative(density, predictor) for predictor, _ in terms}
 
     def curvature(first: Expression, second: Expression) -> Expression:
-        observed = np.maximum(-derivative(scores[first], first), 0) if first is second else 0
-        return OBSERVED_SHARE * observed + (1 - OBSERVED_SHARE) * scores[first] * scores[second]
+        outer = (1 - OBSERVED_SHARE) * scores[first] * scores[second]
+        if first is not second:
+            return outer
+        return np.maximum(-OBSERVED_SHARE * derivative(scores[first], first), 0) + outer
 
     cells = [curvature(one, other) * x * z for i, (one, x) in enumerate(terms) for other, z in terms[: i + 1]]
     return [*cells, *(scores[predictor] * x for predictor, x in terms), density]
@@ -178,10 +180,15 @@ def _expand(results: list[Expression], loads: dict[Expression, str]) -> Iterator
     yield "        observation = row_of(points, index, all_features)"
     yield "        seen = observation[0] == observation[0]"
     inner = dict(names)
-    yield from (f"        {line}" for line in _steps(list(parts), loads, inner))
-    yield from (
-        f"        sum{place} = where(seen, sum{place} + {inner[part]}, sum{place})" for part, place in parts.items()
-    )
+    for part, place in parts.items():
+        factors = list(part.parts) if part.operation == "multiply" and part not in loads else [part]
+        yield from (f"        {line}" for line in _steps(factors, loads, inner))
+        added = (
+            f"fma({', '.join(map(inner.__getitem__, factors))}, sum{place})"
+            if factors[1:]
+            else f"sum{place} + {inner[part]}"
+        )
+        yield f"        sum{place} = where(seen, {added}, sum{place})"
     for place, (constant, factor, part) in enumerate(sums):
         value = f"fma({names[constant]}, sum0, {names[factor]} * sum{parts[part]})"
         yield f"store_total(expansions + {place}, where(sum0 > 0, {value}, 0))"

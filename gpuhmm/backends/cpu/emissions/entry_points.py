@@ -133,7 +133,8 @@ def expand_points(
                 square[lane] = as_vectors(values + (members[vector * WIDTH + lane] * args.feature_count + first))[0]
             transpose(square)
             for feature in range(min(WIDTH, args.feature_count - first)):
-                column = where(ramp() < count - vector * WIDTH, square[feature], math.nan)
-                points[vector * args.feature_count + first + feature] = column
+                points[vector * args.feature_count + first + feature] = square[feature]
+    for place in range(max(vectors - 1, 0) * args.feature_count, vectors * args.feature_count):
+        points[place] = where(ramp() < count - (vectors - 1) * WIDTH, points[place], math.nan)
     family.expand(args, points, args.paths, parameters, out, count, 0 * count, vectors, 1 + 0 * count)
     return 0.0

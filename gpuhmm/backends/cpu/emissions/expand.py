@@ -1,7 +1,5 @@
 """Expand each occupied state's log-likelihood about its parameters, along a segment of the path."""
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.emissions.slots import (
     expansion_of,
@@ -9,15 +7,14 @@ from gpuhmm.backends.cpu.emissions.slots import (
 )
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.device.intrinsics.listing import list_places
 from gpuhmm.device.intrinsics.pointers import Floats, Pointer, as_integer_vectors, as_integers, call
 from gpuhmm.device.intrinsics.transposes import load_shorts, ramp
-from gpuhmm.device.intrinsics.vectors import WIDTH, bits_of, integers
-
-WORD = 48  # steps whose members are found at once; a run's end needs one more bit
+from gpuhmm.device.intrinsics.vectors import WIDTH, integers
 
 
 def scratch_floats(emission: Specialisation, steps: int) -> int:
-    return (steps + 2 * WORD) * (emission.feature_count + 1) if emission.expansion_count else 0
+    return (steps + 4 * WIDTH) * (emission.feature_count + 1) if emission.expansion_count else 0
 
 
 def expand_likelihood(args: Arguments, item: int, scratch: Pointer) -> None:
@@ -46,21 +43,12 @@ def expand_state(args: Arguments, item: int, label: int, k: int, scratch: Floats
 
 @inlined
 def _list_members(path: Pointer, start: int, stop: int, label: int, members: Pointer) -> int:
-    """A run at a time, and so up to a word past the last. Returns how many there are."""
+    """Returns how many there are."""
     count = 0
-    for first in range(start, stop, WORD):
-        found = 0
-        for step in range(first, min(first + WORD, stop), WIDTH):
-            found |= bits_of((load_shorts(path + step) == label) & (ramp() < stop - step)) << (step - first)
-        edges = found ^ (found << 1)
-        while edges:
-            begin = trailing_zeros(edges)
-            edges &= edges - 1
-            for offset in range(0, WORD, WIDTH):
-                as_integer_vectors(members + (count + offset))[0] = ramp() + (first + begin + offset)
-            count += trailing_zeros(edges) - begin
-            edges &= edges - 1
-    return count
+    last = stop - (stop - start) % WIDTH
+    for step in range(start, last, WIDTH):
+        count += list_places(load_shorts(path + step) == label, step, members + count)
+    return count + list_places((load_shorts(path + last) == label) & (ramp() < stop - last), last, members + count)
 
 
 @jitted

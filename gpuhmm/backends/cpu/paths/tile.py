@@ -29,6 +29,7 @@ from gpuhmm.device.intrinsics.pointers import (
     as_integers,
     as_vectors,
     call,
+    stack_longs,
     stack_vectors,
 )
 from gpuhmm.device.intrinsics.transposes import ramp, store_shorts, transpose
@@ -167,16 +168,19 @@ def _load_columns(args: Arguments, members: Pointer, size: int, capacity: int, c
 def _load_window(args: Arguments, members: Pointer, size: int, window: Pointer, levels: Pointer, first: int) -> None:
     """Past its end a lane's observations are missing, and its slices, but for the first, are the padding's."""
     width = args.feature_count
+    starts = stack_longs(WIDTH)
+    lefts = stack_longs(WIDTH)
     for index in range(WIDTH):
         lane = args.lanes[members[index if index < size else 0]]
         chain, left = args.chains[lane.chain], min(lane.length - first, 2 * WINDOW)
-        values = args.values + (chain.values + lane.start + first) * width
-        for entry in range(0, WINDOW * width, WIDTH):
-            window[entry + index] = _load_some(values + entry, left * width - entry, math.nan)
+        starts[index] = (chain.values + lane.start + first) * width
+        lefts[index] = left * width
         for step in range(0, WINDOW + WIDTH if args.sliced else 0, WIDTH):
             slices = args.slices + (chain.path + lane.start + first + step)
             levels[first + step + index] = _load_some(slices, left + 1 - step, 0.5)
     for entry in range(0, WINDOW * width, WIDTH):
+        for index in range(WIDTH):
+            window[entry + index] = _load_some(args.values + (starts[index] + entry), lefts[index] - entry, math.nan)
         transpose(window + entry)
     for step in range(0, WINDOW + WIDTH if args.sliced else 0, WIDTH):
         transpose(levels + (first + step))
@@ -268,26 +272,42 @@ def _sample_back(args: Arguments, tile: Tile, lengths: Vector, states: Vector) -
         blocks = with_element(blocks, index, lane.start // 4)
         sweeps = with_element(sweeps, index, args.chains[lane.chain].sweep)
         held, shortest = with_element(held, index, lane.next_state), min(shortest, lane.length)
-    following, last_total = integers(0), floats(1)
-    for block in range((tile.steps - 1) // 4, -1, -1):
-        words = philox(key_low, key_high, blocks + block, 0, sweeps, PATH << 24)
-        for step in range(min(4 * block + 3, tile.steps - 1), 4 * block - 1, -1):
-            messages = tile.messages + step * tile.capacity
-            if step + 1 >= shortest:
+    following = integers(0)
+    last_total = floats(1)
+    for first in range((tile.steps - 1) // WINDOW * WINDOW, -1, -WINDOW):
+        stop = min(first + WINDOW, tile.steps)
+        weakest = floats(math.inf)
+        for block in range((stop - 1) // 4, first // 4 - 1, -1):
+            words = philox(key_low, key_high, blocks + block, 0, sweeps, PATH << 24)
+            if 4 * block + 4 < shortest:
+                for offset in range(3, -1, -1):
+                    _fetch_columns(args, tile, 4 * block + offset, following)
+                    following, message, _ = _step_back(args, tile, 4 * block + offset, words[offset], states)
+                    weakest = minimum(message, weakest)
+                continue
+            for step in range(min(4 * block + 3, tile.steps - 1), 4 * block - 1, -1):
                 following = where(step + 1 < lengths, following, maximum(held, integers(0)))
-            _fetch_columns(args, tile, step, following)
-            if step + 1 >= shortest:  # a sequence's last step has no following state, and weighs its states alike
-                for j in range(tile.capacity):
+                _fetch_columns(args, tile, step, following)
+                for j in range(tile.capacity):  # a sequence's last step weighs its states alike
                     tile.work[j] = where((step + 1 < lengths) | (held > FREE), tile.work[j], where(j < states, 1, 0))
-            total = _cumulate(args, tile, messages, tile.levels[step + 1])
-            last_total = where(lengths == step + 1, total, last_total)
-            following, message = _pick(tile, messages, unit_floats(words[step % 4]) * total)
-            as_integer_vectors(tile.window)[step % WINDOW] = minimum(following, states - 1)
-            if any_of((message < NEAR_FLOOR) & (step < lengths)):
-                _check_floor(args, tile.members, tile.size, step, message)
-        if 4 * block % WINDOW == 0:
-            _store_window(args, tile.members, tile.size, tile.window, 4 * block)
+                following, message, total = _step_back(args, tile, step, words[step % 4], states)
+                weakest = minimum(message, weakest)
+                last_total = where(lengths == step + 1, total, last_total)
+        for step in range(first, stop if any_of(weakest < NEAR_FLOOR) else 0):
+            _check_floor(args, tile.members, tile.size, step, tile.messages[step * tile.capacity])
+        _store_window(args, tile.members, tile.size, tile.window, first)
     return last_total
+
+
+@inlined
+def _step_back(args: Arguments, tile: Tile, step: int, word: Vector, states: Vector) -> tuple[Vector, Vector, Vector]:
+    """Returns the drawn states, their messages, which also replace the first state's, and the total weight."""
+    messages = tile.messages + step * tile.capacity
+    total = _cumulate(args, tile, messages, tile.levels[step + 1])
+    drawn, message = _pick(tile, messages, unit_floats(word) * total)
+    as_integer_vectors(tile.window)[step % WINDOW] = minimum(drawn, states - 1)
+    messages[0] = message
+    return drawn, message, total
 
 
 @inlined
@@ -345,16 +365,23 @@ def _weight(args: Arguments, message: Vector, probability: Vector, level: Vector
 
 @inlined
 def _pick(tile: Tile, messages: Pointer, target: Vector) -> tuple[Vector, Vector]:
-    picked, message = integers(0), messages[0]
-    for j in range(1, tile.capacity):
-        passed = tile.work[j - 1] <= target
-        picked, message = where(passed, j, picked), where(passed, messages[j], message)
+    """Within each four as a tree, since the next step waits on this."""
+    picked = integers(0)
+    message = messages[0]
+    for j in range(0, tile.capacity, 4):
+        first, second, third = tile.work[j] <= target, tile.work[j + 1] <= target, tile.work[j + 2] <= target
+        own = where(second, where(third, integers(j + 3), j + 2), where(first, integers(j + 1), j))
+        own_message = where(
+            second, where(third, messages[j + 3], messages[j + 2]), where(first, messages[j + 1], messages[j])
+        )
+        picked = where(tile.work[j - 1] <= target, own, picked) if j else own
+        message = where(tile.work[j - 1] <= target, own_message, message) if j else own_message
     return picked, message
 
 
 @jitted
 def _check_floor(args: Arguments, members: Pointer, size: int, step: int, messages: Vector) -> None:
-    for index in range(size):
+    for index in range(size if any_of(messages < NEAR_FLOOR) else 0):
         lane, message = args.lanes[members[index]], element(messages, index)
         near = step < lane.length and message < NEAR_FLOOR
         if near and is_phantom(args, args.chains[lane.chain], lane.start + step, message):

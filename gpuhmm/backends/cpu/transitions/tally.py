@@ -1,14 +1,14 @@
 """Count a chain's transitions, and from them its occupied states."""
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics.listing import list_places
+from gpuhmm.device.intrinsics.pointers import Pointer, as_integers, stack_vectors
 from gpuhmm.device.intrinsics.transposes import load_shorts, ramp
-from gpuhmm.device.intrinsics.vectors import WIDTH, bits_of
+from gpuhmm.device.intrinsics.vectors import WIDTH
 
-WORD = 64  # steps whose changes of state are found at once
+WINDOW = 1024  # steps whose changes of state are listed at once
+WINDOW_VECTORS = WINDOW // WIDTH + 1
 
 
 def tally(args: Arguments, item: int, scratch: Pointer) -> None:
@@ -43,16 +43,23 @@ def count_runs(path: Pointer, start: int, stop: int, counts: Pointer, stride: in
 
     Padding is −1, so a sequence's first state lands in the start row.
     """
-    previous, begun = path[start - 1] if start else -1, start + 0
-    for first in range(start, stop, WORD):
-        ends = 1 << (stop - 1 - first) if stop - first <= WORD else 0
-        for step in range(first, min(first + WORD, stop - 1), WIDTH):
-            here, following = load_shorts(path + step), load_shorts(path + step + 1)
-            ends |= bits_of(((here < following) | (here > following)) & (ramp() < stop - 1 - step)) << (step - first)
-        while ends:
-            end = first + trailing_zeros(ends)
+    ends = as_integers(stack_vectors(WINDOW_VECTORS))
+    previous = path[start - 1] if start else -1
+    begun = start + 0
+    for first in range(start, stop, WINDOW):
+        count = 0
+        for step in range(first, min(first + WINDOW, stop - 1), WIDTH):
+            here = load_shorts(path + step)
+            following = load_shorts(path + step + 1)
+            count += list_places(
+                ((here < following) | (here > following)) & (ramp() < stop - 1 - step), step, ends + count
+            )
+        ends[count] = stop - 1
+        for index in range(count + (stop - first <= WINDOW)):
+            end = ends[index]
             current = path[end]
             if current >= 0:
                 counts[(previous + 1) * stride + current] += 1
                 counts[(current + 1) * stride + current] += end - begun
-            previous, begun, ends = current, end + 1, ends & (ends - 1)
+            previous = current
+            begun = end + 1
