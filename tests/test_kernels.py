@@ -168,7 +168,7 @@ def test_a_removed_barrier_is_a_race(emulated, monkeypatch):
         ("x[1 + threadIdx.x] = 1;", 1, 2, True),
     ],
 )
-def test_only_barriers_order_threads_and_nothing_orders_blocks_or_streams(emulated, body, grid, streams, races):
+def test_only_barriers_order_threads_and_blocks_and_unjoined_streams_race(emulated, body, grid, streams, races):
     emulated("races")
     kernel = emulator.RawModule(code=f'extern "C" __global__ void own(int* x) {{ {body} }}').get_function("own")
     memory = emulator.empty(65, np.int32)
