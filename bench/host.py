@@ -3,7 +3,7 @@
     python -m bench.host [--series N] [--backend cuda]
 
 It fits simulated series of 1,000 points from a CSV file to a saved result and its warnings, on one thread, with
-the code already compiled.
+the code already compiled. On either backend the host looks at the chains as often as it would on a GPU.
 """
 
 import argparse
@@ -41,6 +41,7 @@ def host_seconds(series: int, backend: str) -> dict[str, float]:
 
     with tempfile.TemporaryDirectory() as folder, ExitStack() as patches:
         simulate(series, 1000, states=4).drop(columns="state").to_csv(f"{folder}/data.csv", index=False)
+        patches.enter_context(patch.object(CpuWorkspace, "least_passes", CudaWorkspace.least_passes))
         for (owner, name), part in TIMED.items():
             patches.enter_context(patch.object(owner, name, timed(getattr(owner, name), part)))
         began = time.perf_counter()

@@ -236,6 +236,13 @@ def test_an_autoregression_is_forecast_across_a_last_gap():
     )
 
 
+def test_an_autoregression_has_no_forecast_from_new_data_that_is_all_gaps():
+    values = np.random.default_rng(0).normal(size=60)
+    fit = gpuhmm.fit({"a": values}, family="autoregressive", warmup=20, draws=20, progress=False)
+    gaps = pd.DataFrame({"series": "a", "t": [0, 1, 2], fit.source.columns[0]: np.nan})
+    assert fit.forecast(2, data=gaps)["mean"].isna().tolist() == [True, True]
+
+
 def test_counts_are_forecast_as_whole_numbers_at_the_next_dates():
     frame = {
         "time": np.arange("2020-01", "2023-01", dtype="datetime64[M]").astype("datetime64[s]"),

@@ -268,6 +268,27 @@ def test_a_density_that_cant_be_compiled_is_refused_with_its_line(tmp_path, monk
         gpuhmm.fit([1.0, 2.0], family=family)
 
 
+@pytest.mark.parametrize(
+    ("name", "density", "censored"),
+    [
+        ("at_limit", "np.where(y == 2.3, 0, np.log(rate)) - rate * y", True),
+        ("under_limit", "np.where(y < 2.3, np.log(rate), 0) - rate * y", True),
+        ("not_over_limit", "(1 - (y >= 2.3)) * np.log(rate) - rate * y", True),
+        ("vast_factor", "np.log(rate) - rate * y - 1e30 * (y >= 1000)", False),
+        ("vast_factor_on_a_parameter", "np.log(rate) - rate * y - 1e30 * ~((y < 1e6 * rate) | (y < 5))", False),
+    ],
+)
+def test_a_densitys_comparisons_are_exact(tmp_path, monkeypatch, name, density, censored):
+    """Two values in three are top-coded, at a limit that float32 can't hold."""
+    values = np.minimum(np.random.default_rng(0).exponential(5, 600), 2.3)
+    family = define(tmp_path, monkeypatch, name, EXPONENTIAL.replace("np.log(rate) - rate * y", density))
+    fit = gpuhmm.fit(values, gpuhmm.FiniteHMM(family, states=1), **SHORT)
+    events = (values < 2.3).sum() if censored else len(values)
+    assert fit.regimes()["rate"][0] == pytest.approx(events / values.sum(), rel=0.05)
+    likeliest = events * (np.log(events / values.sum()) - 1)
+    assert fit.posterior["log_likelihood"].max() == pytest.approx(likeliest, abs=0.1)
+
+
 def test_every_listed_function_has_its_value_and_its_slope():
     from gpuhmm.device.expressions import PARAMETERS, derivative, evaluate, symbol
 

@@ -274,3 +274,21 @@ def test_a_gpu_takes_as_many_series_at_once_as_its_memory_allows(device, monkeyp
     monkeypatch.setattr(job, "PIECE_BYTES", 1)
     fit(ragged(lengths=(5, 6, 7)), TelescopingHMM(FAMILIES["gaussian"]), "cuda")
     assert sizes == [3]
+
+
+def test_several_kinds_of_series_pause_though_one_kind_has_overflowed(monkeypatch):
+    sweep_together = epoch.sweep_together
+    left = []
+
+    def overflowing(batches, ops, report, pause):
+        failed = batches[1].scheduler
+        failed.overflowed[:] = True
+        failed.finish_at(0)
+        sweep_together(batches, ops, report, lambda: True)
+        left.append(1000 - batches[0].scheduler.chains["sweep"].max())
+        raise InterruptedError
+
+    monkeypatch.setattr(epoch, "sweep_together", overflowing)
+    with pytest.raises(InterruptedError):
+        gpuhmm.fit(several_families(), warmup=0, draws=1000, backend="cpu", progress=False)
+    assert left[0] > 900

@@ -47,6 +47,8 @@ def _restarts(data: Dataset, lags: int) -> np.ndarray:
     ends = np.cumsum(data.lengths)
     whole = np.append(0, np.cumsum(~np.isnan(data.values).any(axis=1)))
     usable = np.flatnonzero(whole[lags:] - whole[: len(whole) - lags] == lags) + lags
+    if not len(usable):
+        return ends
     firsts = usable[np.maximum(np.searchsorted(usable, ends, "right") - 1, 0)]
     return np.where((firsts - lags >= ends - data.lengths) & (firsts <= ends), firsts, ends)
 

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from gpuhmm.device.expressions import DATA, ONE, ZERO, Expression, apply, formula, in_order
 
 Terms = dict[Expression, Expression]  # each part's factor; the part ONE has the constant
+TRUTHS = ("less", "equal")  # their results are 0 or 1, which one float holds
 FEW_TERMS = 4  # a longer sum is worked out once, and not again within each sum that holds it
 
 
@@ -41,6 +42,8 @@ class Simplifier:
         if self._is_plain(node):
             return {node: ONE} if node.depends & DATA else {ONE: node}
         parts = [self._terms[part] for part in node.parts]
+        if _is_logical(node):  # a vast factor on it must still give an exact 0
+            return {apply(node.operation, *map(total, parts)): ONE}
         if node.operation == "add":
             return _added(*map(self._opened, parts))
         if node.operation == "subtract":
@@ -110,3 +113,10 @@ def _added(left: Terms, right: Terms) -> Terms:
 
 def _scaled(terms: Terms, by: Expression) -> Terms:
     return {part: by * factor for part, factor in terms.items()}
+
+
+def _is_logical(node: Expression) -> bool:
+    """Whether it is arithmetic on truths alone, as "not" and "or" are."""
+    if node.operation not in ("add", "subtract", "multiply"):
+        return False
+    return all(part is ONE or part.operation in TRUTHS or _is_logical(part) for part in node.parts)

@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
+import numba
+
 from gpuhmm.backends.cuda.source import OPTIONS, source
 from gpuhmm.backends.ops import PER_FAMILY, Op
 from gpuhmm.backends.specialisation import Specialisation
@@ -92,4 +94,4 @@ def _begin(cupy: Any, device: int, code: str, name: str) -> Future[Any]:
 @cache
 def _threads(process: int) -> ThreadPoolExecutor:
     """A forked process has none of its parent's."""
-    return ThreadPoolExecutor(os.cpu_count())
+    return ThreadPoolExecutor(numba.config.NUMBA_DEFAULT_NUM_THREADS)  # the cores that this process may use

@@ -130,13 +130,16 @@ class Epoch:
         sweep_together(loaded, self.piece.model.sweep(), report, pause)
         wanted = self.piece.family.parameter_count
         swept = []
+        drawn = []
         for (workspace, chain_state), (scheduler, recorder, _) in zip(batches, loaded, strict=True):
             sweeps = scheduler.chains["sweep"] - SETTLING_DRAWS
             swept.append(read_chain_state(scheduler, chain_state.chains["chain"], sweeps).widened(wanted))
             count = workspace.family.parameter_count
-            self.parameter_draws += [part.widened(count, wanted) for part in recorder.parameter_draws]
+            drawn += [part.widened(count, wanted) for part in recorder.parameter_draws]
             self.fail(self.owners(chain_state)[scheduler.overflowed], OVERFLOW)
-        return ChainState.join(swept)
+        joined = ChainState.join(swept)
+        self.parameter_draws += drawn  # last, as all the batches are run again if memory runs out before this
+        return joined
 
     def _load(self, workspace: Workspace, chain_state: ChainState) -> Loaded:
         chains = len(self.piece.chains)

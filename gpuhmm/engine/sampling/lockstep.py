@@ -35,7 +35,7 @@ def sweep_together(batches: list[Loaded], ops: tuple[Op, ...], report: Report, p
         pace = int(max(least, min(in_time, 2 * pace, MOST_PASSES)))
         report(done=done)
         if not pausing and (pausing := pause()):
-            spared = min(batch.scheduler.least_left for batch in batches)
+            spared = min((one.least_left for one, _, _ in batches if not one.overflowed.all()), default=0)
             for scheduler, _, _ in batches:
                 scheduler.finish_at(scheduler.chains["until"] - spared)
     for batch in batches:

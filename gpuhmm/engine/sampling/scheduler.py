@@ -111,8 +111,7 @@ class Scheduler:
     @property
     def least_left(self) -> int:
         """The sweeps that the furthest chain has not begun."""
-        left = (self.sweeps_left - (self.chains["idle"] == WAITING))[~self.overflowed]
-        return int(left.min()) if len(left) else 0
+        return int((self.sweeps_left - (self.chains["idle"] == WAITING))[~self.overflowed].min())
 
     def _fit(self, placed: bool) -> None:
         chains = self.chains

@@ -12,11 +12,11 @@ import numpy as np
 
 from gpuhmm.device.expressions import DATA, ONE, PARAMETERS, PRIMITIVES, ZERO, Expression, derivative, in_order
 from gpuhmm.device.intrinsics.elementary import LOG2E
-from gpuhmm.device.simplifying import Simplifier, total
+from gpuhmm.device.simplifying import TRUTHS, Simplifier, total
 
 OBSERVED_SHARE = 0.75  # of the curvature; the rest is the score's outer product, which keeps far points' steps short
-CHEAP = ("add", "subtract", "multiply", "less", "equal", "where")  # operations that cost less than loading a pair
-TRUTHS = ("less", "equal")  # their results are 0 or 1, which one float holds
+# These cost less than loading a pair. So would a comparison, but a value that lies on a limit needs all its digits.
+CHEAP = ("add", "subtract", "multiply", "where")
 HEAD = """
 import math
 
