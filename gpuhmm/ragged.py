@@ -8,11 +8,19 @@ from gpuhmm.data.dataset import starts_of
 
 def slices_of(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """These slices of the first axis, end to end. Indexing would take eight bytes for each row that it moved."""
-    values, taken = np.ascontiguousarray(values), np.empty((lengths.sum(), *values.shape[1:]), values.dtype)
-    if taken.size:
-        width = np.int64(taken[:1].nbytes)
-        _copy(values.reshape(-1).view(np.uint8), starts * width, lengths * width, taken.reshape(-1).view(np.uint8))
+    taken = np.empty((lengths.sum(), *values.shape[1:]), values.dtype)
+    copy_slices(values, starts, lengths, taken, starts_of(lengths))
     return taken
+
+
+def copy_slices(
+    values: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: np.ndarray, places: np.ndarray
+) -> None:
+    """To these places on the first axis of the target, which is contiguous."""
+    if target.size:
+        width = np.int64(target[:1].nbytes)
+        source = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+        _copy(source, starts * width, lengths * width, target.reshape(-1).view(np.uint8), places * width)
 
 
 def parts_of(values: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -38,10 +46,9 @@ def _add_rows(owners: np.ndarray, weights: np.ndarray, rows: np.ndarray, sums: n
 
 
 @compiled
-def _copy(source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: np.ndarray) -> None:
-    place = np.uint64(0)
+def _copy(source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: np.ndarray, places: np.ndarray) -> None:
     for part in range(len(starts)):
-        start, length = np.uint64(starts[part]), np.uint64(lengths[part])  # unsigned, so that the loop is vectorised
-        for offset in range(length):
+        start = np.uint64(starts[part])  # unsigned, so that the loop is vectorised
+        place = np.uint64(places[part])
+        for offset in range(np.uint64(lengths[part])):
             target[place + np.uint64(offset)] = source[start + np.uint64(offset)]
-        place += length

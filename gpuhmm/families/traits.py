@@ -114,9 +114,10 @@ def has_outliers(values: np.ndarray) -> bool:
     noise = scaling.usual_jump(values)
     bins, heights, reach = _histogram(values, noise, 1 / 2)
     common = np.flatnonzero(heights * reach >= min(max(3, 0.02 * len(values)), heights.max() * reach))
-    after = np.searchsorted(common, bins)
-    away = np.minimum(*(np.abs(bins - common.take(place, mode="clip")) for place in (after, after - 1)))
-    far = away > 3 * reach
+    every = np.arange(BINS)
+    after = np.searchsorted(common, every)
+    away = np.minimum(*(np.abs(every - common.take(place, mode="clip")) for place in (after, after - 1)))
+    far = (away > 3 * reach)[bins]
     if far.sum() < (enough := max(3, 0.001 * len(values))):
         return False
     sudden = np.abs(values - scipy.ndimage.median_filter(values, 5, mode="mirror")) > 3 * noise

@@ -16,6 +16,8 @@ from gpuhmm.regimes.smoothing import PROBES
 from gpuhmm.results.convergence import OF_REGIMES, OF_STATES, share_near_k_max
 from gpuhmm.results.file import Group, Tree, blank
 
+DECODED = 1 << 16  # states at a time, as each needs a copy of its priors
+
 
 def assemble(run: Run) -> Tree:
     piece, dataset, draws = run.piece, run.piece.dataset, run.draws
@@ -81,7 +83,7 @@ def _posterior(run: Run, places: np.ndarray, sound: np.ndarray) -> Group:
     for name in ("k_plus", "k", *run.piece.model.concentrations(), "log_likelihood"):
         values = run.draws.trace[name].transpose(2, 0, 1)
         if name == "log_likelihood":
-            values = values + np.array([member.encoded.log_offset for member in run.members])
+            values = np.add(values, [member.encoded.log_offset for member in run.members], order="C")
         group[name] = Variable(("chain", "draw", "series"), _by_series(values, run.piece, places, sound))
     return group
 
@@ -144,12 +146,13 @@ def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarra
 def _emissions(piece: Piece, parameters: np.ndarray, counts: np.ndarray, priors: Group) -> Group:
     """Each series has so many of the states. A state has NaN for the parameters of other series' families."""
     group: Group = {}
+    owners = np.repeat(np.arange(len(counts)), counts)
     for choice, example in piece.priors.items():
-        own_counts = counts * (piece.choices == choice)
-        own = slice(None) if own_counts.sum() == len(parameters) else np.repeat(own_counts > 0, counts)
-        resolved = {name: priors[name].values.repeat(own_counts, axis=0) for name in example}
-        for name, (dimensions, values) in piece.decode(choice, parameters[own], resolved).items():
-            if name not in group:
-                group[name] = Variable(("state", *dimensions), np.full((len(parameters), *values.shape[1:]), np.nan))
-            group[name].values[own] = values
+        states = np.flatnonzero((piece.choices == choice)[owners])
+        for own in np.array_split(states, 1 + len(states) // DECODED):
+            resolved = {name: priors[name].values.take(owners[own], axis=0) for name in example}
+            for name, (dimensions, values) in piece.decode(choice, parameters.take(own, axis=0), resolved).items():
+                if name not in group:
+                    group[name] = Variable(("state", *dimensions), np.full((len(owners), *values.shape[1:]), np.nan))
+                group[name].values[own] = values
     return group

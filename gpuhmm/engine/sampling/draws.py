@@ -37,13 +37,11 @@ class Draws:
 
     def add_parameters(self, parts: list[ParameterDraws]) -> None:
         """Put them in order, less those that are not of their member's last completed stage."""
-        parameter_draws = ParameterDraws.join([self.parameter_draws, *parts])
-        completed, sweeps = (
-            self.completed[parameter_draws.draws["chain"] // self.trace.shape[2]],
-            parameter_draws.draws["sweep"],
-        )
+        parts = [self.parameter_draws, *parts]
+        chains, sweeps = (np.concatenate([part.draws[name] for part in parts]) for name in ("chain", "sweep"))
+        completed = self.completed[chains // self.trace.shape[2]]
         wanted = np.zeros(len(sweeps), bool)
         for count, stage in enumerate(self.stages, 1):
             wanted |= (completed == count) & np.isin(sweeps, stage.parameter_draws)
-        order = np.lexsort((sweeps, parameter_draws.draws["chain"]))
-        self.parameter_draws = parameter_draws.select(order[wanted[order]])
+        order = np.lexsort((sweeps, chains))
+        self.parameter_draws = ParameterDraws.select_from(parts, order[wanted[order]])

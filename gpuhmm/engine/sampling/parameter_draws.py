@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuhmm.data.dataset import ends_of, starts_of
-from gpuhmm.ragged import parts_of, slices_of
+from gpuhmm.ragged import copy_slices, parts_of, slices_of
 
 PARAMETER_DRAW = np.dtype([("chain", "i8"), ("sweep", "i8"), ("k", "i8"), ("length", "i8")])
 
@@ -24,6 +24,20 @@ class ParameterDraws(NamedTuple):
     @staticmethod
     def join(parts: Sequence["ParameterDraws"]) -> "ParameterDraws":
         return ParameterDraws(*map(np.concatenate, zip(ParameterDraws(), *parts, strict=True)))
+
+    @staticmethod
+    def select_from(parts: Sequence["ParameterDraws"], chosen: np.ndarray) -> "ParameterDraws":
+        """Those at some indices of the joined parts, whose values are large, and so are copied only once."""
+        draws = np.concatenate([part.draws for part in parts])[chosen]
+        values = np.empty(draws["length"].sum())
+        places = starts_of(draws["length"])
+        first = 0
+        for part in parts:
+            own = (first <= chosen) & (chosen < first + len(part.draws))
+            starts = starts_of(part.draws["length"])[chosen[own] - first]
+            copy_slices(part.values, starts, draws["length"][own], values, places[own])
+            first += len(part.draws)
+        return ParameterDraws(draws, values)
 
     def select(self, chosen: np.ndarray) -> "ParameterDraws":
         return ParameterDraws(self.draws[chosen], parts_of(self.values, self.draws["length"], chosen))

@@ -178,7 +178,8 @@ class Run:
         if (sound := ~np.isin(members, list(draws.failures))).any():
             offsets = np.array([self.members[member].encoded.log_offset for member in members[sound]])
             k_plus, likelihood = (trace[name].transpose(1, 2, 0)[sound] for name in ("k_plus", "log_likelihood"))
-            draws.assessment[members[sound]] = assess(k_plus, likelihood + offsets[:, None, None])
+            likelihood += offsets[:, None, None]
+            draws.assessment[members[sound]] = assess(k_plus, likelihood)
             self.find_regimes(members[sound])
 
     def find_regimes(self, members: np.ndarray) -> None:
