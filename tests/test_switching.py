@@ -30,7 +30,10 @@ def driven(length, seed=0):
 
 def test_covariates_on_the_moves(run):
     (table := driven(6000)).to_csv("data.csv", index=False)
-    run("fit data.csv -o run.nc --model finite --states 2 --transition-covariate x --transition-covariate group")
+    run(
+        "fit data.csv -o run.nc --model finite --states 2 --transition-covariate x --transition-covariate group "
+        "--parameter-draws 4000"  # the ends of a 99.9% interval need that many
+    )
     run(
         "summary run.nc --slopes slopes.csv --transitions moves.csv --stationary shares.csv --at x=70 --at "
         "group=b --interval 0.999"

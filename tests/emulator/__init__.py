@@ -57,13 +57,14 @@ class ndarray:
     def copy(self):
         return ndarray(self._memory.copy())
 
-    def set(self, host, stream):
+    def set(self, host, stream=None):
         if (host.shape, host.dtype) != (self._memory.shape, self._memory.dtype):
             raise ValueError("the host array's shape or type differs")
         self._memory[...] = host
 
-    def get(self, stream):
-        stream.synchronize()
+    def get(self, stream=None):
+        if stream:
+            stream.synchronize()
         counts["downloads"] += 1
         return self._memory.copy()
 
