@@ -147,6 +147,13 @@ def test_the_kernels_have_no_races(emulated, family):
     every_kernel.launch_all([family])
 
 
+def test_a_stream_that_waits_for_no_event_is_a_race(emulated, monkeypatch):
+    monkeypatch.setattr(emulator.cuda.Stream, "wait_event", lambda stream, event: None)
+    emulated("races")
+    with pytest.raises(emulator.LaunchError, match="a race"):
+        every_kernel.launch_all(["gaussian"])
+
+
 def test_a_removed_barrier_is_a_race(emulated, monkeypatch):
     """Between the deal's backward pass, which writes the odds, and its forward pass."""
     source, barrier = compiling.kernel_source, "sides.team.sync();\n            log_q +="
