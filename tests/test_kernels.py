@@ -87,6 +87,7 @@ def test_what_switching_needs_compiles():
 def emulated(monkeypatch):
     """Even where there is a GPU."""
     monkeypatch.setitem(sys.modules, "cupy", emulator)
+    monkeypatch.setattr(emulator, "_last_stream", None)  # an earlier test's work may never have been waited for
     return lambda watching: monkeypatch.setattr(emulator, "watching", watching)
 
 
