@@ -10,8 +10,8 @@ from gpuhmm import fields
 from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.families import FAMILIES, Family, Product
-from gpuhmm.families.distribution import user_family
 from gpuhmm.families.family import TERM_KEYS
+from gpuhmm.families.stored_family import user_family
 from gpuhmm.models import MODELS, Model
 from gpuhmm.models.switching import refuse_for
 
@@ -31,15 +31,16 @@ def read(path: Path) -> Config:
     return config
 
 
-def build(config: Config) -> tuple[Model, Settings]:
+def build(config: Config, densities: dict[str, Any] | None = None) -> tuple[Model, Settings]:
+    """`densities` are those of the user's own families, from a result."""
     model, emission, run = (dict(config.get(name, {})) for name in TABLES)
     kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
     refuse_for(kind, model)
-    built = build_family(emission)
+    built = build_family(emission, densities)
     return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
 
 
-def build_family(given: Any) -> Family:
+def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:
     """From its table or its name.
 
     A table of those as the `family` is a product, and priors with no `family` are the Gaussian's.
@@ -48,9 +49,10 @@ def build_family(given: Any) -> Family:
         return given
     table = dict(given) if isinstance(given, Mapping) else {"family": given}
     if isinstance(name := table.pop("family", "auto" if table.keys() <= set(TERM_KEYS) else "gaussian"), Mapping):
-        return _construct(Product, table, "a product", {column: build_family(one) for column, one in name.items()})
+        families = {column: build_family(one, densities) for column, one in name.items()}
+        return _construct(Product, table, "a product", families)
     kind = (
-        user_family(name, table.pop("definition"))
+        user_family(name, table.pop("definition"), densities or {})
         if "definition" in table
         else FAMILIES[fields.choice("family", name, FAMILIES)]
     )

@@ -217,9 +217,9 @@ def test_scoring_unseen_symbols():
     )
     assert np.isfinite(listed.score(list("abc"))["log_likelihood"][0])
     assert listed.forecast(2).sort_values("prob").groupby("step")["symbol"].last().tolist() == ["a", "b"]
-    for fit, symbol in ((listed, "d"), (bare, "c")):
-        with pytest.raises(InputError, match=f"row 2: '{symbol}'"):
-            fit.score(["a", "b", symbol])
+    assert bare.score(list("abc"))["observations"].item() == 2
+    with pytest.raises(InputError, match="row 2: 'd'"):
+        listed.score(list("abd"))
 
 
 def test_an_autoregression_is_forecast_across_a_last_gap():

@@ -106,6 +106,15 @@ def test_numba_is_bounded_near_the_version_that_is_tested():
     assert "1.0" not in wanted.specifier
 
 
+def test_no_assertion_does_work():
+    """Python's -O leaves them out."""
+    for path in ROOT.glob("gpuhmm/**/*.py"):
+        assertions = (
+            node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if type(node) is ast.Assert
+        )
+        assert not any(type(part) in (ast.NamedExpr, ast.Call) for node in assertions for part in ast.walk(node)), path
+
+
 def test_imports_point_down_the_layers():
     for place, layer in enumerate(LAYERS):
         for path in [*ROOT.glob(f"gpuhmm/{layer}/**/*.py"), *ROOT.glob(f"gpuhmm/{layer}.py")]:

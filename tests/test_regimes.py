@@ -80,8 +80,10 @@ def test_every_answer_speaks_of_the_same_regimes(skewed):
         len(path) * (table["occupancy"] / table["dwell"]).sum(), rel=0.25
     )
     assert 0.5 < table["dwell"].mean() / (len(path) / changes) < 1.5
-    for end in ("lower", "upper"):  # the middles are a mean and a median, which differ
-        np.testing.assert_allclose(1 / (1 - fit.transitions()[f"prob_{end}"][[0, 3]]), table[f"dwell_{end}"], rtol=0.02)
+    own = {"k_plus": row["k_plus_mode"]}
+    stays = fit.transitions(**own).query("from_state == to_state")
+    for end in ("lower", "upper"):  # a state's dwell is the model's; the middles are a mean and a median, which differ
+        np.testing.assert_allclose(1 / (1 - stays[f"prob_{end}"]), fit.regimes(**own)[f"dwell_{end}"], rtol=0.02)
     np.testing.assert_allclose(fit.state_probabilities().max("state"), states["prob"], atol=1e-4)
     assert (fit.cosegmentation(every=20).round() == (path[::20, None] == path[::20])).mean() > 0.97
     assert scores.adjusted_rand(path, states["state"].astype(int)) > 0.97

@@ -1,6 +1,6 @@
 """Whether a fitted model describes its series: the residuals' shape and autocorrelation, and the lengths of visits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,14 +12,19 @@ from gpuhmm.answers.inferring import Case, in_groups
 from gpuhmm.answers.residuals import DRAWS, uniform_residuals
 from gpuhmm.answers.source import Names, Source
 from gpuhmm.compiling import compiled
-from gpuhmm.data.dataset import starts_of
+from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.inference.queries import Drawn
 
 LEVEL = 0.01  # of each of the three tests
 LEAST_EFFECT = 0.005  # of a test's statistic for each point; a smaller fault passes, however sure it is
-LAGS, LEAST_POINTS = 4, 10
-COLUMNS = ["fits_well", "shape_p", "autocorrelation_p", "visits_p", "skewness", "kurtosis", "autocorrelation", "advice"]
+NEAR_LAGS = 4  # are tested together, and each later one by itself
+LEAST_POINTS = 10
+LEAST_PAIRS = 50  # at a later lag; the products of fewer are far from normal
+COLUMNS = [
+    *("fits_well", "shape_p", "autocorrelation_p", "visits_p"),
+    *("skewness", "kurtosis", "autocorrelation", "worst_lag", "advice"),
+]
 Test = tuple[float, bool]  # its p-value, and whether it fails
 NOT_TESTED = np.nan, False
 
@@ -34,7 +39,8 @@ def check(source: Source, series: Names, backend: str) -> pd.DataFrame:
         visits = {case.place: _visits(source, case, drawn) for case, drawn in paths}
         for case, levels in uniform_residuals(source, group, backend):
             found[case.place] = _row(source, case, levels.T, visits.get(case.place, NOT_TESTED))
-    table = pd.DataFrame([found.get(index, {}) for index in indices], columns=COLUMNS).astype({"fits_well": "boolean"})
+    table = pd.DataFrame([found.get(index, {}) for index in indices], columns=COLUMNS)
+    table = table.astype({"fits_well": "boolean", "worst_lag": "Int64"})
     return pd.concat([pd.DataFrame({"series": [source.names[index] for index in indices]}), table], axis=1)
 
 
@@ -42,29 +48,41 @@ def _row(source: Source, case: Case, levels: np.ndarray, visits: Test) -> dict[s
     """`levels` has each column's uniform residuals. The figures are of the column that does worst."""
     shapes = [_smooth_test([own[~np.isnan(own)]], 4, len(levels)) for own in levels]
     scores = ndtri(levels)
-    correlations, counts = zip(*(autocorrelations(own, case.data.lengths) for own in scores), strict=True)
-    orders = [
-        _test(float(own @ (count * own)), LAGS, count[0], len(levels))
-        for own, count in zip(correlations, counts, strict=True)
-    ]
+    lags = int(case.data.lengths.max()) // 2
+    correlations, counts = zip(*(autocorrelations(own, case.data.lengths, lags) for own in scores), strict=True)
+    orders, worst_lags = zip(
+        *(order_test(*own, len(levels)) for own in zip(correlations, counts, strict=True)), strict=True
+    )
     worst = _worst(shapes)
     slowest = _worst(orders)
     tests = shapes[worst], orders[slowest] if source.model.ordered else NOT_TESTED, visits
     skewness, kurtosis = _standard_moments(scores[worst][~np.isnan(scores[worst])])
     family = source.choices[case.place] or source.model.emission.title
-    advice = "; ".join(
-        text for text, (_, fails) in zip(_advice(family, skewness, kurtosis), tests, strict=True) if fails
-    )
-    return dict(
-        zip(
-            COLUMNS,
-            [not advice, *(p for p, _ in tests), skewness, kurtosis, correlations[slowest][0], advice],
-            strict=True,
-        )
-    )
+    remedies = _advice(family, skewness, kurtosis, worst_lags[slowest])
+    advice = "; ".join(text for text, (_, fails) in zip(remedies, tests, strict=True) if fails)
+    figures = skewness, kurtosis, correlations[slowest][0], worst_lags[slowest]
+    return dict(zip(COLUMNS, [not advice, *(p for p, _ in tests), *figures, advice], strict=True))
 
 
-def _worst(tests: list[Test]) -> int:
+def order_test(correlations: np.ndarray, counts: np.ndarray, tests: int) -> tuple[Test, int]:
+    """Of independence, and the lag that speaks most against it.
+
+    Half of the test's level goes to the near lags. The later ones share the rest in proportion to 1 / lag, so that
+    a long series' many lags cost little power at the short ones.
+    """
+    squares = counts * correlations**2
+    near = _test(float(squares[:NEAR_LAGS].sum()), NEAR_LAGS, counts[0], 2 * tests)
+    nearest = 1 + int(squares[:NEAR_LAGS].argmax())
+    lags = 1 + NEAR_LAGS + np.flatnonzero(counts[NEAR_LAGS:] >= LEAST_PAIRS)
+    if not len(lags):
+        return near, nearest
+    lag = int(lags[np.argmax(squares[lags - 1] - 2 * np.log(lags))])  # a χ² tail halves with each 2 log 2
+    far = _test(float(squares[lag - 1]), 1, counts[0], 2 * tests * lag * (1 / lags).sum())
+    test = min(near[0], far[0]), near[1] or far[1]
+    return test, lag if far[0] < near[0] else nearest
+
+
+def _worst(tests: Sequence[Test]) -> int:
     return min(range(len(tests)), key=lambda place: tests[place][0] if tests[place][0] <= 1 else 1)
 
 
@@ -78,7 +96,7 @@ def _standard_moments(values: np.ndarray) -> tuple[float, float]:
     return squares @ centred / len(values) / variance**1.5, squares @ squares / len(values) / variance**2
 
 
-def _test(statistic: float, degrees: int, points: float, tests: int = 1) -> Test:
+def _test(statistic: float, degrees: int, points: float, tests: float = 1) -> Test:
     """Of a χ² statistic, allowing for so many like tests."""
     p = min(tests * float(chdtrc(degrees, statistic)), 1.0) if points >= LEAST_POINTS else np.nan
     return p, bool(p < LEVEL and statistic > LEAST_EFFECT * points)
@@ -107,28 +125,28 @@ def _legendre_components(levels: np.ndarray, degrees: int) -> np.ndarray:
     return sums
 
 
-def autocorrelations(scores: np.ndarray, lengths: np.ndarray, lags: int = LAGS) -> tuple[np.ndarray, np.ndarray]:
+def autocorrelations(scores: np.ndarray, lengths: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray]:
     """At each lag from 1, within sequences, and the number of pairs that each rests on."""
-    seen = scores[~np.isnan(scores)]
-    sums, counts = _lagged_products(scores - seen.sum() / max(len(seen), 1), lengths, lags)
-    return sums[1:] / np.maximum(counts[1:] * (sums[0] / max(counts[0], 1)), 1e-300), counts[1:]
+    lags = max(lags, NEAR_LAGS)
+    seen = ~np.isnan(scores)
+    centred = np.where(seen, scores - scores[seen].sum() / max(seen.sum(), 1), 0)
+    sums, counts = _lagged_products(np.array([centred, seen]), lengths, lags)
+    counts = np.rint(counts)
+    variance = sums[0] / max(counts[0], 1)
+    return np.where(counts > 0, sums / np.maximum(counts * variance, 1e-300), 0)[1:], counts[1:]
 
 
-@compiled
-def _lagged_products(values: np.ndarray, lengths: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray]:
-    """Their sums at each lag from 0, and how many there are."""
-    sums = np.zeros(lags + 1)
-    counts = np.zeros(lags + 1, np.int64)
-    start = 0
-    for length in lengths:
-        for step in range(length):
-            for lag in range(min(lags, step) + 1):
-                product = values[start + step] * values[start + step - lag]
-                if not np.isnan(product):
-                    sums[lag] += product
-                    counts[lag] += 1
-        start += length
-    return sums, counts
+def _lagged_products(values: np.ndarray, lengths: np.ndarray, lags: int) -> np.ndarray:
+    """[row, lag from 0]: their sums within sequences. Sequences of like lengths go through one Fourier transform."""
+    sums = np.zeros((len(values), lags + 1))
+    sizes = 2 ** np.ceil(np.log2(lengths + np.minimum(lengths, lags))).astype(int)
+    for size in np.unique(sizes):
+        own = lengths[sizes == size]
+        padded = np.zeros((len(values), len(own), size))
+        padded[:, np.arange(size) < own[:, None]] = values[:, ranges(starts_of(lengths)[sizes == size], own)]
+        reach = min(lags + 1, own.max(), size - own.max() + 1)  # no product wraps round within this
+        sums[:, :reach] += np.fft.irfft((np.abs(np.fft.rfft(padded)) ** 2).sum(axis=1), size)[:, :reach]
+    return sums
 
 
 def _visits(source: Source, case: Case, drawn: Iterator[Drawn]) -> Test:
@@ -155,7 +173,7 @@ def _visits(source: Source, case: Case, drawn: Iterator[Drawn]) -> Test:
     return _smooth_test(samples, 2)
 
 
-def _advice(family: str, skewness: float, kurtosis: float) -> tuple[str, str, str]:
+def _advice(family: str, skewness: float, kurtosis: float, lag: int) -> tuple[str, str, str]:
     """For each test, if it fails."""
     if "poisson" in family:
         shape = "the counts vary otherwise than a Poisson's, so try --family negative_binomial"
@@ -166,10 +184,15 @@ def _advice(family: str, skewness: float, kurtosis: float) -> tuple[str, str, st
     else:
         shape = "the residuals are not normal, so try another family, or more states"
     lagged = "autoregressive" in family or "student_t " in family
+    dynamics = "a higher order" if lagged else "--family autoregressive"
+    order = f"neighbouring residuals are alike, so try {dynamics}, --season or a --covariate"
+    if lag > NEAR_LAGS:
+        order = (
+            f"residuals {lag} steps apart are correlated, so try a --season, or the value from then as a --covariate"
+        )
     return (
         shape,
-        f"neighbouring residuals are alike, so try {'a higher order' if lagged else '--family autoregressive'}, "
-        f"--season or a --covariate",
+        order,
         "visits are more or less regular in length than the model allows, so try --season, a "
         "--transition-covariate or more states",
     )

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from gpuhmm.answers.new_data import read_new
-from gpuhmm.answers.source import Names
+from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.tables import Tables
-from gpuhmm.answers.updating import update_job, update_settings
+from gpuhmm.answers.updating import update_job, update_settings, with_new_rows
 from gpuhmm.answers.warm import carry_on
 from gpuhmm.data.reading import files_in
 from gpuhmm.engine.jobs import runner
@@ -24,7 +24,7 @@ class Fit(Tables):
         """Write one self-contained HTML page, with plots of these series or else of a dozen."""
         from gpuhmm.answers.report import render  # Matplotlib is slow to import
 
-        output, page = check_output(path, "page", self.tree), render(self, series, backend)
+        output, page = check_output(path, "page", self.source.tree), render(self, series, backend)
         with replacing(output) as partial:
             partial.write_text(page, encoding="utf-8")
 
@@ -32,6 +32,8 @@ class Fit(Tables):
         self,
         data: Any,
         *,
+        follows: bool = False,
+        replaces: bool = False,
         output: Location | None = None,
         force: bool = False,
         max_sweeps: int | None = None,
@@ -46,12 +48,18 @@ class Fit(Tables):
     ) -> "Fit":
         """The fit of the old and this later data together, sampled from this one's draws. Regimes keep their numbers.
 
-        The data is read as the fit's was, and the other keywords are those of `gpuhmm.fit`.
+        The data is read as the fit's was, and a row at a fitted time replaces the fitted one. Rows with no times come
+        after the fitted ones if `follows`, and start again from the first if `replaces`; otherwise their values must
+        show which. Series with no new rows keep their draws. The other keywords are those of `gpuhmm.fit`.
         """
         settings = update_settings(self.source, max_sweeps=max_sweeps, seed=seed, backend=backend, memory=memory)
         path = None if output is None else check_writable(output, *files_in(data))
         with runner.executor(self.source.model, settings, client, scheduler, devices) as executor_for:
-            job = update_job(self.source, read_new(self.source, data, reading), settings)
+            source = self.source if self.tree is self.source.tree else Source(self.tree)
+            revised = with_new_rows(source, read_new(source, data, reading, updating=True), follows, replaces)
+            job = update_job(source, revised, settings)
+            if progress:
+                say(revised.summary + (f" Series that keep their draws: {len(job.kept.series):,}." if job.kept else ""))
             return see_through(job, executor_for(job), path, force, progress)
 
 

@@ -1,16 +1,17 @@
 """The covariates at the steps that a forecast is for."""
 
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from gpuhmm.answers.new_data import on_one_clock
+from gpuhmm.answers.new_data import on_one_clock, reading_like_the_fits
 from gpuhmm.answers.source import Source
 from gpuhmm.data import times
 from gpuhmm.data.covariates import STEP, aligned
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.options import Reading, listed
+from gpuhmm.data.options import listed
 from gpuhmm.data.reading import read
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Context
@@ -34,18 +35,10 @@ class Future:
                 f"give the future values of {listed(names)} as `covariates`" if names else "the model has no covariates"
             )
         if names:
-            options: dict[str, Any] = source.reading | {
-                "value": (),
-                "exclude": (),
-                "wide": False,
-                "covariate": names,
-                "covariates_only": True,
-            }
-            table = aligned(
-                read(given, Reading(**options, hints=tuple(source.reading))), list(compress(self._labels, self._wanted))
-            )
-            owners = np.repeat(table.names, table.sequence_counts).tolist()
-            self._rows = dict(zip(zip(owners, table.sequence_names, strict=True), table.sequences(), strict=True))
+            reading = reading_like_the_fits(source, {"value": (), "exclude": (), "wide": False})
+            table = read(given, replace(reading, covariate=names, covariates_only=True))
+            table = aligned(table, list(compress(self._labels, self._wanted)))
+            self._rows = dict(zip(table.keys, table.sequences(), strict=True))
 
     def after(self, sequence: Dataset) -> np.ndarray:
         """[step, covariate]."""
@@ -62,11 +55,12 @@ class Future:
         keys = [(series, name), *pooled * (series == "pooled"), (series, "0"), ("series", name), ("series", "0")]
         found = np.full((self._steps, sum(self._wanted)), np.nan)
         if (table := next((self._rows[key] for key in keys if key in self._rows), None)) and table.covariates:
-            ahead = np.arange(len(table.times))
             if on_one_clock(self._source, table):
-                ahead = times.step_numbers(sequence, table := times.on_grid_of(sequence, table))[
-                    len(sequence.times) :
-                ] - len(sequence.times)
+                table = times.on_grid_of(sequence, table)
+                ahead = times.step_numbers(sequence, table)[len(sequence.times) :] - len(sequence.times)
+            else:
+                table = times.on_own_grid(table)
+                ahead = np.arange(len(table.times))
             wanted = (ahead >= 0) & (ahead < self._steps)
             found[ahead[wanted]] = (table.covariates or sequence).values[wanted]
         for step in np.flatnonzero(np.isnan(found).any(axis=1))[:1]:

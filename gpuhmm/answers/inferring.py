@@ -48,7 +48,7 @@ class Inferring(Stored):
     def __init__(self, tree: Tree) -> None:
         super().__init__(tree)
         self.config: config.Config = json.loads(tree.attributes["config"])
-        self.model, self.settings = config.build(self.config)
+        self.model, self.settings = config.build(self.config, json.loads(tree.attributes.get("densities", "{}")))
         self.switching = self.model.switching()
         self.names: list[str] = list(tree.groups["constant_data"]["series"].values)
         self._emissions: dict[str, Emission] = {}

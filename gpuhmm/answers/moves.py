@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
+from gpuhmm.answers.derived import completed
 from gpuhmm.answers.naming import as_states
 from gpuhmm.answers.regimes import ENDINGS, all_matched, between, quantiles
 from gpuhmm.answers.relabel import Matched
@@ -15,6 +16,7 @@ from gpuhmm.answers.source import Names, Source
 from gpuhmm.data.cells import symbol_text
 from gpuhmm.data.options import listed, plain
 from gpuhmm.errors import InputError
+from gpuhmm.families.emission import Context
 
 At = Mapping[str, Any] | None  # a value, or a list of them, for some of the covariates
 MOST_SETTINGS = 10_000
@@ -85,16 +87,22 @@ def _matrices(
     for index, matched in all_matched(source, series, k_plus):
         if (moves := matched.transitions()) is None:
             raise InputError("a mixture has no transitions; its weights are the regimes' occupancy")
-        each = (
-            source.emission(index).drivers.moves(matched.visited.emission, source.priors(index), rows) if at else [None]
-        )
+        each = _driven(source, index, matched, rows) if at else [None]
         for setting, own in zip(settings, each, strict=True):
             head = {"series": source.names[index], "regimes": matched.count, "k_plus": matched.k_plus}
             yield head | setting, matched, moves if own is None else between(matched, own)
 
 
+def _driven(source: Source, index: int, matched: Matched, rows: np.ndarray) -> Any:
+    """[setting, visited state, next state]."""
+    drivers = source.emission(index).drivers
+    priors = source.priors(index)
+    rows = completed(rows, Context.of(source.data(index), 0).covariates, drivers.places, priors["transition_centre"])
+    return drivers.moves(matched.visited.emission, priors, rows)
+
+
 def _settings(source: Source, at: Mapping[str, Any]) -> tuple[list[dict[str, Any]], np.ndarray]:
-    """Every combination of the values, also as rows of the covariates, where NaN leaves one at its mean."""
+    """Every combination of the values, also as rows of the covariates, with NaN for those that have none."""
     labels = source.outline.covariates.labels if source.outline.covariates else []
     driving = list(dict.fromkeys(column for column, _ in labels if source.switching.drives(column)))
     for name in (name for name in at if plain(name) not in map(plain, driving)):

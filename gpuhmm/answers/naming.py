@@ -62,16 +62,23 @@ def by_anchors(matched: Matched, text: str, profiles: Arrays, numbered: bool) ->
     regimes, places = scipy.optimize.linear_sum_assignment(np.minimum(costs, FARTHEST))
     found = np.full(matched.count, len(names))
     found[regimes] = np.where(costs[regimes, places] < FARTHEST, places, len(names))
-    order, first = (
-        np.argsort(found, kind="stable"),
-        max([len(names), *(name + 1 for name in names if isinstance(name, int))]),
-    )
+    order = np.argsort(found, kind="stable")
+    first = next_number(names)
     kept = [names[place] for place in found[order] if place < len(names)]
     others = [
-        name if isinstance(name := matched.names[regime], str) and not name.startswith("unnamed ") else first + place
+        name if is_given(name := matched.names[regime]) else first + place
         for place, regime in enumerate(order[len(kept) :])
     ]
     return matched.renamed(order, kept + others)
+
+
+def next_number(names: Sequence[Any]) -> int:
+    return max([len(names), *(name + 1 for name in names if isinstance(name, int))])
+
+
+def is_given(name: Any) -> bool:
+    """Whether it is a name that somebody gave, and not a number or a stand-in."""
+    return isinstance(name, str) and not name.startswith("unnamed ")
 
 
 def _distances(new: Arrays, old: Arrays, shape: tuple[int, int]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Read data that a fit hasn't seen, and join it to the fitted sequences that it follows on from."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,29 +9,39 @@ import numpy as np
 from gpuhmm.answers.inferring import Case
 from gpuhmm.answers.source import Source
 from gpuhmm.data.covariates import STEP, aligned, offset_label, with_steps
-from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.data.dataset import NO_SERIES, Dataset, starts_of
 from gpuhmm.data.extending import Extended, extend
 from gpuhmm.data.options import Reading, listed, plain
 from gpuhmm.data.reading import read
-from gpuhmm.data.times import on_grid_of
+from gpuhmm.data.roles import OWNER
+from gpuhmm.data.times import on_grid_of, on_own_grid
 from gpuhmm.errors import InputError
 from gpuhmm.families import Auto
 from gpuhmm.families.auto import Baselines, with_offsets
 from gpuhmm.terminal import say
 
+READING_KEYS = tuple(Reading().options())
+
 
 class New(NamedTuple):
     """One series of the new data."""
 
-    data: Dataset
-    place: int | None  # of the fitted series whose draws serve it, if any does
-    timed: bool
-    follows: bool
+    data: Dataset  # in the fit's symbols, and with any that its series never had as missing
+    given: Dataset  # with those too
+    place: int | None = None  # of the fitted series whose draws serve it, if any does
+    partners: tuple[int | None, ...] = ()  # for each sequence, its place among that series' own
+    timed: bool = False
+    follows: bool = False
+
+    @property
+    def unseen(self) -> np.ndarray:
+        """[step, column]: whether it holds a symbol that the fitted series never had."""
+        return np.isnan(self.data.values) & ~np.isnan(self.given.values)
 
     def extended(self, source: Source, whole: bool = True) -> Extended:
         """The fitted series with this data added. Unless `whole`, it has only the sequences that the data is in."""
         assert self.place is not None
-        found = extend(source.data(self.place), self.data, self.timed, self.follows, whole=whole)
+        found = extend(source.data(self.place), self.data, self.partners, self.timed, self.follows, whole)
         if not self.timed and found.data.covariates and STEP in found.data.covariates.labels:
             return found._replace(data=with_steps(found.data))
         return found
@@ -50,19 +61,44 @@ def with_any(data: Dataset, steps: np.ndarray) -> np.ndarray:
     return np.repeat(np.logical_or.reduceat(steps, starts_of(data.lengths)), data.lengths)
 
 
-def read_new(source: Source, data: Any, reading: dict[str, Any]) -> Dataset:
-    """As the fit's data was read, and with its columns. The column of known states may be left out."""
-    fitted, outline = source.reading, source.outline
-    options = source.model.reading(Reading(**fitted | reading, hints=(*fitted.keys() - reading, "known")))
-    options = replace(options, symbols=outline.symbols or (), value=reading.get("value", fitted["value"]))
+def reading_like_the_fits(source: Source, options: dict[str, Any]) -> Reading:
+    """The user's `options` come first. The fit's give way where a table doesn't have their columns."""
+    for key in options.keys() - READING_KEYS:
+        raise InputError(f"there is no option {key!r}; those for reading data are {', '.join(READING_KEYS)}")
+    levels: dict[str, list[str]] = {}
+    for column, level in source.outline.covariates.labels if source.outline.covariates else ():
+        if column and level:
+            levels.setdefault(plain(column), []).append(level)
+    fitted: dict[str, Any] = source.reading | {"decimal": None}  # the conventions have it, and a table may show another
+    return Reading(
+        **fitted | options,
+        hints=(*fitted.keys() - options, "known"),
+        fitted=source.conventions,
+        fitted_series=list(source.pairing.sequences),
+        fitted_levels=levels,
+    )
+
+
+def read_new(source: Source, data: Any, options: dict[str, Any], updating: bool = False) -> Dataset:
+    """As the fit's data was read, with its columns, and with no gaps filled. The known states may be left out."""
+    outline = source.outline
+    plain_reading = reading_like_the_fits(source, options)
+    reading = replace(source.model.reading(plain_reading), symbols=outline.symbols or (), value=plain_reading.value)
     if isinstance(source.model.emission, Auto):
         kinds = {column: column in outline.text_columns for column in outline.columns}
-        options = replace(
-            options,
-            symbolic=bool(outline.symbols),
-            symbolic_columns=kinds if outline.symbols and len(kinds) > 1 else None,
-        )
-    return _in_columns(read(data, options), source.columns, "value" in reading)
+        mixed = outline.symbols and len(kinds) > 1
+        reading = replace(reading, symbolic=bool(outline.symbols), symbolic_columns=kinds if mixed else None)
+    if updating:
+        reading = _for_an_update(source, reading)
+    return _in_columns(read(data, reading), source.columns, "value" in options)
+
+
+def _for_an_update(source: Source, reading: Reading) -> Reading:
+    """A column that had no role in the fit may still say whose the new rows are, or where they go."""
+    subject = next((name for name in source.conventions.constants if OWNER.fullmatch(plain(name))), None)
+    counter = source.conventions.counter
+    series = subject if reading.series is None else reading.series
+    return replace(reading, updating=True, series=series, time=reading.time or (counter[0] if counter else None))
 
 
 def _in_columns(data: Dataset, columns: list[str], renamed: bool) -> Dataset:
@@ -84,28 +120,69 @@ def _in_columns(data: Dataset, columns: list[str], renamed: bool) -> Dataset:
 
 
 def pair_up(source: Source, data: Dataset, follows: bool, known: bool = True) -> list[New]:
-    """Each new series, with the fitted one of its name. A fit of one series, or a pooled one, takes any name.
+    """Each new series, with the fitted one of its name. A fit of one series, or a pooled one, serves any name.
 
     Any known states in it are kept only if `known`.
     """
-    labels, timed = source.outline.covariates.labels if source.outline.covariates else [], on_one_clock(source, data)
+    labels = source.outline.covariates.labels if source.outline.covariates else []
+    timed = on_one_clock(source, data)
     if data.covariates and not known:
         kept = np.array([not source.switching.is_known(column) for column, _ in data.covariates.labels], bool)
         data = replace(data, covariates=data.covariates._replace(values=np.where(kept, data.covariates.values, np.nan)))
-    data = aligned(data if data.symbols is None else data.in_alphabet(source.labels("symbol")), labels)
+    if data.symbols is not None:
+        source.model.emission.accept(data)  # which refuses any that a list of `symbols` leaves out
+        data = data.in_alphabet(list(dict.fromkeys([*source.labels("symbol"), *data.symbols])))
+    data = aligned(data, labels)
     indices = [0 if len(source.names) == 1 else source.places.get(name) for name in data.names]
     if unfitted := [repr(name) for name, index in zip(data.names, indices, strict=True) if index is None]:
         if len(unfitted) == len(indices):
             raise InputError(f"the fit has no series {listed(unfitted)}")
         say(f"The fit has no series {listed(unfitted)}, so they get blanks.")
-    failed, found = source.values("constant_data")["failure"] != "", []
-    for place, index in enumerate(indices):
+    failed = source.values("constant_data")["failure"] != ""
+    found = []
+    for place, (index, partners) in enumerate(zip(indices, _partners(source, data, follows), strict=True)):
         series = data.between(place, place + 1)
         if index is None or failed[index]:
-            found.append(New(series, None, timed, follows))
+            found.append(New(series := on_own_grid(series), series))
         else:
-            found.append(New(_beside(source, index, series, labels, timed), index, timed, follows))
+            series = _beside(source, index, series, labels, timed)
+            found.append(New(_without_unseen(source, index, series), series, index, partners, timed, follows))
+    _mention_unseen(found)
     return found
+
+
+def _partners(source: Source, data: Dataset, follows: bool) -> Iterator[tuple[int | None, ...]]:
+    """For each new series, the places of its sequences among those of the fitted series that serves it."""
+    pairing = source.pairing
+    owners = pairing.series_of(data)
+    if len(pairing.sequences) == 1 and (follows or data.conventions.named_by_files or NO_SERIES in pairing.sequences):
+        owners = [next(iter(pairing.sequences))] * len(owners)  # nothing says that they are other series
+    for owner, names in zip(owners, np.split(data.sequence_names, starts_of(data.sequence_counts)[1:]), strict=True):
+        if owner is None:
+            yield (None,) * len(names)
+            continue
+        places = pairing.sequences[owner]
+        first = 0 if source.members else min(places.values())
+        partners = (pairing.sequence_of(owner, name, len(names)) for name in names.tolist())
+        yield tuple(None if partner is None else places[partner] - first for partner in partners)
+
+
+def _without_unseen(source: Source, index: int, series: Dataset) -> Dataset:
+    """The fit's states give no probability to a symbol that they never had."""
+    unseen = source.emission(index).unseen(series, source.priors(index))
+    return replace(series, values=np.where(unseen, np.nan, series.values), symbols=source.outline.symbols)
+
+
+def _mention_unseen(news: list[New]) -> None:
+    if count := sum(int(new.unseen.any(axis=1).sum()) for new in news):
+        data, unseen = next((new.given, new.unseen) for new in news if new.unseen.any())
+        step, column = np.argwhere(unseen)[0]
+        value = data.values[step, column]
+        symbol = (data.symbols or [])[int(value)] if data.columns[column] in data.text_columns else f"{value:g}"
+        say(
+            f"Steps with a symbol that their fitted series never had: {count:,}, such as {symbol!r} in "
+            f"{data.locate(step)}. They get no score, and count as missing."
+        )
 
 
 def on_one_clock(source: Source, data: Dataset) -> bool:
@@ -117,7 +194,7 @@ def on_one_clock(source: Source, data: Dataset) -> bool:
 def _beside(source: Source, index: int, series: Dataset, labels: list[tuple[str, str]], timed: bool) -> Dataset:
     """On the fitted series' grid, where both have times, and with the covariates that no column gives."""
     fitted = source.data(index) if timed else None
-    series = on_grid_of(fitted, series) if fitted else series
+    series = on_grid_of(fitted, series) if fitted else on_own_grid(series)
     series = with_steps(series, fitted) if STEP in labels else series
     if offset_label(source.columns[0]) not in labels:
         return series

@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
+from gpuhmm.answers import dwell
 from gpuhmm.answers.inferring import in_groups
 from gpuhmm.answers.naming import as_states
 from gpuhmm.answers.relabel import Matched
 from gpuhmm.answers.source import Names, Source
+from gpuhmm.backends.layout import START_GROUPS
 from gpuhmm.data import times
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.families import Product
 from gpuhmm.families.emission import Arrays
 from gpuhmm.families.switching.emission import OF_SWITCHING
+from gpuhmm.results.diagnostics import LEAST_DRAWS, MANY_CHAINS
 
 ENDINGS = ("", "_lower", "_upper")
 BY_COLUMN = dict.fromkeys(("level", "spread", "mean", "sd"), ("column",))
@@ -25,9 +28,10 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
     """A series has blanks for the parameters of other series' families."""
     keys, rows, headings = [], [], _Headings(source)
     for index, matched in all_matched(source, series, k_plus, with_visits=True):
-        moves, parameters = matched.transitions(), _parameters(source, index, matched)
+        parameters = _parameters(source, index, matched)
+        lengths = _dwell(source, index, matched, k_plus)
         step, unit = times.usual_step(source.data(index))
-        visits = [] if moves is None else [dwell(moves)]
+        visits = [lengths[0]] if lengths else []
         visits += [step * own for own in visits if unit or step != 1]
         names = [
             "occupancy",
@@ -36,6 +40,8 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
         ]
         flat = (values.reshape(*values.shape[:2], -1) for values in parameters.values())
         figures = quantiles(np.dstack([matched.occupancy(source.visits(index).observed), *visits, *flat]), interval)
+        if lengths:
+            figures[2, lengths[1] > (1 - interval) / 2, 1 : 1 + len(visits)] = np.inf
         blank = np.isnan(figures[0]).all(axis=0).tolist()
         shown = [place for place, name in enumerate(names) if name and not blank[place]]
         columns = [names[place] + ending for place in shown for ending in ENDINGS]
@@ -79,21 +85,27 @@ def _parameters(source: Source, index: int, matched: Matched) -> Arrays:
 
 def relabelled(source: Source, series: str | None, k_plus: int | None) -> Any:
     [(index, matched)] = all_matched(source, source.names[source.one(series)], k_plus)
-    return _relabelled(source, index, matched)
+    return _relabelled(source, index, matched, k_plus)
 
 
 def by_chain(source: Source) -> Any:
     """Every series' regimes as [chain, draw, series, state, ...], with the states by place. A chain has its first draws
     with the likeliest number of regimes, and blanks fill out the series that have fewer.
+
+    Many chains store only a few draws each, so those that share a start are joined, as they are for nested R-hat.
     """
     import xarray
 
-    found, chains = [], len(source.draws("k"))
+    found = []
+    chains = len(source.draws("k"))
     for index, matched in all_matched(source, None, None, with_visits=True):
-        owners, own = matched.draws * chains // len(matched.visited.k), _relabelled(source, index, matched)
-        counts = np.bincount(owners, minlength=chains)
-        places = (starts_of(counts)[:, None] + np.arange(counts[counts > 0].min()))[counts > 0]
-        places = xarray.DataArray(places, {"chain": np.flatnonzero(counts), "place": np.arange(places.shape[1])})
+        owners = matched.draws * chains // len(matched.visited.k)
+        owners = owners % START_GROUPS if chains >= MANY_CHAINS else owners
+        counts = np.bincount(owners)
+        used = counts >= min(LEAST_DRAWS, counts.max())  # one with fewer would cut all the others short
+        places = np.argsort(owners, kind="stable")[starts_of(counts)[used, None] + np.arange(counts[used].min())]
+        places = xarray.DataArray(places, {"chain": np.flatnonzero(used), "place": np.arange(places.shape[1])})
+        own = _relabelled(source, index, matched)
         own = (
             own.drop_vars("rare")
             .isel(draw=places)
@@ -104,18 +116,20 @@ def by_chain(source: Source) -> Any:
     return xarray.concat(found, "series", join="outer", combine_attrs="drop")
 
 
-def _relabelled(source: Source, index: int, matched: Matched) -> Any:
+def _relabelled(source: Source, index: int, matched: Matched, k_plus: int | None = None) -> Any:
     import xarray
 
     parameters = {
         name: values for name, values in _parameters(source, index, matched).items() if not np.isnan(values).all()
     }
     dimensions = {name: (BY_COLUMN | source.dimensions)[name] for name in parameters}
-    variables = {name: (("draw", "state", *dimensions[name]), values) for name, values in parameters.items()}
+    variables: dict[str, Any] = {
+        name: (("draw", "state", *dimensions[name]), values) for name, values in parameters.items()
+    }
     variables["occupancy"] = ("draw", "state"), matched.occupancy(source.visits(index).observed)
-    if (moves := matched.transitions()) is not None:
-        variables["dwell"] = ("draw", "state"), dwell(moves)
-        variables["transition"] = ("draw", "state", "to_state"), moves
+    if lengths := _dwell(source, index, matched, k_plus):
+        variables["dwell"] = ("draw", "state"), lengths[0]
+        variables["transition"] = ("draw", "state", "to_state"), matched.transitions()
     if source.switching.covariates:
         variables["transition_slope"] = (
             ("draw", "state", "to_state", "covariate"),
@@ -148,10 +162,13 @@ def between(matched: Matched, values: np.ndarray) -> np.ndarray:
     return values[states[..., None], states[:, None] % matched.count]
 
 
-def dwell(moves: np.ndarray) -> np.ndarray:
-    """The mean length of a visit, in steps."""
-    with np.errstate(divide="ignore"):  # summed from the moves out, which float32 holds better than 1 − p
-        return 1 / (moves * (1 - np.eye(moves.shape[1]))).sum(axis=2)
+def _dwell(source: Source, index: int, matched: Matched, k_plus: int | None) -> tuple[np.ndarray, np.ndarray] | None:
+    """As `dwell.of_regimes` gives it. The sampler's own states have the model's, and a mixture has none."""
+    if (moves := matched.transitions()) is None:
+        return None
+    if k_plus:
+        return dwell.of_states(moves), np.zeros(matched.count)
+    return dwell.of_regimes(source, index, matched, moves)
 
 
 def quantiles(draws: np.ndarray, interval: float) -> np.ndarray:

@@ -97,10 +97,15 @@ class Matched:
         """Given that the path stays among the visited states."""
         if self.visited.transitions is None:
             return None
+        found = self.between(self.visited.transitions, self.shares)
+        found[~found.any(axis=2)] = 1  # a state that only ends a sequence may lead nowhere that was visited
+        return found / found.sum(axis=2, keepdims=True)
+
+    def between(self, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """[draw, regime, next regime]: the sums of each draw's matrix over its states, with a weight for each row."""
         found = np.zeros((len(self.draws) * self.count, self.count))
-        _add_transitions(self.visited.k, self.visited.transitions, self.owners, self.shares, found)
-        found[~found.any(axis=1)] = 1  # a state that only ends a sequence may lead nowhere that was visited
-        return (found / found.sum(axis=1, keepdims=True)).reshape(-1, self.count, self.count)
+        _add_transitions(self.visited.k, cells, self.owners, weights, found)
+        return found.reshape(-1, self.count, self.count)
 
 
 @compiled

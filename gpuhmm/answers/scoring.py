@@ -151,16 +151,20 @@ def _scored(source: Source, news: list[New], backend: str, adapt: bool) -> list[
 def score(source: Source, news: list[New], by: str, backend: str, adapt: bool) -> pd.DataFrame:
     """A series that wasn't fitted has blanks."""
     fields.choice("by", by, ("series", "sequence", "step"))
-    scores, seen, figures = [], [], []
+    scores, seen, unseen, figures = [], [], [], []
     for group in in_batches((new, share_of_group(len(new.data.times))) for new in news):
         for new, one in zip(group, _scored(source, group, backend, adapt), strict=True):
             scores.append(one.scores if one else np.full(len(new.data.times), np.nan))
             seen.append(one.seen if one else ~np.isnan(new.data.values).all(axis=1))
+            unseen.append(new.unseen.any(axis=1))
             figures.append((one.effective, one.refits) if one else (np.nan, 0))
-    every, steps, observed = [new.data for new in news], np.concatenate(scores), np.concatenate(seen)
+    every = [new.data for new in news]
+    blank = np.concatenate(unseen)
+    steps = np.where(blank, 0, np.concatenate(scores))
+    observed = np.concatenate(seen) & ~blank
     table = pd.DataFrame(keys_of(every))
     if by == "step":
-        return table.assign(log_likelihood=steps, observed=observed)
+        return table.assign(log_likelihood=np.where(blank, np.nan, steps), observed=observed)
     firsts = starts_of(np.concatenate([data.lengths if by == "sequence" else data.series_lengths for data in every]))
     table = table.iloc[firsts, : 1 + (by == "sequence")].astype(str).reset_index(drop=True)
     counts, totals = np.add.reduceat(observed, firsts, dtype=np.int64), np.add.reduceat(steps, firsts)

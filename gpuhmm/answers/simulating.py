@@ -35,7 +35,9 @@ def simulate(source: Source, series: Names, count: int, seed: int) -> pd.DataFra
         assert whole
         found.append((index, matched, matched.labels[whole.occupancy > 0][states]))
         values.append(drawn[:, source.shown_steps(index, series)].reshape(-1, len(source.columns)))
-    return path_table(source, series, iter(found), "replicate").assign(**value_columns(source, np.vstack(values)))
+    return path_table(source, series, iter(found), "replicate").assign(
+        **value_columns(source.outline, np.vstack(values))
+    )
 
 
 def _path(source: Source, index: int, draw: Parameters, random: np.random.Generator) -> np.ndarray:

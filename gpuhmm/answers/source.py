@@ -12,13 +12,15 @@ from gpuhmm import fields
 from gpuhmm.answers import naming
 from gpuhmm.answers.inferring import Inferring
 from gpuhmm.answers.relabel import Matched, match
+from gpuhmm.answers.stored_reading import stored_conventions
 from gpuhmm.answers.visits import Visits, find_visits, gap_count
 from gpuhmm.backends.layout import MAX_STATES
+from gpuhmm.data.conventions import Conventions
 from gpuhmm.data.dataset import Dataset, ranges
+from gpuhmm.data.pairing import Pairing
 from gpuhmm.errors import InputError, UndefinedError
 from gpuhmm.families.emission import Arrays, Context
-from gpuhmm.models.model import Merging
-from gpuhmm.regimes import find_regimes
+from gpuhmm.regimes import find_regimes, regime_variables
 from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.diagnostics import shares_of
 from gpuhmm.results.file import Tree
@@ -29,15 +31,36 @@ Names = str | Sequence[str] | None
 
 
 class Source(Inferring):
-    def __init__(self, tree: Tree, merging: Merging | None = None) -> None:
-        """`merging` replaces the fit's own."""
+    def __init__(self, tree: Tree, remerge: bool = False) -> None:
+        """If `remerge`, the tree's config has another rule for the regimes than its stored labels were made by."""
         super().__init__(tree)
         self.reading: dict[str, Any] = json.loads(tree.attributes["reading"])
         self.places = {name: index for index, name in enumerate(self.names)}
         self._shares: dict[str, np.ndarray] = {}
         self._matching: dict[int, tuple[int | None, float]] = {}
-        self._remerged: dict[int, Regimes] | None = {} if merging else None
-        self.merging = merging or (self.model.merging() if "regime" in tree.groups["parameters"] else None)
+        self._remerged: dict[int, Regimes] | None = {} if remerge else None
+        self.merging = self.model.merging() if remerge or "regime" in tree.groups["parameters"] else None
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        return stored_conventions(self.tree.attributes, self.members, lambda: self.data(0))
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        layout = self.values("constant_data")
+        owners = np.repeat(layout["series"], layout["sequence_count"])
+        keys = self.conventions.members or list(zip(owners, layout["sequence_name"], strict=True))
+        return Pairing(keys, self.conventions)
+
+    @cached_property
+    def labelled_tree(self) -> Tree:
+        """The tree, with the regimes that the answers give."""
+        if self._remerged is None:
+            return self.tree
+        each = ((index, self.parameters(index)) for index in range(len(self.names)))
+        groups = {name: dict(group) for name, group in self.tree.groups.items()}
+        groups["parameters"] |= regime_variables([self.regimes(index, own) for index, own in each if own])
+        return Tree(self.tree.attributes, groups)
 
     def regimes(self, index: int, parameters: Parameters, k_plus: int | None = None) -> Regimes:
         """Asking for a K+ leaves the states unmerged."""
@@ -112,13 +135,9 @@ class Source(Inferring):
         """[draw, series]."""
         if self.switching.keeps_states:
             return self.draws("k")
-        if not self.merging or not (k := self._tree.groups["parameters"]["k"].values.astype(np.int64)).size:
+        if not self.merging or not (k := self.tree.groups["parameters"]["k"].values.astype(np.int64)).size:
             return self.draws("k_plus")
-        if self._remerged is None:
-            labels = self._tree.groups["parameters"]["regime"].values
-        else:
-            each = ((index, self.parameters(index)) for index in range(len(self.names)))
-            labels = np.concatenate([self.regimes(index, own).labels for index, own in each if own])
+        labels = self.labelled_tree.groups["parameters"]["regime"].values
         counts = np.zeros_like(k)
         counts[k > 0] = Regimes(labels, labels).counts(k[k > 0])
         return counts.reshape(len(k), -1).T

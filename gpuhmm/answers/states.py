@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from gpuhmm.answers import naming
 from gpuhmm.answers.inferring import Case
 from gpuhmm.answers.new_data import New
 from gpuhmm.answers.source import Names, Source
-from gpuhmm.answers.timeline import Labels, Timeline, timelines
+from gpuhmm.answers.timeline import Asked, Labels, Timeline, timelines
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.errors import InputError
 from gpuhmm.regimes.visits import lasting
@@ -20,18 +20,11 @@ from gpuhmm.regimes.visits import lasting
 MOST_COMPARED = 10_000  # time points in a co-segmentation matrix
 
 
-class Asked(NamedTuple):
-    k_plus: int | None = None
-    filtered: bool = False
-    probabilities: bool = False
-    backend: str = "auto"
-
-
 def own_states(source: Source, series: Names, asked: Asked) -> pd.DataFrame:
     indices = source.indices(series)
     every = [source.chosen(index, series) for index in indices]
     steps = {"pooled": source.shown_steps(0, series)} if source.members else {}
-    return _table(source, every, _timelines(source, source.own_cases(indices), asked), steps, asked)
+    return _table(source, every, timelines(source, source.own_cases(indices), asked), steps, asked)
 
 
 def new_states(source: Source, news: list[New], asked: Asked) -> pd.DataFrame:
@@ -42,17 +35,13 @@ def new_states(source: Source, news: list[New], asked: Asked) -> pd.DataFrame:
             case, steps[new.data.names[0]] = new.case(source)
             yield case
 
-    return _table(source, [new.data for new in news], _timelines(source, cases(), asked), steps, asked)
-
-
-def _timelines(source: Source, cases: Iterator[Case], asked: Asked) -> Iterator[tuple[Case, Timeline]]:
-    return timelines(source, cases, asked.k_plus, asked.filtered, asked.backend)
+    return _table(source, [new.given for new in news], timelines(source, cases(), asked), steps, asked)
 
 
 def state_probabilities(source: Source, series: str | None, asked: Asked) -> Any:
     import xarray
 
-    [(case, (probabilities, *_))] = _timelines(source, source.own_cases([index := source.one(series)]), asked)
+    [(case, (probabilities, *_))] = timelines(source, source.own_cases([index := source.one(series)]), asked)
     source.check_found(int(np.isfinite(probabilities).all()), 1, asked.k_plus)
     matched = source.matched(index, asked.k_plus)
     assert matched
@@ -100,14 +89,14 @@ def keys_of(every: list[Dataset]) -> dict[str, Any]:
     }
 
 
-def value_columns(source: Source, values: np.ndarray) -> dict[str, Any]:
+def value_columns(outline: Dataset, values: np.ndarray) -> dict[str, Any]:
     found = (
-        pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), source.outline.symbols)
-        if name in source.outline.text_columns
+        pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), outline.symbols)
+        if name in outline.text_columns
         else own
-        for name, own in zip(source.columns, values.T, strict=True)
+        for name, own in zip(outline.columns, values.T, strict=True)
     )
-    return dict(zip(headings("value", source.columns), found, strict=True))
+    return dict(zip(headings("value", outline.columns), found, strict=True))
 
 
 def _table(
@@ -154,7 +143,7 @@ def _table(
         "change_prob": figures[1].round(4),
     }
     table |= dict(zip(np.array(headings("level", source.columns))[numeric].tolist(), figures[2:], strict=True))
-    table |= value_columns(source, np.concatenate([data.values for data in every]))
+    table |= value_columns(every[0], np.concatenate([data.values for data in every]))
     frame = pd.DataFrame(table | probability_columns(chances, codes >= 0), copy=False)
     frame.attrs |= {
         "column": source.columns[0],

@@ -54,27 +54,27 @@ class _Window:
 
 class Stored:
     def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+        self.tree = tree
         self._windows: list[_Window] = []  # the latest last
 
     @property
     def sampler_version(self) -> int:
-        return int(self._tree.attributes["sampler_version"])
+        return int(self.tree.attributes["sampler_version"])
 
     @property
     def sources(self) -> list[str]:
-        return list(self._tree.attributes["sources"].split())
+        return list(self.tree.attributes["sources"].split())
 
     def values(self, group: str) -> dict[str, np.ndarray]:
-        return _values(self._tree, group)
+        return _values(self.tree, group)
 
     def draws(self, quantity: str) -> np.ndarray:
         """[chain, draw, series]."""
-        return self._tree.groups["posterior"][quantity].values
+        return self.tree.groups["posterior"][quantity].values
 
     @cached_property
     def dataset(self) -> Dataset:
-        return _dataset(self._tree)
+        return _dataset(self.tree)
 
     @cached_property
     def outline(self) -> Dataset:
@@ -164,12 +164,12 @@ class Stored:
 
     @cached_property
     def _priors(self) -> Arrays:
-        variables = self._tree.groups["resolved_priors"].items()
+        variables = self.tree.groups["resolved_priors"].items()
         return {name: values for name, (dimensions, values) in variables if dimensions[0] == "series" != name}
 
     @cached_property
     def _selections(self) -> Selections:
-        return Selections(self._tree)
+        return Selections(self.tree)
 
     @cached_property
     def _outline(self) -> Tree:

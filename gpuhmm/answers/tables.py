@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from gpuhmm import fields
+from gpuhmm import config, fields
 from gpuhmm.answers import (
     checks,
     counts,
@@ -24,10 +25,11 @@ from gpuhmm.answers import (
     states,
 )
 from gpuhmm.answers.source import Names, Source
+from gpuhmm.engine.sampling.piece import with_config
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Variable
 from gpuhmm.models import Model
-from gpuhmm.models.model import Merged, Merging
+from gpuhmm.models.model import Merged
 from gpuhmm.results.diagnostics import probability_errors, shares_of
 from gpuhmm.results.file import Tree, write_trees
 from gpuhmm.results.outputs import check_output
@@ -42,14 +44,25 @@ class Tables:
     that filter, smooth or draw paths do so on `backend`.
     """
 
-    def __init__(self, tree: Tree, merging: Merging | None = None) -> None:
-        self.tree, self.source, self._merging = tree, Source(tree, merging), merging
+    def __init__(self, tree: Tree, remerge: bool = False) -> None:
+        self.source = Source(tree, remerge)
+
+    @property
+    def tree(self) -> Tree:
+        """All that `save` writes."""
+        return self.source.labelled_tree
 
     def with_regimes(self, regime_count: int | None = None, least_visit: float | None = None) -> Self:
-        """The same draws, merged into this many regimes, or into ones that last this long at least."""
+        """The same draws, merged into this many regimes, or into ones that last this long at least.
+
+        `save` and `update` keep the rule.
+        """
         if not isinstance(self.model, Merged):
             raise InputError(f"the {self.model.kind} model's states are never merged")
-        return type(self)(self.tree, Merging(regime_count, least_visit).checked())
+        model = replace(self.model, merge=None, regime_count=regime_count, least_visit=least_visit)
+        tables = self.config | {"model": config.describe(model, self.source.settings)["model"]}
+        attributes, groups = self.source.tree
+        return type(self)(Tree(with_config(attributes, tables), groups), remerge=True)
 
     def with_names(self, names: Sequence[str] | Mapping[Any, str], series: Names = None) -> Self:
         """The same fit, with its regimes named: in their order, or by their present numbers or names.
@@ -71,7 +84,7 @@ class Tables:
             raise InputError(f"there is no regime {key!r}")
         layout = dict(self.tree.groups["constant_data"]) | {"anchors": Variable(("series",), anchors)}
         groups = {name: dict(group) for name, group in self.tree.groups.items()} | {"constant_data": layout}
-        return type(self)(Tree(self.tree.attributes, groups), self._merging)
+        return type(self)(Tree(self.tree.attributes, groups))
 
     def __repr__(self) -> str:
         kind, family = self.model.kind, self.model.emission.title
@@ -79,7 +92,7 @@ class Tables:
 
     @property
     def config(self) -> dict[str, dict[str, Any]]:
-        return json.loads(self.tree.attributes["config"])
+        return json.loads(self.source.tree.attributes["config"])
 
     @property
     def model(self) -> Model:
@@ -152,7 +165,8 @@ class Tables:
     ) -> pd.DataFrame:
         """A row for each pair of regimes: the mean and interval of the move's probability.
 
-        `at` gives covariates of the moves a value each, or a list of them. The others are at their means.
+        `at` gives covariates of the moves a value each, or a list of them. The others are at their means, but for
+        those that are worked out from them, such as a square.
         """
         return moves.transitions(self.source, series, k_plus, at, interval)
 

@@ -26,10 +26,16 @@ class Timeline(NamedTuple):
     levels: np.ndarray  # [step, column]
 
 
-def timelines(
-    source: Source, cases: Iterable[Case], k_plus: int | None, filtered: bool, backend: str
-) -> Iterator[tuple[Case, Timeline]]:
+class Asked(NamedTuple):
+    k_plus: int | None = None
+    filtered: bool = False
+    probabilities: bool = False
+    backend: str = "auto"
+
+
+def timelines(source: Source, cases: Iterable[Case], options: Asked) -> Iterator[tuple[Case, Timeline]]:
     """The labels' probabilities are from the draws with the chosen number of regimes, as is all that is filtered."""
+    k_plus, filtered, _, backend = options
     conditioning = FILTERED if filtered else SMOOTHED
     for group in in_groups(cases):
         asked = {}
@@ -38,7 +44,7 @@ def timelines(
                 blank = np.full((len(case.data.times), 1 + len(source.columns)), np.nan)
                 yield case, Timeline(blank[:, :1], blank[:, 0], blank[:, 1:])
             else:
-                asked[case.data.names[0]] = _Asked(source, case, k_plus, filtered)
+                asked[case.data.names[0]] = _Question(source, case, k_plus, filtered)
         in_context = (one.level_query() for one in asked.values() if one.means.context)
         levels = {
             query.given.name: asked[query.given.name].levels_in_context(found)
@@ -48,7 +54,7 @@ def timelines(
             yield query.given.context, asked[query.given.name].timeline(found, levels.get(query.given.name))
 
 
-class _Asked:
+class _Question:
     """One case's query, and the means to read its result."""
 
     def __init__(self, source: Source, case: Case, k_plus: int | None, filtered: bool) -> None:

@@ -1,23 +1,22 @@
 """The job that fits the old and some later data together, from where the old fit got to."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuhmm import config
-from gpuhmm.answers.naming import anchors_of
-from gpuhmm.answers.new_data import on_one_clock
+from gpuhmm.answers.keeping import has_same_shape, kept_draws
+from gpuhmm.answers.lineage import Ancestor, with_inherited_names
 from gpuhmm.answers.source import Source
 from gpuhmm.answers.warm import warm_starts, with_new_state
-from gpuhmm.data.covariates import aligned
-from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.extending import extend
-from gpuhmm.data.joining import alike
-from gpuhmm.data.times import on_grid_of
-from gpuhmm.engine.sampling.piece import Piece
+from gpuhmm.data.covariates import from_columns_only
+from gpuhmm.data.dataset import Dataset, ends_of, starts_of
+from gpuhmm.data.revising import Revised, revise
+from gpuhmm.engine.sampling.batch import Warm
+from gpuhmm.engine.sampling.piece import SAMPLER_VERSION, Kept, Piece
 from gpuhmm.engine.sampling.settings import WARM_CHECK, WARM_DRAWS, Settings
-from gpuhmm.errors import InputError
 
 
 def update_settings(source: Source, **changes: Any) -> Settings:
@@ -31,41 +30,74 @@ def update_settings(source: Source, **changes: Any) -> Settings:
     return replace(old, warmup=None, draws=None, warm=True, **changes)
 
 
-def update_job(source: Source, new: Dataset, settings: Settings) -> Piece:
-    dataset, origins = _extended(source, new)
-    job, indices = (
-        Piece.whole(dataset, source.model, settings, config.describe(source.model, settings)),
-        range(len(source.names)),
-    )
-    warm, anchors = warm_starts(source, source.own_cases(indices), settings.chains, "cpu"), {}
-    for index, name in enumerate(source.names):
-        if matched := source.matched(index):
-            anchors[name], fresh = anchors_of(matched.names, source.profiles(index, matched)), origins[index] < 0
-            paths = np.where(fresh, -1, warm[name].paths[:, origins[index]]).astype(np.int16)
-            # Every other chain tries the later steps as a new regime, which splits would be slow to find.
-            paths[1::2] = with_new_state(paths[1::2], fresh, source.model)
-            warm[name] = warm[name]._replace(paths=paths)
-    return replace(job, warm=warm, anchors=anchors)
+def with_new_rows(source: Source, new: Dataset, follows: bool, replaces: bool) -> Revised:
+    """The fit's data with these rows, pooled if the fit was."""
+    fitted = replace(source.dataset, reading=source.reading, conventions=source.conventions, sources=(*source.sources,))
+    revised = revise(fitted.unpooled(), new, follows, replaces)
+    return revised._replace(data=revised.data.pooled()) if source.members else revised
 
 
-def _extended(source: Source, new: Dataset) -> tuple[Dataset, list[np.ndarray]]:
-    """The fitted series in their order and then any others, and each fitted one's `Extended.origins`."""
-    old, timed = source.dataset, on_one_clock(source, new)
-    if source.reading["time"] and not timed:
-        raise InputError(f"the fit has times from {source.reading['time']!r}, so the new data needs times of that kind")
-    old, new = alike([aligned(old, old.covariates.labels if old.covariates else []), new])
-    if source.members:
-        parts = {"pooled": new}
+def update_job(source: Source, revised: Revised, settings: Settings) -> Piece:
+    ancestors = _ancestors(source, revised)
+    unchanged = _unchanged(source, revised, ancestors)
+    # One file holds as many draws of each series, so the others are run as the kept ones were.
+    alike = settings if settings.fixed else replace(settings, warm=source.settings.warm)
+    if unchanged and has_same_shape(source, alike):
+        settings = alike
     else:
-        parts = {name: new.between(place, place + 1) for place, name in enumerate(new.names)}
-        parts = {old.names[0]: new} if len(old.names) == len(parts) == 1 else parts
-    series, origins = [], []
-    for index, name in enumerate(old.names):
-        fitted = old.between(index, index + 1)
-        data, own = fitted, np.arange(len(fitted.times))
-        if part := parts.pop(name, None):
-            data, own, _ = extend(fitted, on_grid_of(fitted, part) if timed else part, timed, True, revises=True)
-        series.append(data)
-        origins.append(own)
-    sources = (*source.sources, *new.sources)
-    return Dataset.stack([*series, *parts.values()], reading=source.reading, sources=sources), origins
+        unchanged = {}
+    job = Piece.whole(revised.data, source.model, settings, config.describe(source.model, settings))
+    kept = {place: index for place, index in unchanged.items() if job.choices[place] == source.choices[index]}
+    for place in kept:
+        name = job.dataset.names[place]
+        ancestors[name] = ancestors[name]._replace(origins=None)
+    return replace(
+        job,
+        warm=_starts(source, ancestors, settings.chains),
+        kept=Kept(np.array(list(kept)), partial(kept_draws, source, job, kept)) if kept else None,
+        finish=partial(with_inherited_names, source, ancestors),
+    )
+
+
+def _ancestors(source: Source, revised: Revised) -> dict[str, Ancestor]:
+    """By name, for each series that has draws in the fit."""
+    ends = ends_of(source.dataset.series_lengths)
+    failed = source.values("constant_data")["failure"] != ""
+    found = {}
+    each = np.split(revised.origins, starts_of(revised.data.series_lengths)[1:])
+    for name, origins in zip(revised.data.names, each, strict=True):
+        index = int(np.searchsorted(ends, origins.max(), "right")) - 1
+        if index >= 0 and not failed[index]:
+            found[name] = Ancestor(index, np.maximum(origins - ends[index], -1))
+    return found
+
+
+def _unchanged(source: Source, revised: Revised, ancestors: dict[str, Ancestor]) -> dict[int, int]:
+    """The place in the fit of each series whose posterior is as it was, by its place in the update.
+
+    The levels of text covariates and the names of known states are common to all, so a new one changes every model.
+    """
+    data = revised.data
+    before, after = (from_columns_only(one.between(0, 0)).covariates for one in (source.outline, data))
+    if source.sampler_version != SAMPLER_VERSION or (before and before.labels) != (after and after.labels):
+        return {}
+    touched = np.logical_or.reduceat(revised.touched, starts_of(data.series_lengths))
+    indices = {place: ancestors[name].place for place, name in enumerate(data.names) if name in ancestors}
+    return {
+        place: index
+        for place, index in indices.items()
+        if not touched[place] and data.series_lengths[place] == source.dataset.series_lengths[index]
+    }
+
+
+def _starts(source: Source, ancestors: dict[str, Ancestor], chains: int) -> dict[str, Warm]:
+    sampled = {name: (index, origins) for name, (index, origins) in ancestors.items() if origins is not None}
+    fitted = warm_starts(source, source.own_cases(index for index, _ in sampled.values()), chains, "cpu")
+    found = {}
+    for name, (index, origins) in sampled.items():
+        if start := fitted.get(source.names[index]):
+            paths = np.where(origins < 0, -1, start.paths[:, origins]).astype(np.int16)
+            # Every other chain tries the later steps as a new regime, which splits would be slow to find.
+            paths[1::2] = with_new_state(paths[1::2], origins < 0, source.model)
+            found[name] = start._replace(paths=paths)
+    return found

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuhmm.answers.inferring import Case, Inferring
+from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.families.emission import Context
 from gpuhmm.inference.queries import Drawn
@@ -15,10 +16,11 @@ CHUNK = 1 << 15  # steps of paths at a time, to stay in the cache
 
 
 class Visits(NamedTuple):
-    """Both have a row for each visited state."""
+    """The first two have a row for each visited state."""
 
     observed: np.ndarray  # its steps that have a value
     levels: np.ndarray | None  # [state, column]: its mean prediction over its steps, where that depends on a context
+    transitions: np.ndarray | None = None  # how often each draw's path makes each move, laid out as its matrix is
 
 
 def gap_count(data: Dataset) -> int:
@@ -31,11 +33,11 @@ def find_visits(source: Inferring, cases: Iterable[Case]) -> Iterator[tuple[Case
     """From a new path under each draw, for the series that need those."""
     wanted = []
     for case in cases:
-        if gap_count(case.data) or source.emission(case.place).has_context:
+        if source.model.ordered or gap_count(case.data) or source.emission(case.place).has_context:
             wanted.append(case)
         else:
             yield case, Visits(case.parameters.occupancy, None)
-    for case, drawn in source.paths(wanted, "cpu", paths=1):
+    for case, drawn in source.paths(wanted, "auto", paths=1):
         yield case, _along(source, case, drawn)
 
 
@@ -43,14 +45,42 @@ def _along(source: Inferring, case: Case, drawn: Iterator[Drawn]) -> Visits:
     data = case.data
     count = len(case.parameters.start)
     seen = ~np.isnan(data.values).all(axis=1)
-    observed = np.zeros(count)
+    k = case.parameters.k
+    gapped = gap_count(data) > 0
+    observed = np.zeros(count) if gapped else case.parameters.occupancy
+    transitions = np.zeros(k @ k, np.float32)
     levels = _Levels(source, case) if source.emission(case.place).has_context else None
     for part in drawn:
-        paths = starts_of(case.parameters.k)[part.draws, None] + part.paths
-        observed += np.bincount(paths[:, seen].ravel(), minlength=count)
+        _count_transitions(part.paths, data.lengths, k[part.draws], starts_of(k * k)[part.draws], transitions)
+        if gapped or levels:
+            paths = starts_of(k)[part.draws, None] + part.paths
+        if gapped:
+            observed += np.bincount(paths[:, seen].ravel(), minlength=count)
         if levels:
             levels.add(paths)
-    return Visits(observed if gap_count(data) else case.parameters.occupancy, levels.result() if levels else None)
+    return Visits(observed, levels.result() if levels else None, transitions)
+
+
+@compiled
+def _count_transitions(
+    paths: np.ndarray, lengths: np.ndarray, k: np.ndarray, firsts: np.ndarray, counts: np.ndarray
+) -> None:
+    """Each path's matrix has its place in `firsts`."""
+    for number in range(len(paths)):
+        path = paths[number]
+        cells = counts[firsts[number] :]
+        start = 0
+        for length in lengths:
+            stays = 0
+            for step in range(start + 1, start + length):
+                if path[step] == path[step - 1]:
+                    stays += 1
+                else:
+                    cells[path[step - 1] * (k[number] + 1)] += stays
+                    cells[path[step - 1] * k[number] + path[step]] += 1
+                    stays = 0
+            start += length
+            cells[path[start - 1] * (k[number] + 1)] += stays
 
 
 class _Levels:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gpuhmm.answers.counts import status
 from gpuhmm.answers.inferring import Case
+from gpuhmm.answers.lineage import Ancestor, with_inherited_names
 from gpuhmm.answers.source import Source
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.engine.sampling.batch import Warm
@@ -46,5 +48,16 @@ def carry_on(earlier: Tree, job: Piece) -> Piece:
     cases = source.own_cases(np.flatnonzero(status(source) == "not converged").tolist())
     stages, warm = len(source.settings.stages()), warm_starts(source, cases, len(job.chains), "cpu")
     if stages == len(job.settings.stages()):  # the budget has grown by less than a stage
-        return replace(job, warm={})
-    return replace(job, warm={name: start._replace(stages=stages) for name, start in warm.items()})
+        warm = {}
+    steps = source.dataset.series_lengths
+    ancestors = {
+        name: Ancestor(index, np.arange(steps[index]) if name in warm else None)
+        for index, name in enumerate(source.names)
+        if source.anchors[index]
+    }
+    return replace(
+        job,
+        warm={name: start._replace(stages=stages) for name, start in warm.items()},
+        kept=None,
+        finish=partial(with_inherited_names, source, ancestors) if ancestors else None,
+    )

@@ -26,7 +26,9 @@ FILTERED = click.option(
 )
 PROBABILITIES = click.option("--probabilities", is_flag=True, help="Add every regime's probability.")
 FOLLOWS = click.option("--follows", is_flag=True, help="DATA has no times, and follows on from the fitted sequences.")
-TABLE = click.option("-o", "--output", type=OUTPUT, help="The CSV file to write.  [default: standard output]")
+TABLE = click.option(
+    "-o", "--output", type=OUTPUT, help="The .csv, .tsv, .parquet or .xlsx file to write.  [default: standard output]"
+)
 BACKEND = click.option("--backend", metavar="auto|cpu|cuda", default="auto", help="Where to draw the paths.")
 
 

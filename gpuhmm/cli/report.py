@@ -16,5 +16,5 @@ from gpuhmm.terminal import say
 @options.BACKEND
 def report(run: Path, output: Path, names: tuple[str, ...], backend: str, **flags: Any) -> None:
     """Write one self-contained page: an overview of all series, and plots of a dozen or those named."""
-    open_run(run, [output], flags=flags).report(output, names or None, backend=backend)
+    open_run(run, [], flags=flags).report(output, names or None, backend=backend)
     say(f"Wrote {output}.")

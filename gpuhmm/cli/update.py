@@ -13,6 +13,8 @@ from gpuhmm.cli.fit import conclude
 @options.RUN
 @click.argument("data", type=DATA, nargs=-1, required=True)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The results file to write, such as run2.nc.")
+@options.FOLLOWS
+@click.option("--replaces", is_flag=True, help="DATA's rows replace fitted ones; with no times, from the first row on.")
 @options.reading
 @click.option("--max-sweeps", type=int, help="[default: the fit's]")
 @click.option("--seed", type=int, help="[default: the fit's]")

@@ -1,4 +1,4 @@
-"""Write a table as CSV or Parquet. Arrow formats the numbers, as it is ten times as fast as pandas at that."""
+"""Write a table as CSV, Parquet or a workbook. Arrow formats CSV's numbers, at ten times pandas' speed."""
 
 import csv
 import io
@@ -17,22 +17,27 @@ ROWS = 1 << 16  # at a time
 
 
 def write_table(table: Any, output: Path | None) -> None:
-    """As CSV, or Parquet if so named. An ending such as .gz compresses it."""
+    """In the format that its name's ending says, or else as CSV. An ending such as .gz compresses that."""
     from pandas.io.common import get_handle
+
+    from gpuhmm.cli.workbooks import write_workbook
+    from gpuhmm.data.files import PARQUET, name_and_ending
 
     shown = printable if (not output or is_stream(output)) and sys.stdout.isatty() else str
     if not output:
         _write_csv(table, sys.stdout, shown)
         return
     with replacing(output) as partial:
-        if output.suffix.lower() == ".parquet":
+        if output.suffix.lower() in PARQUET:
             table.to_parquet(partial, index=False)
+        elif output.suffix.lower() == ".xlsx":
+            write_workbook(table, partial)
         else:
             with get_handle(partial, "w", compression="infer") as opened:
-                _write_csv(table, opened.handle, shown)
+                _write_csv(table, opened.handle, shown, "\t" if name_and_ending(output)[1] == ".tsv" else ",")
 
 
-def _write_csv(table: Any, target: IO[str], shown: Callable[[str], str]) -> None:
+def _write_csv(table: Any, target: IO[str], shown: Callable[[str], str], separator: str = ",") -> None:
     """If any text needs quotes, all text gets them."""
     import pyarrow
     import pyarrow.csv
@@ -45,9 +50,10 @@ def _write_csv(table: Any, target: IO[str], shown: Callable[[str], str]) -> None
     columns = [_as_arrow(column, guarded) for _, column in table.items()]
     texts = [text for column in columns if hasattr(column, "dictionary") for text in column.dictionary.to_pylist()]
     quoted = any(map(NEEDS_QUOTES.search, header + texts))
-    csv.writer(target, lineterminator="\n", quoting=csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL).writerow(header)
+    quoting: Any = csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL
+    csv.writer(target, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(header)
     options = pyarrow.csv.WriteOptions(
-        include_header=False, batch_size=ROWS, quoting_style="needed" if quoted else "none"
+        include_header=False, batch_size=ROWS, delimiter=separator, quoting_style="needed" if quoted else "none"
     )
     for batch in pyarrow.table(columns, names=header).to_batches(ROWS):
         pyarrow.csv.write_csv(batch, rows := io.BytesIO(), options)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data.dataset import Dataset, check_columns, ranges
+from gpuhmm.data.conventions import Conventions
+from gpuhmm.data.dataset import NO_SEQUENCE, Dataset, check_columns, ranges
+from gpuhmm.data.decimals import DecimalMark
 from gpuhmm.data.options import Reading, storable, value_names
 from gpuhmm.data.tables import by_column, value_cells
 from gpuhmm.errors import InputError
@@ -17,6 +19,7 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
     """An array is [step], [step, column] or [series, step, column]. A list or dict holds a series in each item."""
     if unusable := reading.given("sequence", "time", "value", "exclude", "covariate", "known"):
         raise InputError(f"{unusable.pop()} names a table's columns, but the data is an array")
+    reading = replace(reading, sequence=None, time=None)  # which a fitted table may have had
     if has_lengths(data):
         whole = from_arrays(as_array("series", data[0]), replace(reading, series=None, wide=False))
         lengths = as_array("series", data[1]).astype(np.int64)
@@ -51,6 +54,8 @@ def has_lengths(data: Any) -> bool:
 
 
 def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
+    if reading.updating:  # an empty array is a series with no new rows
+        named = {name: values for name, values in named.items() if as_array(name, values).size}
     if not (names := list(map(storable, named))):
         raise InputError("the data holds no observations")
     tables = [_table(name, values) for name, values in zip(names, named.values(), strict=True)]
@@ -59,20 +64,21 @@ def _from_named(named: Mapping[Any, Any], reading: Reading) -> Dataset:
     width, lengths = widths.pop(), np.array([len(table) for table in tables])
     check_columns(1 if reading.wide else width)
     columns, steps, cells = value_names(width), ranges(0 * lengths, lengths), np.concatenate(tables)
-    values, symbols, numeric = value_cells(pd.DataFrame(cells, columns=columns, dtype=cells.dtype), reading, steps)
-    ones, options = np.ones(len(names), np.int64), reading.options()
+    table = pd.DataFrame(cells, columns=columns, dtype=cells.dtype)
+    values, symbols, numeric = value_cells(table, reading, steps, DecimalMark(reading.decimal, "", reading.fitted))
     return Dataset(
-        names,
-        ones,
-        ["0"] * len(names),
-        lengths,
-        columns,
-        values,
-        steps,
-        steps,
-        symbols,
-        reading=options,
+        names=names,
+        sequence_counts=np.ones(len(names), np.int64),
+        sequence_names=[NO_SEQUENCE] * len(names),
+        lengths=lengths,
+        columns=columns,
+        values=values,
+        times=steps,
+        rows=steps,
+        symbols=symbols,
+        reading=reading.options(),
         numeric=numeric,
+        conventions=Conventions(separator="", decimal=reading.decimal, blank_rows=True),
     )
 
 

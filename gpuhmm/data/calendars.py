@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm.compiling import compiled
-from gpuhmm.data.timestamps import TICK, as_numbers
+from gpuhmm.data.digits import TICK
+from gpuhmm.data.timestamps import as_numbers
 
 DAY = 86_400_000_000
 SHORTEST_MONTH = 25  # days between such dates as the last weekdays of two months

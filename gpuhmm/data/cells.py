@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpuhmm.data.decimals import NUMBERS, DecimalMark
 from gpuhmm.data.options import plain, storable
 from gpuhmm.data.threads import Distinct
 from gpuhmm.errors import InputError
@@ -19,8 +20,7 @@ MAX_SYMBOLS = 4096
 SEEMS_A_NUMBER = re.compile(r"\W*\d|.*\s\d+[.,]\d")
 NEGATIVE = re.compile(r"^\(([\d., ]+)\)$|^(\d[\d., ]*)-$|−")  # as accounts and typesetters write it
 TOTAL = re.compile(r"(grand |sub)?totals?( .*)?|sum|average|mean")
-NUMBER = r"[-+]?(((\d+|[1-9]\d{{0,2}}([{1} ']\d{{3}})+)([{0}]\d*)?|[{0}]\d+)(e[-+]?\d+)?|inf(inity)?)"
-NUMBERS = {marks[0]: re.compile(NUMBER.format(*marks)) for marks in (".,", ",.")}  # by their decimal marks
+SLIPS = 2  # times that a stray spelling may come
 
 
 def not_numeric(table: pd.DataFrame) -> list[Any]:
@@ -36,20 +36,14 @@ def are_symbols(table: pd.DataFrame) -> bool:
     return 2 * sum(bool(SEEMS_A_NUMBER.match(word) or NUMBERS["."].fullmatch(word)) for word in words) < len(words)
 
 
-def numbers(table: pd.DataFrame, rows: np.ndarray, decimal: str | None, hint: str = ".") -> np.ndarray:
-    """[row, column]. With no `decimal` mark it is the one that suits all the text; `hint` is the likelier."""
+def numbers(table: pd.DataFrame, rows: np.ndarray, mark: DecimalMark) -> np.ndarray:
+    """[row, column]."""
     if all(kind.kind in "biuf" for kind in table.dtypes):
         return table.to_numpy(np.float64, na_value=np.nan)
     texts = {name: _words(cells) for name, cells in table.items() if cells.dtype.kind not in "biuf"}
-    decimal = decimal or _decimal_mark(
-        {word for _, words in texts.values() for word in words if type(word) is str}, hint
-    )
-    values, fits = (
-        np.empty(
-            table.shape,
-        ),
-        NUMBERS[decimal].fullmatch,
-    )
+    decimal = mark.of({word for _, words in texts.values() for word in words if type(word) is str})
+    values = np.empty(table.shape)
+    fits = NUMBERS[decimal].fullmatch
     for place, (name, cells) in enumerate(table.items()):
         if name not in texts:
             values[:, place] = cells.to_numpy(np.float64, na_value=np.nan)
@@ -73,15 +67,6 @@ def _number(word: str | float, decimal: str) -> float:
     return float(re.sub(rf"[^-+\w{decimal}]", "", word).replace(",", ".") if isinstance(word, str) else word)
 
 
-def _decimal_mark(words: set[str], hint: str) -> str:
-    point, comma = ({word for word in words if NUMBERS[mark].fullmatch(word)} for mark in ".,")
-    if point != comma:
-        return "." if len(point) > len(comma) else ","
-    for word in sorted(word for word in point if ",."[hint == ","] in word):
-        raise InputError(f"the mark in {word} may be for decimals or thousands; give the decimal one with --decimal")
-    return hint
-
-
 def symbol_text(symbol: object) -> str:
     """A symbol's one spelling, so that 1 in a config, 1.0 in an array and "1" in a file agree."""
     return storable(int(symbol) if isinstance(symbol, float | np.floating) and float(symbol).is_integer() else symbol)
@@ -89,11 +74,13 @@ def symbol_text(symbol: object) -> str:
 
 def as_typed(cells: pd.Series, listed: Collection[str]) -> pd.Series:
     """A file's text less surrounding spaces, with the usual spellings of a missing value left out unless listed."""
+    truths = {name.lower(): name for name in listed if name.lower() in ("true", "false")}  # spreadsheets write TRUE
 
     def tidy(text: str) -> str | None:
         name = text if text in listed or not text.strip() else name_text(text)
         if name in listed or name.isspace():
             return name
+        name = truths.get(name.lower(), name)
         return None if plain(name) in NO_SYMBOL else re.sub(r"^(-?\d{1,15})\.0$", r"\1", name)
 
     codes, distinct = pd.factorize(cells)
@@ -115,21 +102,41 @@ def check_symbols(count: int, holder: str) -> None:
         raise InputError(f"{holder} holds {count:,} different symbols; the limit is {MAX_SYMBOLS:,}")
 
 
-def labels(cells: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def labels(cells: pd.Series, rows: np.ndarray, known: Collection[str] = ()) -> tuple[np.ndarray, list[str]]:
     """Names as typed, less surrounding spaces, and in natural order, so that the order of the rows doesn't matter."""
     if cells.hasnans:
         raise InputError(f"row {rows[cells.isna().argmax()]}: column {cells.name!r} is empty")
     distinct = Distinct(cells)
     typed = list(map(name_text, distinct.values.tolist()))
-    forms = pd.Series([plain(name).strip(".,;") for name in typed])
-    if forms.duplicated().any():  # "North." once or twice among many "north" is a slip
-        counts = pd.Series(np.bincount(distinct.spread(np.arange(len(typed)))))
-        usual = counts.groupby(forms).transform("idxmax")
-        typed = [
-            typed[other if counts[place] <= min(2, counts[other] / 10) else place] for place, other in usual.items()
-        ]
+    typed = without_slips(typed, lambda: np.bincount(distinct.spread(np.arange(len(distinct.values)))), known)
     places = {name: place for place, name in enumerate(sorted(dict.fromkeys(typed), key=natural))}
     return distinct.spread(np.array([places[name] for name in typed], np.int32)), list(places)
+
+
+def without_slips(names: list[str], count: Callable[[], np.ndarray], known: Collection[str]) -> list[str]:
+    """Each name in its usual spelling. "North." once or twice is a slip for "north", if that is common or `known`.
+
+    `count` gives how often each name comes, which takes time and is seldom needed.
+    """
+    known = set(known)
+    forms = pd.Series(list(map(loosely, names)))
+    meant = {loosely(name): name for name in known - set(names)} if known - set(names) and set(names) - known else {}
+    if not (forms.duplicated().any() or forms.isin(meant).any()):
+        return names
+    counts = pd.Series(count())
+    usual = counts.groupby(forms).transform("idxmax")
+    meant |= {form: name for form, name in zip(forms, names, strict=True) if name in known}
+    found = []
+    for place, name in enumerate(names):
+        if name not in known and counts[place] <= SLIPS:
+            rare = 10 * counts[place] <= counts[usual[place]]
+            name = meant.get(forms[place], names[usual[place]] if rare else name)
+        found.append(name)
+    return found
+
+
+def loosely(name: str) -> str:
+    return plain(name).strip(".,;") or name
 
 
 def name_text(name: object) -> str:

@@ -1,12 +1,15 @@
 """The columns that act on the values."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from gpuhmm.data import cells, times
 from gpuhmm.data.dataset import Covariates, Dataset
+from gpuhmm.data.decimals import DecimalMark
 from gpuhmm.data.options import Reading, plain
 from gpuhmm.errors import InputError
 
@@ -14,24 +17,59 @@ STEP = ("", "step")  # the label of the step's number, which a season needs
 MOST_LEVELS = 20
 
 
-def from_table(table: pd.DataFrame, rows: np.ndarray, roles: Reading, hint: str) -> Covariates:
-    labels, columns = [], []
+def from_table(
+    table: pd.DataFrame, rows: np.ndarray, roles: Reading, mark: DecimalMark
+) -> tuple[Covariates, list[str]]:
+    """With a note for each stray spelling that was mended."""
+    labels, columns, notes = [], [], []
     for name in table:
-        if (
-            name in roles.known
-            or cells.are_symbols(table[[name]])
-            or (table[name].dtype == "category" and table[name].cat.categories.dtype.kind in "iu")
-        ):
-            codes, levels = cells.symbols(table[[name]])
+        if _holds_levels(table[name], roles):
+            codes, typed = cells.symbols(table[[name]])
+            meant = _spellings(typed, codes, roles.fitted_levels.get(plain(name), ()))
+            levels = sorted(set(meant), key=cells.natural)
             if len(levels) > MOST_LEVELS:
                 raise InputError(f"column {name!r} has {len(levels):,} levels; the limit is {MOST_LEVELS}")
-            columns.append(np.where(np.isnan(codes), np.nan, codes == np.arange(len(levels))))
+            notes += [
+                f"in {name!r}, {one!r} is taken as {other!r}"
+                for one, other in zip(typed, meant, strict=True)
+                if one != other
+            ]
+            indicators = np.vstack([np.eye(len(levels))[list(map(levels.index, meant))], np.full(len(levels), np.nan)])
+            columns.append(indicators[np.nan_to_num(codes[:, 0], nan=-1).astype(int)])
         else:
-            columns, levels = [*columns, cells.numbers(table[[name]], rows, roles.decimal, hint)], [""]
+            columns.append(cells.numbers(table[[name]], rows, mark))
+            levels = [""]
             for at in np.flatnonzero(np.isinf(columns[-1]))[:1]:
                 raise InputError(f"row {rows[at]}: covariate {name!r} is infinite")
         labels += [(name.strip(), level) for level in levels]
-    return Covariates(labels, np.hstack(columns))
+    return Covariates(labels, np.hstack(columns)), notes
+
+
+def _holds_levels(column: pd.Series, roles: Reading) -> bool:
+    if column.name in roles.known or plain(column.name) in roles.fitted_levels:
+        return True
+    numbered = column.dtype == "category" and column.cat.categories.dtype.kind in "iu"
+    return not roles.fitted and (numbered or cells.are_symbols(column.to_frame()))
+
+
+def _spellings(typed: list[str], codes: np.ndarray, fitted: Sequence[str]) -> list[str]:
+    """Beside slips, a fitted level may be spelled in another way throughout, as a spreadsheet writes TRUE."""
+    absent = {cells.loosely(level): level for level in fitted if level not in typed}
+    typed = [level if level in fitted else absent.get(cells.loosely(level), level) for level in typed]
+    return cells.without_slips(typed, lambda: np.bincount(codes[~np.isnan(codes)].astype(int)), fitted)
+
+
+def from_columns_only(dataset: Dataset) -> Dataset:
+    """Less the covariates that a fit adds itself."""
+    return aligned(dataset, dataset.covariates.labels if dataset.covariates else [])
+
+
+def without_unused_levels(dataset: Dataset) -> Dataset:
+    if not dataset.covariates:
+        return dataset
+    labels, values = dataset.covariates
+    used = [not level or bool((own == 1).any()) for (_, level), own in zip(labels, values.T, strict=True)]
+    return replace(dataset, covariates=Covariates(list(compress(labels, used)), values[:, used]))
 
 
 def offset_label(column: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuhmm.data.conventions import Conventions
 from gpuhmm.data.options import listed
 from gpuhmm.errors import InputError
 
@@ -15,6 +16,11 @@ MAX_SERIES_STEPS = 100_000_000
 MAX_VALUES = 4_000_000_000  # gaps included
 MAX_COLUMNS = 64
 BY_STEP = ("values", "times", "rows")
+GAP = -1  # the row of a step that the input skipped
+FITTED = -2  # and of one that comes from a stored fit
+NO_SERIES = "series"  # the name of a series that the input didn't name
+NO_SEQUENCE = "0"
+Key = tuple[str, str]  # a sequence's series, and its own name
 
 
 class Covariates(NamedTuple):
@@ -44,6 +50,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what else the user should know of how it was read
     numeric: tuple[str, ...] = ()  # the columns that hold numbers, where others hold symbols
     covariates: Covariates | None = None
+    conventions: Conventions = field(default_factory=Conventions)
 
     def __post_init__(self) -> None:
         if len(set(self.names)) < len(self.names):
@@ -60,9 +67,20 @@ class Dataset:
         return ends_of(self.lengths)
 
     @cached_property
-    def sequence_places(self) -> dict[str, int]:
-        """By name, in a dataset of one series."""
-        return {name: place for place, name in enumerate(self.sequence_names)}
+    def keys(self) -> list[Key]:
+        owners = np.repeat(np.array(self.names, object), self.sequence_counts).tolist()
+        return list(zip(owners, self.sequence_names, strict=True))
+
+    def keyed(self, keys: list[Key], lengths: np.ndarray | None = None) -> "Dataset":
+        """With its steps in these sequences, which are grouped by series."""
+        counts = Counter(series for series, _ in keys)
+        return replace(
+            self,
+            names=list(counts),
+            sequence_counts=np.array(list(counts.values())),
+            sequence_names=[sequence for _, sequence in keys],
+            lengths=self.lengths if lengths is None else lengths,
+        )
 
     @cached_property
     def _ends(self) -> list[np.ndarray]:
@@ -156,7 +174,10 @@ class Dataset:
         return self.names[np.searchsorted(np.cumsum(self.series_lengths), step, "right")]
 
     def locate(self, step: int) -> str:
-        return f"series {self.name_at(step)!r}, row {self.rows[step]}"
+        return f"series {self.name_at(step)!r}, {self.row_at(step)}"
+
+    def row_at(self, step: int) -> str:
+        return f"row {self.rows[step]}" if self.rows[step] >= 0 else "a fitted row"
 
     def in_alphabet(self, alphabet: list[str]) -> "Dataset":
         """With its symbols numbered by their places in `alphabet`."""
@@ -173,10 +194,13 @@ class Dataset:
         return replace(self, values=values, symbols=alphabet)
 
     def pooled(self) -> "Dataset":
-        names = np.repeat(np.array(self.names, object), self.sequence_counts).tolist()
-        if self.sequence_counts.max() > 1:
-            names = [f"{owner}/{name}" for owner, name in zip(names, self.sequence_names, strict=True)]
-        return replace(self, names=["pooled"], sequence_counts=np.array([len(names)]), sequence_names=names)
+        several = self.sequence_counts.max() > 1
+        members = [("pooled", f"{series}/{sequence}" if several else series) for series, sequence in self.keys]
+        return replace(self.keyed(members), conventions=replace(self.conventions, members=self.keys))
+
+    def unpooled(self) -> "Dataset":
+        members = self.conventions.members
+        return replace(self.keyed(members), conventions=replace(self.conventions, members=None)) if members else self
 
     def describe(self) -> str:
         shortest, longest = self.lengths.min(), self.lengths.max()

@@ -13,6 +13,7 @@ import pandas as pd
 
 from gpuhmm.data import cells
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.decimals import DecimalMark
 from gpuhmm.data.header import Layout, find_layout
 from gpuhmm.data.options import UNNAMED, Reading, is_named, plain
 from gpuhmm.data.roles import OWNER, resolve
@@ -33,8 +34,8 @@ def first_lines(path: Path, encoding: str) -> list[str]:
 
 def read_delimited(path: Path, reading: Reading) -> Dataset:
     layout = find_layout(first_lines(path, reading.encoding), reading.names())
-    decimal = reading.decimal or ("," if layout.separator == ";" else ".")
-    table = partial(_table, path, layout, reading.encoding, decimal)
+    mark = DecimalMark(reading.decimal, layout.separator, reading.fitted)
+    table = partial(_table, path, layout, reading.encoding, mark.likelier)
     owners = {"series", "sequence", *(plain(name) for name in (reading.series, reading.sequence) if name is not None)}
     text = {name for name in layout.names if plain(name) in owners or OWNER.fullmatch(plain(name))}
     if (size := rows_above_footer(frame := table(text, None))) < len(frame):
@@ -46,17 +47,19 @@ def read_delimited(path: Path, reading: Reading) -> Dataset:
     odd = {*values.intersection(cells.not_numeric(frame)), *roles.known} | {
         name for name in roles.value if coded and is_named(name, coded)
     }
+    odd |= {name for name in roles.covariate if plain(name) in reading.fitted_levels}
+    commas = odd and (mark.likelier == "," or any(frame[name].astype(TEXT).str.contains(",").any() for name in odd))
     # Read as text, or the parser's view of these columns' other cells would be mixed with ours.
-    if more := {*(values if odd and decimal == "," else odd), *filter(None, [roles.series])} - text:
+    if more := {*(values if commas else odd), *filter(None, [roles.series])} - text:
         frame = table(text := text | more, size)
     for name in values & text:
-        frame[name] = cells.as_typed(frame[name], roles.symbols)
+        frame[name] = cells.as_typed(frame[name], roles.fitted_levels.get(plain(name), roles.symbols))
     first = layout.above + 1 + layout.height
     rows = np.arange(first, first + size, dtype=np.int32 if first + size < 2**31 else np.int64)
     if filled is not None:  # an empty row is a missing observation only where a row's place is all that gives its time
         kept = filled if clock or roles.series or roles.sequence else np.logical_or.accumulate(filled[::-1])[::-1]
         frame, rows = frame[kept], rows[kept]
-    dataset = from_frame(frame, roles, clock, rows, decimal)
+    dataset = from_frame(frame, roles, clock, rows, mark)
     note = f"the header is on line {layout.above + 1}" if layout.height else "there is no header"
     return replace(dataset, notes=(note, *dataset.notes)) if layout.above or not layout.height else dataset
 

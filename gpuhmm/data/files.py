@@ -95,7 +95,9 @@ def _from_sheet(sheet: pd.DataFrame, reading: Reading) -> Dataset:
     """Through CSV, as sheets have the same titles and notes."""
     with TemporaryDirectory() as folder:
         sheet.to_csv(path := Path(folder, "sheet.csv"), header=False, index=False)
-        return read_delimited(path, replace(reading, encoding="utf-8", decimal="."))
+        dataset = read_delimited(path, replace(reading, encoding="utf-8", decimal="."))
+    options = dataset.reading | {"encoding": reading.encoding, "decimal": reading.decimal}  # and not the CSV's
+    return replace(dataset, reading=options, conventions=replace(dataset.conventions, separator="", decimal=None))
 
 
 def _is_prose(path: Path, reading: Reading) -> bool:

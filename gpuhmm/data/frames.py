@@ -10,6 +10,7 @@ import pandas as pd
 from gpuhmm.data.arrays import as_array, from_arrays, has_lengths
 from gpuhmm.data.cells import TOTAL
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.decimals import DecimalMark
 from gpuhmm.data.joining import join
 from gpuhmm.data.options import TIMES, Reading, listed, plain, storable
 from gpuhmm.data.roles import resolve
@@ -34,8 +35,9 @@ def from_object(data: Any, reading: Reading) -> Dataset:
     if not tables or has_lengths(data):
         return from_arrays(data, reading)
     names = [item.name if isinstance(item, pd.Series) else None for item in items.values()]
-    names = names if items is not data and len(set(names) - {None}) == len(names) else list(items)
-    return join(zip(names, items.values(), strict=True), from_object, reading)
+    named = items is not data and len(set(names) - {None}) == len(names)
+    pairs = zip(names if named else items, items.values(), strict=True)
+    return join(list(pairs), from_object, reading, chosen=named or items is data)
 
 
 def _are_columns(data: Mapping[Any, Any], reading: Reading) -> bool:
@@ -60,7 +62,8 @@ def from_pandas(data: pd.DataFrame | pd.Series, reading: Reading) -> Dataset:
         if (dated or name is not None) and (name := "(index)" if name is None else storable(name)) not in frame:
             frame = frame.assign(**{name: level.array})
             index = name if dated or (frame.index.nlevels == 1 and level.dtype.kind in "iuf") else index
-    return from_frame(frame, *resolve(frame, reading, index), np.arange(len(frame)))
+    mark = DecimalMark(reading.decimal, "", reading.fitted)
+    return from_frame(frame, *resolve(frame, reading, index), np.arange(len(frame)), mark)
 
 
 def _from_xarray(data: Any, reading: Reading) -> Dataset:

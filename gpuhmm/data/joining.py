@@ -1,6 +1,6 @@
 """Several files, sheets or tables as one dataset."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +8,23 @@ import numpy as np
 
 from gpuhmm.data.cells import check_symbols, natural
 from gpuhmm.data.covariates import aligned
-from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.dataset import NO_SERIES, Dataset
 from gpuhmm.data.options import Reading, listed, plain, storable
+from gpuhmm.data.overlaying import overlay
+from gpuhmm.data.times import refuse_repeats
 from gpuhmm.errors import InputError
 
 
-def join(named: Iterable[tuple[Any, Any]], read_one: Callable[[Any, Reading], Dataset], reading: Reading) -> Dataset:
-    """An item that names no series is one, under its own name. One that is empty will fail alone."""
+def join(
+    named: list[tuple[Any, Any]], read_one: Callable[[Any, Reading], Dataset], reading: Reading, chosen: bool = False
+) -> Dataset:
+    """An item that names no series is one, under its own name. One that is empty will fail alone.
+
+    In an update of one series such items are all its rows, unless the user has `chosen` their names as those of series.
+    """
+    lone = list(reading.fitted_series) if reading.updating and len(reading.fitted_series) == 1 else []
+    as_rows = bool(lone) and not chosen and lone[0] not in (storable(name) for name, _ in named)
+    by_items = False
     parts, empty = [], []
     for name, item in named:
         try:
@@ -25,7 +35,10 @@ def join(named: Iterable[tuple[Any, Any]], read_one: Callable[[Any, Reading], Da
             empty.append(storable(name))
             continue
         reading = replace(reading, symbolic=part.symbols is not None and not part.numeric)
-        parts.append(replace(part, names=[storable(name)]) if part.names == ["series"] else part)
+        if part.names == [NO_SERIES] and not as_rows:
+            part = replace(part, names=[storable(name)])
+            by_items = True
+        parts.append(part)
     if not parts:
         raise InputError("the data holds no observations")
     first, one = parts[0], np.ones(1, np.int64)
@@ -36,7 +49,16 @@ def join(named: Iterable[tuple[Any, Any]], read_one: Callable[[Any, Reading], Da
         times=first.times[:1],
         covariates=first.covariates and first.covariates.at([0]),
     )
-    return _concatenate([_like(first, part) for part in parts] + [replace(blank, names=[name]) for name in empty])
+    blanks = [replace(blank, names=[name]) for name in empty if not reading.updating]
+    dataset = _concatenate([_like(first, part) for part in parts] + blanks, bool(reading.fitted))
+    conventions = replace(
+        first.conventions,
+        counter=first.conventions.counter if as_rows else None,
+        constants=first.conventions.constants if as_rows else {},
+        blank_rows=bool(blanks) or any(part.conventions.blank_rows for part in parts),
+        named_by_files=by_items and not chosen,
+    )
+    return replace(dataset, conventions=conventions)
 
 
 def _like(first: Dataset, part: Dataset) -> Dataset:
@@ -52,11 +74,31 @@ def _like(first: Dataset, part: Dataset) -> Dataset:
     return replace(part, values=part.values[:, list(map(found.index, wanted))]) if len(found) > 1 else part
 
 
-def _concatenate(parts: list[Dataset]) -> Dataset:
+def _concatenate(parts: list[Dataset], are_new: bool) -> Dataset:
+    names = [name for part in parts for name in part.names]
+    if are_new and len(set(names)) < len(names):
+        return _as_one_table(alike(parts))
     steps = {part.time_step for part in parts}
     return Dataset.stack(
         alike(parts), time_step=steps.pop() if len(steps) == 1 else "time step different for each series"
     )
+
+
+def _as_one_table(parts: list[Dataset]) -> Dataset:
+    """Files of new data that have rows of the same series, such as those of two months. They may overlap."""
+    if not all(part.reading["time"] for part in parts):
+        raise InputError(
+            "several files or tables are of one series, but have no times to order them; give one at a time"
+        )
+    for part in parts:
+        refuse_repeats(part)
+    data, _, _, changed = overlay(parts)
+    for step in np.flatnonzero(changed)[:1]:
+        raise InputError(
+            f"two files or tables differ at time {data.times[step]} ({data.locate(step)}); "
+            "give one at a time, or name their series in a column"
+        )
+    return data
 
 
 def alike(parts: list[Dataset]) -> list[Dataset]:

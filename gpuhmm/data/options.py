@@ -2,12 +2,13 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import Any
 
 from gpuhmm import fields
+from gpuhmm.data.conventions import Conventions
 from gpuhmm.errors import InputError
 
 TIMES = ("t", "time", "date", "datetime", "timestamp")
@@ -39,6 +40,11 @@ class Reading:
     known: Sequence[str] = ()  # the column of known states, which is read as a covariate of text
     covariates_only: bool = False
     hints: tuple[str, ...] = ()  # the options that come from an earlier fit, and give way where they don't apply
+    # These are for new data.
+    fitted: Conventions | None = None  # its gaps are then left unfilled, since the fitted data has the time step
+    fitted_series: Sequence[str] = ()
+    fitted_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each text covariate, by `plain` name
+    updating: bool = False
 
     def __post_init__(self) -> None:
         for name in ("value", "exclude"):
@@ -52,7 +58,7 @@ class Reading:
 
     def options(self) -> dict[str, Any]:
         """The user's part, to be stored."""
-        return dict(takewhile(lambda item: item[0] != "symbolic", asdict(self).items()))
+        return dict(takewhile(lambda item: item[0] != "symbolic", vars(self).items()))
 
     def given(self, *names: str) -> list[str]:
         return [name for name in names if getattr(self, name) not in (None, ()) and name not in self.hints]

@@ -26,10 +26,17 @@ def read(data: Any, reading: Reading) -> Dataset:
         named = sorted(
             ((name_text(name_and_ending(file)[0]), file) for file in paths), key=lambda pair: natural(pair[0])
         )
-        dataset = read_file(paths[0], reading) if len(paths) == 1 else join(named, read_file, reading)
+        alone = len(paths) == 1 and not _names_a_series(named[0][0], reading)
+        dataset = read_file(paths[0], reading) if alone else join(named, read_file, reading)
         return replace(dataset, sources=tuple(map(signature, files_in(paths))))
     dataset = from_object([data] if isinstance(data, pd.Series) and data.name is not None else data, reading)
     return replace(dataset, values=dataset.values.copy(), times=dataset.times.copy())  # the caller may edit the data
+
+
+def _names_a_series(name: str, reading: Reading) -> bool:
+    """Whether one file of new data is under its own name, as those of the fit were."""
+    several = len(reading.fitted_series) > 1
+    return several and (name in reading.fitted_series or reading.updating)
 
 
 def _tables_in(data: Any) -> list[Path]:

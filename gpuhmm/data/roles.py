@@ -6,15 +6,18 @@ from dataclasses import replace
 from itertools import accumulate, product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from gpuhmm.data.cells import TOTAL, are_symbols, not_numeric
+from gpuhmm.data.cells import TOTAL, are_symbols, name_text, not_numeric
+from gpuhmm.data.conventions import Conventions, digest_of
 from gpuhmm.data.options import CONVENTIONAL, PERIODS, UNNAMED, Reading, is_named, listed, plain
 from gpuhmm.data.timestamps import DATE
 from gpuhmm.errors import InputError
 
 OWNERS = "subject|animal|individual|patient|participant|user|ticker|station|site|device"
-OWNER = re.compile(rf"(?!state|regime|label|class|cluster)(.*[ _.])?id|({OWNERS})[ _.]?(id|no|name|code)?")
+SUBJECT = re.compile(rf"({OWNERS})[ _.]?(id|no|name|code)?")
+OWNER = re.compile(rf"(?!state|regime|label|class|cluster)(.*[ _.])?id|{SUBJECT.pattern}")
 TIME = re.compile(rf"({'|'.join(PERIODS)})s?|(time|date|timestamp|elapsed)([ _(\[].*)?")
 CLOCK = re.compile(r"\d\d?:\d\d")
 CALENDAR = ("year", "quarter", "month", "week", "weekday", "day", "hour", "minute")
@@ -26,7 +29,9 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
     if frame.empty:
         raise InputError("the data holds no observations")
     header, excluded = list(frame.columns), set(reading.matching("exclude", list(frame.columns)))
-    free, counts = [name for name in header if name not in excluded and name not in reading.value], Counter(header)
+    unused = set(reading.fitted.unused if reading.fitted else ())  # a few new rows must not give these a role
+    free = [name for name in header if name not in excluded and name not in unused and name not in reading.value]
+    counts = Counter(header)
     roles: dict[str, Any] = {role: reading.column_for(role, header, free) for role in CONVENTIONAL}
     if reading.wide and roles["series"]:
         if "wide" in reading.hints:
@@ -43,13 +48,18 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
     for name in (name for name in reading.covariate if is_named(name, wanted) and is_named(name, reading.value)):
         raise InputError(f"column {name!r} is given two roles")
     spare, times = [name for name in unsaid if name not in taken], [roles["time"]] if roles["time"] else []
+    if fitted_times := _fitted_times(reading, header):
+        times = fitted_times
+        spare = [name for name in spare if name not in times]
+        roles["time"] = times[0]
     if spare[0 if wanted or reading.covariates_only else 1 :]:  # one column must be left for the values
-        roles["series"], times = _keys(frame, replace(reading, **roles), spare, index)
+        roles["series"], likeliest = _keys(frame, replace(reading, **roles), spare, index)
+        times = fitted_times or likeliest
         roles["time"] = next(iter(times), None)
     if reading.covariates_only:
         return replace(reading, **roles, covariate=covariates), times
     taken = {*excluded, *covariates, *roles.values(), *times, *{index} - set(reading.value)}
-    left = [name for name in header if name not in taken]
+    left = [name for name in header if name not in taken and (name in wanted or name not in unused)]
     values = reading.matching("value", left, header) if wanted else _values(frame, reading, left, set(unsaid), times)
     if not values or (values[1:] and not (wanted or reading.value == ("*",) or reading.wide or excluded)):
         count = f"{len(values)} columns are" if values else "no column is"
@@ -61,11 +71,37 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
     return replace(reading, **roles, value=values, covariate=covariates), times
 
 
+def _fitted_times(reading: Reading, header: list[str]) -> list[str]:
+    """The columns that made up the fit's time, where there were several, and this table has them all."""
+    named = {plain(name): name for name in header}
+    parts = list(map(plain, reading.fitted.time_columns if reading.fitted and "time" in reading.hints else ()))
+    return [named[part] for part in parts] if len(parts) > 1 and set(parts) <= set(named) else []
+
+
+def of_other_columns(frame: pd.DataFrame, roles: Reading, times: list[str]) -> Conventions:
+    """What the columns that got no role say of how to read more such rows."""
+    taken = {roles.series, roles.sequence, *times, *roles.value, *roles.covariate}
+    taken |= set(roles.matching("exclude", list(frame.columns)))
+    counts = Counter(frame.columns)
+    found = Conventions()
+    for name in (name for name in frame.columns if name not in taken and counts[name] == 1):
+        cells = frame[name]
+        naming = cells.dtype.kind not in "iufMm" or OWNER.fullmatch(plain(name))
+        if naming and not (roles.series or roles.wide or cells.hasnans) and (cells == cells.iloc[0]).all():
+            found.constants[name] = digest_of(name_text(cells.iloc[0]))
+            continue
+        found.unused.append(name)
+        counting = TIME.fullmatch(plain(name)) and cells.dtype.kind in "iu" and (np.diff(cells) == 1).all()
+        if counting and not (times or roles.series or roles.sequence or found.counter):
+            found.counter = name, int(cells.iloc[0])
+    return found
+
+
 def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | None) -> tuple[str | None, list[str]]:
     """The series' column and the time's: the likeliest that tell all the rows apart."""
-    named = (name for name in spare if not roles.wide and OWNER.fullmatch(plain(name)) and _groups(frame[name]))
+    named = (name for name in spare if not roles.wide and _names_owners(frame, name, roles.time))
     owners = [roles.series] if roles.series else list(named)
-    text = [] if roles.wide or owners else [name for name in not_numeric(frame[spare]) if _groups(frame[name], True)]
+    text = [] if roles.wide or owners else [name for name in not_numeric(frame[spare]) if _groups(frame[name])]
     owner, spare = next(iter(owners), None), [name for name in spare if name not in owners]
     first = frame.columns[0] if roles.wide and plain(frame.columns[0]) in PERIODS else None
     stated = roles.time or next((name for name in (first, index) if name in spare and name != UNNAMED), None)
@@ -103,10 +139,20 @@ def _parts(frame: pd.DataFrame, time: str, spare: list[str]) -> list[str]:
     return [time, *(named[part] for part in finer if named.get(part, time) != time)]
 
 
-def _groups(cells: pd.Series, text: bool = False) -> bool:
-    """Whether it could name several series, of several rows each."""
-    kind = are_symbols(cells.to_frame()) if text else cells.dtype.kind != "f" or (cells % 1 == 0).all()
-    return bool(kind and not (text and cells.hasnans) and 1 < cells.nunique() <= len(cells) / 2)
+def _names_owners(frame: pd.DataFrame, name: str, time: str | None) -> bool:
+    """Whether it says whose each row is. Many a subject may have come only once, but a mere id may number the rows."""
+    cells = frame[name]
+    if not OWNER.fullmatch(plain(name)) or (cells.dtype.kind == "f" and not (cells % 1 == 0).all()):
+        return False
+    if (count := cells.nunique()) <= max(1, len(cells) / 2):
+        return count > 1
+    signs = [count < len(cells), bool(SUBJECT.fullmatch(plain(name))), bool(time and frame[time].duplicated().any())]
+    return sum(signs) >= 2 and not cells.hasnans
+
+
+def _groups(cells: pd.Series) -> bool:
+    """Whether this text could name several series, of several rows each."""
+    return bool(are_symbols(cells.to_frame()) and not cells.hasnans and 1 < cells.nunique() <= len(cells) / 2)
 
 
 def _holds(cells: pd.Series, form: re.Pattern[str]) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 from gpuhmm.compiling import compiled
 from gpuhmm.data import calendars
 from gpuhmm.data.calendars import COINCIDENCE, DAY, ahead_of_utc
-from gpuhmm.data.timestamps import TICK, as_numbers
+from gpuhmm.data.digits import TICK
+from gpuhmm.data.timestamps import as_numbers
 
 SPARSEST, FREE_STEPS = 20, 1000  # steps a row, and steps besides; a sparser series has a stray stamp
 

@@ -8,31 +8,50 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data import cells, covariates, times, timestamps
-from gpuhmm.data.dataset import Dataset, check_columns, ranges
+from gpuhmm.data import cells, covariates, times
+from gpuhmm.data.dataset import NO_SEQUENCE, NO_SERIES, Dataset, check_columns, ranges
+from gpuhmm.data.decimals import DecimalMark
 from gpuhmm.data.options import Reading, is_named, listed, plain
 from gpuhmm.data.ordering import in_order
+from gpuhmm.data.roles import of_other_columns
+from gpuhmm.data.timestamps import TimeReader
 from gpuhmm.errors import InputError
 
 
-def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.ndarray, hint: str = ".") -> Dataset:
-    """`roles` and `clock` are from `resolve`, `rows` number the rows, and `hint` is the likelier decimal mark."""
+def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.ndarray, mark: DecimalMark) -> Dataset:
+    """`roles` and `clock` are from `resolve`, and `rows` number the rows."""
     check_columns(1 if roles.wide else len(roles.value))
-    values, symbols, numeric = value_cells(frame[list(roles.value)], roles, rows, hint)
-    given = covariates.from_table(frame[list(roles.covariate)], rows, roles, hint) if roles.covariate else None
-    when = timestamps.from_columns(frame[clock], rows, roles, hint) if clock else None
+    found = of_other_columns(frame, roles, clock)
+    values, symbols, numeric = value_cells(frame[list(roles.value)], roles, rows, mark)
+    given, notes = (
+        covariates.from_table(frame[list(roles.covariate)], rows, roles, mark) if roles.covariate else (None, [])
+    )
+    when = TimeReader(rows, roles, mark, found).read(frame[clock]) if clock else None
     codes, names, counts, sequences = _owners(frame, roles, rows)
     (when, values, rows, beside), lengths = in_order(
         [when, values, rows, given and given.values], codes, len(sequences)
     )
-    when, columns = ranges(0 * lengths, lengths) if when is None else when, [name.strip() for name in roles.value]
-    options = (replace(roles, value=()) if roles.wide else roles).options()
     dataset = Dataset(
-        names, counts, sequences, lengths, columns, values, when, rows, symbols, reading=options, numeric=numeric
+        names=names,
+        sequence_counts=counts,
+        sequence_names=sequences,
+        lengths=lengths,
+        columns=[name.strip() for name in roles.value],
+        values=values,
+        times=ranges(0 * lengths, lengths) if when is None else when,
+        rows=rows,
+        symbols=symbols,
+        reading=(replace(roles, value=()) if roles.wide else roles).options(),
+        notes=tuple(notes),
+        numeric=numeric,
+        covariates=given and given._replace(values=beside),
+        conventions=found,
     )
-    dataset = replace(dataset, covariates=given and given._replace(values=beside))
     dataset = by_column(dataset) if roles.wide else dataset
-    return times.fill_gaps(dataset) if clock else dataset
+    found.separator = mark.separator
+    found.decimal = mark.settled(values)
+    found.blank_rows = bool(np.isnan(dataset.values).all(axis=1).any())
+    return times.fill_gaps(dataset) if clock and not roles.fitted else dataset
 
 
 def rows_above_footer(frame: pd.DataFrame) -> int:
@@ -54,7 +73,7 @@ def rows_above_footer(frame: pd.DataFrame) -> int:
 
 
 def value_cells(
-    table: pd.DataFrame, reading: Reading, rows: np.ndarray, hint: str = "."
+    table: pd.DataFrame, reading: Reading, rows: np.ndarray, mark: DecimalMark
 ) -> tuple[np.ndarray, Any, tuple[str, ...]]:
     """The values, their symbols if any are text, and the columns beside those that hold numbers."""
     if reading.symbolic_columns is not None and not reading.wide:
@@ -67,10 +86,10 @@ def value_cells(
                 f"'{text[0]}=categorical'"
             )
     if not text:
-        return cells.numbers(table, rows, reading.decimal, hint), None, ()
+        return cells.numbers(table, rows, mark), None, ()
     chosen, values = table.columns.isin(text), np.empty(table.shape)
     values[:, chosen], symbols = cells.symbols(table.loc[:, chosen])
-    values[:, ~chosen] = cells.numbers(table.loc[:, ~chosen], rows, reading.decimal, hint)
+    values[:, ~chosen] = cells.numbers(table.loc[:, ~chosen], rows, mark)
     return values, symbols, tuple(name.strip() for name in table.columns[~chosen])
 
 
@@ -93,9 +112,11 @@ def by_column(dataset: Dataset) -> Dataset:
 
 def _owners(frame: pd.DataFrame, roles: Reading, rows: np.ndarray) -> tuple[Any, list[str], np.ndarray, list[str]]:
     """The number of each row's sequence, the series' names, their counts of sequences, and the sequences' names."""
-    series, names = cells.labels(frame[roles.series], rows) if roles.series else (np.zeros(len(rows), "i4"), ["series"])
+    series, names = np.zeros(len(rows), np.int32), [NO_SERIES]
+    if roles.series:
+        series, names = cells.labels(frame[roles.series], rows, roles.fitted_series)
     if not roles.sequence:
-        return series, names, np.ones(len(names), np.int64), ["0"] * len(names)
+        return series, names, np.ones(len(names), np.int64), [NO_SEQUENCE] * len(names)
     sequence, sequences = cells.labels(frame[roles.sequence], rows)
     codes, pairs = pd.factorize(series.astype(np.int64) * len(sequences) + sequence, sort=True)
     sequence_names = [sequences[code] for code in pairs % len(sequences)]

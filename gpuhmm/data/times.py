@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from gpuhmm.data.calendars import DAY, open_moves
-from gpuhmm.data.dataset import MAX_VALUES, Dataset, ends_of, starts_of
+from gpuhmm.data.dataset import GAP, MAX_VALUES, Dataset, ends_of, starts_of
 from gpuhmm.data.steps import Grid, find_grid
 from gpuhmm.data.timestamps import as_numbers
 from gpuhmm.errors import InputError
@@ -22,9 +22,7 @@ WEEKEND = bytes([0, 0, 1, 1, 0, 0, 0])  # closed days, from Thursday
 def fill_gaps(dataset: Dataset, strict: bool = True) -> Dataset:
     """Give each skipped step a missing observation. The stamps must be sorted within each sequence."""
     ticks, inner, dated = as_numbers(dataset.times), _inner(dataset), dataset.times.dtype.kind == "M"
-    for at in np.flatnonzero((ticks[1:] == ticks[:-1]) & inner[:-1])[:1]:
-        clocks = ", and if the clocks went back then, write the time zone" * dated
-        raise _refusal(dataset, at + 1, "have the same time", f"if a column tells them apart, give --series{clocks}")
+    refuse_repeats(dataset)
     places, timestamps, words, last = [], [], set(), None
     for start, stop in pairwise(ends_of(dataset.series_lengths).tolist()):
         if (key := (ticks[start:stop].tobytes(), inner[start:stop].tobytes())) != last:  # neighbours are often alike
@@ -44,6 +42,18 @@ def fill_gaps(dataset: Dataset, strict: bool = True) -> Dataset:
     return _with_missing(dataset, np.concatenate(places), missing) if len(missing) else dataset
 
 
+def refuse_repeats(dataset: Dataset) -> None:
+    ticks = as_numbers(dataset.times)
+    for at in np.flatnonzero((ticks[1:] == ticks[:-1]) & _inner(dataset)[:-1])[:1]:
+        clocks = ", and if the clocks went back then, write the time zone" * (dataset.times.dtype.kind == "M")
+        raise _refusal(dataset, at + 1, "have the same time", f"if a column tells them apart, give --series{clocks}")
+
+
+def on_own_grid(dataset: Dataset) -> Dataset:
+    """New data whose times can't be compared with the fit's, with its gaps filled as if it were alone."""
+    return fill_gaps(dataset) if dataset.reading["time"] else dataset
+
+
 def _in_words(grid: Grid, dated: bool) -> str:
     if dated and grid.closed.tobytes() == WEEKEND:
         return "1 weekday"
@@ -59,7 +69,7 @@ def _with_missing(dataset: Dataset, places: np.ndarray, timestamps: np.ndarray) 
     if (count := len(places) + len(dataset.times)) * (width := len(dataset.columns)) > MAX_VALUES:
         raise InputError(f"with its gaps the data has {count:,} steps; the limit is {MAX_VALUES:,} values")
     lengths = dataset.lengths + np.diff(np.searchsorted(places, ends_of(dataset.lengths)))
-    times, rows = np.insert(dataset.times, places, timestamps), np.insert(dataset.rows, places, -1)
+    times, rows = np.insert(dataset.times, places, timestamps), np.insert(dataset.rows, places, GAP)
     values = np.insert(dataset.values.ravel(), np.repeat(places * width, width), np.nan).reshape(count, width)
     given = dataset.covariates and dataset.covariates._replace(
         values=np.insert(dataset.covariates.values, places, np.nan, 0)
@@ -70,8 +80,8 @@ def _with_missing(dataset: Dataset, places: np.ndarray, timestamps: np.ndarray) 
 def on_grid_of(fitted: Dataset, series: Dataset) -> Dataset:
     """One series, with the gaps that it has on another's grid. The other's longest sequence is enough to show that."""
     if (count := int(fitted.lengths.max())) == 1:
-        return series
-    given = series.rows >= 0
+        return fill_gaps(series)
+    given = series.rows != GAP
     known = fitted.times[fitted.lengths[: fitted.lengths.argmax()].sum() :][:count]
     lengths = np.append(count, np.add.reduceat(given, starts_of(series.lengths), dtype=np.int64))
     places = np.append(np.zeros(count), np.flatnonzero(given))  # the values say where each step came from
@@ -125,8 +135,10 @@ def _inner(dataset: Dataset) -> np.ndarray:
 
 
 def _refusal(dataset: Dataset, at: int, fault: str, advice: str) -> InputError:
-    timestamps, (before, after) = dataset.times[at - 1 : at + 1], dataset.rows[at - 1 : at + 1]
+    timestamps = dataset.times[at - 1 : at + 1]
+    before, after = dataset.rows[at - 1 : at + 1]
+    rows = f"rows {before} and {after}" if min(before, after) >= 0 else " and ".join(map(dataset.row_at, (at - 1, at)))
     shown = ", ".join(
         map(str, np.datetime_as_string(timestamps, "auto") if timestamps.dtype.kind == "M" else timestamps)
     )
-    return InputError(f"series {dataset.name_at(at)!r}: rows {before} and {after} ({shown}) {fault}; {advice}")
+    return InputError(f"series {dataset.name_at(at)!r}: {rows} ({shown}) {fault}; {advice}")

@@ -88,13 +88,10 @@ class _Symbols(Emission):
         return {"probability": Variable(("symbol",), np.where(possible, np.exp(own), 0))}
 
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        if len(wrong := np.flatnonzero(np.isin(series.values, np.flatnonzero(resolved["possible"] == 0)))):
-            symbol = (series.symbols or [])[int(series.values[wrong[0], 0])]
-            raise InputError(
-                f"{series.locate(wrong[0])}: {symbol!r} is not among the fitted series' symbols; "
-                "list them all in `symbols`, and fit again"
-            )
         return series.values + 1, np.zeros(len(series.values))
+
+    def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        return ~(np.isnan(series.values) | np.isin(series.values, np.flatnonzero(resolved["possible"] > 0)))
 
     def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
         places = np.append(np.nan, np.cumsum(resolved["possible"]))

@@ -6,7 +6,6 @@ import numpy as np
 
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.hyperprior import FIRST_FIELD
-from gpuhmm.errors import InputError
 from gpuhmm.families import categorical
 from gpuhmm.families.assembly import Part
 from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable, by_column
@@ -45,12 +44,11 @@ class Codes(Emission):
         features = np.full((len(series.values), 1), np.nan)
         for place, code in enumerate(resolved["code_value"], 1):
             features[(series.values == code).all(axis=1)] = place
-        for row in np.flatnonzero(np.isnan(features[:, 0]) & self.observed(series))[:1]:
-            raise InputError(
-                f"{series.locate(row)} is not among the codes that were fitted; if they are amounts, name a "
-                f"family, and fit again"
-            )
         return features, np.zeros(len(features))
+
+    def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        unknown = np.isnan(self.observe(series, resolved)[0]) & self.observed(series)[:, None]
+        return unknown.repeat(len(series.columns), axis=1)
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.pad(np.log2(states["code_probability"]), ((0, 0), (1, 0)))

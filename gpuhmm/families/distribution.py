@@ -3,7 +3,6 @@
 `docs/families.md` has an example.
 """
 
-import hashlib
 import traceback
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -11,16 +10,21 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuhmm import fields
+from gpuhmm.backends.metropolis.priors import NORMAL
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, derivative, formula, in_order, symbol
-from gpuhmm.errors import InputError, UndefinedError
+from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, derivative, evaluate, formula, symbol
+from gpuhmm.device.stored_formulas import digest_of, steps_of
+from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import Family
 from gpuhmm.families.metropolis.emission import Metropolis
-from gpuhmm.families.metropolis.priors import Prior
+from gpuhmm.families.metropolis.priors import INVERSES, Prior
 from gpuhmm.families.supports import SUPPORTS, Sample
+from gpuhmm.families.tabulated import POINTS, Tabulated
 
 PROBE = Sample(np.array([0.125, 0.25, 0.75]), 0.25, 0.5, 0.125)  # shows whether scaled priors have been edited
+TRIALS = 9  # sets of parameters at which a density is summed
+MOST_ERROR = 0.01  # of the log of that sum, whose own error is about a hundredth of this
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,44 +105,63 @@ class Distribution(Family):
             place = f" at line {own[-1].lineno} of {own[-1].filename}, `{own[-1].line}`" if own else ""
             raise InputError(f"the {self.name} family's log_density can't be compiled{place}: {error}") from None
 
+    @property
+    def _is_built_in(self) -> bool:
+        return type(self).__module__.startswith("gpuhmm.") and not hasattr(self, "stored_definition")
+
     def describe(self) -> dict[str, Any]:
         """A user's family is described well enough to read its results with none of its code, and to notice an edit."""
-        if type(self).__module__.startswith("gpuhmm.") and type(self).__module__ != __name__:
-            return super().describe()
-        return super().describe() | {"definition": self.definition()}
+        return super().describe() | ({} if self._is_built_in else {"definition": self.definition()})
 
     def definition(self) -> dict[str, Any]:
-        density = self.trace(symbol("y", DATA), {name: symbol(name, PARAMETERS) for name in self.parameters})
-        nodes = {node: place for place, node in enumerate(in_order([density]))}
-        steps = [(node.operation, [nodes[part] for part in node.parts] or node.operands) for node in nodes]
-        digest = hashlib.sha256(repr(steps).encode()).hexdigest()[:16]
+        digest = digest_of(steps_of(self._formula()))
         return {"density": digest, "support": self.support, "parameters": self.parameters | self.scaled_priors(PROBE)}
 
+    def densities(self) -> dict[str, Any]:
+        if self._is_built_in:
+            return {}
+        steps = steps_of(self._formula())
+        return {digest_of(steps): {"steps": steps, "scales_priors": bool(self.scaled_priors(PROBE))}}
 
-def user_family(name: str, definition: Any) -> type[Distribution]:
-    """The latest class with this definition's density, or else a stand-in for answers that need no density."""
-    if not isinstance(definition, dict) or set(definition) != {"density", "support", "parameters"}:
-        raise InputError("definition is for stored results; a family of your own is given in Python")
-    for kind in reversed(_subclasses(Distribution)):
-        if kind.name == name and kind.__module__ != __name__ and _density_of(kind) == definition["density"]:
-            return kind
+    def _formula(self) -> Expression:
+        return self.trace(symbol("y", DATA), {name: symbol(name, PARAMETERS) for name in self.parameters})
 
-    def refuse(*_: Any, **__: Any) -> Any:
-        raise UndefinedError(
-            f"this needs the {name} family's code; in Python, define its class as it was, and then load the fit"
-        )
+    def tabulated(self, points: int = POINTS) -> Tabulated:
+        density = self._formula()
 
-    given = {"name": name, "support": definition["support"], "parameters": definition["parameters"]}
-    methods = {"log_density": refuse, "draw": refuse, "definition": lambda _: definition, "__module__": __name__}
-    return type("Undefined", (Distribution,), given | methods)
+        def log_density(values: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+            symbols = dict(zip(self.parameters, parameters.T[..., None], strict=True))
+            return evaluate([density], symbols | {"y": values})[0]
+
+        return Tabulated(log_density, self.support, points)
+
+    def accept(self, dataset: Dataset) -> Dataset:
+        if not self._is_built_in:
+            self.check_normalised()
+        return dataset
+
+    def check_normalised(self) -> None:
+        """At a few usual values of the parameters. Some may miss, as a density need not hold for every combination."""
+        random = np.random.default_rng(0)
+        forms = self.parameters | (self.priors or {})
+        usual = np.column_stack([_usual_values(name, forms[name], random) for name in self.parameters])
+        log_totals = self.tabulated(4 * POINTS).log_totals(usual)
+        errors = np.nan_to_num(np.abs(log_totals), nan=np.inf)
+        if errors[middle := np.argsort(errors)[len(errors) // 2]] > MOST_ERROR:
+            where = ", ".join(
+                f"{name} = {value:.3g}" for name, value in zip(self.parameters, usual[middle], strict=True)
+            )
+            total = np.exp(min(log_totals[middle], 700))
+            raise InputError(
+                f"the {self.name} family's density is not normalised: at {where}, its total probability over the "
+                f"{self.support} support is {total:.4g}, not 1; log_density needs every term, the constants too"
+            )
 
 
-def _subclasses(kind: type[Distribution]) -> list[type[Distribution]]:
-    return [found for child in kind.__subclasses__() for found in (child, *_subclasses(child))]
-
-
-def _density_of(kind: type[Distribution]) -> str:
-    try:
-        return str(kind().definition()["density"])
-    except InputError:  # an earlier attempt at it, in a notebook
-        return ""
+def _usual_values(name: str, form: Any, random: np.random.Generator) -> np.ndarray:
+    """About the middle of a parameter's prior, or at its fixed value."""
+    if not isinstance(form, dict):
+        return np.full(TRIALS, float(form))
+    prior = Prior.of(name, form)
+    reach = min(prior.second, 1) if prior.kind == NORMAL else 1
+    return INVERSES[prior.link](prior.mode(1) + reach * random.uniform(-1, 1, TRIALS))

@@ -138,6 +138,10 @@ class Emission(ABC):
         """Any series' features as the sampler takes them, under the fitted one's priors."""
         return self.observe(series, resolved)[0]
 
+    def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        """[step, column]: whether a value is a symbol or a code that the fitted series didn't have."""
+        return np.zeros(series.values.shape, bool)
+
     def observed(self, series: Dataset) -> np.ndarray:
         """Whether each step enters the likelihood."""
         lags = Context.of(series, self.lags).lags

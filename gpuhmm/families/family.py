@@ -77,6 +77,10 @@ class Family(ABC):
         given = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {"family": self.name} | {key: value for key, value in given.items() if value is not None and value != ()}
 
+    def densities(self) -> dict[str, Any]:
+        """What a result stores of a user's density, by its digest."""
+        return {}
+
     def reading(self, reading: Reading) -> Reading:
         """With what it knows of the columns."""
         named = [name for one in self.members() for name in (*one.covariate, one.exposure) if name]
@@ -90,9 +94,13 @@ class Family(ABC):
         """With that column's part of each key that has a value for each."""
         return self
 
+    def prior_keys(self) -> list[str]:
+        """Those that a state may set for itself."""
+        return [key for key in PRIOR_KEYS if hasattr(self, key)]
+
     def with_priors(self, keys: Mapping[str, Any]) -> "Family":
         """As one state has it."""
-        usable = [key for key in PRIOR_KEYS if hasattr(self, key)]
+        usable = self.prior_keys()
         for key in keys.keys() - usable:
             advice = f"it takes {', '.join(usable)}" if usable else "name the family"
             raise InputError(f"a state's priors can't set {key!r} under the {self.name} family; {advice}")

@@ -1,8 +1,9 @@
 """Gaussian emissions."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -21,7 +22,7 @@ from gpuhmm.errors import InputError
 from gpuhmm.families import scaling
 from gpuhmm.families.assembly import Part
 from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable, by_column
-from gpuhmm.families.family import PerColumn, check_per_column
+from gpuhmm.families.family import Family, PerColumn, check_per_column
 from gpuhmm.families.location_scale import LocationScale, Normal
 from gpuhmm.families.normal_prior import (
     MEAN,
@@ -57,10 +58,8 @@ class Gaussian(NormalFamily):
         check_per_column("mean_sd", self.mean_sd)
         if self.mean_weight is not None and self.mean_sd is not None:
             raise InputError("give mean_weight or mean_sd, not both")
-        if self.has_terms and (self.mean_weight is not None or self.covariance == "full"):
-            raise InputError(
-                "covariates, a season and shared parameters can't go with mean_weight or a full covariance"
-            )
+        if self.has_terms and self.mean_weight is not None:
+            raise InputError("covariates, a season and shared parameters can't go with mean_weight; give mean_sd")
         if (
             fields.choice("covariance", self._covariance, ("full", "diagonal")) == "full"
             and np.size(self.mean_weight or 0) > 1
@@ -78,6 +77,19 @@ class Gaussian(NormalFamily):
     @property
     def parameter_names(self) -> list[str]:
         return list(Normal.parameters)
+
+    def prior_keys(self) -> list[str]:
+        return [key for key in super().prior_keys() if key != "mean_weight" or not self.has_terms]
+
+    def with_priors(self, keys: Mapping[str, Any]) -> Family:
+        """A state's own form of the mean's prior replaces the family's other form."""
+        own_form = {"mean_sd", "mean_weight"} & set(keys)
+        return Family.with_priors(replace(self, mean_sd=None, mean_weight=None) if own_form else self, keys)
+
+    def of_column(self, place: int, columns: int) -> Self:
+        if self.covariance == "full" and columns > 1:
+            raise InputError("covariates, a season and shared parameters can't go with a full covariance")
+        return super().of_column(place, columns)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"covariance": self._covariance}

@@ -72,6 +72,8 @@ class Product(Family):
                 raise InputError(
                     f"a state's priors need a table for each of some of the columns {listed(list(self.families))}"
                 )
+        for column, own in keys.items():  # for its refusals, which depend on the terms that the column will get
+            self._with_terms(self.families[column]).with_priors(own)
         return replace(
             self, families={column: one.with_priors(keys.get(column, {})) for column, one in self.families.items()}
         )
@@ -85,14 +87,20 @@ class Product(Family):
         for column in dataset.columns:
             keys = [key for key in self.families if key != OTHERS and is_named(column, [key])]
             default = Categorical() if column in dataset.text_columns else Gaussian()
-            family = self.families[keys[0]] if keys else self.families.get(OTHERS, default)
-            own = {"covariate": (*self.covariate, *family.covariate), "shared": (*self.shared, *family.shared)}
-            own["shared"] = tuple(
-                name for name in own["shared"] if name in family.parameter_names or name not in self.parameter_names
-            )
-            terms: dict[str, Any] = {key: getattr(family, key) or getattr(self, key) for key in TERM_KEYS} | own
-            terms["exposure"] = terms["exposure"] if family.takes_exposure else family.exposure
-            yield family if family.symbolic else replace(family, **terms)
+            yield self._with_terms(self.families[keys[0]] if keys else self.families.get(OTHERS, default))
+
+    def _with_terms(self, family: Family) -> Family:
+        if family.symbolic:
+            return family
+        terms: dict[str, Any] = {key: getattr(family, key) or getattr(self, key) for key in TERM_KEYS}
+        terms["covariate"] = (*self.covariate, *family.covariate)
+        terms["shared"] = tuple(
+            name
+            for name in (*self.shared, *family.shared)
+            if name in family.parameter_names or name not in self.parameter_names
+        )
+        terms["exposure"] = terms["exposure"] if family.takes_exposure else family.exposure
+        return replace(family, **terms)
 
     def accept(self, dataset: Dataset) -> Dataset:
         alphabets = [
@@ -166,6 +174,10 @@ class Columns(Emission):
         return np.hstack(
             [one.features(series.column(place), _column(resolved, place, 0)) for place, one in enumerate(self.members)]
         )
+
+    def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        each = enumerate(self.members)
+        return np.hstack([one.unseen(series.column(place), _column(resolved, place, 0)) for place, one in each])
 
     def observed(self, series: Dataset) -> np.ndarray:
         return np.any([one.observed(series.column(place)) for place, one in enumerate(self.members)], axis=0)

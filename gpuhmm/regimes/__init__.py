@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
-from gpuhmm.families.emission import Arrays, Emission
+from gpuhmm.families.emission import Arrays, Emission, Variable
 from gpuhmm.models.model import Merging
 from gpuhmm.regimes.merging import MEMORY, merge
 from gpuhmm.regimes.smoothing import PROBES, Smoother
@@ -36,3 +36,10 @@ def find_regimes(
             named[real] = parameters.emission["number"][own] >= 0 if "number" in parameters.emission else False
             labels[own] = merge(totals, k, rule.regimes, named)[real]
     return Regimes(labels, probes)
+
+
+def regime_variables(found: list[Regimes]) -> dict[str, Variable]:
+    """Some series' regimes, as a results file holds them."""
+    labels = np.concatenate([np.zeros(0, np.int16), *(one.labels for one in found)])
+    probes = np.vstack([np.zeros((0, PROBES), np.int8), *(one.probes for one in found)])
+    return {"regime": Variable(("state",), labels), "probe_percent": Variable(("state", "probe"), probes)}

@@ -9,12 +9,11 @@ import numpy as np
 from gpuhmm.backends.layout import START_GROUPS
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.models import Model
-from gpuhmm.results.diagnostics import Diagnostics, probability_errors, shares_of
+from gpuhmm.results.diagnostics import MANY_CHAINS, Diagnostics, probability_errors, shares_of
 
 MOST_RHAT = 1.01  # of the log-likelihood; K+'s own is pushed past this by rare excursions, in good runs
 MOST_ERROR = 0.02  # of any p(K+ = k)
 MOST_GAP = 0.1  # in total variation, between a chain's p(K+) and the pooled one
-MANY_CHAINS = 4 * START_GROUPS  # from here groups are compared, as some one chain is bound to stray
 NEAR_CUT = 0.9  # of k_max
 CHUNK = 1 << 18  # draws at a time, to stay in the cache
 

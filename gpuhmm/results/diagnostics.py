@@ -13,6 +13,7 @@ from gpuhmm.backends.layout import START_GROUPS
 from gpuhmm.compiling import compiled
 
 LEAST_DRAWS = 4
+MANY_CHAINS = 4 * START_GROUPS  # from here groups are compared, as some one chain is bound to stray
 
 
 class Diagnostics:
@@ -64,15 +65,21 @@ class Diagnostics:
 
 
 def probability_errors(counts: np.ndarray) -> np.ndarray:
-    """The Monte Carlo error of the probability of each value of a count, as [series, value]."""
-    halves, errors = split(counts), np.zeros((len(counts), counts.max() + 1))
-    shares = shares_of(counts.reshape(len(counts), -1), errors.shape[1])
+    """The Monte Carlo error of the probability of each value of a count, as [series, value].
+
+    Where chains are too short to show their autocorrelation, or so many that they needn't, their spread gives it.
+    """
+    _, chains, length = counts.shape
+    size = counts.max() + 1
+    if chains > 1 and (length < LEAST_DRAWS or chains >= MANY_CHAINS):
+        return shares_of(counts, size).std(axis=1, ddof=1) / np.sqrt(chains)
+    halves = split(counts)
+    errors = np.zeros((len(counts), size))
+    shares = shares_of(counts.reshape(len(counts), -1), size)
     for value in np.flatnonzero(shares.any(axis=0)):
         uncertain = (shares[:, value] > 0) & (shares[:, value] < 1)
         share = shares[uncertain, value]
-        sizes = (
-            effective_sizes((halves[uncertain] == value).astype(float)) if counts.shape[2] >= LEAST_DRAWS else np.nan
-        )
+        sizes = effective_sizes((halves[uncertain] == value).astype(float)) if length >= LEAST_DRAWS else np.nan
         errors[uncertain, value] = np.sqrt(share * (1 - share) / np.nan_to_num(sizes, nan=1))
     return errors
 

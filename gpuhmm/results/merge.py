@@ -81,11 +81,13 @@ def join_series(trees: Sequence[Tree]) -> Tree:
 
 
 def _join(groups: list[Group], axis_of: Callable[[Variable], int | None]) -> Group:
+    """The variables that all have. Only some parts may have the regimes' names, which a job adds as it finishes."""
     return {
         name: first
         if (axis := axis_of(first)) is None
         else first._replace(values=np.concatenate([group[name].values for group in groups], axis))
         for name, first in groups[0].items()
+        if all(name in group for group in groups)
     }
 
 

@@ -1,14 +1,12 @@
 """Some of the series of a result."""
 
-from pathlib import Path
-
 import numpy as np
 
 from gpuhmm.data.dataset import ends_of
 from gpuhmm.families.emission import Variable
 from gpuhmm.ragged import parts_of
 from gpuhmm.results.file import Tree, growing_axis
-from gpuhmm.results.reading import FileGroups, in_memory, open_tree
+from gpuhmm.results.reading import FileGroups, in_memory
 
 VERIFIED = 1000  # series at a time
 
@@ -57,9 +55,9 @@ class Selections:
         )
 
 
-def read_series(path: Path, places: np.ndarray) -> Tree:
+def read_series(tree: Tree, places: np.ndarray) -> Tree:
     """The places are in order."""
-    return take_series(in_memory(Selections(open_tree(path)).between(places[0], places[-1] + 1)), places - places[0])
+    return take_series(in_memory(Selections(tree).between(places[0], places[-1] + 1)), places - places[0])
 
 
 def verify(tree: Tree) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from gpuhmm.answers.checks import autocorrelations
+from gpuhmm.answers.checks import autocorrelations, order_test
 from gpuhmm.answers.plots.style import (
     INK,
     MAIN,
@@ -18,6 +18,8 @@ from gpuhmm.answers.plots.style import (
     title,
 )
 from gpuhmm.answers.tables import Tables
+
+USUAL_LAGS = 30
 
 
 def transitions(table: pd.DataFrame, axes: Axes = None) -> Axes:
@@ -90,9 +92,15 @@ def residuals(table: pd.DataFrame, column: str | None = None, axes: Axes = None)
 
 
 def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
-    """Of one series' pseudo-residuals, with the band that holds 90% of it if they are independent."""
+    """Of one series' pseudo-residuals, with the band that holds 90% of it if they are independent.
+
+    It goes on as far as the lag that `check` finds worst, if the check fails there.
+    """
     axes, scores = prepared(axes), _residuals(table, column).to_numpy()
-    found, counts = autocorrelations(scores, np.bincount(pd.factorize(table["sequence"])[0]), MOST_LABELS)
+    lengths = np.bincount(pd.factorize(table["sequence"])[0])
+    found, counts = autocorrelations(scores, lengths, int(lengths.max()) // 2)
+    (_, fails), lag = order_test(found, counts, 1)
+    found = found[: max(USUAL_LAGS, (lag + 2) * fails)]
     axes.axhspan(
         *np.array([-1, 1]) * ndtri(0.95) / np.sqrt(max(counts[0], 1)),
         color=MUTED,
@@ -100,7 +108,7 @@ def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: Axes =
         linewidth=0,
         label="90% if independent",
     )
-    axes.bar(np.arange(len(found)) + 1, found, 0.4, color=MAIN)
+    axes.vlines(np.arange(len(found)) + 1, 0, found, color=MAIN, linewidth=min(3, 120 / len(found)))
     axes.set(xlabel="lag", ylabel="autocorrelation")
     axes.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return axes

@@ -21,7 +21,7 @@ SPARK_WIDTH = 20  # numbers of regimes
 
 def render(fit: Tables, series: Names, backend: str) -> str:
     rows = formatting.by_doubt(fit.summary())
-    sound, layout = rows[rows["clean_share"].notna()], fit.tree.groups["constant_data"]
+    sound, layout = rows[rows["clean_share"].notna()], fit.source.tree.groups["constant_data"]
     if series is None:
         chosen = pd.concat(
             [sound[~sound["doubtful"]].head(PLOTTED // 2), sound[sound["doubtful"]].head(PLOTTED // 2), sound]
@@ -37,8 +37,8 @@ def render(fit: Tables, series: Names, backend: str) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has every name in full
         return template.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
             fit=fit,
-            columns=fit.tree.groups["observed_data"]["column"].values,
-            attributes=fit.tree.attributes,
+            columns=fit.source.tree.groups["observed_data"]["column"].values,
+            attributes=fit.source.tree.attributes,
             finding=words.of_many(rows, fit.model),
             overview=_overview(rows) if len(sound) > 1 else None,
             rows=list(rows.head(LISTED).itertuples()),

@@ -48,9 +48,11 @@ def _regime(row: dict[str, float]) -> str:
     if "level" in row and not np.isnan(row["level"] + row["spread"]):
         decimals = int(np.clip(1 - np.floor(np.log10(row["spread"] or 1)), 0, 12))
         said.append(f"at a level of {row['level']:,.{decimals}f} with a spread of {row['spread']:,.{decimals}f}")
-    if np.isfinite(dwell := row.get("dwell_time", row.get("dwell", np.nan))):
+    column = "dwell_time" if "dwell_time" in row else "dwell"
+    endless = row.get(f"{column}_upper") == np.inf
+    if np.isfinite(dwell := row.get(f"{column}_lower" if endless else column, np.nan)):
         unit = row.get("time_unit") or ("units of time" if "dwell_time" in row else "steps")
-        said.append(f"in visits of about {float(f'{dwell:.2g}'):,.10g} {unit}")
+        said.append(f"in visits of {'at least' if endless else 'about'} {float(f'{dwell:.2g}'):,.10g} {unit}")
     return f"{name[0].upper() + name[1:] if name.startswith('regime ') else f'“{name}”'} {', '.join(said)}."
 
 

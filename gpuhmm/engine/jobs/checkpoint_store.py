@@ -5,7 +5,7 @@ import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from gpuhmm.errors import DamagedError, InputError
 from gpuhmm.results.file import Tree, write_trees
 from gpuhmm.results.merge import differences
 from gpuhmm.results.reading import open_tree
-from gpuhmm.results.selection import verify
+from gpuhmm.results.selection import read_series, verify
 from gpuhmm.storage import is_remote, remove
 from gpuhmm.terminal import say
 
@@ -136,7 +136,9 @@ class CheckpointStore(MemoryStore):
         """Take the series with no warm start as they are in an earlier result of the job."""
         kept = ~np.isin(self.job.dataset.names, list(self.job.warm)) & self.free_of(self.job.extent)
         if kept.any():
-            self.parts.append(Part(Extent(self.job.series[kept], self.job.chains), output, np.flatnonzero(kept)))
+            self.parts.append(
+                Part(Extent(self.job.series[kept], self.job.chains), partial(_read, output), np.flatnonzero(kept))
+            )
 
     def begin(self, extent: Extent) -> Run:
         """From its checkpoint, less the series that were short of memory in that process: this one may have more."""
@@ -162,7 +164,7 @@ class CheckpointStore(MemoryStore):
                 raise
             say(f"{error.strerror}. Those results are held in memory instead.")
         else:
-            self.parts[-1] = self.parts[-1]._replace(source=path)
+            self.parts[-1] = self.parts[-1]._replace(read=partial(_read, path))
 
     def save(self, run: Run) -> None:
         self._latest = self.files.save(run, self._latest)
@@ -181,7 +183,9 @@ class CheckpointStore(MemoryStore):
         series = self.job.series[[self._places[name] for name in tree.groups["constant_data"]["series"].values]]
         extent = Extent(series, file.chains)
         if (wanted := self.free_of(extent) & self._without(extent, series[_too_large(tree)])).any():
-            self.parts.append(Part(Extent(series[wanted], file.chains), file.path, np.flatnonzero(wanted)))
+            self.parts.append(
+                Part(Extent(series[wanted], file.chains), partial(_read, file.path), np.flatnonzero(wanted))
+            )
         return tree.attributes
 
     def _take_up_checkpoint(self, file: File) -> dict[str, Any]:
@@ -215,3 +219,7 @@ class CheckpointStore(MemoryStore):
 
 def _key(extent: Extent) -> tuple[int, int]:
     return extent.series[0], extent.chains.start
+
+
+def _read(path: Path, places: np.ndarray) -> Tree:
+    return read_series(open_tree(path), places)

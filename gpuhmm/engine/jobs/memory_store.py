@@ -1,7 +1,7 @@
 """Which parts of a job are done, and their results."""
 
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +11,13 @@ from gpuhmm.engine.sampling.piece import Extent, Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.results.file import Tree
 from gpuhmm.results.merge import in_series_order, join_series
-from gpuhmm.results.selection import read_series, take_series
+from gpuhmm.results.selection import take_series
 
 
 class Part(NamedTuple):
     extent: Extent
-    source: Tree | Path
-    places: np.ndarray  # of its series in the source
-
-    def read(self, chosen: np.ndarray) -> Tree:
-        places = self.places[chosen]
-        return take_series(self.source, places) if isinstance(self.source, Tree) else read_series(self.source, places)
+    read: Callable[[np.ndarray], Tree]  # the results of some of its series
+    places: np.ndarray  # of its series, as `read` takes them
 
 
 class MemoryStore:
@@ -31,12 +27,12 @@ class MemoryStore:
 
     def __init__(self, job: Piece) -> None:
         self.job = job
-        self.parts: list[Part] = []
+        self.parts = [Part(Extent(job.kept.series, job.chains), job.kept.read, job.kept.series)] if job.kept else []
         self.stopped: list[Extent] = []  # the runs that have a checkpoint, until they are begun again
         self.room = 0.0  # the bytes that the backend asks for a piece
 
     def add(self, extent: Extent, tree: Tree) -> None:
-        self.parts.append(Part(extent, tree, np.arange(len(extent.series))))
+        self.parts.append(Part(extent, partial(take_series, tree), np.arange(len(extent.series))))
 
     def save(self, run: Run) -> None:
         pass
@@ -70,7 +66,8 @@ class MemoryStore:
         windows = sorted(
             [*split, *(window for run in runs for window in self.job.split_to_fit(run))], key=lambda window: window[0]
         )
-        return in_series_order((tree for series in windows for tree in self._gather(series)), self.job.attributes)
+        trees = in_series_order((tree for series in windows for tree in self._gather(series)), self.job.attributes)
+        return map(self.job.finish, trees) if self.job.finish else trees
 
     def _taken(self, *under_way: Extent) -> list[Extent]:
         return [*(part.extent for part in self.parts), *self.stopped, *under_way]
@@ -89,7 +86,7 @@ class MemoryStore:
         for first in sorted({part.extent.chains.start for part, _ in shares}):
             alike = [(part, chosen) for part, chosen in shares if part.extent.chains.start == first]
             order = np.argsort(np.concatenate([part.extent.series[chosen] for part, chosen in alike]))
-            yield take_series(join_series([part.read(chosen) for part, chosen in alike]), order)
+            yield take_series(join_series([part.read(part.places[chosen]) for part, chosen in alike]), order)
 
 
 def _overlap(one: range, other: range) -> bool:

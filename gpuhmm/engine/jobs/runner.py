@@ -98,7 +98,7 @@ def into_file(
             folder.keep_from(output)
             if progress:
                 say(f"Going on with the {len(job.warm):,} series of {output} that have not converged.")
-        elif progress and (folder.parts or folder.stopped):
+        elif progress and (len(folder.parts) > bool(job.kept) or folder.stopped):
             say(f"Resuming from {path}.")
         stop = _sample(folder, where, progress)
         if folder.remaining():

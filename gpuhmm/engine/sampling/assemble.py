@@ -12,7 +12,7 @@ from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.families.emission import Variable
 from gpuhmm.families.terms import HARMONICS
-from gpuhmm.regimes.smoothing import PROBES
+from gpuhmm.regimes import regime_variables
 from gpuhmm.results.convergence import OF_REGIMES, OF_STATES, share_near_k_max
 from gpuhmm.results.file import Group, Tree, blank
 
@@ -39,12 +39,7 @@ def assemble(run: Run) -> Tree:
         "posterior": posterior,
         "observed_data": _observations(dataset),
         "constant_data": _layout(dataset, failures)
-        | ({"family": _labels("series", piece.choices)} if piece.choices[0] else {})
-        | (
-            {}
-            if piece.anchors is None
-            else {"anchors": _labels("series", [piece.anchors.get(name, "") for name in dataset.names])}
-        ),
+        | ({"family": _labels("series", piece.choices)} if piece.choices[0] else {}),
         "convergence": _convergence(piece, draws, places, sound, posterior["k"].values),
         "resolved_priors": priors,
         "parameters": _parameters(piece, draws, places, sound, priors),
@@ -136,10 +131,7 @@ def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarra
         group["transition"] = Variable(("cell",), parameter_draws.transitions(count))
     if piece.merging:
         found = [draws.regimes[member] for member in np.flatnonzero(sound).tolist() if member in draws.regimes]
-        group["regime"] = Variable(("state",), np.concatenate([np.zeros(0, np.int16), *(one.labels for one in found)]))
-        group["probe_percent"] = Variable(
-            ("state", "probe"), np.vstack([np.zeros((0, PROBES), np.int8), *(one.probes for one in found)])
-        )
+        group |= regime_variables(found)
     return group | _emissions(piece, parameter_draws.parameters(count), k.sum(axis=(1, 2)), priors)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -23,7 +24,7 @@ from gpuhmm.families import choose, prepare
 from gpuhmm.families.emission import Arrays, Emission, Variable
 from gpuhmm.models import Model
 from gpuhmm.models.model import Merging
-from gpuhmm.results.file import FORMAT_VERSION
+from gpuhmm.results.file import FORMAT_VERSION, Tree
 
 # A job is finished as it was begun. Version 1 had other defaults, and made no cuts and no regimes.
 SAMPLER_VERSION = 2
@@ -42,6 +43,13 @@ class Extent(NamedTuple):
         return len(self.series) * len(self.chains)
 
 
+class Kept(NamedTuple):
+    """Series of a job that need no sampling, since an earlier fit has their draws."""
+
+    series: np.ndarray
+    read: Callable[[np.ndarray], Tree]  # the results of some of them
+
+
 @dataclass(frozen=True)
 class Piece:
     """All that a process needs to sample some of a job."""
@@ -57,7 +65,8 @@ class Piece:
     priors: dict[str, dict[str, Variable]]  # of any one series, so that every piece has the same arrays
     attributes: dict[str, Any]  # of the results
     warm: dict[str, Warm] = field(default_factory=dict)  # by name
-    anchors: dict[str, str] | None = None  # by name: the numbers and names that an earlier fit's regimes pass on
+    kept: Kept | None = None
+    finish: Callable[[Tree], Tree] | None = None  # completes the results of some series, as they are stored
 
     @staticmethod
     def whole(dataset: Dataset, model: Model, settings: Settings, config: dict[str, dict[str, Any]]) -> "Piece":
@@ -69,6 +78,8 @@ class Piece:
             "seed": int(settings.seed),
             **_identity(config, _digests(dataset)),
             "reading": _json(dataset.reading),
+            "conventions": _json(vars(dataset.conventions)),
+            "densities": _json({key: own for one in model.emission.members() for key, own in one.densities().items()}),
             "sources": " ".join(dataset.sources),
             "time_step": dataset.time_step,
         }
@@ -155,8 +166,7 @@ class Piece:
             return self
         model = replace(self.model, emission=self.model.emission.under(sampler_version, self.dataset))
         config = json.loads(self.attributes["config"]) | {"emission": model.emission.describe()}
-        digests = {key: value for key, value in json.loads(self.attributes["job"]).items() if key.startswith("data.")}
-        attributes = self.attributes | {"sampler_version": sampler_version} | _identity(config, digests)
+        attributes = with_config(self.attributes, config) | {"sampler_version": sampler_version}
         dataset = replace(self.dataset, covariates=None)  # that release had none
         return Piece._of(dataset, self.series, self.chains, model, self.settings, attributes)
 
@@ -182,7 +192,9 @@ class Piece:
         places = np.searchsorted(self.series, series)
         dataset, choices = self.dataset.take(places), self.choices[places]
         warm = {name: self.warm[name] for name in dataset.names if name in self.warm}
-        return replace(self, dataset=dataset, series=series, chains=chains, choices=choices, warm=warm)
+        return replace(
+            self, dataset=dataset, series=series, chains=chains, choices=choices, warm=warm, kept=None, finish=None
+        )
 
     def shard(self, index: int, count: int) -> "Piece":
         """`index` counts from 1."""
@@ -243,6 +255,13 @@ def _any_priors(dataset: Dataset, emission: Emission, ordered: bool) -> dict[str
         if members := encode(dataset.between(index, index + 1), emission, ordered)[0]:
             return members[0].encoded.resolved
     return {}
+
+
+def with_config(attributes: dict[str, Any], config: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """A result's attributes, for the same data under another config. An interrupted fit still has no job."""
+    job = json.loads(attributes.get("job", "{}"))
+    identity = _identity(config, {key: value for key, value in job.items() if key.startswith("data.")})
+    return attributes | (identity if job else {"config": identity["config"]})
 
 
 def _identity(config: dict[str, dict[str, Any]], digests: dict[str, str]) -> dict[str, str]:

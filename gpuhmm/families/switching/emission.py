@@ -131,6 +131,9 @@ class Switched(Emission):
     def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
         return self._with_features(self.inner.features(series, resolved), series, resolved)
 
+    def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        return self.inner.unseen(series, resolved)
+
     def observed(self, series: Dataset) -> np.ndarray:
         return self.inner.observed(series)
 

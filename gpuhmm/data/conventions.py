@@ -1,0 +1,39 @@
+"""What reading a table settled. A fit stores it, so that a few later rows are read as the whole table was."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+# What a time column holds, unless it is dates written as digits alone, whose format stands for them.
+PLAIN_NUMBERS = "numbers"
+SHORT_YEARS = "two-digit years"
+DATES = "dates"
+
+# The clock that dates are on.
+LOCAL = "local"  # every stamp has one time of day, so zones don't matter
+UTC = "utc"  # the stamps were written in UTC
+CONVERTED = "converted"  # they were written in another zone, and are held in UTC
+UNZONED = "unzoned"
+
+
+@dataclass
+class Conventions:
+    """Reading fills these in as it goes. None means that the table didn't show it."""
+
+    separator: str | None = None  # of a delimited file, and empty for any other table
+    decimal: str | None = None
+    times: str | None = None
+    day_first: dict[str, bool] = field(default_factory=dict)  # by the mark between the day and the month
+    zone: str | None = None
+    last_year: int | None = None
+    time_columns: list[str] = field(default_factory=list)
+    counter: tuple[str, int] | None = None  # a column that only numbers the steps, and its first number
+    unused: list[str] = field(default_factory=list)  # columns that got no role
+    constants: dict[str, str] = field(default_factory=dict)  # others that held one name throughout, and its digest
+    blank_rows: bool = False  # whether any row was given with no value, and so can't be told from a gap
+    named_by_files: bool = False  # whether the series took the names of files or sheets, or places in a list
+    members: list[tuple[str, str]] | None = None  # of pooled data: the series and sequence that each one was
+
+
+def digest_of(name: str) -> str:
+    """It tells whether a later table has the same name, without putting an unused column's text in the results."""
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
