@@ -140,7 +140,7 @@ def test_a_density_alone_gives_its_total_moments_distribution_and_draws(family, 
     tabulated = family.tabulated()
     rows = np.tile(parameters, (20_000, 1))
     values = exact.ppf([0.001, 0.1, 0.5, 0.8, 0.999])
-    assert tabulated.log_totals(rows[:1]) == pytest.approx(0, abs=1e-3)
+    assert tabulated.log_totals(rows[:1], rows[:1, :0]) == pytest.approx(0, abs=1e-3)
     mean, sd = tabulated.moments(rows[:1])[:, 0]
     assert abs(mean - exact.mean()) < 0.003 * sd and sd == pytest.approx(exact.std(), rel=0.005)
     np.testing.assert_allclose(tabulated.cdf(values, rows[:5]), exact.cdf(values), atol=1e-3)
@@ -166,6 +166,21 @@ def test_the_built_in_densities_are_normalised(name):
 
     with pytest.raises(InputError, match="not normalised.* 1.02"):
         gpuhmm.fit(np.zeros(9), family=Heavy(), **SHORT)
+
+
+@pytest.mark.parametrize("centre", [0, 20, 1000])
+def test_a_narrow_bounded_density_is_found(centre):
+    class Uniform(gpuhmm.Distribution):
+        parameters = {"middle": {"normal": [centre, 10]}, "reach": {"lognormal": [0, 1]}}
+
+        def log_density(self, y, middle, reach):
+            return np.where(abs(y - middle) < reach, -np.log(2 * reach), -np.inf)
+
+        def draw(self, random, middle, reach):
+            return random.uniform(middle - reach, middle + reach)
+
+    Uniform().check_normalised()
+    np.testing.assert_allclose(Uniform().tabulated().moments(np.array([[centre, 3**0.5]])), [[centre], [1]], atol=0.01)
 
 
 class OwnPoisson(gpuhmm.Distribution):

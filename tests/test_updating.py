@@ -122,11 +122,35 @@ def test_a_wide_table_is_split_anywhere(timed):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(60, 4)), columns=list("abcd")).assign(**{"t": range(60)} if timed else {})
     table.loc[:39, "b"] = table.loc[45:, "c"] = table.loc[28:32, "d"] = np.nan
+    table.loc[17:22, list("abcd")] = np.nan
     whole = gpuhmm.fit(table, wide=True, **ONE_DRAW)
     for cut in (20, 30, 50, 59):
         fit = gpuhmm.fit(table[:cut], wide=True, **ONE_DRAW)
         assert_same_data(fit.update(table[cut:], **QUIET), whole)
         assert_same_data(fit.update(table, **QUIET), whole)
+
+
+def test_daily_stamps_may_come_back_in_another_zone():
+    local = rows_of("a", 60).assign(t=pd.date_range("2024-02-20", periods=60, tz="Europe/Berlin"))
+    fit = gpuhmm.fit(local[:30], **ONE_DRAW)
+    assert_same_data(
+        fit.update(local.assign(t=local["t"].dt.tz_convert("UTC")), **QUIET), gpuhmm.fit(local, **ONE_DRAW)
+    )
+
+
+def test_objects_with_no_times_are_followed_on():
+    import xarray
+
+    values = np.random.default_rng(0).normal(size=(60, 2))
+    for make, options in (
+        (lambda rows: xarray.DataArray(rows, dims=("time", "station")), {}),
+        (lambda rows: {"y": rows[:, 0], "x": rows[:, 1]}, {"value": "y"}),
+        (lambda rows: list(rows.T), {}),
+    ):
+        fit, whole = (gpuhmm.fit(make(rows), **ONE_DRAW | options) for rows in (values[:40], values))
+        assert_same_data(fit.update(make(values[40:]), **QUIET), whole)
+    with pytest.raises(InputError, match="--follows says"):
+        gpuhmm.fit(rows_of("a", 40), **ONE_DRAW).update(rows_of("a", 40)[::-1].assign(t=range(40)), follows=True)
 
 
 def test_the_time_step_is_found_again_from_all_the_rows():
@@ -139,6 +163,8 @@ def test_another_name_is_another_series_or_sequence(pooled):
     options = ONE_DRAW | {"pooled": pooled}
     for old, new in (
         (rows_of("north", 60), rows_of("south", 40)),
+        (rows_of("north", 60), rows_of("series", 40)),
+        (rows_of("north", 60, sequence=1), rows_of("north", 40, sequence=0)),
         (pd.concat(rows_of(name, 50, sequence="1/2") for name in ("ann", "bob")), rows_of("ann", 50, sequence="3/4")),
     ):
         assert_same_data(gpuhmm.fit(old, **options).update(new, **QUIET), gpuhmm.fit(pd.concat([old, new]), **options))
@@ -150,10 +176,14 @@ def test_a_subject_that_was_alone_in_the_fit_is_told_from_another():
     )
     fit = gpuhmm.fit(ann, **ONE_DRAW)
     assert "ann" not in str(fit.tree.attributes)
-    assert fit.update(bob, **QUIET).update(later, **QUIET).states()["series"].value_counts().to_dict() == {
-        "series": 59,
-        "bob": 30,
-    }
+    both = fit.update(bob, **QUIET)
+    assert both.update(later, **QUIET).states()["series"].value_counts().to_dict() == {"ann": 59, "bob": 30}
+    assert both.score(later)["log_likelihood"].notna().all()
+    assert fit.update(later.assign(subject="ANN"), **QUIET).series == ["series"]
+    scores = [
+        fit.score(rows[:1])["log_likelihood"].item() for rows in (later, later.assign(subject="bob"), later.assign(t=0))
+    ]
+    assert scores[0] != scores[1] == scores[2]
     assert_same_data(fit.update(pd.concat([later, bob]), **QUIET), gpuhmm.fit(pd.concat([ann, later, bob]), **ONE_DRAW))
 
 
@@ -173,6 +203,9 @@ def test_what_is_ambiguous_is_refused():
         (north, [north, south.assign(series="north")], "two files or tables differ"),
         (hours, unzoned[-1:], "no time zone"),
         (unzoned, hours[-1:], "has a time zone"),
+        ([north[["t", "value"]]] * 2, [south[["t", "value"]]], "only places for names"),
+        ([north[["t", "value"]]] * 2, [south[["t", "value"]]] * 2, "only its place"),
+        ((north["value"], [25, 25]), (south["value"], [25, 25]), "may be new sequences"),
         (np.zeros(30), np.zeros(40), "perhaps by chance"),
     ):
         with pytest.raises(InputError, match=message):

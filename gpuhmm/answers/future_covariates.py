@@ -39,6 +39,9 @@ class Future:
             table = read(given, replace(reading, covariate=names, covariates_only=True))
             table = aligned(table, list(compress(self._labels, self._wanted)))
             self._rows = dict(zip(table.keys, table.sequences(), strict=True))
+            owners = dict(zip(table.names, source.pairing.series_of(table), strict=True))
+            self._rows |= {(owners[series] or series, name): rows for (series, name), rows in self._rows.items()}
+            self._named = bool(table.reading["series"])
 
     def after(self, sequence: Dataset) -> np.ndarray:
         """[step, covariate]."""
@@ -52,7 +55,8 @@ class Future:
     def _given(self, sequence: Dataset) -> np.ndarray:
         [series], [name] = sequence.names, sequence.sequence_names
         pooled = [(name, "0"), tuple(name.rsplit("/", 1))]
-        keys = [(series, name), *pooled * (series == "pooled"), (series, "0"), ("series", name), ("series", "0")]
+        keys = [(series, name), *pooled * (series == "pooled"), (series, "0")]
+        keys += [] if self._named else [("series", name), ("series", "0")]
         found = np.full((self._steps, sum(self._wanted)), np.nan)
         if (table := next((self._rows[key] for key in keys if key in self._rows), None)) and table.covariates:
             if on_one_clock(self._source, table):

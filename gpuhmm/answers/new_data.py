@@ -9,7 +9,7 @@ import numpy as np
 from gpuhmm.answers.inferring import Case
 from gpuhmm.answers.source import Source
 from gpuhmm.data.covariates import STEP, aligned, offset_label, with_steps
-from gpuhmm.data.dataset import NO_SERIES, Dataset, starts_of
+from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.extending import Extended, extend
 from gpuhmm.data.options import Reading, listed, plain
 from gpuhmm.data.reading import read
@@ -133,7 +133,8 @@ def pair_up(source: Source, data: Dataset, follows: bool, known: bool = True) ->
         source.model.emission.accept(data)  # which refuses any that a list of `symbols` leaves out
         data = data.in_alphabet(list(dict.fromkeys([*source.labels("symbol"), *data.symbols])))
     data = aligned(data, labels)
-    indices = [0 if len(source.names) == 1 else source.places.get(name) for name in data.names]
+    owners = source.pairing.series_of(data)
+    indices = [0 if len(source.names) == 1 else source.places.get(owner or "") for owner in owners]
     if unfitted := [repr(name) for name, index in zip(data.names, indices, strict=True) if index is None]:
         if len(unfitted) == len(indices):
             raise InputError(f"the fit has no series {listed(unfitted)}")
@@ -155,15 +156,20 @@ def _partners(source: Source, data: Dataset, follows: bool) -> Iterator[tuple[in
     """For each new series, the places of its sequences among those of the fitted series that serves it."""
     pairing = source.pairing
     owners = pairing.series_of(data)
-    if len(pairing.sequences) == 1 and (follows or data.conventions.named_by_files or NO_SERIES in pairing.sequences):
-        owners = [next(iter(pairing.sequences))] * len(owners)  # nothing says that they are other series
+    if any(OWNER.fullmatch(plain(column)) for column in pairing.other_constants(data)):
+        owners = [None] * len(owners)
+    elif len(pairing.sequences) == 1 and (data.conventions.named_by_files or pairing.is_unnamed):
+        follows = True  # nothing says that they are other series
+    if follows and len(pairing.sequences) == 1:
+        owners = [next(iter(pairing.sequences))] * len(owners)
+    named = bool(data.reading["sequence"])
     for owner, names in zip(owners, np.split(data.sequence_names, starts_of(data.sequence_counts)[1:]), strict=True):
         if owner is None:
             yield (None,) * len(names)
             continue
         places = pairing.sequences[owner]
         first = 0 if source.members else min(places.values())
-        partners = (pairing.sequence_of(owner, name, len(names)) for name in names.tolist())
+        partners = (pairing.sequence_of(owner, name, len(names), named) for name in names.tolist())
         yield tuple(None if partner is None else places[partner] - first for partner in partners)
 
 

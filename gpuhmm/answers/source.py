@@ -50,7 +50,7 @@ class Source(Inferring):
         layout = self.values("constant_data")
         owners = np.repeat(layout["series"], layout["sequence_count"])
         keys = self.conventions.members or list(zip(owners, layout["sequence_name"], strict=True))
-        return Pairing(keys, self.conventions)
+        return Pairing(keys, self.reading, self.conventions)
 
     @cached_property
     def labelled_tree(self) -> Tree:

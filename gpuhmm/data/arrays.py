@@ -19,15 +19,19 @@ def from_arrays(data: Any, reading: Reading) -> Dataset:
     """An array is [step], [step, column] or [series, step, column]. A list or dict holds a series in each item."""
     if unusable := reading.given("sequence", "time", "value", "exclude", "covariate", "known"):
         raise InputError(f"{unusable.pop()} names a table's columns, but the data is an array")
-    reading = replace(reading, sequence=None, time=None)  # which a fitted table may have had
+    axis = reading.series if str(reading.series) in ("0", "1") or reading.given("series") else None
+    reading = replace(reading, series=axis, sequence=None, time=None)  # and not a fitted table's columns
     if has_lengths(data):
         whole = from_arrays(as_array("series", data[0]), replace(reading, series=None, wide=False))
         lengths = as_array("series", data[1]).astype(np.int64)
         whole = replace(whole, sequence_counts=np.array([len(lengths)]), lengths=lengths)
+        whole.conventions.by_position = True
         return replace(whole, sequence_names=list(map(str, range(len(lengths)))), times=ranges(0 * lengths, lengths))
     first = data[0] if isinstance(data, list | tuple) and data else None
     if np.iterable(first) and not isinstance(first, str) and getattr(first, "ndim", None) != 0:
-        data = dict(enumerate(data))
+        listed = _from_named(dict(enumerate(data)), replace(reading, wide=False, series=None))
+        listed.conventions.by_position = len(listed.names) == len(data)  # an empty one shows that they are in line
+        return listed
     if isinstance(data, Mapping):
         return _from_named(data, replace(reading, wide=False))
     axis = int(reading.series) if str(reading.series) in ("0", "1") else 1 if reading.wide else None

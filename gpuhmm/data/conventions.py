@@ -24,13 +24,16 @@ class Conventions:
     times: str | None = None
     day_first: dict[str, bool] = field(default_factory=dict)  # by the mark between the day and the month
     zone: str | None = None
+    local_time: tuple[int, int] | None = None  # of zoned LOCAL stamps: how far ahead of UTC, and their time of day
     last_year: int | None = None
     time_columns: list[str] = field(default_factory=list)
     counter: tuple[str, int] | None = None  # a column that only numbers the steps, and its first number
     unused: list[str] = field(default_factory=list)  # columns that got no role
     constants: dict[str, str] = field(default_factory=dict)  # others that held one name throughout, and its digest
     blank_rows: bool = False  # whether any row was given with no value, and so can't be told from a gap
-    named_by_files: bool = False  # whether the series took the names of files or sheets, or places in a list
+    named_by_files: bool = False  # whether the series took the names of files or sheets, or their places in a list
+    by_position: bool = False  # whether the series or the sequences have only their places for names
+    wide_rows: int = 0  # of a wide table, the empty ones at its end included
     members: list[tuple[str, str]] | None = None  # of pooled data: the series and sequence that each one was
 
 

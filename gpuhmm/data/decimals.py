@@ -21,8 +21,9 @@ class DecimalMark:
         self.stated = stated
         self.shown: str | None = None
         before = fitted.decimal if fitted else None
-        self._settled = before if fitted and fitted.separator in (separator, None) else None
-        self.likelier = stated or self._settled or BY_SEPARATOR.get(separator) or before or "."
+        usual = before if fitted and fitted.separator in (separator, None) else None
+        self.likelier = stated or usual or BY_SEPARATOR.get(separator) or before or "."
+        self._settled = None if usual == separator else usual  # a plain CSV's 1.275 is too likely to mean just that
 
     def of(self, words: set[str]) -> str:
         """The mark to read these numbers with."""

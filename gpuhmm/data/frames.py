@@ -37,13 +37,16 @@ def from_object(data: Any, reading: Reading) -> Dataset:
     names = [item.name if isinstance(item, pd.Series) else None for item in items.values()]
     named = items is not data and len(set(names) - {None}) == len(names)
     pairs = zip(names if named else items, items.values(), strict=True)
-    return join(list(pairs), from_object, reading, chosen=named or items is data)
+    dataset = join(list(pairs), from_object, reading, chosen=named or items is data)
+    dataset.conventions.by_position = dataset.conventions.named_by_files
+    return dataset
 
 
 def _are_columns(data: Mapping[Any, Any], reading: Reading) -> bool:
-    timed = reading.given("time", "value", "covariate", "known") or any(
+    timed: Any = reading.given("time", "value", "covariate", "known") or any(
         plain(name) in (*TIMES, "year") for name in data
     )
+    timed = timed or (reading.value and set(map(plain, reading.value)) <= set(map(plain, data)))  # as a fit's were
     shapes = {as_array(*item).shape for item in data.items()} if timed and len(data) > 1 else set()
     return [len(shape) for shape in shapes] == [1]
 
@@ -85,5 +88,8 @@ def _from_xarray(data: Any, reading: Reading) -> Dataset:
     if others[1:]:
         labels = [frame.pop(name).astype(str) for name in others]
         frame["series"], others = labels[0].str.cat(labels[1:], sep="/"), ["series"]
-    dataset = from_pandas(frame, replace(reading, time=str(time), series=str(others[0]) if others else None))
+    if time not in data.indexes:  # its steps are only places
+        frame = frame.drop(columns=time)
+    column = str(time) if time in data.indexes else None
+    dataset = from_pandas(frame, replace(reading, time=column, series=str(others[0]) if others else None))
     return dataset.unpadded() if len(dimensions) > 1 else dataset

@@ -96,7 +96,7 @@ def _as_one_table(parts: list[Dataset]) -> Dataset:
     for step in np.flatnonzero(changed)[:1]:
         raise InputError(
             f"two files or tables differ at time {data.times[step]} ({data.locate(step)}); "
-            "give one at a time, or name their series in a column"
+            "if they are different series, name them in a column, and if one corrects the other, give one at a time"
         )
     return data
 

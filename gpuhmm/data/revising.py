@@ -41,9 +41,10 @@ def revise(fitted: Dataset, new: Dataset, follows: bool = False, replaces: bool 
         new = _placed(fitted, times.on_own_grid(new), follows, replaces)
     given = _given_steps(fitted)
     overlaid = overlay(_with_dates_found([replace(fitted.where(given), rows=np.full(given.sum(), FITTED)), new]))
-    if (doubt or counted) and not replaces and overlaid.changed.any():
+    doubt = doubt or counted or "--follows says that it comes later" * follows
+    if doubt and not replaces and overlaid.changed.any():
         place = overlaid.data.locate(int(overlaid.changed.argmax()))
-        raise InputError(f"{place} would replace a fitted row, but {doubt or counted}; give --replaces if it should")
+        raise InputError(f"{place} would replace a fitted row, but {doubt}; give --replaces if it should")
 
     data = _on_a_grid(overlaid.data, fitted, new)
     steps = np.flatnonzero(data.rows != GAP)
@@ -62,27 +63,28 @@ def revise(fitted: Dataset, new: Dataset, follows: bool = False, replaces: bool 
 
 def _paired(fitted: Dataset, new: Dataset) -> tuple[Dataset, Dataset, str]:
     """Both under the names that they will share, and any reason to doubt that the paired rows are of one sequence."""
-    pairing = Pairing(fitted.keys, fitted.conventions)
+    pairing = Pairing(fitted.keys, fitted.reading, fitted.conventions)
     owners = dict(zip(new.names, pairing.series_of(new), strict=True))
     _refuse_unnamed_series(fitted, new, [name for name, owner in owners.items() if owner is None])
     counts = dict(zip(new.names, new.sequence_counts.tolist(), strict=True))
-    named = new.reading["sequence"] or new.sequence_counts.max() > 1
-    doubt = _doubt_of_series(fitted, new)
+    named = bool(new.reading["sequence"])
+    numbered = new.conventions.by_position or new.sequence_counts.max() > 1
+    doubt = _doubt_of_series(pairing, fitted, new)
     keys: list[Key] = []
     renamed: dict[Key, Key] = {}
     for series, sequence in new.keys:
         owner = owners[series]
-        if owner is not None and not named and len(pairing.sequences[owner]) > 1:
+        if owner is not None and not (named or numbered) and len(pairing.sequences[owner]) > 1:
             raise InputError(f"series {owner!r} has several sequences; name the new rows' with a column and --sequence")
-        own = None if owner is None else pairing.sequence_of(owner, sequence, counts[series])
+        own = None if owner is None else pairing.sequence_of(owner, sequence, counts[series], named)
         if owner is not None and own == FORGOTTEN:
             doubt = doubt or f"the fit didn't store which sequence of {owner!r} it has"
             own = sequence
             renamed[owner, FORGOTTEN] = owner, sequence
         keys.append((owner or series, own or sequence))
     old_keys = [renamed.get(key, (key[0], key[1] or NO_SEQUENCE)) for key in fitted.keys]
-    if fitted.names == [NO_SERIES] and len(new.names) > 1:  # it takes its own name, now that it has company
-        name = next((name for name, owner in owners.items() if owner), NO_SERIES)
+    if len(fitted.names) > 1 or len(new.names) > 1:  # an unnamed series takes its own name once it has company
+        name = next((name for name, owner in owners.items() if owner == NO_SERIES), NO_SERIES)
         old_keys, keys = (
             [(name if key[0] == NO_SERIES else key[0], key[1]) for key in own] for own in (old_keys, keys)
         )
@@ -91,21 +93,27 @@ def _paired(fitted: Dataset, new: Dataset) -> tuple[Dataset, Dataset, str]:
 
 def _refuse_unnamed_series(fitted: Dataset, new: Dataset, unpaired: list[str]) -> None:
     """A file's name makes a new series only beside series that were named in the same way."""
+    if new.conventions.by_position and len(new.lengths) < len(fitted.lengths):
+        raise InputError(
+            f"the new data has only places for names, and {len(new.lengths):,} of them for the fit's "
+            f"{len(fitted.lengths):,}; give it in a dict or a table that names them, or give all the data again"
+        )
     by_columns = fitted.reading["series"] or fitted.reading["wide"]
     by_files = fitted.conventions.named_by_files or not by_columns
-    if unpaired == [NO_SERIES] or (unpaired and new.conventions.named_by_files and not by_files):
+    unnamed = unpaired == [NO_SERIES] and not new.reading["series"]
+    if unnamed or (unpaired and new.conventions.named_by_files and not by_files):
         raise InputError(
             f"the new rows don't say which series they are of, and the fit has {listed(fitted.names)}; "
             "give their names in a column, with --series"
         )
 
 
-def _doubt_of_series(fitted: Dataset, new: Dataset) -> str:
-    constants = fitted.conventions.constants
-    for column, digest in new.conventions.constants.items():
-        if constants.get(column, digest) != digest:
-            return f"its {column!r} is not the fit's"
-    if fitted.names == [NO_SERIES] != new.names and new.reading["series"] not in constants:
+def _doubt_of_series(pairing: Pairing, fitted: Dataset, new: Dataset) -> str:
+    for column in pairing.other_constants(new):
+        return f"its {column!r} is not the fit's"
+    if new.conventions.by_position:
+        return "only its place in a list says that it is of the same series"
+    if pairing.is_unnamed and new.names != [NO_SERIES] and new.reading["series"] not in fitted.conventions.constants:
         return "the fitted series has no name, and so may be another"
     return ""
 
@@ -127,11 +135,19 @@ def _placed(fitted: Dataset, new: Dataset, follows: bool, replaces: bool) -> Dat
     places = {key: place for place, key in enumerate(fitted.keys)}
     owners = np.array([places.get(key, -1) for key in new.keys])
     steps = ranges(0 * new.lengths, new.lengths) if new.reading["time"] else new.times
+    first = 0
     if not replaces and (follows or _are_later(fitted, new, owners)):
+        if not follows and new.conventions.by_position and new.sequence_counts.max() > 1:
+            raise InputError(
+                "these may be new sequences, or more rows of the fitted ones; give all the data again with the new "
+                "sequences last, or give --follows"
+            )
         ends = fitted.times[fitted.sequence_ends[1:] - 1] + 1
+        first = max(fitted.conventions.wide_rows, int(ends.max()))
         wide = fitted.reading["wide"] and new.reading["wide"]  # all its columns go on from the table's last row
-        steps = steps + (ends.max() if wide else np.repeat(np.append(ends, 0)[owners], new.lengths))
-    return replace(new, times=steps).where(new.rows != GAP)
+        steps = steps + (first if wide else np.repeat(np.append(ends, 0)[owners], new.lengths))
+    conventions = replace(new.conventions, wide_rows=first + new.conventions.wide_rows)
+    return replace(new, times=steps, conventions=conventions).where(new.rows != GAP)
 
 
 def _are_later(fitted: Dataset, new: Dataset, owners: np.ndarray) -> bool:
@@ -198,6 +214,7 @@ def _settled(fitted: Conventions, new: Conventions) -> Conventions:
         decimal=decimals.decimal,
         day_first=new.day_first | fitted.day_first,
         last_year=max(filter(None, (fitted.last_year, new.last_year)), default=None),
+        wide_rows=max(fitted.wide_rows, new.wide_rows),
         blank_rows=fitted.blank_rows or new.blank_rows,
     )
 

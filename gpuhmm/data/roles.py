@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuhmm.data.cells import TOTAL, are_symbols, name_text, not_numeric
+from gpuhmm.data.cells import TOTAL, are_symbols, loosely, name_text, not_numeric
 from gpuhmm.data.conventions import Conventions, digest_of
 from gpuhmm.data.options import CONVENTIONAL, PERIODS, UNNAMED, Reading, is_named, listed, plain
 from gpuhmm.data.timestamps import DATE
@@ -88,7 +88,7 @@ def of_other_columns(frame: pd.DataFrame, roles: Reading, times: list[str]) -> C
         cells = frame[name]
         naming = cells.dtype.kind not in "iufMm" or OWNER.fullmatch(plain(name))
         if naming and not (roles.series or roles.wide or cells.hasnans) and (cells == cells.iloc[0]).all():
-            found.constants[name] = digest_of(name_text(cells.iloc[0]))
+            found.constants[name] = digest_of(loosely(name_text(cells.iloc[0])))
             continue
         found.unused.append(name)
         counting = TIME.fullmatch(plain(name)) and cells.dtype.kind in "iu" and (np.diff(cells) == 1).all()

@@ -106,6 +106,7 @@ def by_column(dataset: Dataset) -> Dataset:
     tiled: dict[str, Any] = {name: np.tile(getattr(dataset, name), count) for name in ("lengths", "times", "rows")}
     tiled |= {"sequence_counts": np.full(count, len(dataset.lengths)), "sequence_names": dataset.sequence_names * count}
     tiled["covariates"] = dataset.covariates and dataset.covariates.at(np.tile(np.arange(len(dataset.times)), count))
+    dataset.conventions.wide_rows = int(dataset.lengths.max())
     values = dataset.values.T[order].reshape(-1, 1)
     return replace(dataset, names=names, columns=["value"], values=values, **tiled).unpadded(in_front=True)
 

@@ -174,4 +174,17 @@ class TimeReader:
             )
             raise InputError(f"column {column!r} {fault}; write both the same way, or the new times in UTC with a Z")
         self._found.zone = zone
-        return local if universal is None or zone == LOCAL else universal
+        if universal is None or zone != LOCAL:
+            return local if universal is None else universal
+        if self._fitted.local_time:
+            return _at_local_time(universal, *self._fitted.local_time)
+        last = local.argmax()
+        self._found.local_time = (local - universal).iloc[last].value, (local - local.dt.normalize()).iloc[last].value
+        return local
+
+
+def _at_local_time(universal: pd.Series, ahead: int, time_of_day: int) -> pd.Series:
+    """In the fitted data's zone, whichever they were written in. Summer time may have moved it by an hour since."""
+    local = universal + pd.Timedelta(ahead)
+    usual = (local - pd.Timedelta(time_of_day)).dt.round("D") + pd.Timedelta(time_of_day)
+    return usual.where((usual - local).abs() <= pd.Timedelta(hours=1), local)

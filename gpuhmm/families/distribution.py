@@ -145,7 +145,8 @@ class Distribution(Family):
         random = np.random.default_rng(0)
         forms = self.parameters | (self.priors or {})
         usual = np.column_stack([_usual_values(name, forms[name], random) for name in self.parameters])
-        log_totals = self.tabulated(4 * POINTS).log_totals(usual)
+        drawn = self.draw(random, **dict(zip(self.parameters, usual.repeat(POINTS, axis=0).T, strict=True)))
+        log_totals = self.tabulated(4 * POINTS).log_totals(usual, np.reshape(drawn, (TRIALS, POINTS)))
         errors = np.nan_to_num(np.abs(log_totals), nan=np.inf)
         if errors[middle := np.argsort(errors)[len(errors) // 2]] > MOST_ERROR:
             where = ", ".join(
@@ -154,7 +155,8 @@ class Distribution(Family):
             total = np.exp(min(log_totals[middle], 700))
             raise InputError(
                 f"the {self.name} family's density is not normalised: at {where}, its total probability over the "
-                f"{self.support} support is {total:.4g}, not 1; log_density needs every term, the constants too"
+                f"{self.support} support is {total:.4g}, not 1; log_density needs every term, the constants too, "
+                "and must be −inf at values that can't occur"
             )
 
 

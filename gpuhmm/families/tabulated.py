@@ -49,8 +49,9 @@ class Tabulated:
         self._discrete = support in ("counts", "binary")
         self._points = points
 
-    def log_totals(self, parameters: np.ndarray) -> np.ndarray:
-        return self._grid(parameters)[2]
+    def log_totals(self, parameters: np.ndarray, likely: np.ndarray) -> np.ndarray:
+        """`likely` has some values for each row at which there may be mass."""
+        return self._grid(parameters, likely)[2]
 
     def moments(self, parameters: np.ndarray) -> np.ndarray:
         """[2, row]: the mean and the standard deviation, which for an angle are circular.
@@ -101,13 +102,21 @@ class Tabulated:
         distinct, places = np.unique(parameters, axis=0, return_inverse=True)
         for first in range(0, len(distinct), TOGETHER):
             rows = np.flatnonzero(places // TOGETHER == first // TOGETHER)
-            yield rows, places[rows] - first, *self._grid(distinct[first : first + TOGETHER])[:2]
+            own = distinct[first : first + TOGETHER]
+            yield rows, places[rows] - first, *self._grid(own, own[:, :0])[:2]
 
-    def _grid(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The cells' edges, their shares of the mass, and the log of its total."""
-        edges = np.tile(np.array(self._scale[:2], float), (len(parameters), 1))
+    def _grid(self, parameters: np.ndarray, likely: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The cells' edges, their shares of the mass, and the log of its total.
+
+        The parameters' own values are among the first edges, since a narrow density usually lies at one of them.
+        """
+        low, high = self._scale[:2]
+        with np.errstate(all="ignore"):
+            firsts = self._scale.inverse(np.hstack([parameters, likely]))
+        firsts = np.clip(np.nan_to_num(np.rint(firsts) if self._discrete else firsts), low, high)
+        edges = np.sort(np.pad(firsts, ((0, 0), (1, 1)), constant_values=(low, high)), axis=1)
         logs = self._logs(edges, parameters)
-        weights = np.ones((len(parameters), 1))
+        weights = np.diff(edges)
         with np.errstate(all="ignore"):
             for _ in range(ROUNDS):
                 added = self._spread_over(edges, weights)
