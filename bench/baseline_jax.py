@@ -80,11 +80,11 @@ def sweep(key, y, parameters):
             jnp.zeros(cells * lanes).at[cell * lanes + lane].add(values, mode="promise_in_bounds").reshape(cells, lanes)
         )
 
-    moves = tally(path[:-1] * states + path[1:], states**2, 1.0).reshape(states, states, lanes)
+    transitions = tally(path[:-1] * states + path[1:], states**2, 1.0).reshape(states, states, lanes)
     first = jax.nn.one_hot(path[0], states, axis=0)
-    count, sum_y, sum_yy = moves.sum(0) + first, tally(path, states, y), tally(path, states, y * y)
+    count, sum_y, sum_yy = transitions.sum(0) + first, tally(path, states, y), tally(path, states, y * y)
     weight = count + 0.1
-    gammas = gamma(keys[1], jnp.concatenate([1 + moves, 1 + first[None], 2 + count[None] / 2]))
+    gammas = gamma(keys[1], jnp.concatenate([1 + transitions, 1 + first[None], 2 + count[None] / 2]))
     rows = gammas[:-1] / gammas[:-1].sum(1, keepdims=True)
     variance = (1 + (sum_yy - sum_y**2 / weight) / 2) / gammas[-1]
     mean = sum_y / weight + jnp.sqrt(variance / weight) * random.normal(keys[2], weight.shape)

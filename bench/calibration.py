@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al. 2018) of whole fits, with the moves and the stopping rule on.
+"""Simulation-based calibration (Talts et al. 2018) of whole fits, with split-merge proposals and the stopping rule on.
 
     python -m bench.calibration [--sets N] [--lagged] [--planted]
 

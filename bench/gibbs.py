@@ -22,7 +22,7 @@ class Gibbs:
         self, values: np.ndarray, model: InfiniteHMM, paths: np.ndarray, seed: int = 0, planted: bool = False
     ) -> None:
         """`planted` leaves out that a self-transition into a step adds to the row out of it."""
-        family, (alpha, gamma, stickiness) = model.emission, model.concentrations().values()
+        family, (alpha, gamma, stickiness) = model.emission, model.concentrations.values()
         assert stickiness.start == 0
         symbols = len(family.symbols) if family.symbolic else 0
         prior = (

@@ -55,7 +55,7 @@ def bounds(hardware: dict[str, Any], k: float) -> dict[str, float]:
 def vector_widths() -> dict[str, int]:
     """The multiply-adds of packed floats in the path sampler's x86 assembly, by kind of register."""
     dataset = from_arrays([0.0, 1.0], Reading(symbolic=False))
-    family = gpuhmm.Gaussian().emission(dataset).specialise(dataset)
+    family = gpuhmm.TelescopingHMM(gpuhmm.Gaussian()).encoder(dataset).specialise(dataset)
     function, state = workspace.specialise(Op.SAMPLE_PATHS, family, sliced=False)
     assembly = numba.cfunc(workspace.signature(function, state), **compiler.OPTIONS)(function)._library.get_asm_str()
     return dict(Counter(re.findall(r"vfn?madd\d+ps\s.*%([xyz]mm)\d+", assembly)))

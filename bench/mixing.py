@@ -1,4 +1,4 @@
-"""Effective samples of K+ a second, with the moves and without, on well and poorly separated regimes.
+"""Effective samples of K+ a second, with split-merge proposals and without, on well and poorly separated regimes.
 
 python -m bench.mixing [--chains N] [--backend cuda]
 """

@@ -17,18 +17,19 @@ from gpuhmm import Gaussian, backends
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
-from gpuhmm.engine.sampling.batch import Batch, encode
+from gpuhmm.engine.sampling.batch import Batch
 from gpuhmm.engine.sampling.lockstep import MOST_PASSES
+from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.engine.sampling.start import start
-from gpuhmm.families import prepare
 from gpuhmm.models import MODELS, Model
+from gpuhmm.settings import Settings
 
 
 def profile(data: Any, model: Model, backend: str, chains: int, sweeps: int) -> dict[str, float]:
     """Nanoseconds a lane-step."""
-    dataset, emission = prepare(model.emission, from_arrays(data, Reading(symbolic=False)))
-    workspace = backends.choose(backend).open(emission.specialise(dataset), model.sliced)
-    scheduler = start(workspace, Batch.whole(encode(dataset, emission, model.ordered)[0], chains, seed=0), model)
+    piece = Piece.whole(Job.of(from_arrays(data, Reading(symbolic=False)), model, Settings()))
+    workspace = backends.choose(backend).open(piece.family, model.sliced)
+    scheduler = start(workspace, Batch.whole(piece.members()[0], chains, seed=0), model)
     seconds: Counter[str] = Counter()
     run = workspace.run
 
@@ -50,7 +51,7 @@ def profile(data: Any, model: Model, backend: str, chains: int, sweeps: int) -> 
     seconds["whole"] = sweep()
     workspace.run = timed
     seconds["host"] = sweep() + seconds["whole"] - seconds.total()
-    steps = sweeps * chains * len(dataset.values)
+    steps = sweeps * chains * len(piece.dataset.values)
     return {name: spent / steps * 1e9 for name, spent in seconds.most_common()}
 
 

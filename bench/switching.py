@@ -1,4 +1,4 @@
-"""What covariates on the moves cost, on one core.
+"""What covariates on the transitions cost, on one core.
 
 python -m bench.switching [--backend B]
 """

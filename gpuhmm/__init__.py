@@ -7,10 +7,8 @@ from gpuhmm.errors import InputError
 
 if TYPE_CHECKING:
     from gpuhmm.answers import plots
-    from gpuhmm.answers.fit import Fit
-    from gpuhmm.api import fit, load, merge
+    from gpuhmm.api import fit, merge
     from gpuhmm.families import (
-        Auto,
         Autoregressive,
         Bernoulli,
         Beta,
@@ -25,7 +23,9 @@ if TYPE_CHECKING:
         StudentT,
         VonMises,
     )
+    from gpuhmm.fitted import Fit, load
     from gpuhmm.models import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
+    from gpuhmm.selection.auto import Auto
 
 __version__ = "0.1.0"
 __all__ = [
@@ -60,7 +60,7 @@ def __getattr__(name: str) -> Any:
     """Names load on first use, so that the command line starts without Numba or pandas."""
     if name == "plots":
         return import_module("gpuhmm.answers.plots")
-    for module in ("api", "models", "families") if name in __all__ else ():
+    for module in ("families", "selection.auto", "models", "fitted", "api") if name in __all__ else ():
         if found := getattr(import_module(f"gpuhmm.{module}"), name, None):
             return found
     raise AttributeError(f"module 'gpuhmm' has no attribute {name!r}")

@@ -1,26 +1,26 @@
-"""`fit`, `load` and `merge`."""
+"""`fit` and `merge`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from gpuhmm import config, fields
-from gpuhmm.answers.fit import Fit, see_through
 from gpuhmm.data.options import Reading
 from gpuhmm.data.reading import files_in, read
 from gpuhmm.engine.jobs import runner
-from gpuhmm.engine.jobs.checkpoint_store import claimed, is_finished
-from gpuhmm.engine.sampling.piece import Piece
-from gpuhmm.engine.sampling.settings import Settings
+from gpuhmm.engine.jobs.outputs import claimed, is_finished
+from gpuhmm.engine.sampling.piece import Job
 from gpuhmm.errors import InputError
 from gpuhmm.families import Family
-from gpuhmm.models import Model, TelescopingHMM
+from gpuhmm.fitted import Fit
+from gpuhmm.models import Model, TelescopingHMM, refuse_foreign_keys
 from gpuhmm.models.model import Merged
-from gpuhmm.models.switching import refuse_for
 from gpuhmm.results.file import write_trees
 from gpuhmm.results.merge import in_series_order, join_series, order_shards
 from gpuhmm.results.reading import open_tree, read_tree
+from gpuhmm.settings import Settings
 from gpuhmm.storage import Location, check_writable, is_stream
+from gpuhmm.workflows.running import see_through
 
 
 def fit(
@@ -68,7 +68,7 @@ def fit(
     `data` is an array, a list or dict of arrays, a table, or the path of a file; NaN is a missing value.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
     `family` replaces the model's, and may be a dict by column. `covariate`, `exposure`, `season` and `shared` set its
-    keys. `transition_covariate` names columns that act on a finite model's moves, and `known` one of known states.
+    keys. `transition_covariate` names columns that act on the transitions, and `known` one of known states.
 
     Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
     Its draws depend only on its data, its name, the model, those settings and `seed`.
@@ -94,13 +94,9 @@ def fit(
     with runner.executor(model, settings, client, scheduler, devices) as executor_for:
         reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
         dataset = read(data, model.reading(reading))
-        job = Piece.whole(dataset.pooled() if pooled else dataset, model, settings, config.describe(model, settings))
-        return see_through(job.shard(*part) if part else job, executor_for(job), path, force, progress)
-
-
-def load(path: Location) -> Fit:
-    """Read a fit that `Fit.save` or `gpuhmm fit` wrote."""
-    return Fit(read_tree(path))
+        job = Job.of(dataset.pooled() if pooled else dataset, model, settings)
+        job = replace(job, attributes=job.attributes | ({"shard": "{}/{}".format(*part)} if part else {}))
+        return Fit(see_through(job, executor_for, path, force, progress))
 
 
 def merge(shards: Sequence[Location], output: Location, *, force: bool = False) -> Fit:
@@ -126,7 +122,7 @@ def _with_emission(model: Model, family: Any, **terms: Any) -> Model:
 
 
 def _with_keys(model: Model, **keys: Any) -> Model:
-    refuse_for(model.kind, keys := {key: value for key, value in keys.items() if value is not None})
+    refuse_foreign_keys(model.kind, keys := {key: value for key, value in keys.items() if value is not None})
     if (unusable := keys.keys() & {"regime_count", "least_visit"}) and not isinstance(model, Merged):
         raise InputError(
             f"the {model.kind} model's states are never merged, so it takes no {' or '.join(sorted(unusable))}"

@@ -39,7 +39,7 @@ def cache_folder() -> Path:
         "backends/cpu/**/*.py",
         "backends/metropolis/*.py",
         "backends/smoothing/*.py",
-        "backends/switching/*.py",
+        "backends/transitions/*.py",
         "device/**/*.py",
     ):
         for path in sorted(package.glob(pattern)):

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuhmm import fields
-from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.families import FAMILIES, Family, Product
 from gpuhmm.families.family import TERM_KEYS
 from gpuhmm.families.stored_family import user_family
-from gpuhmm.models import MODELS, Model
-from gpuhmm.models.switching import refuse_for
+from gpuhmm.models import MODELS, Model, refuse_foreign_keys
+from gpuhmm.selection.auto import Auto
+from gpuhmm.settings import Settings
 
 Config = dict[str, dict[str, Any]]
 Built = TypeVar("Built")
+NAMED_FAMILIES: dict[str, type[Family]] = {Auto.name: Auto, **FAMILIES}
 TABLES = ("model", "emission", "run")
 
 
@@ -35,7 +36,7 @@ def build(config: Config, densities: dict[str, Any] | None = None) -> tuple[Mode
     """`densities` are those of the user's own families, from a result."""
     model, emission, run = (dict(config.get(name, {})) for name in TABLES)
     kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
-    refuse_for(kind, model)
+    refuse_foreign_keys(kind, model)
     built = build_family(emission, densities)
     return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
 
@@ -54,7 +55,7 @@ def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:
     kind = (
         user_family(name, table.pop("definition"), densities or {})
         if "definition" in table
-        else FAMILIES[fields.choice("family", name, FAMILIES)]
+        else NAMED_FAMILIES[fields.choice("family", name, NAMED_FAMILIES)]
     )
     return _construct(kind, table, f"the {name} family")
 

@@ -11,3 +11,7 @@ class DamagedError(InputError):
 
 class UndefinedError(InputError):
     """An answer needs the code of a user's family, and this process doesn't have it."""
+
+
+class SeriesError(Exception):
+    """One series can't be fitted. It is marked as failed, and the others go on."""

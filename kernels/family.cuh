@@ -1,4 +1,4 @@
-// The emission family's functions. gpuhmm/families/assembly.py makes them, and gives their contracts.
+// The emission family's functions. gpuhmm/backends/assembly.py makes them, and gives their contracts.
 #pragma once
 #include "elementary.cuh"
 #include "random.cuh"

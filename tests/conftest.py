@@ -46,7 +46,7 @@ def no_gpu(monkeypatch):
 @pytest.fixture
 def finely(monkeypatch):
     """Cut sequences, and part paths into segments, as finely as they can be, so that both act on a few points."""
-    from gpuhmm.engine.sampling import plan
+    from gpuhmm.batches import plan
     from tests.samples import FINE
 
     for name, value in FINE.items():
@@ -84,7 +84,7 @@ def data_file(run):
 @pytest.fixture
 def interrupt_at(monkeypatch):
     """Send this process a signal after so many sweeps and settling draws, counted over all batches."""
-    from gpuhmm.engine.sampling.scheduler import Scheduler
+    from gpuhmm.batches.scheduler import Scheduler
 
     launch = Scheduler.launch
 

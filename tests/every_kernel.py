@@ -9,11 +9,10 @@ import gpuhmm
 from gpuhmm.backends.cuda.compiling import TEAMS, kernel_source
 from gpuhmm.backends.cuda.workspace import CudaWorkspace
 from gpuhmm.backends.ops import Op
-from gpuhmm.engine.sampling import plan
-from gpuhmm.families import prepare
+from gpuhmm.batches import plan
 from gpuhmm.inference import walks
 from tests import emulator, fences, switching
-from tests.rig import read_for, whole_job
+from tests.rig import whole_job
 from tests.samples import EVERY, FINE, ragged
 
 KINDS = (
@@ -35,8 +34,7 @@ def models(family, all_kinds):
 
 
 def specialisation(name):
-    dataset, emission = prepare(EVERY[name], read_for(EVERY[name], ragged(name)))
-    return emission.specialise(dataset)
+    return whole_job(ragged(name), gpuhmm.TelescopingHMM(EVERY[name])).family
 
 
 def operations(family):
@@ -60,7 +58,8 @@ def sources(families):
 def switching_sources():
     found = {}
     for model in SWITCHING:
-        family, stationary = whole_job(switching.longer(model), model).family, model.switching().stationary
+        family = whole_job(switching.longer(model), model).family
+        stationary = model.transitions.start.stationary
         for op in {*model.sweep(), Op.FORWARD_BACKWARD} - {Op.UPDATE_PARAMETERS}:
             for capacity in (4, 16) if op is Op.SAMPLE_PATHS else (0,):
                 found[kernel_source(op, family, False, capacity, stationary)] = op.name.lower()

@@ -5,9 +5,9 @@ import numpy as np
 from gpuhmm import InfiniteHMM, TelescopingHMM
 from gpuhmm.backends.layout import FREE, KEPT_BLOCKS
 from gpuhmm.backends.ops import Op
-from gpuhmm.backends.switching.slopes import sum_count
+from gpuhmm.backends.transitions.slopes import sum_count
 from gpuhmm.data.dataset import ranges
-from gpuhmm.models.priors import k_tables
+from gpuhmm.models.k_prior import k_tables
 
 
 class WithoutFirstStates(TelescopingHMM):
@@ -68,12 +68,12 @@ def loose_cuts(rig):
 
 def segments_without_their_probability(rig):
     """A deal's probability leaves out all but the anchor's segment."""
-    after(rig, Op.MOVE_SEGMENTS, "segments", lambda segments: segments["log_q"].fill(0))
+    after(rig, Op.PROPOSAL_SEGMENTS, "segments", lambda segments: segments["log_q"].fill(0))
 
 
 def parameters_without_their_probability(rig):
     """A move's ratio forgets what its passes over the data have added."""
-    after(rig, Op.MOVE_SEGMENTS, "moves", lambda moves: moves["log_ratio"].fill(0))
+    after(rig, Op.PROPOSAL_SEGMENTS, "proposals", lambda moves: moves["log_ratio"].fill(0))
 
 
 def every_proposal_accepted(rig):
@@ -88,17 +88,19 @@ def every_proposal_accepted(rig):
 
 def moves_counted_twice(rig):
     """In the slopes' sums of the covariates."""
-    drivers = rig.workspace.family.drivers
+    slope_count = rig.workspace.family.slope_count
 
     def double(sums):
-        sums.reshape(-1, sum_count(drivers))[:, -drivers:] *= 1 if rig["chains"]["turn"][0] else 2
+        sums.reshape(-1, sum_count(slope_count))[:, -slope_count:] *= 1 if rig["chains"]["turn"][0] else 2
 
     after(rig, Op.EXPAND_SLOPES, "slope_sums", double)
 
 
 def any_first_state(rig):
     """A left-to-right chain may begin anywhere."""
-    rig.workspace.write("allowed", np.vstack([np.ones(rig.model.states), rig.model.switching().allowed[1:]]))
+    rig.workspace.write(
+        "allowed", np.vstack([np.ones(rig.model.states), rig.model.transitions.constraints.allowed[1:]])
+    )
 
 
 def names_with_all_labellings(rig):

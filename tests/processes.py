@@ -37,7 +37,7 @@ def wait_until(condition, seconds=120):
 
 
 def checkpoints(output="run.nc"):
-    return {path.name for path in Path(f"{output}.checkpoint").glob("[!.]*.npz")}
+    return {path.name for path in Path(f"{output}.checkpoint").glob("[!.]*-part-*.npz")}
 
 
 def assert_same_results(one, other):

@@ -73,21 +73,23 @@ def _regression_density(history, parameters, resolution):
     return -0.5 * (squares + np.linalg.slogdet(2 * np.pi * marginal)[1]) - rounding
 
 
-def sample_path(log_moves, densities, uniforms, first_state=-1, next_state=-1):
+def sample_path(log_transitions, densities, uniforms, first_state=-1, next_state=-1):
     """Returns the log-likelihood, and the path by inverse CDF. A state of −1 is not held.
 
-    `log_moves[step]` has the start row first, and there is one for the step after the last.
+    `log_transitions[step]` has the start row first, and there is one for the step after the last.
     """
     if not len(densities):
         return 0.0, np.zeros(0, int)
-    start = log_moves[0][0] if first_state < 0 else np.where(np.arange(densities.shape[1]) == first_state, 0, -np.inf)
+    start = (
+        log_transitions[0][0] if first_state < 0 else np.where(np.arange(densities.shape[1]) == first_state, 0, -np.inf)
+    )
     messages = [start + densities[0]]
-    for moves, density in zip(log_moves[1:-1], densities[1:], strict=True):
+    for moves, density in zip(log_transitions[1:-1], densities[1:], strict=True):
         messages.append(logsumexp(messages[-1][:, None] + moves[1:], axis=0) + density)
-    messages[-1] = messages[-1] + (0 if next_state < 0 else log_moves[-1][1:, next_state])
+    messages[-1] = messages[-1] + (0 if next_state < 0 else log_transitions[-1][1:, next_state])
     path = []
     for step in reversed(range(len(messages))):
-        logs = messages[step] + (log_moves[step + 1][1:, path[-1]] if path else 0)
+        logs = messages[step] + (log_transitions[step + 1][1:, path[-1]] if path else 0)
         path.append(np.searchsorted(np.cumsum(np.exp(logs - logsumexp(logs))), uniforms[step], side="right"))
     return logsumexp(messages[-1]), np.array(path[::-1])
 
@@ -101,7 +103,7 @@ def redraw_lanes(rig, redone):
         sequence = (lanes["stretch"][chain["first_lane"] : index + 1] == 0).sum() - 1
         values = own.values[own.lengths[:sequence].sum() :][lane["start"] - lane["sequence_start"] :][: lane["length"]]
         parameters = rig.parameters(chain["states"] + np.arange(k), np.full(k, chain["series"]))
-        resolution = rig.members[chain["series"]].encoded.resolved.get("resolution", (None, 0))[1]
+        resolution = rig.members[chain["series"]].priors.get("resolution", 0)
         densities = log_densities(rig.model.emission, values, parameters, resolution)
         cells = chain["cells"] + chain["room"] * np.arange(k + 1)[:, None] + np.arange(k)
         positions, sweep = range(lane["start"], lane["start"] + lane["length"]), int(chain["sweep"])
@@ -109,11 +111,13 @@ def redraw_lanes(rig, redone):
             words = [philox(key, (position, 0, sweep, REDO << 24))[0] for position in positions]
         else:
             words = [philox(key, (position // 4, 0, sweep, PATH << 24))[position % 4] for position in positions]
-        log_moves = [log_rows[cells]] * (len(values) + 1)
+        log_transitions = [log_rows[cells]] * (len(values) + 1)
         if rig.model.sliced:
             rows, ceiling = rig["rows"][cells], rig.workspace.args["slice_ceiling"]
             levels = rig["slices"][chain["path"] + np.arange(positions.start, positions.stop + 1)]
-            log_moves = np.where(rows > levels[:, None, None], np.log(np.maximum(rows, ceiling), dtype=float), -np.inf)
+            log_transitions = np.where(
+                rows > levels[:, None, None], np.log(np.maximum(rows, ceiling), dtype=float), -np.inf
+            )
         yield sample_path(
-            log_moves, densities, (np.array(words) + 0.5) / 2**32, lane["first_state"], lane["next_state"]
+            log_transitions, densities, (np.array(words) + 0.5) / 2**32, lane["first_state"], lane["next_state"]
         )

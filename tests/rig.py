@@ -1,21 +1,21 @@
 """Chains on a backend, for tests that look inside a sweep."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
-from gpuhmm import backends, config
+from gpuhmm import Auto, Gaussian, backends
 from gpuhmm.backends.cpu.workspace import CpuWorkspace
 from gpuhmm.backends.cuda.workspace import CudaWorkspace
 from gpuhmm.backends.layout import ARRAYS
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.options import Reading
 from gpuhmm.data.reading import read
-from gpuhmm.engine.sampling.batch import Batch, encode
-from gpuhmm.engine.sampling.piece import Piece
-from gpuhmm.engine.sampling.settings import Settings
+from gpuhmm.engine.sampling.batch import Batch
+from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.engine.sampling.start import start
-from gpuhmm.families import prepare
+from gpuhmm.settings import Settings
 
 
 def read_for(reader, data):
@@ -24,8 +24,7 @@ def read_for(reader, data):
 
 
 def whole_job(data, model, **settings):
-    settings = Settings(**settings)
-    return Piece.whole(read_for(model, data), model, settings, config.describe(model, settings))
+    return Piece.whole(Job.of(read_for(model, data), model, Settings(**settings)))
 
 
 def ignore(**progress):
@@ -35,14 +34,16 @@ def ignore(**progress):
 class Rig:
     def __init__(self, data, model, chains=1, backend="cpu", pooled=False, seed=0):
         """`backend` is a name, or what opens a workspace."""
-        self.model, dataset = model, read_for(model, data)
-        self.dataset = prepare(model.emission, dataset.pooled() if pooled else dataset)[0]
-        self.emission = model.emission_for(self.dataset)
-        self.members, failures = encode(self.dataset, self.emission, model.ordered)
+        self.model = model = replace(model, emission=Gaussian()) if isinstance(model.emission, Auto) else model
+        dataset = read_for(model, data)
+        piece = Piece.whole(Job.of(dataset.pooled() if pooled else dataset, model, Settings()))
+        self.dataset = piece.dataset
+        [self.encoder] = piece.encoders.values()
+        self.members, failures = piece.members()
         assert not failures
         self.batch = Batch.whole(self.members, chains, seed)
         opener = backends.choose(backend).open if isinstance(backend, str) else backend
-        self.workspace = opener(self.emission.specialise(self.dataset), model.sliced)
+        self.workspace = opener(piece.family, model.sliced)
         self.scheduler = start(self.workspace, self.batch, model)
         self.scheduler.finish_at(1 << 30)
 
@@ -82,9 +83,8 @@ class Rig:
         """In the data's units, for these places in the per-state arrays and the members that own them."""
         count = self.workspace.family.parameter_count
         stored = self["parameters"][states[:, None] * count + np.arange(count)]
-        names = self.members[0].encoded.resolved
-        resolved = {name: np.array([m.encoded.resolved[name].values for m in self.members])[owners] for name in names}
-        return {name: variable.values for name, variable in self.emission.decode(stored, resolved).items()}
+        resolved = {name: np.array([m.priors[name] for m in self.members])[owners] for name in self.members[0].priors}
+        return {name: variable.values for name, variable in self.encoder.decode(stored, resolved).items()}
 
     def paths(self):
         """Of each lane."""

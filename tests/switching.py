@@ -43,14 +43,12 @@ TINY = pd.DataFrame(
 
 def columns_for(model, table):
     """Less those that the model has no use for."""
-    switching = model.switching()
-    return table[
-        [name for name in table if name in ("series", "sequence", "y", switching.known, *switching.covariates)]
-    ]
+    wanted = ["series", "sequence", "y", *(name for kind in model.transitions for name in kind.columns)]
+    return table[[name for name in table if name in wanted]]
 
 
 def longer(model, lengths=(37, 5, 23), seed=0):
-    """A series for each length, of two sequences. What is known is sparse, and keeps to every model's moves."""
+    """A series for each length, of two sequences. What is known is sparse, and keeps to every model's transitions."""
     random, parts = np.random.default_rng(seed), []
     for place, length in enumerate(lengths):
         path, steps = np.cumsum(random.random(length) < 0.15) % 3, np.arange(length)
@@ -69,7 +67,7 @@ def standardised(model, table):
     """[step, covariate]."""
     columns = [
         (table[name] == "b") * 1.0 if name == "kind" else table[name] / table[name].std(ddof=0)
-        for name in model.switching().covariates
+        for name in model.transitions.covariates.columns
     ]
     return np.column_stack(
         [table["y"].to_numpy()[:, None][:, :0], *((column - column.mean()).fillna(0) for column in columns)]
@@ -78,8 +76,8 @@ def standardised(model, table):
 
 def draw_switching(model, k, size, random):
     """From the prior at this K: α and κ, the start row, and the logits as [draw, from, to, 1 + covariate]."""
-    switching = model.switching()
-    allowed = np.ones((k + 1, k), bool) if switching.allowed is None else switching.allowed
+    _, _, constraints, _, covariates = model.transitions
+    allowed = constraints.allowed if constraints.allowed.size else np.ones((k + 1, k), bool)
     alpha, stickiness = (priors.draw(value, size, random) for value in (model.alpha, model.stickiness))
     shapes = (alpha / (k if getattr(model, "weights", "") == "dynamic" else 1))[:, None, None] + stickiness[
         :, None, None
@@ -87,11 +85,11 @@ def draw_switching(model, k, size, random):
     logs = np.log(random.gamma(shapes + 1)) + np.log(random.random(shapes.shape)) / shapes
     logs = special.log_softmax(np.where(allowed[1:], logs, -np.inf), axis=2)
     start = random.gamma(1.0, size=(size, k)) * allowed[0]
-    if switching.stationary:  # by the matrix-tree theorem, with the diagonal summed so that nothing cancels
-        moves = (np.exp(logs) + 1e-13) * (1 - np.eye(k))
-        laplacian = moves.sum(axis=2)[..., None] * np.eye(k) - moves
+    if model.initial == "stationary":  # by the matrix-tree theorem, with the diagonal summed so that nothing cancels
+        transitions = (np.exp(logs) + 1e-13) * (1 - np.eye(k))
+        laplacian = transitions.sum(axis=2)[..., None] * np.eye(k) - transitions
         start = np.abs([np.linalg.det(np.delete(np.delete(laplacian, j, 1), j, 2)) for j in range(k)]).T
-    slopes = random.normal(0, switching.slope_sd, (size, k, k, len(switching.covariates))) * (1 - np.eye(k))[..., None]
+    slopes = random.normal(0, covariates.slope_sd, (size, k, k, len(covariates.columns))) * (1 - np.eye(k))[..., None]
     return (
         alpha,
         stickiness,
@@ -102,7 +100,7 @@ def draw_switching(model, k, size, random):
 
 def draw_densities(model, k, values, size, random):
     """[draw, step, state], and the states' locations."""
-    each = [model.emission.with_priors(keys) for keys in model.switching().state_priors or [{}] * k]
+    each = [model.emission.with_priors(keys) for keys in getattr(model, "state_priors", None) or [{}] * k]
     drawn = [priors.draw_parameters(family, np.full((size, 1), family.scale), random) for family in each]
     centres, widths = (np.column_stack([list(one.values())[place] for one in drawn])[:, None] for place in (0, 1))
     noise = stats.t(model.emission.df) if model.emission.name == "student_t" else stats.norm
@@ -111,9 +109,9 @@ def draw_densities(model, k, values, size, random):
 
 def exact_means(model, table, size=200_000):
     """Posterior means, by weighing draws from the prior with their likelihoods. The names are the first states."""
-    random, switching, totals = np.random.default_rng(0), model.switching(), {}
-    known = table[switching.known] if switching.known else table["y"] * np.nan
-    codes = known.fillna(-1).to_numpy(int) if switching.numbered else pd.factorize(known)[0]
+    random, totals = np.random.default_rng(0), {}
+    known = table[model.known] if model.known else table["y"] * np.nan
+    codes = known.fillna(-1).to_numpy(int) if model.transitions.labels.numbered else pd.factorize(known)[0]
     firsts, x = (
         np.diff(table["sequence"], prepend=-1) != 0,
         np.column_stack([np.ones(len(table)), standardised(model, table)]),
@@ -124,11 +122,11 @@ def exact_means(model, table, size=200_000):
         alpha, stickiness, start, logits = draw_switching(model, k, size, random)
         densities, centres = draw_densities(model, k, table["y"].to_numpy(), size, random)
         densities *= (codes[:, None] < 0) | (codes[:, None] == np.arange(k))
-        moves = [special.softmax(logits @ row, axis=2) for row in x]
+        transitions = [special.softmax(logits @ row, axis=2) for row in x]
 
-        def likelihood(states, densities=densities, moves=moves, start=start):
+        def likelihood(states, densities=densities, transitions=transitions, start=start):
             message = np.ones((size, 1))
-            for first, move, density in zip(firsts, moves, densities.transpose(1, 0, 2), strict=True):
+            for first, move, density in zip(firsts, transitions, densities.transpose(1, 0, 2), strict=True):
                 message = (
                     (start * message.sum(axis=1)[:, None] if first else np.einsum("dj,djk->dk", message, move))
                     * density
@@ -153,17 +151,17 @@ def exact_means(model, table, size=200_000):
 
 def summaries(model, start, logits, centres):
     """Of each draw: some that need no labels, and where the states have numbers, some for each."""
-    moves, switching = np.exp(logits[..., 0]), model.switching()
+    transitions = np.exp(logits[..., 0])
     found = {
-        "stay": np.einsum("dkk->d", moves) / moves.shape[1],
+        "stay": np.einsum("dkk->d", transitions) / transitions.shape[1],
         "first": (start * centres).sum(axis=1),
         "sure": (start**2).sum(axis=1),
     }
-    if switching.covariates:
-        found["steep"] = (logits[..., 1] ** 2 * (moves > 0)).mean(axis=(1, 2))
+    if model.transitions.covariates.columns:
+        found["steep"] = (logits[..., 1] ** 2 * (transitions > 0)).mean(axis=(1, 2))
         found["rise"] = (
-            np.nan_to_num(logits[..., 1]) * (moves > 0) * np.sign(centres[:, None] - centres[..., None])
+            np.nan_to_num(logits[..., 1]) * (transitions > 0) * np.sign(centres[:, None] - centres[..., None])
         ).mean(axis=(1, 2))
-    for k in range(moves.shape[1]) if switching.numbered else ():
-        found |= {f"centre {k}": centres[:, k], f"into {k}": moves[:, :, k].mean(axis=1)}
+    for k in range(transitions.shape[1]) if model.transitions.labels.numbered else ():
+        found |= {f"centre {k}": centres[:, k], f"into {k}": transitions[:, :, k].mean(axis=1)}
     return found

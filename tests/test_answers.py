@@ -10,8 +10,8 @@ from scipy.special import logsumexp
 
 import gpuhmm
 from gpuhmm import Categorical, FiniteHMM, Gaussian, InfiniteHMM, InputError, Mixture, Poisson, TelescopingHMM
-from gpuhmm.answers.stored import Stored
 from gpuhmm.inference import replay
+from gpuhmm.posterior.windows import StoredDraws
 from gpuhmm.simulation import simulate
 from tests import enumeration, reference
 from tests.samples import FAMILIES, ragged
@@ -92,7 +92,7 @@ def test_paths_that_may_skip_a_state_are_noticed(statistical_backend, monkeypatc
 
 def log_likelihoods(fit, values):
     """Under each of the first series' stored draws, by the float64 reference."""
-    parameters = Stored(fit.tree).parameters(0)
+    parameters = StoredDraws(fit.tree).parameters(0)
     densities = reference.log_densities(fit.model.emission, values, parameters.emission, 0)
     states, rows = (
         np.cumsum(parameters.k) - parameters.k,
@@ -133,7 +133,7 @@ def test_a_score_at_fixed_parameters_is_hmmlearns():
     hmm = pytest.importorskip("hmmlearn.hmm")
     values = 1e3 + 50 * simulate(2, 400, 3)["value"].to_numpy()
     fit = gpuhmm.fit(values[:400], FiniteHMM(states=3), chains=1, warmup=100, draws=1)
-    parameters, peer = Stored(fit.tree).parameters(0), hmm.GaussianHMM(3)
+    parameters, peer = StoredDraws(fit.tree).parameters(0), hmm.GaussianHMM(3)
     peer.startprob_, peer.transmat_ = parameters.start.astype(float), parameters.transitions.reshape(3, 3).astype(float)
     peer.means_, peer.covars_ = parameters.emission["mean"], parameters.emission["sd"] ** 2
     assert fit.score(values[400:])["log_likelihood"][0] == pytest.approx(peer.score(values[400:, None]), abs=2e-3)
@@ -239,7 +239,7 @@ def test_an_autoregression_is_forecast_across_a_last_gap():
 def test_an_autoregression_has_no_forecast_from_new_data_that_is_all_gaps():
     values = np.random.default_rng(0).normal(size=60)
     fit = gpuhmm.fit({"a": values}, family="autoregressive", warmup=20, draws=20, progress=False)
-    gaps = pd.DataFrame({"series": "a", "t": [0, 1, 2], fit.source.columns[0]: np.nan})
+    gaps = pd.DataFrame({"series": "a", "t": [0, 1, 2], fit.stored.columns[0]: np.nan})
     assert fit.forecast(2, data=gaps)["mean"].isna().tolist() == [True, True]
 
 

@@ -52,7 +52,7 @@ def test_a_torn_checkpoint_costs_only_its_own_work(run, data_file, interrupt_at,
     monkeypatch.setattr(job, "PIECE_BYTES", 400_000)
     interrupt_at(400)
     run(f"{line} -o run.nc", code=130)
-    [path] = Path("run.nc.checkpoint").glob(f"*.{ending}")
+    [path] = Path("run.nc.checkpoint").glob(f"*-part-*.{ending}")
     whole = path.read_bytes()
     path.write_bytes(
         {"cut": whole[: len(whole) // 2], "emptied": b"", "zeroed": zeroed(whole, len(whole) // 10)}[damage]

@@ -80,7 +80,7 @@ def test_a_long_table_as_saved(form):
 
 
 @pytest.mark.parametrize(
-    "text", ["y\n1.5\n\n3\n\n", "Title\n\ny\n1,5\nNA\n3\n", "1.5\nnan\n3.0\n", "Source,Acme\n\nt,y\n0,1.5\n2,3\n"]
+    "text", ["y\n1.5\n\n3\n\n", "Title\n\ny\n1,5\nNA\n3\n", "1.5\nnan\n3.0\n", "StoredFit,Acme\n\nt,y\n0,1.5\n2,3\n"]
 )
 def test_a_lone_column(text):
     assert_holds(read_text(text), {"series": [1.5, NAN, 3]})
@@ -223,10 +223,8 @@ def test_the_resolution_is_found_only_where_there_is_one():
     noise = np.random.default_rng(0).normal(size=500)
     columns = [noise, np.round(3 * noise) * 5, np.append(noise[50:], [0.3] * 50), np.full(500, 5.0)]
     columns.append(np.append(columns[1][1:], 7))
-    assert scaling.measure(np.array([[25.0, 30, 30, 35, 45]]).T, True, np.zeros(1), True).resolution == 5
-    np.testing.assert_allclose(
-        scaling.measure(np.column_stack(columns), True, np.zeros(5), True).resolution, [0, 5, 0, 0, 5]
-    )
+    assert scaling.measure(np.array([[25.0, 30, 30, 35, 45]]).T, True, np.zeros(1)).resolution == 5
+    np.testing.assert_allclose(scaling.measure(np.column_stack(columns), True, np.zeros(5)).resolution, [0, 5, 0, 0, 5])
 
 
 CALENDARS = [

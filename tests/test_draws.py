@@ -11,7 +11,7 @@ from gpuhmm.backends.ops import Op
 from gpuhmm.device import variates
 from gpuhmm.device.intrinsics import elementary, precise, vectors
 from gpuhmm.device.intrinsics import philox as own_philox
-from gpuhmm.models.priors import log_k_prior
+from gpuhmm.models.k_prior import log_k_prior
 from tests import enumeration, priors, reference
 from tests.rig import Rig
 from tests.test_geweke import LEVEL, chi_squared

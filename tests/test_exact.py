@@ -136,7 +136,7 @@ def error(model, sequences, backend, length=1000):
     options = {
         "chains": 96,
         "warmup": 100,
-        "draws": length if model.has_moves() else 4 * length,
+        "draws": length if model.splits_and_merges() else 4 * length,
         "backend": backend,
         "progress": False,
     }
@@ -155,8 +155,8 @@ def test_the_sampler_matches_enumeration_over_cuts_and_segments(statistical_back
     assert error(*FINE_CASES[name], statistical_backend) < exact.TOLERANCE
 
 
-def error_of_the_moves_alone(case, backend, plant=lambda rig: None):
-    """With no path drawn, only the moves change the partition. They hold what isn't conjugate, so that is drawn too."""
+def error_of_the_proposals_alone(case, backend, plant=lambda rig: None):
+    """With no path drawn, only the proposals change the partition. What they hold fixed is drawn too."""
     model, sequences = case
     rig = Rig(columns(sequences), model, chains=200, backend=backend, pooled=True)
     plant(rig)
@@ -185,17 +185,17 @@ def error_of_the_moves_alone(case, backend, plant=lambda rig: None):
         "von_mises",
     ],
 )
-def test_the_moves_alone_match_enumeration(statistical_backend, name):
-    assert error_of_the_moves_alone(CASES[name], statistical_backend) < exact.TOLERANCE
+def test_the_proposals_alone_match_enumeration(statistical_backend, name):
+    assert error_of_the_proposals_alone(CASES[name], statistical_backend) < exact.TOLERANCE
 
 
 @pytest.mark.parametrize("name", [name for name in FINE_CASES if name not in ("plain", "finite")])
-def test_the_moves_alone_match_enumeration_over_segments(statistical_backend, finely, name):
-    assert error_of_the_moves_alone(FINE_CASES[name], statistical_backend) < exact.TOLERANCE
+def test_the_proposals_alone_match_enumeration_over_segments(statistical_backend, finely, name):
+    assert error_of_the_proposals_alone(FINE_CASES[name], statistical_backend) < exact.TOLERANCE
 
 
 @pytest.mark.parametrize("kind", [TelescopingHMM, InfiniteHMM])
-def test_the_moves_over_many_segments_leave_the_plain_samplers_posterior(statistical_backend, kind, request):
+def test_the_proposals_over_many_segments_leave_the_plain_samplers_posterior(statistical_backend, kind, request):
     """Too many points to enumerate, but enough for a deal's segments to come in four stages."""
     values = np.tile(NINE[0], 4)[:, None] / 2
     settings = HIERARCHY | {"stickiness": 3.0} if kind is InfiniteHMM else PLAIN | {"stickiness": 3.0}
@@ -208,7 +208,7 @@ def test_the_moves_over_many_segments_leave_the_plain_samplers_posterior(statist
 
 def test_a_deal_that_forgets_its_later_segments_is_noticed(finely):
     plant = planted.segments_without_their_probability
-    assert error_of_the_moves_alone(FINE_CASES["sticky"], "cpu", plant) > 5 * exact.TOLERANCE
+    assert error_of_the_proposals_alone(FINE_CASES["sticky"], "cpu", plant) > 5 * exact.TOLERANCE
 
 
 def test_a_move_with_the_wrong_ratio_is_noticed():
@@ -216,12 +216,12 @@ def test_a_move_with_the_wrong_ratio_is_noticed():
         for name, table in rig.model.tables().items():
             rig.workspace.write(name, table + np.log(2) * np.arange(len(table))[:, None])
 
-    assert error_of_the_moves_alone(CASES["static"], "cpu", weigh_splits_double) > 5 * exact.TOLERANCE
+    assert error_of_the_proposals_alone(CASES["static"], "cpu", weigh_splits_double) > 5 * exact.TOLERANCE
 
 
 def test_student_t_moves_that_forget_their_proposed_parameters_are_noticed(finely):
     assert (
-        error_of_the_moves_alone(FINE_CASES["student_t"], "cpu", planted.parameters_without_their_probability)
+        error_of_the_proposals_alone(FINE_CASES["student_t"], "cpu", planted.parameters_without_their_probability)
         > 5 * exact.TOLERANCE
     )
 

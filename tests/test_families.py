@@ -1,6 +1,7 @@
 """The families as users meet them: densities, columns, covariates, and a family of their own."""
 
 import importlib
+import io
 import re
 import subprocess
 import sys
@@ -235,10 +236,8 @@ def test_a_users_family_runs_everywhere_and_its_result_holds_no_code(tmp_path, m
 
     command = [sys.executable, "-m", "gpuhmm"]
     assert "rate" in subprocess.run([*command, "summary", tmp_path / "run.nc"], capture_output=True, text=True).stdout
-    assert (
-        "define its class"
-        in subprocess.run([*command, "states", tmp_path / "run.nc"], capture_output=True, text=True).stderr
-    )
+    states = subprocess.check_output([*command, "states", tmp_path / "run.nc"], text=True)
+    assert pd.read_csv(io.StringIO(states))["state"].tolist() == fit.states()["state"].tolist()
 
     edited = define(
         tmp_path,

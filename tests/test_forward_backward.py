@@ -22,26 +22,26 @@ def short_fit(data, model, **options):
     return gpuhmm.fit(data, model, chains=1, warmup=30, draws=18, backend="cpu", progress=False, **options)
 
 
-def forward_backward(log_start, log_moves, densities):
-    """For one sequence, with the moves into each step. Returns the filtered and the smoothed probabilities, and each
-    step's log predictive density.
+def forward_backward(log_start, log_transitions, densities):
+    """For one sequence, with the transitions into each step. Returns the filtered and the smoothed probabilities, and
+    each step's log predictive density.
     """
     forward = [log_start + densities[0]]
-    for moves, density in zip(log_moves[1:], densities[1:], strict=True):
-        forward.append(logsumexp(forward[-1][:, None] + moves, axis=0) + density)
+    for transitions, density in zip(log_transitions[1:], densities[1:], strict=True):
+        forward.append(logsumexp(forward[-1][:, None] + transitions, axis=0) + density)
     backward = [np.zeros(len(log_start))]
-    for moves, density in zip(log_moves[:0:-1], densities[:0:-1], strict=True):
-        backward.append(logsumexp(moves + density + backward[-1], axis=1))
+    for transitions, density in zip(log_transitions[:0:-1], densities[:0:-1], strict=True):
+        backward.append(logsumexp(transitions + density + backward[-1], axis=1))
     smoothed = softmax(np.add(forward, backward[::-1]), axis=1)
     return softmax(forward, axis=1), smoothed, np.diff(logsumexp(forward, axis=1), prepend=0)
 
 
-def expected(fit, case, log_moves=None):
+def expected(fit, case, log_transitions=None):
     """The same three, with a column for each state of each draw, or for each draw."""
     parameters = case.parameters
     cells = parameters.k * (1 + parameters.k * fit.model.ordered)
     ends = np.cumsum(case.data.lengths)[:-1]
-    resolution = fit.source.priors(0).get("resolution", 0)
+    resolution = fit.stored.priors(0).get("resolution", 0)
     densities = [
         reference.log_densities(fit.model.emission, values, parameters.emission, resolution)
         for values in np.split(case.data.values, ends)
@@ -53,25 +53,27 @@ def expected(fit, case, log_moves=None):
         own = slice(first, first + k)
         with np.errstate(divide="ignore"):
             logs = np.log(rows.reshape(-1, k), dtype=float)
-        moves = (
-            log_moves[:, own] if log_moves is not None else np.broadcast_to(logs[-k:], (len(case.data.values), k, k))
+        transitions = (
+            log_transitions[:, own]
+            if log_transitions is not None
+            else np.broadcast_to(logs[-k:], (len(case.data.values), k, k))
         )
         each = [
             forward_backward(logs[0], part, one[:, own])
-            for part, one in zip(np.split(moves, ends), densities, strict=True)
+            for part, one in zip(np.split(transitions, ends), densities, strict=True)
         ]
         draws.append(list(map(np.concatenate, zip(*each, strict=True))))
     return map(np.column_stack, zip(*draws, strict=True))
 
 
-def assert_matches(fit, case, backend, log_moves=None):
+def assert_matches(fit, case, backend, log_transitions=None):
     """Each draw's own probabilities, and their sums over the draws by label."""
-    filtered, smoothed, log_densities = expected(fit, case, log_moves)
-    given = fit.source.given(case)._replace(visits_all=False)
+    filtered, smoothed, log_densities = expected(fit, case, log_transitions)
+    given = fit.stored.given(case)._replace(visits_all=False)
     labels = np.arange(len(given.coefficients)) % 3
     query = Query(given, labels, labels, 3, np.zeros((len(labels), 0), np.float32), np.arange(len(filtered)))
     for conditioning, wanted in ((SMOOTHED, smoothed), (FILTERED, filtered)):
-        [(_, found)] = fit.source.infer([query], conditioning, backend)
+        [(_, found)] = fit.stored.infer([query], conditioning, backend)
         np.testing.assert_allclose(found.probabilities, wanted, atol=TOLERANCE, equal_nan=False)
         np.testing.assert_allclose(found.sums[:, 1:], wanted @ np.eye(3)[labels], atol=TOLERANCE * len(given.k))
     found_densities = found.log_densities + given.offsets[:, None]
@@ -82,11 +84,13 @@ def under(fit, matrices, sd=1.0):
     """The fitted data under Gaussian states at 0, 3, 6 and so on. Each matrix has its start row first."""
     k = np.array([matrix.shape[1] for matrix in matrices])
     means = np.concatenate([3.0 * np.arange(size) for size in k])[:, None]
-    start, moves = (
+    start, transitions = (
         np.concatenate([matrix[rows].ravel() for matrix in matrices], dtype="f4") for rows in (0, slice(1, None))
     )
-    parameters = Parameters(k, np.zeros(len(k)), np.ones(k.sum()), start, moves, {"mean": means, "sd": sd + 0 * means})
-    return next(fit.source.own_cases([0]))._replace(parameters=parameters)
+    parameters = Parameters(
+        k, np.zeros(len(k)), np.ones(k.sum()), start, transitions, {"mean": means, "sd": sd + 0 * means}
+    )
+    return next(fit.stored.own_cases([0]))._replace(parameters=parameters)
 
 
 def sticky(random, k):
@@ -96,12 +100,12 @@ def sticky(random, k):
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "student_t", "negative_binomial", "gamma", "full"])
 def test_a_fits_own_draws(backend, family):
     fit = short_fit(ragged(family, lengths=(60,)), gpuhmm.TelescopingHMM(EVERY[family]))
-    assert_matches(fit, next(fit.source.own_cases([0])), backend)
+    assert_matches(fit, next(fit.stored.own_cases([0])), backend)
 
 
 def test_a_mixture(backend):
     fit = short_fit(ragged(lengths=(40,)), Mixture(FAMILY))
-    assert_matches(fit, next(fit.source.own_cases([0])), backend)
+    assert_matches(fit, next(fit.stored.own_cases([0])), backend)
 
 
 @pytest.mark.parametrize("window", [walks.WINDOW, 16])
@@ -140,17 +144,17 @@ def test_a_state_that_falls_far_behind_and_cannot_be_entered_again_is_not_lost(b
     assert_matches(fit, case, backend)
 
 
-def test_moves_that_covariates_drive(backend):
+def test_transitions_that_covariates_drive(backend):
     model = FiniteHMM(switching.PRIOR, states=3, transition_covariate="x", forbidden=[[0, 2]])
     table = switching.longer(model, (50,))
     fit = short_fit(table, model)
-    case = next(fit.source.own_cases([0]))
-    states = case.parameters.emission
+    case = next(fit.stored.own_cases([0]))
+    states = case.parameters.states
     centred = (table["x"] - table["x"].mean()).to_numpy()[:, None, None]
-    log_moves = log_softmax(
+    log_transitions = log_softmax(
         states["log_transition"] + centred * np.nan_to_num(states["transition_slope"][..., 0]), axis=2
     )
-    assert_matches(fit, case, backend, log_moves)
+    assert_matches(fit, case, backend, log_transitions)
 
 
 @pytest.mark.parametrize("filtered", [False, True])
@@ -158,7 +162,7 @@ def test_the_table_of_a_constrained_fit(backend, filtered):
     values = np.random.default_rng(3).normal(np.repeat([0.0, 1.5, 3], 20))
     values[15:25] = np.nan
     fit = short_fit(values, FiniteHMM(FAMILY, states=3, left_to_right=True))
-    wanted = [*expected(fit, next(fit.source.own_cases([0])))][not filtered].reshape(len(values), -1, 3).mean(axis=1)
+    wanted = [*expected(fit, next(fit.stored.own_cases([0])))][not filtered].reshape(len(values), -1, 3).mean(axis=1)
     table = fit.states(filtered=filtered, backend=backend)
     assert (table["state"] == wanted.argmax(axis=1)).all()
     np.testing.assert_allclose(table["prob"], wanted.max(axis=1), atol=TOLERANCE)
@@ -166,7 +170,7 @@ def test_the_table_of_a_constrained_fit(backend, filtered):
 
 def test_a_wrong_transition_is_noticed():
     fit = short_fit(ragged(lengths=(60,)), FiniteHMM(FAMILY, states=3))
-    case = next(fit.source.own_cases([0]))
+    case = next(fit.stored.own_cases([0]))
     turned = np.log(
         case.parameters.transitions.reshape(-1, 3, 3).transpose(0, 2, 1).reshape(-1, 3) + 1e-300, dtype=float
     )

@@ -75,8 +75,8 @@ def first_data(family):
 
 def run_jointly(model, backend, plant):
     rig = Rig([first_data(model.emission)] * REPLICATES, model, backend=backend)
-    random, found, emission, data = np.random.default_rng(0), {}, rig.emission, rig.dataset
-    resolved = {name: values for name, (_, values) in rig.members[0].encoded.resolved.items()}
+    random, found, emission, data = np.random.default_rng(0), {}, rig.encoder.emission, rig.dataset
+    resolved = rig.members[0].priors
     plant(rig)
 
     def redraw_data():
@@ -126,7 +126,7 @@ def p_values(model, backend, plant=lambda rig: None):
     }
     if not model.sliced:
         result["k"] = chi_squared(chains["k"] - 1, prior.sum(axis=0))
-    for name in model.concentrations():
+    for name in model.concentrations:
         result[name] = stats.kstest(chains[name], priors.distribution(getattr(model, name)).cdf).pvalue
     for (name, place), direct in direct_draws(model.emission, np.random.default_rng(1)).items():
         first_states = found["parameters"][name][::LENGTH]

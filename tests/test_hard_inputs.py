@@ -7,7 +7,7 @@ from scipy import stats
 
 import gpuhmm
 from gpuhmm import Categorical, FiniteHMM, Gaussian, InfiniteHMM, Mixture, Poisson, StudentT, TelescopingHMM
-from gpuhmm.answers.stored import Stored
+from gpuhmm.posterior.windows import StoredDraws
 from tests import enumeration
 from tests.samples import ragged, regimes
 
@@ -75,7 +75,7 @@ def test_coarsely_rounded_and_partly_rounded_values(statistical_backend):
 
 def test_more_states_than_the_data_can_fill(statistical_backend):
     fit = gpuhmm.fit(np.random.default_rng(0).normal(size=30), FiniteHMM(states=20), backend=statistical_backend)
-    stored = Stored(fit.tree)
+    stored = StoredDraws(fit.tree)
     parameters, prior = stored.parameters(0), stored.priors(0)
     np.testing.assert_allclose(parameters.rows().reshape(-1, 20).sum(axis=1), 1, rtol=1e-5)
     mean, sd = (parameters.emission[name][parameters.occupancy == 0, 0] for name in ("mean", "sd"))

@@ -16,8 +16,8 @@ from gpuhmm import InfiniteHMM, TelescopingHMM
 from gpuhmm.backends.cuda import compiling
 from gpuhmm.backends.cuda.compiling import TEAMS, kernel_source
 from gpuhmm.backends.cuda.source import KERNELS, OPTIONS
-from gpuhmm.backends.ops import MOVES, PER_FAMILY, Op
-from gpuhmm.engine.sampling import plan
+from gpuhmm.backends.ops import PER_FAMILY, SPLIT_MERGE_OPS, Op
+from gpuhmm.batches import plan
 from gpuhmm.models import model as model_module
 from tests import emulator, every_kernel
 from tests.rig import Rig
@@ -70,9 +70,9 @@ def test_every_family_compiles(name):
     architectures = ["sm_80"] * plain + ["sm_90"]
     for op, architecture in itertools.product(ops, architectures):
         report = compile_with_nvrtc(kernel_source(op, family, False), architecture)
-        assert op not in MOVES or sizes("spill" if family.expansion_count else "stack frame|spill", report) == {0}, (
-            report
-        )
+        assert op not in SPLIT_MERGE_OPS or sizes(
+            "spill" if family.expansion_count else "stack frame|spill", report
+        ) == {0}, report
     for (sliced, capacity), architecture in itertools.product(shapes, architectures):
         report = compile_with_nvrtc(kernel_source(Op.SAMPLE_PATHS, family, sliced, capacity), architecture)
         assert capacity > 32 or family.columns > 1 or sizes("spill", report) == {0}, report

@@ -30,12 +30,12 @@ def dated(values, first=0, **columns):
 
 def path_chances(fit, table):
     """Under the fit's one stored draw: every path, and its log probability jointly with the values up to each step."""
-    draw, matched = fit.source.parameters(0), fit.source.matched(0)
-    k, rows = draw.k[0], fit.source.data(0).covariates
-    paths, drivers = np.array(list(itertools.product(range(k), repeat=len(table)))), fit.source.emission(0).drivers
+    draw, matched = fit.stored.parameters(0), fit.stored.matched(0)
+    k, rows = draw.k[0], fit.stored.data(0).covariates
+    paths, slopes = np.array(list(itertools.product(range(k), repeat=len(table)))), fit.stored.encoder(0).slopes
     moves = (
-        drivers.moves(draw.emission, fit.source.priors(0), rows.values)
-        if drivers
+        slopes.matrices(draw.states, fit.stored.priors(0), rows.values)
+        if slopes
         else np.tile(draw.transitions.reshape(k, k), (len(table), 1, 1))
     )
     firsts = np.diff(table["sequence"], prepend=-1) != 0
@@ -230,7 +230,7 @@ def test_a_released_result_is_updated(name):
     table = pd.read_csv(
         RELEASED / f"a28cd27/{({'categorical': 'symbols', 'poisson': 'counts'}).get(name.split('-')[1], 'numbers')}.csv"
     )
-    later, stamps = table.groupby("series").tail(5), old.source.data(0).times
+    later, stamps = table.groupby("series").tail(5), old.stored.data(0).times
     later = later.assign(t=later["t"].astype(stamps.dtype) + 5 * (stamps[1] - stamps[0]))
     assert np.isfinite(old.score(later)["log_likelihood"]).all()
     assert old.update(later, progress=False).states()["prob"].notna().sum() == 170

@@ -5,7 +5,8 @@ import pytest
 
 import gpuhmm
 from gpuhmm import FiniteHMM, InfiniteHMM, TelescopingHMM, backends
-from gpuhmm.engine.sampling import pilot, plan
+from gpuhmm.batches import plan
+from gpuhmm.engine.sampling import pilot
 from tests.rig import whole_job
 from tests.samples import regimes
 

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from gpuhmm import FiniteHMM, Gaussian, InfiniteHMM, Mixture, Poisson, TelescopingHMM
 from gpuhmm.backends.ops import Op
-from gpuhmm.engine.sampling import plan
+from gpuhmm.batches import plan
 from tests import reference
 from tests.rig import Rig
 from tests.samples import DENSITIES, FAMILIES, ragged
@@ -95,14 +95,15 @@ def test_the_other_models_likelihoods(backend, model, family):
     rig = Rig(ragged(family, lengths=[41]), model(FAMILIES[family]), backend=backend)
 
     def compare():
-        [chain], encoded = rig["chains"], rig.members[0].encoded
+        [chain] = rig["chains"]
         states = np.arange(chain["k"])
-        resolution = encoded.resolved.get("resolution", (None, 0))[1]
+        resolution = rig.members[0].priors.get("resolution", 0)
         parameters = rig.parameters(chain["states"] + states, 0 * states)
         logs = reference.log_densities(rig.model.emission, rig.dataset.values, parameters, resolution)
         given_path = logs[np.arange(41), rig.paths()[0]]
         expected = given_path if model.sliced else logsumexp(logs + rig["log_rows"][chain["cells"] + states], axis=1)
-        assert rig["lanes"]["log_likelihood"][0] + encoded.log_offset == pytest.approx(expected.sum(), abs=1e-3)
+        offset = rig.members[0].encoded.log_offset
+        assert rig["lanes"]["log_likelihood"][0] + offset == pytest.approx(expected.sum(), abs=1e-3)
 
     rig.sweep(3, compare)
 
@@ -126,8 +127,8 @@ def test_large_counts_keep_their_precision(backend):
 def two_islands(values, states, log_crossing, chains, backend):
     """States at −1 and 1, of unit variance, that are almost never left. Any others can't be reached."""
     rig = prepared(values, FiniteHMM(Gaussian(scale=1.0), states=states), chains=chains, backend=backend)
-    resolved = rig.members[0].encoded.resolved
-    centre, spread = resolved["centre"].values[0], resolved["spread"].values[0]
+    resolved = rig.members[0].priors
+    centre, spread = resolved["centre"][0], resolved["spread"][0]
     means = (np.resize([-1.0, 1.0], states) - centre) / spread
     slope = np.sqrt(0.5 / np.log(2)) * spread
     room = rig["chains"]["room"][0]

@@ -1,6 +1,7 @@
 """The docs' examples run, and imports point one way."""
 
 import ast
+import graphlib
 import inspect
 import os
 import re
@@ -19,26 +20,9 @@ import gpuhmm
 from gpuhmm import cli, config
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "cli",
-    "self_test",
-    "api",
-    "answers",
-    "config",
-    "inference",
-    "engine",
-    "regimes",
-    "results",
-    "models",
-    "families",
-    "simulation",
-    "backends",
-    "device",
-    "ragged",
-    "data",
-    "storage",
-    "compiling",
-]
+LAYERS = """cli self_test api fitted workflows engine.jobs migration.checkpoints engine.sampling answers posterior
+inference batches regimes results migration.results config models selection transitions families simulation settings
+priors backends device ragged data storage compiling""".split()  # noqa: SIM905
 
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -115,10 +99,37 @@ def test_no_assertion_does_work():
         assert not any(type(part) in (ast.NamedExpr, ast.Call) for node in assertions for part in ast.walk(node)), path
 
 
+def imports_by_module():
+    """What each module of the package imports from it, anywhere in the file."""
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.glob("gpuhmm/*/**/*.py")}
+    paths |= {f"gpuhmm.{path.stem}": path for path in ROOT.glob("gpuhmm/[!_]*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    found = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+                whole = f"{node.module}.{alias.name}"
+                found[name] |= {whole if whole in paths else node.module} & set(paths)
+    return found
+
+
+def layer_of(module):
+    """Its place in the list, or the end of the list for a small module that any other may import."""
+    inside = (place for place, layer in enumerate(LAYERS) if f"{module}.".startswith(f"gpuhmm.{layer}."))
+    return next(inside, len(LAYERS))
+
+
 def test_imports_point_down_the_layers():
-    for place, layer in enumerate(LAYERS):
-        for path in [*ROOT.glob(f"gpuhmm/{layer}/**/*.py"), *ROOT.glob(f"gpuhmm/{layer}.py")]:
-            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-                if isinstance(node, ast.ImportFrom) and node.module.startswith("gpuhmm"):
-                    imported = {f"{node.module}.{name.name}".split(".")[1] for name in node.names}
-                    assert not imported & set(LAYERS[:place]), path
+    pairs = [(name, other) for name, others in imports_by_module().items() for other in others]
+    assert len(pairs) > 1000
+    assert [pair for pair in pairs if layer_of(pair[1]) < layer_of(pair[0])] == []
+    assert [pair for pair in pairs if [name.split(".")[1] for name in pair] == ["transitions", "families"]] == []
+
+
+def test_no_imports_form_a_cycle():
+    graphlib.TopologicalSorter(imports_by_module()).prepare()
+
+
+def test_reading_stored_draws_imports_no_sampler():
+    code = "import sys, gpuhmm.answers.tables; print([name for name in sys.modules if 'gpuhmm.engine' in name])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -9,6 +9,7 @@ from bench.real import __main__ as real
 from bench.real import misfits, scores
 from gpuhmm import FiniteHMM, Gaussian, InputError, TelescopingHMM
 from gpuhmm.results.convergence import MOST_SEGMENTATION_GAP, Regimes, assess_regimes
+from gpuhmm.selection.choice import Choice
 from tests.rig import whole_job
 
 CHOICES = {
@@ -30,16 +31,13 @@ def made(name, seed=0):
 @pytest.mark.parametrize("choice", CHOICES)
 def test_auto_chooses_by_values_and_noise(choice):
     for name in CHOICES[choice].split():
-        assert set(whole_job([made(name, seed)[0] for seed in range(3)], TelescopingHMM()).choices) == {choice}, name
+        job = whole_job([made(name, seed)[0] for seed in range(3)], TelescopingHMM())
+        assert set(map(str, job.choices)) == {choice}, name
 
 
 @pytest.mark.parametrize(
     "make",
-    [
-        make
-        for make in (*misfits.CONTROLS, *misfits.MISFITS)
-        if make not in (misfits.autocorrelated, misfits.short_series)
-    ],
+    [make for make in (*misfits.CONTROLS, *misfits.MISFITS) if make is not misfits.short_series],
     ids=lambda make: make.__name__,
 )
 def test_a_default_fit_finds_plain_regimes(make):
@@ -185,4 +183,4 @@ def test_sequences_that_differ_only_in_their_regimes_get_no_offsets():
         for place in range(30)
     ]
     job = whole_job((np.concatenate(data), np.full(30, 100)), TelescopingHMM())
-    assert job.choices.tolist() == ["gaussian"]
+    assert job.choices.tolist() == [Choice(("gaussian",))]

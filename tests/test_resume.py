@@ -17,6 +17,8 @@ from gpuhmm.engine.jobs.memory_store import MemoryStore
 from gpuhmm.engine.sampling import epoch
 from gpuhmm.engine.sampling import piece as job
 from gpuhmm.engine.sampling.start import SETTLING_DRAWS
+from gpuhmm.families import normal_prior
+from gpuhmm.selection.choice import Choice
 from tests.processes import FIT, assert_same_results, checkpoints, command, running, wait_until
 
 
@@ -58,11 +60,11 @@ def test_a_checkpoint_from_before_some_of_its_series_finished(run, data_file, in
     monkeypatch.setattr(job, "PIECE_BYTES", 600_000)
     interrupt_at(1000)
     run(f"{FIT} -o run.nc", code=130)
-    [older] = Path("run.nc.checkpoint").glob("*.npz")
+    [older] = Path("run.nc.checkpoint").glob("*-part-*.npz")
     kept = older.read_bytes()
     interrupt_at(600)
     run(f"{FIT} -o run.nc", code=130)
-    [newer], [finished] = (Path("run.nc.checkpoint").glob(ending) for ending in ("*.npz", "*.nc"))
+    [newer], [finished] = (Path("run.nc.checkpoint").glob(ending) for ending in ("*-part-*.npz", "*.nc"))
     newer.unlink()
     older.write_bytes(kept)
     assert 0 < len(gpuhmm.load(finished).series) < len(checkpoint.inspect(older)[1])
@@ -165,7 +167,7 @@ def test_series_that_were_too_large_are_tried_again_on_resuming(run, interrupt_a
     run(f"{line} 1MB -o run.nc", code=130)
     folder = Path("run.nc.checkpoint")
     assert gpuhmm.load(*folder.glob("*.nc")).failures == {"1": epoch.TOO_LARGE}
-    assert list(checkpoint.inspect(*folder.glob("*.npz"))[0]["failures"].values()) == [epoch.TOO_LARGE]
+    assert list(checkpoint.inspect(*folder.glob("*-part-*.npz"))[0]["failures"].values()) == [epoch.TOO_LARGE]
     run(f"{line} {memory} -o run.nc", code=code)
     assert_same_results("run.nc", "whole.nc")
 
@@ -184,3 +186,16 @@ def test_so_are_those_in_a_piece_of_some_chains(run, interrupt_at, monkeypatch):
         gpuhmm.fit(memory="1MB", output="run.nc", **options)
     assert list(gpuhmm.load(*Path("run.nc.checkpoint").glob("*-chains-0-2.nc")).failures) == ["0"]
     assert_same_results(gpuhmm.fit(output="run.nc", **options), whole)
+
+
+def test_a_run_is_finished_as_it_was_begun_though_the_defaults_change(run, data_file, interrupt_at, monkeypatch):
+    line = "fit data.csv --warmup 50 --draws 200 --backend cpu"
+    run(f"{line} -o whole.nc", code=1)
+    interrupt_at(100)
+    run(f"{line} -o run.nc", code=130)
+    monkeypatch.setattr(gpuhmm.Auto, "choose", lambda *_: (Choice(("student_t",)), None))
+    monkeypatch.setattr(normal_prior, "MEAN_REACH", 2)
+    run(f"{line} -o run.nc", code=1)
+    assert_same_results("run.nc", "whole.nc")
+    run(f"{line} -o later.nc", code=1)
+    assert set(gpuhmm.load("later.nc").summary()["family"]) == {"student_t"}

@@ -259,7 +259,7 @@ def test_priors_that_a_class_scales_are_not_guessed_without_it(run, monkeypatch)
     gpuhmm.fit(np.arange(20) % 5, family=Scaled(), **SHORT).save("run.nc")
     monkeypatch.setattr(stored_family, "_subclasses", lambda _: [])
     assert len(gpuhmm.load("run.nc").states()) == 20
-    with pytest.raises(InputError, match="sampling again"):
+    with pytest.raises(InputError, match="scaling the priors"):
         gpuhmm.load("run.nc").update([1, 2], **QUIET)
 
 
@@ -301,7 +301,7 @@ def test_subjects_may_come_only_once():
         (table.drop(columns=["subject", "time"]).assign(id=range(37)), [37]),
     ):
         fit = gpuhmm.fit(data, family="gaussian", pooled=True, **SHORT | {"warmup": 1, "draws": 1})
-        assert fit.source.dataset.lengths.tolist() == lengths
+        assert fit.stored.dataset.lengths.tolist() == lengths
 
 
 def test_a_table_is_written_as_its_ending_says(run):

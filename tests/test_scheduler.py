@@ -11,7 +11,8 @@ import gpuhmm
 from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM, backends
 from gpuhmm.backends.cpu import workspace
 from gpuhmm.backends.ops import Workspace
-from gpuhmm.engine.sampling import epoch, lockstep, scheduler
+from gpuhmm.batches import scheduler
+from gpuhmm.engine.sampling import epoch, lockstep
 from gpuhmm.engine.sampling import piece as job
 from gpuhmm.engine.sampling import run as run_module
 from gpuhmm.engine.sampling.assemble import assemble

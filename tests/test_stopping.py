@@ -6,7 +6,7 @@ import pytest
 import gpuhmm
 from gpuhmm import TelescopingHMM
 from gpuhmm.engine.sampling import run
-from gpuhmm.engine.sampling.settings import Settings
+from gpuhmm.settings import Settings
 from tests.samples import ragged, regimes
 
 

@@ -28,27 +28,27 @@ def driven(length, seed=0):
     return pd.DataFrame({"t": range(length), "y": 6.0 * path + random.normal(size=length), "x": x, "group": group})
 
 
-def test_covariates_on_the_moves(run):
+def test_covariates_on_the_transitions(run):
     (table := driven(6000)).to_csv("data.csv", index=False)
     run(
         "fit data.csv -o run.nc --model finite --states 2 --transition-covariate x --transition-covariate group "
         "--parameter-draws 4000"  # the ends of a 99.9% interval need that many
     )
     run(
-        "summary run.nc --slopes slopes.csv --transitions moves.csv --stationary shares.csv --at x=70 --at "
+        "summary run.nc --slopes slopes.csv --transitions transitions.csv --stationary shares.csv --at x=70 --at "
         "group=b --interval 0.999"
     )
-    slopes, moves, shares = (pd.read_csv(f"{name}.csv") for name in ("slopes", "moves", "shares"))
+    slopes, transitions, shares = (pd.read_csv(f"{name}.csv") for name in ("slopes", "transitions", "shares"))
     assert slopes["covariate"].tolist() == ["x", "group=b"] * 2
     assert ((slopes["slope_lower"] < [0.1, 1, -0.05, 0]) & (slopes["slope_upper"] > [0.1, 1, -0.05, 0])).all()
     np.testing.assert_allclose(slopes["standard_slope"][::2], slopes["slope"][::2] * table["x"].std(ddof=0))
     leaving = expit([1, -2])
-    for found, name, truth in ((moves[1:3], "prob", leaving), (shares, "share", leaving[::-1] / leaving.sum())):
+    for found, name, truth in ((transitions[1:3], "prob", leaving), (shares, "share", leaving[::-1] / leaving.sum())):
         lower, upper = found[f"{name}_lower"], found[f"{name}_upper"]
         assert ((lower < truth) & (truth < upper) & (upper - lower < 0.2)).all()
     assert "x = 70" in run("summary run.nc --at x=70").out
     for wrong, message in (
-        ("z=1", "no covariate of the moves"),
+        ("z=1", "no covariate of the transitions"),
         ("x=far", "must be a number"),
         ("group=c", "one of a, b"),
     ):
@@ -80,7 +80,7 @@ def test_covariates_on_the_moves(run):
         ("--model finite --states 2 --transition-covariate x", "initial = 'stationary'", "no stationary distribution"),
         ("--model finite --states 2", "initial = 'stationary'\nleft_to_right = true", "reachable from every other"),
         ("--model finite --states 2", "forbidden = [[0, 2]]", "from 0 to 1"),
-        ("--model finite --states 2", "forbidden = [[0, 0], [0, 1]]", "every move from state 0"),
+        ("--model finite --states 2", "forbidden = [[0, 0], [0, 1]]", "every transition from state 0"),
         ("--model finite --states 2", "state_priors = [{mean = 0}, {}]", "name the family"),
         ("--model finite --states 2 --known group", "left_to_right = true", "must be 0 to 1"),
         ("--model finite --states 17 --transition-covariate x", "", "2 to 16"),
@@ -108,7 +108,7 @@ def test_a_left_to_right_chain_keeps_its_numbers():
     np.testing.assert_allclose(fit.stationary()["share"], [0, 0, 0, 1], atol=1e-9)
 
 
-def test_forbidden_moves_and_priors_give_the_numbers_their_meaning():
+def test_forbidden_transitions_and_priors_give_the_numbers_their_meaning():
     random = np.random.default_rng(0)
     path = np.cumsum(random.random(900) < 0.05) % 3
     cycle = FiniteHMM(Gaussian(), states=3, forbidden=[[0, 2], [1, 0], [2, 1]])
@@ -121,17 +121,20 @@ def test_forbidden_moves_and_priors_give_the_numbers_their_meaning():
     assert fit.status.item() == "converged" and (fit.states()["state"] == path).mean() > 0.9
 
 
-def test_priors_for_each_state_agree_with_the_answers_on_rounded_data():
+@pytest.mark.parametrize("resolution", [None, 1.0])
+def test_priors_for_each_state_find_quiet_spells_in_rounded_data(resolution):
+    """The sampler's occupancies must match the answers', which they wouldn't if the two rounded differently."""
     quiet = np.arange(600) // 50 % 2 == 0
-    values = np.where(quiet, 0, np.random.default_rng(0).normal(0, 3, 600).round())
-    priors = [{"mean": 0.0, "mean_sd": 0.1, "scale": scale} for scale in (0.01, 9.0)]
-    fit = gpuhmm.fit(values, FiniteHMM(Gaussian(), states=2, state_priors=priors))
-    # The data is then taken as unrounded, so the narrow state has every zero, even in a noisy spell.
-    assert fit.status.item() == "converged" and ((fit.states()["state"] == 0) == (values == 0)).all()
-    assert fit.regimes()["occupancy"][0] == pytest.approx((values == 0).mean(), abs=0.02)
+    values = np.random.default_rng(0).normal(0, np.where(quiet, 0.5, 5)).round()
+    priors = [{"mean": 0.0, "mean_sd": 0.1, "shape": 20.0, "scale": 20 * variance} for variance in (0.25, 25)]
+    fit = gpuhmm.fit(values, FiniteHMM(Gaussian(resolution=resolution), states=2, state_priors=priors))
+    states = fit.states(probabilities=True)
+    assert fit.status.item() == "converged"
+    assert ((states["state"] == 0) == quiet).mean() > 0.98
+    assert fit.regimes()["occupancy"][0] == pytest.approx(states["p_0"].mean(), abs=0.003)
 
 
-def test_the_moves_of_a_long_series_keep_within_the_memory():
+def test_the_transitions_of_a_long_series_keep_within_the_memory():
     model, short = FiniteHMM(Gaussian(), states=2, transition_covariate="x"), SHORT | {"warmup": 5, "draws": 5}
     assert not gpuhmm.fit(driven(4000), model, value="y", memory="20MB", **short).failures
 
@@ -140,7 +143,7 @@ def test_data_that_no_allowed_path_explains_is_refused(run):
     Path("data.csv").write_text("sequence,y,stage\na,1,0\na,2,1\nb,1,\nb,5,2\nb,4,\nb,2,1.0\n")
     Path("model.toml").write_text("[model]\nkind = 'finite'\nstates = 3\nleft_to_right = true")
     assert (
-        "row 7: in sequence 'b', no allowed moves lead to state 1"
+        "row 7: in sequence 'b', no allowed transitions lead to state 1"
         in run("fit data.csv -o run.nc --config model.toml --known stage", code=2).err
     )
 
@@ -198,7 +201,7 @@ def test_shards_and_checkpoints_change_nothing_and_every_answer_works(run, inter
     for shard in "12":
         gpuhmm.fit(data, model, output=f"{shard}.nc", shard=f"{shard}/2", **SHORT)
     assert_same_results(fit := gpuhmm.merge(["1.nc", "2.nc"], "run.nc"), whole)
-    future = {"covariates": pd.DataFrame({"x": [0.0, 1]})} if model.switching().covariates else {}
+    future = {"covariates": pd.DataFrame({"x": [0.0, 1]})} if model.transitions.covariates.columns else {}
     tables = [
         fit.transitions(),
         fit.stationary(),

@@ -14,15 +14,7 @@ from gpuhmm.engine.sampling.assemble import assemble
 from gpuhmm.engine.sampling.run import Run
 from tests import planted
 from tests.rig import Rig, Twins, ignore, whole_job
-from tests.switching import (
-    MODELS,
-    PRIOR,
-    TINY,
-    columns_for,
-    exact_means,
-    longer,
-    summaries,
-)
+from tests.switching import MODELS, PRIOR, TINY, columns_for, exact_means, longer, summaries
 
 CHAINS, SWEEPS = 3000, 60
 LEVEL = 1e-4  # for each of some 150 comparisons
@@ -30,17 +22,19 @@ LEVEL = 1e-4  # for each of some 150 comparisons
 
 def drawn_now(rig):
     """Each chain's figures, just after it has recorded a draw."""
-    chains, found, switching = rig["chains"], [], rig.model.switching()
+    chains, found = rig["chains"], []
     for k in np.unique(chains["k"]):
         own = chains[chains["k"] == k]
         states = rig.parameters((own["states"][:, None] + np.arange(k)).ravel(), np.zeros(len(own) * k, int))
         rows = rig["log_rows"][
             own["cells"][:, None, None] + own["room"][:, None, None] * np.arange(k + 1)[:, None] + np.arange(k)
         ]
-        resolved = {name: values for name, (_, values) in rig.members[0].encoded.resolved.items()}
-        logits = rig.emission.drivers.logits(states, resolved) if switching.covariates else rows[:, 1:]
+        resolved = rig.members[0].priors
+        logits = rig.encoder.slopes.logits(states, resolved) if rig.encoder.slopes else rows[:, 1:]
         order = (
-            np.argsort(states["number"].reshape(-1, k)) if switching.numbered else np.tile(np.arange(k), (len(own), 1))
+            np.argsort(states["number"].reshape(-1, k))
+            if rig.model.transitions.labels.numbered
+            else np.tile(np.arange(k), (len(own), 1))
         )
         each, centres = np.arange(len(own))[:, None], states.get("mean", states.get("location")).reshape(-1, k)
         logits = logits.reshape(len(own), k, k, -1)[each[..., None], order[..., None], order[:, None]]
@@ -99,7 +93,7 @@ def p_values(name, backend, plant=lambda rig: None):
     model = MODELS[name]
     table, random, found = columns_for(model, TINY), np.random.default_rng(0), []
     rig = Rig(pd.concat([table.assign(series=place) for place in range(1500)]), model, backend=backend)
-    resolved = {key: values for key, (_, values) in rig.members[0].encoded.resolved.items()}
+    resolved = rig.members[0].priors
     plant(rig)
 
     def redraw_data():

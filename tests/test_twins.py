@@ -8,9 +8,9 @@ import pytest
 from gpuhmm import FiniteHMM, InfiniteHMM, Mixture, TelescopingHMM
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.backends.ops import Op
-from gpuhmm.engine.sampling import scheduler
+from gpuhmm.batches import scheduler
 from gpuhmm.engine.sampling.recorder import Recorder, schedules
-from gpuhmm.engine.sampling.settings import Stage
+from gpuhmm.settings import Stage
 from tests.rig import Rig, Twins
 from tests.samples import EVERY, FAMILIES, PRODUCTS, ragged
 
@@ -120,7 +120,13 @@ def test_keeping_the_parameters(device, model):
 @pytest.mark.parametrize("model", [TelescopingHMM, InfiniteHMM, Mixture])
 def test_sweeps_over_cuts_and_segments(device, finely, model, family):
     twins = run_twins(device, ragged(family, lengths=(1, 37, 21)), model(EVERY[family]), sweeps=4, chains=4)
-    assert {Op.CUT_SEQUENCES, Op.COUNT_SEGMENTS, Op.SUM_STATISTICS, Op.RELABEL_SEGMENTS, Op.MOVE_SEGMENTS} <= twins.seen
+    assert {
+        Op.CUT_SEQUENCES,
+        Op.COUNT_SEGMENTS,
+        Op.SUM_STATISTICS,
+        Op.RELABEL_SEGMENTS,
+        Op.PROPOSAL_SEGMENTS,
+    } <= twins.seen
 
 
 @pytest.mark.parametrize("model", [TelescopingHMM(), InfiniteHMM()], ids=lambda m: m.kind)

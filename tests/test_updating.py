@@ -327,7 +327,7 @@ def test_a_stray_spelling_is_no_level(run):
         in run(f"fit {save(stray, 'stray', 'commas')} -o run.nc --covariate sky --draws 1").err
     )
     genotypes = table.assign(sky=["AA", "Aa", "aa", "Aa"] * 25)
-    assert len(gpuhmm.fit(genotypes, covariate="sky", **ONE_DRAW).source.labels("covariate")) == 3
+    assert len(gpuhmm.fit(genotypes, covariate="sky", **ONE_DRAW).stored.labels("covariate")) == 3
 
 
 @pytest.mark.parametrize("model", [None, FiniteHMM(states=2)])

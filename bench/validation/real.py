@@ -53,7 +53,7 @@ def mixtures(folder: Path) -> Rows:
 
 def counts(folder: Path) -> Rows:
     rows = [["Data", "Quantity", "Published", "Default priors", "Flat rows", "Flat rows, stationary start"]]
-    for name, least, intensities, moves in POISSON:
+    for name, least, intensities, transitions in POISSON:
         priors = ({"states": len(intensities)} | own for own in ({}, FLAT, FLAT | {"initial": "stationary"}))
         fits = [fit("poisson_hmm", folder / f"{name}.csv", {"model": own}, value="count") for own in priors]
         best = (f"{-own.posterior['log_likelihood'].max():.1f}" for own in fits)
@@ -63,7 +63,7 @@ def counts(folder: Path) -> Rows:
             rows.append(
                 ["", f"intensity {k}", f"{value:g}", *(interval(own["intensity"][:, k], value) for own in draws)]
             )
-        for (j, k), value in moves.items():
+        for (j, k), value in transitions.items():
             rows.append(
                 ["", f"{j} → {k}", f"{value:g}", *(interval(own["transition"][:, j, k], value) for own in draws)]
             )

@@ -16,11 +16,12 @@ from gpuhmm import Gaussian, InfiniteHMM, TelescopingHMM, backends, plots
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.arrays import from_arrays
 from gpuhmm.data.options import Reading
-from gpuhmm.engine.sampling.batch import Batch, encode
+from gpuhmm.engine.sampling.batch import Batch
 from gpuhmm.engine.sampling.chain_state import ChainState
+from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.engine.sampling.start import start
-from gpuhmm.families import prepare
 from gpuhmm.results.diagnostics import Diagnostics
+from gpuhmm.settings import Settings
 
 STARTING_STATES = 20
 EMISSIONS = np.array([[0, 3, 3], [4, 1, 1], [3, 0, 3], [2, 2, 2]]) / 6  # of the cycle's states
@@ -32,17 +33,12 @@ class Engine:
     """gpuhmm's chains, from given paths and a sweep at a time."""
 
     def __init__(self, values: np.ndarray, model: Any, paths: np.ndarray) -> None:
-        dataset, emission = prepare(model.emission, from_arrays(values, Reading(symbolic=model.emission.symbolic)))
-        batch, chain_state = (
-            Batch.whole(encode(dataset, emission, model.ordered)[0], len(paths), seed=0),
-            ChainState.unstarted(np.arange(len(paths))),
-        )
-        chain_state.chains["span"], chain_state.chains["k"], chain_state.chains["k_plus"] = (
-            batch.chains["span"],
-            STARTING_STATES,
-            STARTING_STATES,
-        )
-        for name, concentration in model.concentrations().items():
+        piece = Piece.whole(Job.of(from_arrays(values, model.reading(Reading())), model, Settings()))
+        batch = Batch.whole(piece.members()[0], len(paths), seed=0)
+        chain_state = ChainState.unstarted(np.arange(len(paths)))
+        chain_state.chains["span"] = batch.chains["span"]
+        chain_state.chains["k"] = chain_state.chains["k_plus"] = STARTING_STATES
+        for name, concentration in model.concentrations.items():
             chain_state.chains[name] = concentration.start
         padded = np.pad(paths, ((0, 0), (0, batch.chains["span"][0] - len(values))), constant_values=-1)
         states = np.tile(
@@ -51,7 +47,7 @@ class Engine:
         chain_state = ChainState(
             chain_state.chains, np.repeat(batch.stacked("shared"), len(paths), axis=0), padded.ravel(), states
         )
-        self._workspace = backends.choose("cpu").open(emission.specialise(dataset), model.sliced)
+        self._workspace = backends.choose("cpu").open(piece.family, model.sliced)
         self._scheduler, self._model, self._shape = (
             start(self._workspace, batch, model, chain_state),
             model,
@@ -76,7 +72,7 @@ class Engine:
             scheduler.sweep(ops, 1)
 
     def _count_predecessors(self) -> None:
-        """The mean number of open moves into a state that the filter can reach."""
+        """The mean number of open transitions into a state that the filter can reach."""
         rows, slices, found = self._workspace.read("rows"), self._workspace.read("slices"), []
         for chain in self._workspace.read("chains"):
             own = rows[chain["cells"] :][: (chain["k"] + 1) * chain["room"]].reshape(-1, chain["room"])[:, : chain["k"]]
@@ -101,7 +97,7 @@ def samplers(values: np.ndarray, model: InfiniteHMM, chains: int, default: bool 
     makers = {
         "Gibbs": lambda: Gibbs(values, model, paths),
         "Beam": lambda: Engine(values, replace(model, moves=False), paths),
-        "Beam with moves": lambda: Engine(values, model, paths),
+        "Beam with split-merge": lambda: Engine(values, model, paths),
     }
     for name, make in (
         makers | ({"Default": lambda: Engine(values, TelescopingHMM(Gaussian()), paths)} if default else {})
@@ -140,7 +136,7 @@ def noisy(truth: np.ndarray, means: str) -> np.ndarray:
 def cyclic(folder: Path) -> Rows:
     truth, figure = regimes(800, 0.01, cyclic=True), Figure((11, 2.8), layout="constrained")
     values = (np.random.default_rng(2).random((len(truth), 1)) > EMISSIONS.cumsum(axis=1)[truth]).sum(axis=1)
-    rows = [["Prior", "Gibbs", "Beam", "Beam with moves", "Beam's predecessors at sweeps 1, 20 and 100"]]
+    rows = [["Prior", "Gibbs", "Beam", "Beam with split-merge", "Beam's predecessors at sweeps 1, 20 and 100"]]
     for prior, axes in zip(("vague", "strong", "fixed"), figure.subplots(1, 3, sharey=True), strict=True):
         model = configured(f"cyclic_{prior}")[0]
         courses = {name: follow(sampler, truth, 1500, 10) for name, sampler in samplers(values, model, 20)}
@@ -160,7 +156,10 @@ def cyclic(folder: Path) -> Rows:
 
 
 def persistent(folder: Path) -> Rows:
-    rows, figure = [["Means", "Stay", "Gibbs", "Beam", "Beam with moves"]], Figure((11, 4.8), layout="constrained")
+    rows, figure = (
+        [["Means", "Stay", "Gibbs", "Beam", "Beam with split-merge"]],
+        Figure((11, 4.8), layout="constrained"),
+    )
     for means, panels in zip(MEANS, figure.subplots(2, 3, sharex=True, sharey=True), strict=True):
         for stay, axes in zip((0.75, 0.95, 0.999), panels, strict=True):
             truth = regimes(4000, stay)

@@ -1,4 +1,4 @@
-"""Two-state fits with a covariate on the moves, beside their published maximum-likelihood estimates."""
+"""Two-state fits with a covariate on the transitions, beside their published maximum-likelihood estimates."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ ELK = {
     ("concentration", "angle"): (0.600, 0.228),
 }
 # The log odds of leaving each state at the covariate's mean, and their slopes for a standard deviation of it.
-ELK_MOVES, SPEED_MOVES = ((-2.05, -0.69), (-0.36, 1.08)), ((-0.95, -2.47), (1.39, -3.58))
+ELK_TRANSITIONS, SPEED_TRANSITIONS = ((-2.05, -0.69), (-0.36, 1.08)), ((-0.95, -2.47), (1.39, -3.58))
 
 
 def covariates(folder: Path) -> Rows:
@@ -26,12 +26,12 @@ def covariates(folder: Path) -> Rows:
     elk = {"data": folder / "elk.csv", "family": {"step": "gamma", "angle": "von_mises"}, "pooled": True}
     both = {("mean", "rt"): (5.517, 6.391), ("mean", "corr"): (0.525, 0.902)}
     cases = {
-        "Elk": (elk, "dist_water", ELK, ELK_MOVES),
-        "Speed, rt": ({"data": speed, "value": "rt", "family": "gaussian"}, "Pacc", {}, SPEED_MOVES),
+        "Elk": (elk, "dist_water", ELK, ELK_TRANSITIONS),
+        "Speed, rt": ({"data": speed, "value": "rt", "family": "gaussian"}, "Pacc", {}, SPEED_TRANSITIONS),
         "Speed, rt and corr": ({"data": speed, "family": {"rt": "gaussian", "corr": "bernoulli"}}, "Pacc", both, ()),
     }
     rows = [["Data", "Quantity", "Published", "With the covariate", "Without"]]
-    for name, (options, covariate, published, moves) in cases.items():
+    for name, (options, covariate, published, transitions) in cases.items():
         fits = [
             gpuhmm.fit(
                 model=gpuhmm.FiniteHMM(states=2, transition_covariate=own),
@@ -55,7 +55,7 @@ def covariates(folder: Path) -> Rows:
                 )
         unit = pd.read_csv(folder / "elk.csv")[covariate].std() if name == "Elk" else speed[covariate].std()
         figures = {"log odds": logit(draws[0]["transition"]), "slope": unit * draws[0]["transition_slope"][..., 0]}
-        for (quantity, own), values in zip(figures.items(), moves, strict=False):
+        for (quantity, own), values in zip(figures.items(), transitions, strict=False):
             rows += [
                 ["", f"{quantity} of leaving {state}", f"{value:g}", interval(own[:, state, 1 - state], value), ""]
                 for state, value in enumerate(values)

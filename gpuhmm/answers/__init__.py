@@ -1,1 +1,1 @@
-"""What users ask of a fit: its regimes, their course over time, scores and forecasts."""
+"""Tables, plots and the report, from a fit's stored draws. Nothing here samples a model."""

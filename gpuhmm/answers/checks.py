@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from gpuhmm.answers.inferring import Case, in_groups
 from gpuhmm.answers.residuals import DRAWS, uniform_residuals
-from gpuhmm.answers.source import Names, Source
+from gpuhmm.batches.layout import series_key
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import ranges, starts_of
-from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.inference.queries import Drawn
+from gpuhmm.posterior.inferring import Case, in_groups
+from gpuhmm.posterior.stored_fit import Names, StoredFit
 
 LEVEL = 0.01  # of each of the three tests
 LEAST_EFFECT = 0.005  # of a test's statistic for each point; a smaller fault passes, however sure it is
@@ -29,22 +29,22 @@ Test = tuple[float, bool]  # its p-value, and whether it fails
 NOT_TESTED = np.nan, False
 
 
-def check(source: Source, series: Names, backend: str) -> pd.DataFrame:
+def check(stored: StoredFit, series: Names, backend: str) -> pd.DataFrame:
     """A series with no draws has blanks."""
-    indices = source.indices(series)
-    geometric = source.model.ordered and not source.switching.covariates
+    indices = stored.indices(series)
+    geometric = stored.model.ordered and not stored.transitions.covariates.columns
     found = {}
-    for group in in_groups(source.own_cases(indices, DRAWS)):
-        paths = source.paths(group if geometric else [], backend, 1)
-        visits = {case.place: _visits(source, case, drawn) for case, drawn in paths}
-        for case, levels in uniform_residuals(source, group, backend):
-            found[case.place] = _row(source, case, levels.T, visits.get(case.place, NOT_TESTED))
+    for group in in_groups(stored.own_cases(indices, DRAWS)):
+        paths = stored.paths(group if geometric else [], backend, 1)
+        visits = {case.place: _visits(stored, case, drawn) for case, drawn in paths}
+        for case, levels in uniform_residuals(stored, group, backend):
+            found[case.place] = _row(stored, case, levels.T, visits.get(case.place, NOT_TESTED))
     table = pd.DataFrame([found.get(index, {}) for index in indices], columns=COLUMNS)
     table = table.astype({"fits_well": "boolean", "worst_lag": "Int64"})
-    return pd.concat([pd.DataFrame({"series": [source.names[index] for index in indices]}), table], axis=1)
+    return pd.concat([pd.DataFrame({"series": [stored.names[index] for index in indices]}), table], axis=1)
 
 
-def _row(source: Source, case: Case, levels: np.ndarray, visits: Test) -> dict[str, Any]:
+def _row(stored: StoredFit, case: Case, levels: np.ndarray, visits: Test) -> dict[str, Any]:
     """`levels` has each column's uniform residuals. The figures are of the column that does worst."""
     shapes = [_smooth_test([own[~np.isnan(own)]], 4, len(levels)) for own in levels]
     scores = ndtri(levels)
@@ -55,9 +55,9 @@ def _row(source: Source, case: Case, levels: np.ndarray, visits: Test) -> dict[s
     )
     worst = _worst(shapes)
     slowest = _worst(orders)
-    tests = shapes[worst], orders[slowest] if source.model.ordered else NOT_TESTED, visits
+    tests = shapes[worst], orders[slowest] if stored.model.ordered else NOT_TESTED, visits
     skewness, kurtosis = _standard_moments(scores[worst][~np.isnan(scores[worst])])
-    family = source.choices[case.place] or source.model.emission.title
+    family = stored.family_title(case.place)
     remedies = _advice(family, skewness, kurtosis, worst_lags[slowest])
     advice = "; ".join(text for text, (_, fails) in zip(remedies, tests, strict=True) if fails)
     figures = skewness, kurtosis, correlations[slowest][0], worst_lags[slowest]
@@ -149,13 +149,13 @@ def _lagged_products(values: np.ndarray, lengths: np.ndarray, lags: int) -> np.n
     return sums
 
 
-def _visits(source: Source, case: Case, drawn: Iterator[Drawn]) -> Test:
+def _visits(stored: StoredFit, case: Case, drawn: Iterator[Drawn]) -> Test:
     """In a path, each visit to a state should be geometric, with that draw's chance of staying.
 
     One that its sequence cuts short is given a length at random. To leave those out would favour short visits.
     """
     sources, targets, chances = case.parameters.cells()
-    random = np.random.default_rng(series_key(source.settings.seed, case.data.names[0]))
+    random = np.random.default_rng(series_key(stored.settings.seed, case.data.names[0]))
     stays = chances[sources == targets] / np.maximum(np.bincount(sources, chances), 1e-300)
     firsts = np.zeros(len(case.data.times), bool)
     firsts[starts_of(case.data.lengths)] = True

@@ -10,12 +10,12 @@ import pandas as pd
 from gpuhmm import fields
 from gpuhmm.answers.future_covariates import Future
 from gpuhmm.answers.futures import Futures, endings
-from gpuhmm.answers.inferring import Case, in_groups
 from gpuhmm.answers.new_data import New
-from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.states import probability_columns
 from gpuhmm.data import times
 from gpuhmm.errors import InputError
+from gpuhmm.posterior.inferring import Case, in_groups
+from gpuhmm.posterior.stored_fit import Names, StoredFit
 
 MAX_STEPS, MAX_ROWS = 100_000, 4_000_000
 
@@ -30,7 +30,7 @@ class _Ahead(NamedTuple):
 
 
 def forecast(
-    source: Source,
+    stored: StoredFit,
     steps: int,
     series: Names,
     news: list[New] | None,
@@ -41,19 +41,19 @@ def forecast(
 ) -> pd.DataFrame:
     """After the fitted sequences, or else after those of the new data."""
     fields.whole("steps", steps, 1, MAX_STEPS)
-    levels, labels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles], _labels(source)
-    count, cases = _cases(source, series, news)
+    levels, labels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles], _labels(stored)
+    count, cases = _cases(stored, series, news)
     if (rows := count * steps * len(labels)) > MAX_ROWS:
         raise InputError(
             f"a forecast of {count:,} sequences × {steps:,} steps × {len(labels):,} {labels.columns[-1]}s "
             f"has {rows:,} rows, and the limit is {MAX_ROWS:,}; ask for fewer steps or series"
         )
-    future = Future(source, covariates, steps)
+    future = Future(stored, covariates, steps)
     label_rows = labels.index.to_numpy()
 
     def ahead(case: Case, ends: Iterator[np.ndarray]) -> Iterator[_Ahead]:
-        futures = Futures(source, case)
-        shown = set((source.chosen(case.place, series) if case.fitted else case.data).sequence_names)
+        futures = Futures(stored, case)
+        shown = set((stored.chosen(case.place, series) if case.fitted else case.data).sequence_names)
         following = times.following(case.data, steps).reshape(-1, steps)
         for sequence, ending, stamps in zip(case.data.sequences(), ends, following, strict=True):
             if sequence.sequence_names[0] in shown:
@@ -65,7 +65,7 @@ def forecast(
 
     found: list[_Ahead] = []
     for group in in_groups(cases):
-        by_name = {case.data.names[0]: list(ahead(case, ends)) for case, ends in endings(source, group, backend)}
+        by_name = {case.data.names[0]: list(ahead(case, ends)) for case, ends in endings(stored, group, backend)}
         found += [one for case in group for one in by_name[case.data.names[0]]]
     if not found:
         raise InputError("no parameter draws are stored")
@@ -77,41 +77,41 @@ def forecast(
         name: np.repeat([one.get(name, 0) for one in chances], len(labels))
         for name in dict.fromkeys(name for one in chances for name in one)
     }
-    numbers = len(source.outline.text_columns) < len(source.columns)
+    numbers = len(stored.outline.text_columns) < len(stored.columns)
     table = table.drop(columns=names[:-1] * (not numbers) + ["prob"] * ("symbol" not in labels))
     return table.assign(**probability_columns(regimes, np.ones(len(table), bool)))
 
 
-def _cases(source: Source, series: Names, news: list[New] | None) -> tuple[int, Iterator[Case]]:
+def _cases(stored: StoredFit, series: Names, news: list[New] | None) -> tuple[int, Iterator[Case]]:
     """And how many sequences they have."""
     if news is None:
-        indices = source.indices(series)
+        indices = stored.indices(series)
         count = (
-            len(source.chosen(0, series).lengths)
-            if source.members
-            else source.values("constant_data")["sequence_count"][indices].sum()
+            len(stored.chosen(0, series).lengths)
+            if stored.members
+            else stored.values("constant_data")["sequence_count"][indices].sum()
         )
-        return int(count), source.own_cases(indices)
+        return int(count), stored.own_cases(indices)
     wanted = [
         new
         for new in news
         if new.place is not None and (series is None or new.data.names[0] in np.ravel(series).astype(str))
     ]
-    return sum(len(new.data.lengths) for new in wanted), (new.case(source)[0] for new in wanted)
+    return sum(len(new.data.lengths) for new in wanted), (new.case(stored)[0] for new in wanted)
 
 
-def _labels(source: Source) -> pd.DataFrame:
+def _labels(stored: StoredFit) -> pd.DataFrame:
     """A row for each column of numbers, and for each symbol of a column of text. The index counts all of either."""
-    text, symbols = source.outline.text_columns, source.outline.symbols or []
+    text, symbols = stored.outline.text_columns, stored.outline.symbols or []
     if not text:
-        return pd.DataFrame({"column": source.columns})
-    if len(source.columns) == 1:
+        return pd.DataFrame({"column": stored.columns})
+    if len(stored.columns) == 1:
         return pd.DataFrame({"symbol": symbols}, 1 + np.arange(len(symbols)))
-    possible = (source.values("resolved_priors")["possible"] > 0).any(axis=0)
+    possible = (stored.values("resolved_priors")["possible"] > 0).any(axis=0)
     table = pd.DataFrame(
-        [*((name, None) for name in source.columns), *product(source.columns, symbols)], columns=["column", "symbol"]
+        [*((name, None) for name in stored.columns), *product(stored.columns, symbols)], columns=["column", "symbol"]
     )
-    return table[np.append(~np.isin(source.columns, text), possible)]
+    return table[np.append(~np.isin(stored.columns, text), possible)]
 
 
 def _table(keys: list[tuple[str, str]], labels: pd.DataFrame, timestamps: np.ndarray) -> pd.DataFrame:

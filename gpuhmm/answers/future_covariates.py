@@ -7,45 +7,46 @@ from typing import Any
 import numpy as np
 
 from gpuhmm.answers.new_data import on_one_clock, reading_like_the_fits
-from gpuhmm.answers.source import Source
 from gpuhmm.data import times
 from gpuhmm.data.covariates import STEP, aligned
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import listed
 from gpuhmm.data.reading import read
 from gpuhmm.errors import InputError
-from gpuhmm.families.emission import Context
+from gpuhmm.posterior.stored_fit import StoredFit
 
 
-def covariate_names(source: Source) -> tuple[str, ...]:
+def covariate_names(stored: StoredFit) -> tuple[str, ...]:
     """Of the columns whose future values a forecast needs."""
-    labels = source.outline.covariates.labels if source.outline.covariates else []
-    return tuple(dict.fromkeys(column for column, _ in labels if column and not source.switching.is_known(column)))
+    labels = stored.outline.covariate_labels
+    return tuple(
+        dict.fromkeys(column for column, _ in labels if column and not stored.transitions.labels.is_known(column))
+    )
 
 
 class Future:
-    def __init__(self, source: Source, given: Any, steps: int) -> None:
+    def __init__(self, stored: StoredFit, given: Any, steps: int) -> None:
         """A table that names no series serves them all. One with no times has the steps in order."""
-        self._source, self._steps = source, steps
-        self._labels = source.outline.covariates.labels if source.outline.covariates else []
-        self._wanted = [bool(column) and not source.switching.is_known(column) for column, _ in self._labels]
-        names, self._rows = covariate_names(source), {}
+        self._stored, self._steps = stored, steps
+        self._labels = stored.outline.covariate_labels
+        self._wanted = [bool(column) and not stored.transitions.labels.is_known(column) for column, _ in self._labels]
+        names, self._rows = covariate_names(stored), {}
         if bool(names) == (given is None):
             raise InputError(
                 f"give the future values of {listed(names)} as `covariates`" if names else "the model has no covariates"
             )
         if names:
-            reading = reading_like_the_fits(source, {"value": (), "exclude": (), "wide": False})
+            reading = reading_like_the_fits(stored, {"value": (), "exclude": (), "wide": False})
             table = read(given, replace(reading, covariate=names, covariates_only=True))
             table = aligned(table, list(compress(self._labels, self._wanted)))
             self._rows = dict(zip(table.keys, table.sequences(), strict=True))
-            owners = dict(zip(table.names, source.pairing.series_of(table), strict=True))
+            owners = dict(zip(table.names, stored.pairing.series_of(table), strict=True))
             self._rows |= {(owners[series] or series, name): rows for (series, name), rows in self._rows.items()}
             self._named = bool(table.reading["series"])
 
     def after(self, sequence: Dataset) -> np.ndarray:
         """[step, covariate]."""
-        found = np.repeat(Context.of(sequence, 0).covariates[-1:], self._steps, axis=0)  # an offset stays
+        found = np.repeat(sequence.covariate_values[-1:], self._steps, axis=0)  # an offset stays
         if self._rows:
             found[:, self._wanted] = self._given(sequence)
         if STEP in self._labels:
@@ -59,7 +60,7 @@ class Future:
         keys += [] if self._named else [("series", name), ("series", "0")]
         found = np.full((self._steps, sum(self._wanted)), np.nan)
         if (table := next((self._rows[key] for key in keys if key in self._rows), None)) and table.covariates:
-            if on_one_clock(self._source, table):
+            if on_one_clock(self._stored, table):
                 table = times.on_grid_of(sequence, table)
                 ahead = times.step_numbers(sequence, table)[len(sequence.times) :] - len(sequence.times)
             else:

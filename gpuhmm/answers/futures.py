@@ -5,40 +5,40 @@ from typing import Any
 
 import numpy as np
 
-from gpuhmm.answers.inferring import Case
-from gpuhmm.answers.naming import UNVISITED
-from gpuhmm.answers.source import Source
 from gpuhmm.backends.layout import FILTERED, SMOOTHED
-from gpuhmm.compiling import compiled
+from gpuhmm.batches.layout import series_key
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
-from gpuhmm.engine.sampling.batch import series_key
 from gpuhmm.families.emission import Context
 from gpuhmm.families.supports import circular_mean, wrapped
 from gpuhmm.inference.queries import Drawn, Query
+from gpuhmm.posterior.inferring import Case
+from gpuhmm.posterior.naming import UNVISITED
+from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.transitions.paths import simulate
 
 FUTURES = 4000  # for each sequence, at least
 BLOCK = 16  # steps that are simulated together, where none depends on the values before it
 Steps = tuple[np.ndarray, np.ndarray, np.ndarray]  # [step, future]: the states, and by column the means and the values
 
 
-def endings(source: Source, cases: list[Case], backend: str) -> Iterator[tuple[Case, Iterator[np.ndarray]]]:
+def endings(stored: StoredFit, cases: list[Case], backend: str) -> Iterator[tuple[Case, Iterator[np.ndarray]]]:
     """Each case with, for each of its sequences, [future, step]: the states from just before any gap that ends it.
 
     Only lags need the states in such a gap, and those come from whole paths.
     """
-    gapped = [case for case in cases if _ends_in_gap(source, case)]
-    for case, drawn in source.paths(gapped, backend):
-        yield case, _path_ends(source, case, drawn)
-    others = [case for case in cases if not _ends_in_gap(source, case)]
-    queries = [Query.at(source.given(case), np.cumsum(case.data.lengths) - 1) for case in others]
+    gapped = [case for case in cases if _ends_in_gap(stored, case)]
+    for case, drawn in stored.paths(gapped, backend):
+        yield case, _path_ends(stored, case, drawn)
+    others = [case for case in cases if not _ends_in_gap(stored, case)]
+    queries = [Query.at(stored.given(case), np.cumsum(case.data.lengths) - 1) for case in others]
     # Only smoothing can tell whether a path may miss a state. Otherwise the filter gives the same last step.
     conditioning = SMOOTHED if any(query.given.visits_all for query in queries) else FILTERED
-    for query, found in source.infer(queries, conditioning, backend):
+    for query, found in stored.infer(queries, conditioning, backend):
         yield query.given.context, map(_last_states, found.probabilities)
 
 
-def _ends_in_gap(source: Source, case: Case) -> bool:
-    lags = source.emission(case.place).lags
+def _ends_in_gap(stored: StoredFit, case: Case) -> bool:
+    lags = stored.emission(case.place).lags
     return bool(lags and (_restarts(case.data, lags) < np.cumsum(case.data.lengths)).any())
 
 
@@ -53,8 +53,8 @@ def _restarts(data: Dataset, lags: int) -> np.ndarray:
     return np.where((firsts - lags >= ends - data.lengths) & (firsts <= ends), firsts, ends)
 
 
-def _path_ends(source: Source, case: Case, drawn: Iterator[Drawn]) -> Iterator[np.ndarray]:
-    firsts = _restarts(case.data, source.emission(case.place).lags)
+def _path_ends(stored: StoredFit, case: Case, drawn: Iterator[Drawn]) -> Iterator[np.ndarray]:
+    firsts = _restarts(case.data, stored.emission(case.place).lags)
     counts = np.cumsum(case.data.lengths) - firsts + 1
     wanted = ranges(firsts - 1, counts)
     ends = np.vstack([starts_of(case.parameters.k)[part.draws, None] + part.paths[:, wanted] for part in drawn])
@@ -71,19 +71,19 @@ def _last_states(probabilities: np.ndarray) -> np.ndarray:
 
 
 class Futures:
-    def __init__(self, source: Source, case: Case) -> None:
-        parameters = source.parameters(case.place)
+    def __init__(self, stored: StoredFit, case: Case) -> None:
+        parameters = stored.parameters(case.place)
         assert parameters
-        self._source = source
+        self._stored = stored
         self._place = case.place
         self._parameters = parameters
         self._entered = np.flatnonzero((parameters.occupancy > 0) | (not case.fitted))
-        self._emission = source.emission(case.place)
-        self._priors = source.priors(case.place)
+        self._emission = stored.emission(case.place)
+        self._priors = stored.priors(case.place)
         self._predictive = self._emission.predictive(parameters.emission, self._priors)
-        self._random = np.random.default_rng(series_key(source.settings.seed, source.names[case.place]))
+        self._random = np.random.default_rng(series_key(stored.settings.seed, stored.names[case.place]))
         self._resolution = np.nan_to_num(self._priors.get("resolution", 0))
-        self._numbers = len(source.outline.text_columns) < len(source.columns)
+        self._numbers = len(stored.outline.text_columns) < len(stored.columns)
 
     def simulate(self, sequence: Dataset, ending: np.ndarray, covariates: np.ndarray) -> Iterator[Steps]:
         """A few steps at a time, one for each row of the covariates. `ending` is from `endings`."""
@@ -91,7 +91,7 @@ class Futures:
         order = self._emission.lags
         lags = self._lags_after(sequence, path)
         states = path[:, -1]
-        size = 1 if order or self._emission.drivers else BLOCK
+        size = 1 if order or self._stored.transitions.covariates.columns else BLOCK
         for first in range(0, len(covariates), size):
             rows = covariates[first : first + size]
             block = self._follow(states, rows)
@@ -110,20 +110,17 @@ class Futures:
         if len(known) == order + gap:
             lags[:] = known[:order][::-1]
         for step in range(gap):
-            row = Context.of(sequence, 0).covariates[len(sequence.values) - gap + step]
+            row = sequence.covariate_values[len(sequence.values) - gap + step]
             values = self._emit(path[:, step + 1], lags, row[None])[1]
             values = np.where(np.isnan(known[order + step]), values, known[order + step])
             lags = np.concatenate([values[:, None], lags[:, :-1]], axis=1)
         return lags
 
     def _follow(self, states: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        """[step, future]. Where covariates drive the transitions, there must be one step."""
-        parameters = self._parameters
-        if drivers := self._emission.drivers:
-            chances = drivers.moves(parameters.emission, self._priors, covariates).ravel()
-        else:
-            chances = parameters.cells()[2] if parameters.transitions is None else parameters.transitions.astype(float)
-        return _walk(parameters.k, chances, states, self._random.random((len(covariates), len(states))))
+        """[step, future]."""
+        matrices = self._stored.transition_matrices(self._place, self._parameters, covariates)
+        levels = self._random.random((len(covariates), len(states)))
+        return simulate(self._parameters.k, matrices, np.arange(len(levels)) % len(matrices), states, levels)
 
     def _emit(self, states: np.ndarray, lags: np.ndarray, covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means and the values, for some steps' states end to end."""
@@ -137,7 +134,7 @@ class Futures:
 
     def regimes(self, states: np.ndarray) -> dict[Any, float]:
         """Each one's probability at a step, from the draws that have the likeliest number of them."""
-        matched = self._source.matched(self._place)
+        matched = self._stored.matched(self._place)
         assert matched
         labels = matched.labels[states]
         counts = np.bincount(labels[labels > -2] % (matched.count + 1), minlength=matched.count + 1)
@@ -166,40 +163,9 @@ class Futures:
         """To the grid that the values were rounded to, which passes through the commonest."""
         if not (rounded := self._resolution > 0).any():
             return quantiles
-        grid = self._source.remembered(self._place, "grid", lambda: _commonest(self._source.data(self._place).values))
+        grid = self._stored.remembered(self._place, "grid", lambda: _commonest(self._stored.data(self._place).values))
         steps = np.rint((quantiles - grid) / np.where(rounded, self._resolution, 1))
         return np.where(rounded, grid + steps * self._resolution, quantiles)
-
-
-@compiled
-def _walk(k: np.ndarray, chances: np.ndarray, states: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The states after these, numbered through all the draws. `levels` has uniform numbers as [step, future]."""
-    bounds = np.empty(len(chances))  # each row's distribution function
-    rows = np.empty((k.sum(), 3), np.uint64)  # each state's first cell, its draw's first state, and that draw's K
-    first = cell = 0
-    for size in k:
-        for state in range(first, first + size):
-            rows[state, 0] = cell
-            rows[state, 1] = first
-            rows[state, 2] = size
-            total = 0.0
-            for index in range(cell, cell + size):
-                total += chances[index]
-                bounds[index] = total
-            for index in range(cell, cell + size):
-                bounds[index] /= total
-            cell += size
-        first += size
-    found = np.empty(levels.shape, np.int64)
-    for step in range(len(levels)):
-        before = found[step - 1] if step else states
-        for future in range(len(states)):
-            row = rows[np.uint64(before[future])]
-            following = row[1]
-            for index in range(row[0], row[0] + row[2] - np.uint64(1)):
-                following += np.uint64(bounds[index] <= levels[step, future])
-            found[step, future] = following
-    return found
 
 
 def _commonest(values: np.ndarray) -> np.ndarray:

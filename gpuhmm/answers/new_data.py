@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuhmm.answers.inferring import Case
-from gpuhmm.answers.source import Source
-from gpuhmm.data.covariates import STEP, aligned, offset_label, with_steps
+from gpuhmm.data.covariates import STEP, aligned, with_steps
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.extending import Extended, extend
 from gpuhmm.data.options import Reading, listed, plain
@@ -16,8 +14,10 @@ from gpuhmm.data.reading import read
 from gpuhmm.data.roles import OWNER
 from gpuhmm.data.times import on_grid_of, on_own_grid
 from gpuhmm.errors import InputError
-from gpuhmm.families import Auto
-from gpuhmm.families.auto import Baselines, with_offsets
+from gpuhmm.posterior.inferring import Case
+from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.selection.auto import Auto
+from gpuhmm.selection.offsets import Baselines, has_offsets, with_offsets
 from gpuhmm.terminal import say
 
 READING_KEYS = tuple(Reading().options())
@@ -38,20 +38,20 @@ class New(NamedTuple):
         """[step, column]: whether it holds a symbol that the fitted series never had."""
         return np.isnan(self.data.values) & ~np.isnan(self.given.values)
 
-    def extended(self, source: Source, whole: bool = True) -> Extended:
+    def extended(self, stored: StoredFit, whole: bool = True) -> Extended:
         """The fitted series with this data added. Unless `whole`, it has only the sequences that the data is in."""
         assert self.place is not None
-        found = extend(source.data(self.place), self.data, self.partners, self.timed, self.follows, whole)
+        found = extend(stored.data(self.place), self.data, self.partners, self.timed, self.follows, whole)
         if not self.timed and found.data.covariates and STEP in found.data.covariates.labels:
             return found._replace(data=with_steps(found.data))
         return found
 
-    def case(self, source: Source) -> tuple[Case, np.ndarray]:
+    def case(self, stored: StoredFit) -> tuple[Case, np.ndarray]:
         """Its sequences with their history, and the place of each of its own steps among those."""
         assert self.place is not None
-        parameters = source.parameters(self.place)
+        parameters = stored.parameters(self.place)
         assert parameters
-        data, _, sources = self.extended(source, whole=False)
+        data, _, sources = self.extended(stored, whole=False)
         steps = np.flatnonzero(sources >= 0)
         return Case(data, self.place, parameters, fitted=False), steps[np.argsort(sources[steps])]
 
@@ -61,42 +61,42 @@ def with_any(data: Dataset, steps: np.ndarray) -> np.ndarray:
     return np.repeat(np.logical_or.reduceat(steps, starts_of(data.lengths)), data.lengths)
 
 
-def reading_like_the_fits(source: Source, options: dict[str, Any]) -> Reading:
+def reading_like_the_fits(stored: StoredFit, options: dict[str, Any]) -> Reading:
     """The user's `options` come first. The fit's give way where a table doesn't have their columns."""
     for key in options.keys() - READING_KEYS:
         raise InputError(f"there is no option {key!r}; those for reading data are {', '.join(READING_KEYS)}")
     levels: dict[str, list[str]] = {}
-    for column, level in source.outline.covariates.labels if source.outline.covariates else ():
+    for column, level in stored.outline.covariate_labels:
         if column and level:
             levels.setdefault(plain(column), []).append(level)
-    fitted: dict[str, Any] = source.reading | {"decimal": None}  # the conventions have it, and a table may show another
+    fitted: dict[str, Any] = stored.reading | {"decimal": None}  # the conventions have it, and a table may show another
     return Reading(
         **fitted | options,
         hints=(*fitted.keys() - options, "known"),
-        fitted=source.conventions,
-        fitted_series=list(source.pairing.sequences),
+        fitted=stored.conventions,
+        fitted_series=list(stored.pairing.sequences),
         fitted_levels=levels,
     )
 
 
-def read_new(source: Source, data: Any, options: dict[str, Any], updating: bool = False) -> Dataset:
+def read_new(stored: StoredFit, data: Any, options: dict[str, Any], updating: bool = False) -> Dataset:
     """As the fit's data was read, with its columns, and with no gaps filled. The known states may be left out."""
-    outline = source.outline
-    plain_reading = reading_like_the_fits(source, options)
-    reading = replace(source.model.reading(plain_reading), symbols=outline.symbols or (), value=plain_reading.value)
-    if isinstance(source.model.emission, Auto):
+    outline = stored.outline
+    plain_reading = reading_like_the_fits(stored, options)
+    reading = replace(stored.model.reading(plain_reading), symbols=outline.symbols or (), value=plain_reading.value)
+    if isinstance(stored.model.emission, Auto):
         kinds = {column: column in outline.text_columns for column in outline.columns}
         mixed = outline.symbols and len(kinds) > 1
         reading = replace(reading, symbolic=bool(outline.symbols), symbolic_columns=kinds if mixed else None)
     if updating:
-        reading = _for_an_update(source, reading)
-    return _in_columns(read(data, reading), source.columns, "value" in options)
+        reading = _for_an_update(stored, reading)
+    return _in_columns(read(data, reading), stored.columns, "value" in options)
 
 
-def _for_an_update(source: Source, reading: Reading) -> Reading:
+def _for_an_update(stored: StoredFit, reading: Reading) -> Reading:
     """A column that had no role in the fit may still say whose the new rows are, or where they go."""
-    subject = next((name for name in source.conventions.constants if OWNER.fullmatch(plain(name))), None)
-    counter = source.conventions.counter
+    subject = next((name for name in stored.conventions.constants if OWNER.fullmatch(plain(name))), None)
+    counter = stored.conventions.counter
     series = subject if reading.series is None else reading.series
     return replace(reading, updating=True, series=series, time=reading.time or (counter[0] if counter else None))
 
@@ -119,42 +119,42 @@ def _in_columns(data: Dataset, columns: list[str], renamed: bool) -> Dataset:
     return replace(data, columns=columns, numeric=numeric)
 
 
-def pair_up(source: Source, data: Dataset, follows: bool, known: bool = True) -> list[New]:
+def pair_up(stored: StoredFit, data: Dataset, follows: bool, known: bool = True) -> list[New]:
     """Each new series, with the fitted one of its name. A fit of one series, or a pooled one, serves any name.
 
     Any known states in it are kept only if `known`.
     """
-    labels = source.outline.covariates.labels if source.outline.covariates else []
-    timed = on_one_clock(source, data)
+    labels = stored.outline.covariate_labels
+    timed = on_one_clock(stored, data)
     if data.covariates and not known:
-        kept = np.array([not source.switching.is_known(column) for column, _ in data.covariates.labels], bool)
+        kept = np.array([not stored.transitions.labels.is_known(column) for column, _ in data.covariates.labels], bool)
         data = replace(data, covariates=data.covariates._replace(values=np.where(kept, data.covariates.values, np.nan)))
     if data.symbols is not None:
-        source.model.emission.accept(data)  # which refuses any that a list of `symbols` leaves out
-        data = data.in_alphabet(list(dict.fromkeys([*source.labels("symbol"), *data.symbols])))
+        stored.model.emission.accept(data)  # which refuses any that a list of `symbols` leaves out
+        data = data.in_alphabet(list(dict.fromkeys([*stored.labels("symbol"), *data.symbols])))
     data = aligned(data, labels)
-    owners = source.pairing.series_of(data)
-    indices = [0 if len(source.names) == 1 else source.places.get(owner or "") for owner in owners]
+    owners = stored.pairing.series_of(data)
+    indices = [0 if len(stored.names) == 1 else stored.places.get(owner or "") for owner in owners]
     if unfitted := [repr(name) for name, index in zip(data.names, indices, strict=True) if index is None]:
         if len(unfitted) == len(indices):
             raise InputError(f"the fit has no series {listed(unfitted)}")
         say(f"The fit has no series {listed(unfitted)}, so they get blanks.")
-    failed = source.values("constant_data")["failure"] != ""
+    failed = stored.values("constant_data")["failure"] != ""
     found = []
-    for place, (index, partners) in enumerate(zip(indices, _partners(source, data, follows), strict=True)):
+    for place, (index, partners) in enumerate(zip(indices, _partners(stored, data, follows), strict=True)):
         series = data.between(place, place + 1)
         if index is None or failed[index]:
             found.append(New(series := on_own_grid(series), series))
         else:
-            series = _beside(source, index, series, labels, timed)
-            found.append(New(_without_unseen(source, index, series), series, index, partners, timed, follows))
+            series = _beside(stored, index, series, labels, timed)
+            found.append(New(_without_unseen(stored, index, series), series, index, partners, timed, follows))
     _mention_unseen(found)
     return found
 
 
-def _partners(source: Source, data: Dataset, follows: bool) -> Iterator[tuple[int | None, ...]]:
+def _partners(stored: StoredFit, data: Dataset, follows: bool) -> Iterator[tuple[int | None, ...]]:
     """For each new series, the places of its sequences among those of the fitted series that serves it."""
-    pairing = source.pairing
+    pairing = stored.pairing
     owners = pairing.series_of(data)
     if any(OWNER.fullmatch(plain(column)) for column in pairing.other_constants(data)):
         owners = [None] * len(owners)
@@ -168,15 +168,15 @@ def _partners(source: Source, data: Dataset, follows: bool) -> Iterator[tuple[in
             yield (None,) * len(names)
             continue
         places = pairing.sequences[owner]
-        first = 0 if source.members else min(places.values())
+        first = 0 if stored.members else min(places.values())
         partners = (pairing.sequence_of(owner, name, len(names), named) for name in names.tolist())
         yield tuple(None if partner is None else places[partner] - first for partner in partners)
 
 
-def _without_unseen(source: Source, index: int, series: Dataset) -> Dataset:
+def _without_unseen(stored: StoredFit, index: int, series: Dataset) -> Dataset:
     """The fit's states give no probability to a symbol that they never had."""
-    unseen = source.emission(index).unseen(series, source.priors(index))
-    return replace(series, values=np.where(unseen, np.nan, series.values), symbols=source.outline.symbols)
+    unseen = stored.emission(index).unseen(series, stored.priors(index))
+    return replace(series, values=np.where(unseen, np.nan, series.values), symbols=stored.outline.symbols)
 
 
 def _mention_unseen(news: list[New]) -> None:
@@ -191,18 +191,18 @@ def _mention_unseen(news: list[New]) -> None:
         )
 
 
-def on_one_clock(source: Source, data: Dataset) -> bool:
+def on_one_clock(stored: StoredFit, data: Dataset) -> bool:
     """Whether new data's times can be compared with the fit's."""
-    alike = (data.times.dtype.kind == "M") == (source.outline.times.dtype.kind == "M")
-    return bool(source.reading["time"] and data.reading["time"] and alike)
+    alike = (data.times.dtype.kind == "M") == (stored.outline.times.dtype.kind == "M")
+    return bool(stored.reading["time"] and data.reading["time"] and alike)
 
 
-def _beside(source: Source, index: int, series: Dataset, labels: list[tuple[str, str]], timed: bool) -> Dataset:
+def _beside(stored: StoredFit, index: int, series: Dataset, labels: list[tuple[str, str]], timed: bool) -> Dataset:
     """On the fitted series' grid, where both have times, and with the covariates that no column gives."""
-    fitted = source.data(index) if timed else None
+    fitted = stored.data(index) if timed else None
     series = on_grid_of(fitted, series) if fitted else on_own_grid(series)
     series = with_steps(series, fitted) if STEP in labels else series
-    if offset_label(source.columns[0]) not in labels:
+    if not has_offsets(stored.outline):
         return series
-    baselines = source.remembered(index, "baselines", lambda: Baselines(source.data(index), source.choices[index]))
+    baselines = stored.remembered(index, "baselines", lambda: Baselines(stored.data(index), stored.choices[index]))
     return with_offsets(series, baselines.of(series))

@@ -6,39 +6,38 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
-from gpuhmm.answers import naming
-from gpuhmm.answers.inferring import Case
 from gpuhmm.answers.regimes import all_matched
-from gpuhmm.answers.relabel import Matched
-from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.states import keys_of
 from gpuhmm.answers.timeline import Labels
 from gpuhmm.data import times
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.errors import InputError
-from gpuhmm.families.emission import Context
 from gpuhmm.inference.densities import log_densities
-from gpuhmm.inference.viterbi import viterbi
+from gpuhmm.posterior import naming
+from gpuhmm.posterior.inferring import Case
+from gpuhmm.posterior.relabel import Matched
+from gpuhmm.posterior.stored_fit import Names, StoredFit
+from gpuhmm.transitions.paths import viterbi
 
 MAX_ROWS = 100_000_000
 AVERAGED = 50  # draws, for the likeliest path
 CHUNK = 4096  # steps
 
 
-def check_rows(source: Source, series: Names, count: int) -> None:
-    layout = source.values("constant_data")
-    steps = np.add.reduceat(layout["length"], starts_of(layout["sequence_count"]))[source.indices(series)].sum()
+def check_rows(stored: StoredFit, series: Names, count: int) -> None:
+    layout = stored.values("constant_data")
+    steps = np.add.reduceat(layout["length"], starts_of(layout["sequence_count"]))[stored.indices(series)].sum()
     if (rows := fields.whole("count", count, 1, MAX_ROWS) * int(steps)) > MAX_ROWS:
         raise InputError(f"that is {rows:,} rows, and the limit is {MAX_ROWS:,}; ask for a lower count or fewer series")
 
 
 def path_table(
-    source: Source, series: Names, found: Iterator[tuple[int, Matched, np.ndarray]], counter: str | None
+    stored: StoredFit, series: Names, found: Iterator[tuple[int, Matched, np.ndarray]], counter: str | None
 ) -> pd.DataFrame:
     """From each series' labels as [path, step]. The column `counter` numbers the paths."""
     tables, codes, names = [], [], dict[object, int]()
     for index, matched, labels in found:
-        data, shown = source.chosen(index, series), source.shown_steps(index, series)
+        data, shown = stored.chosen(index, series), stored.shown_steps(index, series)
         own = np.array(
             [
                 names.setdefault(name, len(names))
@@ -52,15 +51,15 @@ def path_table(
     return pd.concat(tables, ignore_index=True).assign(state=naming.state_column(np.concatenate(codes), list(names)))
 
 
-def sampled(source: Source, series: Names, count: int, k_plus: int | None, backend: str) -> pd.DataFrame:
-    check_rows(source, series, count)
+def sampled(stored: StoredFit, series: Names, count: int, k_plus: int | None, backend: str) -> pd.DataFrame:
+    check_rows(stored, series, count)
 
     def found() -> Iterator[tuple[int, Matched, np.ndarray]]:
-        for index, matched in all_matched(source, series, k_plus):
-            [whole] = source.own_cases([index])
+        for index, matched in all_matched(stored, series, k_plus):
+            [whole] = stored.own_cases([index])
             draws = np.unique(matched.draws[((np.arange(count) + 0.5) * len(matched.draws) / count).astype(int)])
-            labels = Labels(source, whole, k_plus)
-            for _, drawn in source.paths([whole.under(draws)], backend, count):
+            labels = Labels(stored, whole, k_plus)
+            for _, drawn in stored.paths([whole.under(draws)], backend, count):
                 paths = np.vstack(
                     [
                         labels.firsts[draws[part.draws], None] + labels.settled(part._replace(draws=draws[part.draws]))
@@ -69,25 +68,26 @@ def sampled(source: Source, series: Names, count: int, k_plus: int | None, backe
                 )
                 yield index, matched, matched.labels[labels.entered][paths[np.arange(count) * len(paths) // count]]
 
-    return path_table(source, series, found(), "path")
+    return path_table(stored, series, found(), "path")
 
 
-def likeliest(source: Source, series: Names, k_plus: int | None) -> pd.DataFrame:
+def likeliest(stored: StoredFit, series: Names, k_plus: int | None) -> pd.DataFrame:
     found = (
-        (index, matched, _likeliest(source, index, matched)[None])
-        for index, matched in all_matched(source, series, k_plus)
+        (index, matched, _likeliest(stored, index, matched)[None])
+        for index, matched in all_matched(stored, series, k_plus)
     )
-    return path_table(source, series, found, None)
+    return path_table(stored, series, found, None)
 
 
-def _likeliest(source: Source, index: int, matched: Matched) -> np.ndarray:
-    """Under the regimes' densities and moves, each averaged over the draws."""
-    data, visited, drivers = source.data(index), matched.visited, source.emission(index).drivers
+def _likeliest(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
+    """Under the regimes' densities and transitions, each averaged over the draws."""
+    data = stored.data(index)
+    visited = matched.visited
     few = np.unique(np.linspace(0, len(matched.draws) - 1, AVERAGED).astype(int))
     states = np.flatnonzero(np.isin(matched.owners // matched.count, few))
     states = states[np.argsort(matched.owners[states] % matched.count, kind="stable")]
     firsts = np.searchsorted(matched.owners[states] % matched.count, np.arange(matched.count))
-    given = source.given(Case(data, index, visited))
+    given = stored.given(Case(data, index, visited))
     with np.errstate(divide="ignore"):
         densities = [
             np.logaddexp.reduceat(
@@ -98,19 +98,20 @@ def _likeliest(source: Source, index: int, matched: Matched) -> np.ndarray:
             for part in np.split(given.features, np.arange(CHUNK, len(data.times), CHUNK))
         ]
         start = matched.total(visited.start).mean(axis=0)
-        moves = matched.transitions()
-        moves = np.tile(start, (1, matched.count, 1)) if moves is None else moves.mean(axis=0, keepdims=True)
-        if drivers:
-            rows, states = Context.of(data, 0).covariates, matched.states()[few]
-            moves = np.zeros((len(rows), matched.count, matched.count))
-            for own in states:
-                moves += drivers.moves(
-                    {name: values[own] for name, values in visited.emission.items()}, source.priors(index), rows
-                )[..., own % matched.count]
-        return viterbi(np.log(start, dtype=float), np.log(moves, dtype=float), np.vstack(densities), data.lengths)
+        transitions = matched.transitions()
+        transitions = (
+            np.tile(start, (1, matched.count, 1)) if transitions is None else transitions.mean(axis=0, keepdims=True)
+        )
+        if stored.transitions.covariates.columns:
+            transitions = np.zeros((len(data.times), matched.count, matched.count))
+            for draw, order in zip(matched.draws[few], matched.states()[few] % matched.count, strict=True):
+                own = stored.transition_matrices(index, visited.select(draw[None]), data.covariate_values)
+                transitions += own.reshape(transitions.shape)[:, order[:, None], order]
+        logs = np.log(start, dtype=float), np.log(transitions, dtype=float), np.vstack(densities)
+    return viterbi(*logs, data.lengths)[0]
 
 
-def episodes(source: Source, states: pd.DataFrame) -> pd.DataFrame:
+def episodes(stored: StoredFit, states: pd.DataFrame) -> pd.DataFrame:
     """The runs in a table of states."""
     states = states[states["state"].notna()]
     keys = [pd.factorize(states[name])[0] for name in ("series", "sequence", "state")]
@@ -121,7 +122,7 @@ def episodes(source: Source, states: pd.DataFrame) -> pd.DataFrame:
     )
     stamps, certainty = states["time"].to_numpy(), np.add.reduceat(states["prob"].to_numpy(), firsts) / lengths
     table = table.assign(start=stamps[firsts], end=stamps[firsts + lengths - 1], length=lengths)
-    usual = {name: times.usual_step(source.data(source.places[name])) for name in table["series"].unique()}
+    usual = {name: times.usual_step(stored.data(stored.places[name])) for name in table["series"].unique()}
     if any(pair != (1, "") for pair in usual.values()):
         steps, units = zip(*map(usual.__getitem__, table["series"]), strict=True)
         table = table.assign(duration=lengths * np.array(steps), **{"time_unit": units} if any(units) else {})

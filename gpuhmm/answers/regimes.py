@@ -8,29 +8,28 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers import dwell
-from gpuhmm.answers.inferring import in_groups
-from gpuhmm.answers.naming import as_states
-from gpuhmm.answers.relabel import Matched
-from gpuhmm.answers.source import Names, Source
 from gpuhmm.backends.layout import START_GROUPS
 from gpuhmm.data import times
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.families import Product
-from gpuhmm.families.emission import Arrays
-from gpuhmm.families.switching.emission import OF_SWITCHING
+from gpuhmm.posterior.inferring import in_groups
+from gpuhmm.posterior.naming import as_states
+from gpuhmm.posterior.relabel import Matched
+from gpuhmm.posterior.stored_fit import Names, StoredFit
 from gpuhmm.results.diagnostics import LEAST_DRAWS, MANY_CHAINS
+from gpuhmm.variables import Arrays
 
 ENDINGS = ("", "_lower", "_upper")
 BY_COLUMN = dict.fromkeys(("level", "spread", "mean", "sd"), ("column",))
 
 
-def regimes(source: Source, series: Names, k_plus: int | None, interval: float) -> pd.DataFrame:
+def regimes(stored: StoredFit, series: Names, k_plus: int | None, interval: float) -> pd.DataFrame:
     """A series has blanks for the parameters of other series' families."""
-    keys, rows, headings = [], [], _Headings(source)
-    for index, matched in all_matched(source, series, k_plus, with_visits=True):
-        parameters = _parameters(source, index, matched)
-        lengths = _dwell(source, index, matched, k_plus)
-        step, unit = times.usual_step(source.data(index))
+    keys, rows, headings = [], [], _Headings(stored)
+    for index, matched in all_matched(stored, series, k_plus, with_visits=True):
+        parameters = _parameters(stored, index, matched)
+        lengths = _dwell(stored, index, matched, k_plus)
+        step, unit = times.usual_step(stored.data(index))
         visits = [lengths[0]] if lengths else []
         visits += [step * own for own in visits if unit or step != 1]
         names = [
@@ -39,7 +38,7 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
             *(heading for name in parameters for heading in headings.of(name, index)),
         ]
         flat = (values.reshape(*values.shape[:2], -1) for values in parameters.values())
-        figures = quantiles(np.dstack([matched.occupancy(source.visits(index).observed), *visits, *flat]), interval)
+        figures = quantiles(np.dstack([matched.occupancy(stored.visits(index).observed), *visits, *flat]), interval)
         if lengths:
             figures[2, lengths[1] > (1 - interval) / 2, 1 : 1 + len(visits)] = np.inf
         blank = np.isnan(figures[0]).all(axis=0).tolist()
@@ -51,7 +50,7 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
         ]
         keys += [
             (
-                source.names[index],
+                stored.names[index],
                 matched.count,
                 matched.k_plus,
                 len(matched.draws),
@@ -71,24 +70,23 @@ def regimes(source: Source, series: Names, k_plus: int | None, interval: float) 
     return table.join(pd.DataFrame(rows))
 
 
-def _parameters(source: Source, index: int, matched: Matched) -> Arrays:
+def _parameters(stored: StoredFit, index: int, matched: Matched) -> Arrays:
     """The level and the spread, and then the family's.
 
     Under `auto`, those two are the mean and sd of a family that has none.
     """
-    states = {name: values for name, values in matched.visited.emission.items() if name not in OF_SWITCHING}
-    found = matched.parameters(source.moments(index, matched.visited) | states)
-    for name, other in (("mean", "level"), ("sd", "spread")) if source.choices[index] else ():
+    found = matched.parameters(stored.moments(index, matched.visited) | matched.visited.emission)
+    for name, other in (("mean", "level"), ("sd", "spread")) if stored.choices[index] else ():
         found[name] = np.where(np.isnan(found[name]), found[other], found[name]) if name in found else found[other]
     return found
 
 
-def relabelled(source: Source, series: str | None, k_plus: int | None) -> Any:
-    [(index, matched)] = all_matched(source, source.names[source.one(series)], k_plus)
-    return _relabelled(source, index, matched, k_plus)
+def relabelled(stored: StoredFit, series: str | None, k_plus: int | None) -> Any:
+    [(index, matched)] = all_matched(stored, stored.names[stored.one(series)], k_plus)
+    return _relabelled(stored, index, matched, k_plus)
 
 
-def by_chain(source: Source) -> Any:
+def by_chain(stored: StoredFit) -> Any:
     """Every series' regimes as [chain, draw, series, state, ...], with the states by place. A chain has its first draws
     with the likeliest number of regimes, and blanks fill out the series that have fewer.
 
@@ -97,63 +95,63 @@ def by_chain(source: Source) -> Any:
     import xarray
 
     found = []
-    chains = len(source.draws("k"))
-    for index, matched in all_matched(source, None, None, with_visits=True):
+    chains = len(stored.draws("k"))
+    for index, matched in all_matched(stored, None, None, with_visits=True):
         owners = matched.draws * chains // len(matched.visited.k)
         owners = owners % START_GROUPS if chains >= MANY_CHAINS else owners
         counts = np.bincount(owners)
         used = counts >= min(LEAST_DRAWS, counts.max())  # one with fewer would cut all the others short
         places = np.argsort(owners, kind="stable")[starts_of(counts)[used, None] + np.arange(counts[used].min())]
         places = xarray.DataArray(places, {"chain": np.flatnonzero(used), "place": np.arange(places.shape[1])})
-        own = _relabelled(source, index, matched)
+        own = _relabelled(stored, index, matched)
         own = (
             own.drop_vars("rare")
             .isel(draw=places)
             .rename(place="draw")
             .assign_coords({name: np.arange(matched.count) for name in ("state", "to_state") if name in own.dims})
         )
-        found.append(own.expand_dims(series=[source.names[index]], axis=2))
+        found.append(own.expand_dims(series=[stored.names[index]], axis=2))
     return xarray.concat(found, "series", join="outer", combine_attrs="drop")
 
 
-def _relabelled(source: Source, index: int, matched: Matched, k_plus: int | None = None) -> Any:
+def _relabelled(stored: StoredFit, index: int, matched: Matched, k_plus: int | None = None) -> Any:
     import xarray
 
     parameters = {
-        name: values for name, values in _parameters(source, index, matched).items() if not np.isnan(values).all()
+        name: values for name, values in _parameters(stored, index, matched).items() if not np.isnan(values).all()
     }
-    dimensions = {name: (BY_COLUMN | source.dimensions)[name] for name in parameters}
+    dimensions = {name: (BY_COLUMN | stored.dimensions)[name] for name in parameters}
     variables: dict[str, Any] = {
         name: (("draw", "state", *dimensions[name]), values) for name, values in parameters.items()
     }
-    variables["occupancy"] = ("draw", "state"), matched.occupancy(source.visits(index).observed)
-    if lengths := _dwell(source, index, matched, k_plus):
+    variables["occupancy"] = ("draw", "state"), matched.occupancy(stored.visits(index).observed)
+    if lengths := _dwell(stored, index, matched, k_plus):
         variables["dwell"] = ("draw", "state"), lengths[0]
         variables["transition"] = ("draw", "state", "to_state"), matched.transitions()
-    if source.switching.covariates:
+    if stored.transitions.covariates.columns:
         variables["transition_slope"] = (
             ("draw", "state", "to_state", "covariate"),
-            between(matched, matched.visited.emission["transition_slope"]),
+            between(matched, matched.visited.states["transition_slope"]),
         )
         dimensions["transition_slope"] = ("covariate",)
-    labels: dict[str, Any] = {name: source.labels(name) for own in dimensions.values() for name in own}
+    labels: dict[str, Any] = {name: stored.labels(name) for own in dimensions.values() for name in own}
     labels |= {"state": as_states(matched.names), "rare": ("state", matched.rare)}
     return xarray.Dataset(variables, labels, {"clean_share": matched.clean_share})
 
 
 def all_matched(
-    source: Source, series: Names, k_plus: int | None, with_visits: bool = False
+    stored: StoredFit, series: Names, k_plus: int | None, with_visits: bool = False
 ) -> Iterator[tuple[int, Matched]]:
     """The series that have draws with this K+, of which there must be some."""
     found = 0
-    indices = source.indices(series)
-    for group in in_groups(source.own_cases(indices)):
-        source.prepare_visits(case.place for case in group if with_visits)
+    indices = stored.indices(series)
+    for group in in_groups(stored.own_cases(indices)):
+        stored.prepare_visits(case.place for case in group if with_visits)
         for case in group:
-            if matched := source.matched(case.place, k_plus):
+            if matched := stored.matched(case.place, k_plus):
                 found += 1
                 yield case.place, matched
-    source.check_found(found, len(indices), k_plus)
+    stored.check_found(found, len(indices), k_plus)
 
 
 def between(matched: Matched, values: np.ndarray) -> np.ndarray:
@@ -162,13 +160,13 @@ def between(matched: Matched, values: np.ndarray) -> np.ndarray:
     return values[states[..., None], states[:, None] % matched.count]
 
 
-def _dwell(source: Source, index: int, matched: Matched, k_plus: int | None) -> tuple[np.ndarray, np.ndarray] | None:
+def _dwell(stored: StoredFit, index: int, matched: Matched, k_plus: int | None) -> tuple[np.ndarray, np.ndarray] | None:
     """As `dwell.of_regimes` gives it. The sampler's own states have the model's, and a mixture has none."""
-    if (moves := matched.transitions()) is None:
+    if (transitions := matched.transitions()) is None:
         return None
     if k_plus:
-        return dwell.of_states(moves), np.zeros(matched.count)
-    return dwell.of_regimes(source, index, matched, moves)
+        return dwell.of_states(transitions), np.zeros(matched.count)
+    return dwell.of_regimes(stored, index, matched, transitions)
 
 
 def quantiles(draws: np.ndarray, interval: float) -> np.ndarray:
@@ -184,13 +182,13 @@ def quantiles(draws: np.ndarray, interval: float) -> np.ndarray:
 class _Headings:
     """For each entry of a parameter. One that says nothing beside the others has none."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._known = source, dict[str, list[str]]()
-        self._possible: Any = (source.values("resolved_priors").get("possible", np.zeros((1, 1))) > 0).any(axis=0)
+    def __init__(self, stored: StoredFit) -> None:
+        self._stored, self._known = stored, dict[str, list[str]]()
+        self._possible: Any = (stored.values("resolved_priors").get("possible", np.zeros((1, 1))) > 0).any(axis=0)
 
     def of(self, name: str, index: int) -> list[str]:
         if name == "code_probability":
-            codes = self._source.priors(index)["code_value"]
+            codes = self._stored.priors(index)["code_value"]
             return [f"probability[{code[0]:.0f}]" * bool(len(code) == 1 and np.isfinite(code[0])) for code in codes]
         if name not in self._known:
             self._known[name] = list(self._entries(name))
@@ -198,10 +196,10 @@ class _Headings:
 
     def _entries(self, name: str) -> Iterator[str]:
         dimensions, by_name = (
-            (BY_COLUMN | self._source.dimensions)[name],
-            isinstance(self._source.model.emission, Product),
+            (BY_COLUMN | self._stored.dimensions)[name],
+            isinstance(self._stored.model.emission, Product),
         )
-        labels = [self._source.labels(dimension) for dimension in dimensions]
+        labels = [self._stored.labels(dimension) for dimension in dimensions]
         named = [
             len(own) > 1 or "column" not in dimension or by_name
             for dimension, own in zip(dimensions, labels, strict=True)

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from gpuhmm.answers.inferring import Case
-from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.states import headings, keys_of
 from gpuhmm.backends.layout import PREDICTED
-from gpuhmm.engine.sampling.batch import series_key
+from gpuhmm.batches.layout import series_key
 from gpuhmm.families.emission import Context, Predictive
 from gpuhmm.families.supports import wrapped
 from gpuhmm.inference.queries import Query
+from gpuhmm.posterior.inferring import Case
+from gpuhmm.posterior.stored_fit import Names, StoredFit
 
 DRAWS = 8  # that the forecasts are averaged over
 RANKED = 63  # values drawn for each step, where the family has no distribution function
@@ -21,31 +21,31 @@ LEAST_TAIL = 1e-16  # a double's limit near 1, so residuals end at about ±8.2
 CHUNK = 1 << 16  # steps × states at a time, to stay in the cache
 
 
-def residuals(source: Source, series: Names, backend: str) -> pd.DataFrame:
-    indices = source.indices(series)
-    every = {index: source.chosen(index, series) for index in indices}
+def residuals(stored: StoredFit, series: Names, backend: str) -> pd.DataFrame:
+    indices = stored.indices(series)
+    every = {index: stored.chosen(index, series) for index in indices}
     found = {index: np.nan * data.values for index, data in every.items()}
-    for case, levels in uniform_residuals(source, source.own_cases(indices, DRAWS), backend):
-        found[case.place] = ndtri(levels[source.shown_steps(case.place, series)])
-    columns = zip(headings("residual", source.columns), np.vstack(list(found.values())).T, strict=True)
+    for case, levels in uniform_residuals(stored, stored.own_cases(indices, DRAWS), backend):
+        found[case.place] = ndtri(levels[stored.shown_steps(case.place, series)])
+    columns = zip(headings("residual", stored.columns), np.vstack(list(found.values())).T, strict=True)
     return pd.DataFrame(keys_of(list(every.values())) | dict(columns))
 
 
-def uniform_residuals(source: Source, cases: Iterable[Case], backend: str) -> Iterator[tuple[Case, np.ndarray]]:
+def uniform_residuals(stored: StoredFit, cases: Iterable[Case], backend: str) -> Iterator[tuple[Case, np.ndarray]]:
     """Each case's, as [step, column]."""
-    queries = (Query.at(source.given(case), np.arange(len(case.data.times))) for case in cases)
-    for query, found in source.infer(queries, PREDICTED, backend):
-        yield query.given.context, _uniform_residuals(source, query.given.context, found.probabilities)
+    queries = (Query.at(stored.given(case), np.arange(len(case.data.times))) for case in cases)
+    for query, found in stored.infer(queries, PREDICTED, backend):
+        yield query.given.context, _uniform_residuals(stored, query.given.context, found.probabilities)
 
 
-def _uniform_residuals(source: Source, case: Case, predicted: np.ndarray) -> np.ndarray:
+def _uniform_residuals(stored: StoredFit, case: Case, predicted: np.ndarray) -> np.ndarray:
     """Where a value has a probability of its own, as a count or a rounded one has, it is drawn within that."""
     data = case.data
-    emission = source.emission(case.place)
-    priors = source.priors(case.place)
+    emission = stored.emission(case.place)
+    priors = stored.priors(case.place)
     predictive = emission.predictive(case.parameters.emission, priors)
     context = Context.of(data, emission.lags)
-    random = np.random.default_rng(series_key(source.settings.seed, data.names[0]))
+    random = np.random.default_rng(series_key(stored.settings.seed, data.names[0]))
     half = np.fmax(priors.get("resolution", 0), 0) / 2
     values = np.where(emission.observed(data)[:, None], data.values, np.nan)
     for column in emission.angles:

@@ -8,57 +8,57 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
-from gpuhmm.answers import naming
-from gpuhmm.answers.inferring import Case
 from gpuhmm.answers.new_data import New
-from gpuhmm.answers.source import Names, Source
 from gpuhmm.answers.timeline import Asked, Labels, Timeline, timelines
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.errors import InputError
+from gpuhmm.posterior import naming
+from gpuhmm.posterior.inferring import Case
+from gpuhmm.posterior.stored_fit import Names, StoredFit
 from gpuhmm.regimes.visits import lasting
 
 MOST_COMPARED = 10_000  # time points in a co-segmentation matrix
 
 
-def own_states(source: Source, series: Names, asked: Asked) -> pd.DataFrame:
-    indices = source.indices(series)
-    every = [source.chosen(index, series) for index in indices]
-    steps = {"pooled": source.shown_steps(0, series)} if source.members else {}
-    return _table(source, every, timelines(source, source.own_cases(indices), asked), steps, asked)
+def own_states(stored: StoredFit, series: Names, asked: Asked) -> pd.DataFrame:
+    indices = stored.indices(series)
+    every = [stored.chosen(index, series) for index in indices]
+    steps = {"pooled": stored.shown_steps(0, series)} if stored.members else {}
+    return _table(stored, every, timelines(stored, stored.own_cases(indices), asked), steps, asked)
 
 
-def new_states(source: Source, news: list[New], asked: Asked) -> pd.DataFrame:
+def new_states(stored: StoredFit, news: list[New], asked: Asked) -> pd.DataFrame:
     steps: dict[str, Any] = {}
 
     def cases() -> Iterator[Case]:
         for new in (new for new in news if new.place is not None):
-            case, steps[new.data.names[0]] = new.case(source)
+            case, steps[new.data.names[0]] = new.case(stored)
             yield case
 
-    return _table(source, [new.given for new in news], timelines(source, cases(), asked), steps, asked)
+    return _table(stored, [new.given for new in news], timelines(stored, cases(), asked), steps, asked)
 
 
-def state_probabilities(source: Source, series: str | None, asked: Asked) -> Any:
+def state_probabilities(stored: StoredFit, series: str | None, asked: Asked) -> Any:
     import xarray
 
-    [(case, (probabilities, *_))] = timelines(source, source.own_cases([index := source.one(series)]), asked)
-    source.check_found(int(np.isfinite(probabilities).all()), 1, asked.k_plus)
-    matched = source.matched(index, asked.k_plus)
+    [(case, (probabilities, *_))] = timelines(stored, stored.own_cases([index := stored.one(series)]), asked)
+    stored.check_found(int(np.isfinite(probabilities).all()), 1, asked.k_plus)
+    matched = stored.matched(index, asked.k_plus)
     assert matched
     coordinates = _coordinates(case.data, "step", slice(None)) | {"state": naming.as_states(matched.names)}
     found = xarray.DataArray(probabilities[:, :-1], coordinates, ("step", "state"), "prob")
-    return found[source.shown_steps(index, series)]
+    return found[stored.shown_steps(index, series)]
 
 
-def cosegmentation(source: Source, series: str | None, every: int, backend: str) -> Any:
+def cosegmentation(stored: StoredFit, series: str | None, every: int, backend: str) -> Any:
     import xarray
 
-    case, drawn = next(source.paths(source.own_cases([source.one(series)]), backend))
+    case, drawn = next(stored.paths(stored.own_cases([stored.one(series)]), backend))
     steps = slice(None, None, fields.whole("every", every, 1, 10**9))
     if (size := len(case.data.times[steps])) > MOST_COMPARED:
         raise InputError(f"that compares {size:,} time points, and the limit is {MOST_COMPARED:,}; raise `every`")
     together, count = np.zeros((size, size), np.float32), 0
-    regimes = Labels(source, case, None)
+    regimes = Labels(stored, case, None)
     for paths in (
         regimes.of_states[regimes.firsts[part.draws, None] + regimes.settled(part)[:, steps]] for part in drawn
     ):
@@ -100,7 +100,7 @@ def value_columns(outline: Dataset, values: np.ndarray) -> dict[str, Any]:
 
 
 def _table(
-    source: Source,
+    stored: StoredFit,
     every: list[Dataset],
     found: Iterator[tuple[Case, Timeline]],
     steps: dict[str, Any],
@@ -112,7 +112,7 @@ def _table(
     """
     lengths, numeric = (
         np.array([len(data.times) for data in every]),
-        ~np.isin(source.columns, source.outline.text_columns),
+        ~np.isin(stored.columns, stored.outline.text_columns),
     )
     starts, codes = (
         dict(zip((data.names[0] for data in every), starts_of(lengths), strict=True)),
@@ -124,8 +124,8 @@ def _table(
         dict[Any, np.ndarray](),
     )
     for case, (probabilities, changes, levels) in found:
-        shown, matched = steps.get(name := case.data.names[0], slice(None)), source.matched(case.place, asked.k_plus)
-        states, probabilities = _likeliest(source, case, probabilities, asked)[shown], probabilities[shown]
+        shown, matched = steps.get(name := case.data.names[0], slice(None)), stored.matched(case.place, asked.k_plus)
+        states, probabilities = _likeliest(stored, case, probabilities, asked)[shown], probabilities[shown]
         rows = slice(starts[name], starts[name] + len(states))
         figures[:, rows] = probabilities[np.arange(len(states)), states], changes[shown], *levels[shown].T[numeric]
         if matched:
@@ -136,17 +136,17 @@ def _table(
                     chances[one] = np.zeros(len(codes))
                 chances[one][rows] = column.round(4)
     if asked.k_plus:
-        source.check_found(int((codes[starts_of(lengths)] >= 0).sum()), len(every), asked.k_plus)
+        stored.check_found(int((codes[starts_of(lengths)] >= 0).sum()), len(every), asked.k_plus)
     table = keys_of(every) | {
         "state": naming.state_column(codes, list(names)),
         "prob": figures[0].round(4),
         "change_prob": figures[1].round(4),
     }
-    table |= dict(zip(np.array(headings("level", source.columns))[numeric].tolist(), figures[2:], strict=True))
+    table |= dict(zip(np.array(headings("level", stored.columns))[numeric].tolist(), figures[2:], strict=True))
     table |= value_columns(every[0], np.concatenate([data.values for data in every]))
     frame = pd.DataFrame(table | probability_columns(chances, codes >= 0), copy=False)
     frame.attrs |= {
-        "column": source.columns[0],
+        "column": stored.columns[0],
         "regimes": naming.as_states(list(names)),
     }  # for a plot's label and colours
     return frame
@@ -158,10 +158,10 @@ def probability_columns(chances: dict[Any, np.ndarray], found: np.ndarray) -> di
     return {f"p_{naming.text_of(name)}": np.where(found, chances[name], np.nan) for name in order}
 
 
-def _likeliest(source: Source, case: Case, probabilities: np.ndarray, asked: Asked) -> np.ndarray:
+def _likeliest(stored: StoredFit, case: Case, probabilities: np.ndarray, asked: Asked) -> np.ndarray:
     """Holding to a least visit would look ahead, so filtered states don't."""
-    if source.merging and source.merging.least_visit and not (asked.k_plus or asked.filtered):
-        least = math.ceil(source.merging.least_steps(source.data(case.place).lengths.sum()))
+    if stored.merging and stored.merging.least_visit and not (asked.k_plus or asked.filtered):
+        least = math.ceil(stored.merging.least_steps(stored.data(case.place).lengths.sum()))
         return lasting(probabilities[:, : -1 if case.fitted else None], case.data.lengths, least)
     return probabilities.argmax(axis=1)
 

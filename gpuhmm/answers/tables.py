@@ -13,27 +13,27 @@ from gpuhmm.answers import (
     checks,
     counts,
     forecast,
-    moves,
-    naming,
     new_data,
     paths,
     regimes,
     residuals,
-    scoring,
     sensitivity,
     simulating,
     states,
+    transitions,
 )
-from gpuhmm.answers.source import Names, Source
-from gpuhmm.engine.sampling.piece import with_config
+from gpuhmm.answers.transitions import At
 from gpuhmm.errors import InputError
-from gpuhmm.families.emission import Variable
 from gpuhmm.models import Model
 from gpuhmm.models.model import Merged
+from gpuhmm.posterior import naming
+from gpuhmm.posterior.stored_fit import Names, StoredFit
 from gpuhmm.results.diagnostics import probability_errors, shares_of
 from gpuhmm.results.file import Tree, write_trees
+from gpuhmm.results.identity import with_config
 from gpuhmm.results.outputs import check_output
 from gpuhmm.storage import Location
+from gpuhmm.variables import Variable
 
 
 class Tables:
@@ -45,12 +45,12 @@ class Tables:
     """
 
     def __init__(self, tree: Tree, remerge: bool = False) -> None:
-        self.source = Source(tree, remerge)
+        self.stored = StoredFit(tree, remerge)
 
     @property
     def tree(self) -> Tree:
         """All that `save` writes."""
-        return self.source.labelled_tree
+        return self.stored.labelled_tree
 
     def with_regimes(self, regime_count: int | None = None, least_visit: float | None = None) -> Self:
         """The same draws, merged into this many regimes, or into ones that last this long at least.
@@ -60,8 +60,8 @@ class Tables:
         if not isinstance(self.model, Merged):
             raise InputError(f"the {self.model.kind} model's states are never merged")
         model = replace(self.model, merge=None, regime_count=regime_count, least_visit=least_visit)
-        tables = self.config | {"model": config.describe(model, self.source.settings)["model"]}
-        attributes, groups = self.source.tree
+        tables = self.config | {"model": config.describe(model, self.stored.settings)["model"]}
+        attributes, groups = self.stored.tree
         return type(self)(Tree(with_config(attributes, tables), groups), remerge=True)
 
     def with_names(self, names: Sequence[str] | Mapping[Any, str], series: Names = None) -> Self:
@@ -69,17 +69,17 @@ class Tables:
 
         `save` keeps them.
         """
-        source, anchors = self.source, self.source.anchors.copy()
+        stored, anchors = self.stored, self.stored.anchors.copy()
         given = {naming.text_of(key): name for key, name in names.items()} if isinstance(names, Mapping) else None
         unused = set(given or ())
-        for index, matched in regimes.all_matched(source, series, None):
+        for index, matched in regimes.all_matched(stored, series, None):
             own = list(map(naming.text_of, matched.names))
             found = [
                 (given or dict(zip(own, names, strict=False))).get(key, name)
                 for key, name in zip(own, matched.names, strict=True)
             ]
             unused -= set(own)
-            anchors[index] = naming.anchors_of(naming.checked(found), source.profiles(index, matched))
+            anchors[index] = naming.anchors_of(naming.checked(found), stored.profiles(index, matched))
         for key in unused:
             raise InputError(f"there is no regime {key!r}")
         layout = dict(self.tree.groups["constant_data"]) | {"anchors": Variable(("series",), anchors)}
@@ -92,101 +92,101 @@ class Tables:
 
     @property
     def config(self) -> dict[str, dict[str, Any]]:
-        return json.loads(self.source.tree.attributes["config"])
+        return json.loads(self.stored.tree.attributes["config"])
 
     @property
     def model(self) -> Model:
-        return self.source.model
+        return self.stored.model
 
     @property
     def series(self) -> list[str]:
-        return list(self.source.names)
+        return list(self.stored.names)
 
     @property
     def posterior(self) -> dict[str, np.ndarray]:
         """Each quantity's draws, as [chain, draw, series]."""
-        return {name: values for name, values in self.source.values("posterior").items() if values.ndim == 3}
+        return {name: values for name, values in self.stored.values("posterior").items() if values.ndim == 3}
 
     @property
     def failures(self) -> dict[str, str]:
         """Why each failed series failed."""
-        reasons = self.source.values("constant_data")["failure"]
+        reasons = self.stored.values("constant_data")["failure"]
         return {name: reason for name, reason in zip(self.series, reasons, strict=True) if reason}
 
     @property
     def status(self) -> pd.Series:
         """For each series: converged, not converged or failed."""
-        return pd.Series(counts.status(self.source), pd.Index(self.series, name="series"), name="status")
+        return pd.Series(counts.status(self.stored), pd.Index(self.series, name="series"), name="status")
 
     def summary(self, series: Names = None) -> pd.DataFrame:
         """A row for each series: its number of regimes, and whether to trust that."""
-        return counts.summary(self.source, series)
+        return counts.summary(self.stored, series)
 
     def distribution(self, quantity: str = "regimes") -> pd.DataFrame:
         """The probability of each number of regimes, or p(K+) for "k_plus" and p(K) for "k". It has a row for each
         series.
         """
-        shares = self.source.shares(fields.choice("quantity", quantity, ("regimes", "k_plus", "k")))
+        shares = self.stored.shares(fields.choice("quantity", quantity, ("regimes", "k_plus", "k")))
         return counts.by_count(shares, self.series, "series", quantity)
 
     def distribution_errors(self, series: Names = None) -> pd.DataFrame:
         """The Monte Carlo error of each p(K+ = k)."""
-        indices = self.source.indices(series)
-        errors = probability_errors(counts.by_series(self.source, "k_plus", indices))
+        indices = self.stored.indices(series)
+        errors = probability_errors(counts.by_series(self.stored, "k_plus", indices))
         return counts.by_count(errors, np.take(self.series, indices), "series", "k_plus")
 
     def chain_distributions(self, series: str) -> pd.DataFrame:
         """Each chain's p(K+), for one series."""
-        [draws] = counts.by_series(self.source, "k_plus", self.source.indices(series))
+        [draws] = counts.by_series(self.stored, "k_plus", self.stored.indices(series))
         return counts.by_count(shares_of(draws, draws.max() + 1), range(len(draws)), "chain", "k_plus")
 
     def chain_log_likelihoods(self, series: str) -> pd.Series:
         """Each chain's mean log-likelihood, for one series."""
-        [draws] = counts.by_series(self.source, "log_likelihood", self.source.indices(series))
+        [draws] = counts.by_series(self.stored, "log_likelihood", self.stored.indices(series))
         return pd.Series(draws.mean(axis=1), pd.RangeIndex(len(draws), name="chain"), name="log_likelihood")
 
     def diagnostics(self, series: Names = None) -> pd.DataFrame:
         """R-hat and effective sample sizes: a row for each series and each quantity that doesn't depend on labels."""
-        return counts.diagnostics(self.source, series)
+        return counts.diagnostics(self.stored, series)
 
     def warnings(self) -> list[str]:
-        return counts.warnings(self.source)
+        return counts.warnings(self.stored)
 
     def sensitivity(self, series: Names = None, **priors: Any) -> pd.DataFrame:
         """p(K+) under another `k_prior`, or another prior on a learned `alpha`, `gamma` or `stickiness`."""
-        return sensitivity.sensitivity(self.source, priors).iloc[self.source.indices(series)].reset_index(drop=True)
+        return sensitivity.sensitivity(self.stored, priors).iloc[self.stored.indices(series)].reset_index(drop=True)
 
     def regimes(self, series: Names = None, *, k_plus: int | None = None, interval: float = 0.9) -> pd.DataFrame:
         """A row for each regime: the median and interval of its occupancy, dwell time, level, spread and parameters."""
-        return regimes.regimes(self.source, series, k_plus, interval)
+        return regimes.regimes(self.stored, series, k_plus, interval)
 
     def transitions(
-        self, series: Names = None, *, k_plus: int | None = None, at: moves.At = None, interval: float = 0.9
+        self, series: Names = None, *, k_plus: int | None = None, at: At = None, interval: float = 0.9
     ) -> pd.DataFrame:
-        """A row for each pair of regimes: the mean and interval of the move's probability.
+        """A row for each pair of regimes: the mean and interval of the transition's probability.
 
-        `at` gives covariates of the moves a value each, or a list of them. The others are at their means, but for
+        `at` gives covariates of the transitions a value each, or a list of them. The others are at their means, but for
         those that are worked out from them, such as a square.
         """
-        return moves.transitions(self.source, series, k_plus, at, interval)
+        return transitions.transitions(self.stored, series, k_plus, at, interval)
 
     def stationary(
-        self, series: Names = None, *, k_plus: int | None = None, at: moves.At = None, interval: float = 0.9
+        self, series: Names = None, *, k_plus: int | None = None, at: At = None, interval: float = 0.9
     ) -> pd.DataFrame:
         """A row for each regime: the mean and interval of its share of the time in the long run."""
-        return moves.stationary(self.source, series, k_plus, at, interval)
+        return transitions.stationary(self.stored, series, k_plus, at, interval)
 
     def slopes(self, series: Names = None, *, interval: float = 0.9) -> pd.DataFrame:
-        """A row for each move and covariate: the median and interval of its effect on the log odds against staying."""
-        return moves.slopes(self.source, series, interval)
+        """A row for each transition and covariate: the effect on the log odds against staying, with an interval."""
+        return transitions.slopes(self.stored, series, interval)
 
     def covariate_range(self, covariate: str, series: str | None = None) -> list[Any]:
         """Values for `at` that span one series' covariate: 50 numbers, or the levels of its text."""
-        return moves.covariate_range(self.source, covariate, self.source.one(series))
+        return transitions.covariate_range(self.stored, covariate, self.stored.one(series))
 
     def relabelled(self, series: str | None = None, *, k_plus: int | None = None) -> Any:
         """One series' parameter draws with matched labels, as an xarray Dataset."""
-        return regimes.relabelled(self.source, series, k_plus)
+        return regimes.relabelled(self.stored, series, k_plus)
 
     def states(
         self,
@@ -202,60 +202,43 @@ class Tables:
         They are smoothed, and so rest on later observations too, unless `filtered`. `probabilities` adds every
         regime's.
         """
-        return states.own_states(self.source, series, states.Asked(k_plus, filtered, probabilities, backend))
+        return states.own_states(self.stored, series, states.Asked(k_plus, filtered, probabilities, backend))
 
     def state_probabilities(
         self, series: str | None = None, *, filtered: bool = False, k_plus: int | None = None, backend: str = "auto"
     ) -> Any:
         """Every regime's probability at each of one series' time points, as an xarray DataArray."""
-        return states.state_probabilities(self.source, series, states.Asked(k_plus, filtered, True, backend))
+        return states.state_probabilities(self.stored, series, states.Asked(k_plus, filtered, True, backend))
 
     def cosegmentation(self, series: str | None = None, *, every: int = 1, backend: str = "auto") -> Any:
         """The probability that two time points share a regime, for every `every`th, as an xarray DataArray."""
-        return states.cosegmentation(self.source, series, every, backend)
+        return states.cosegmentation(self.stored, series, every, backend)
 
     def episodes(self, series: Names = None, *, k_plus: int | None = None, backend: str = "auto") -> pd.DataFrame:
         """A row for each visit to a regime in `states`: its start, end, length and certainty."""
-        return paths.episodes(self.source, self.states(series, k_plus=k_plus, backend=backend))
+        return paths.episodes(self.stored, self.states(series, k_plus=k_plus, backend=backend))
 
     def paths(
         self, series: Names = None, *, count: int = 10, k_plus: int | None = None, backend: str = "auto"
     ) -> pd.DataFrame:
         """Whole paths through the regimes, drawn from the posterior: a row for each path and time point."""
-        return paths.sampled(self.source, series, count, k_plus, backend)
+        return paths.sampled(self.stored, series, count, k_plus, backend)
 
     def likeliest_path(self, series: Names = None, *, k_plus: int | None = None) -> pd.DataFrame:
-        """The Viterbi path, under the regimes' densities and moves averaged over the draws: a row a time point."""
-        return paths.likeliest(self.source, series, k_plus)
+        """The Viterbi path, a row a time point, under densities and transitions averaged over the draws."""
+        return paths.likeliest(self.stored, series, k_plus)
 
     def residuals(self, series: Names = None, *, backend: str = "auto") -> pd.DataFrame:
         """A row for each time point. Under a model that fits, the pseudo-residuals are independent standard normals."""
-        return residuals.residuals(self.source, series, backend)
+        return residuals.residuals(self.stored, series, backend)
 
     def check(self, series: Names = None, *, backend: str = "auto") -> pd.DataFrame:
         """A row for each series: whether its residuals and visits are as the model says, and if not, what to try."""
-        return checks.check(self.source, series, backend)
+        return checks.check(self.stored, series, backend)
 
     def simulate(self, series: Names = None, *, count: int = 1, seed: int = 0) -> pd.DataFrame:
         """Replicates of the data from the posterior, with its times and covariates: a row for each at each time."""
-        return simulating.simulate(self.source, series, count, seed)
-
-    def score(
-        self,
-        data: Any,
-        *,
-        by: str = "series",
-        follows: bool = False,
-        refit: bool = True,
-        backend: str = "auto",
-        **reading: Any,
-    ) -> pd.DataFrame:
-        """The posterior predictive log-likelihood of new data, by "series", "sequence" or "step".
-
-        The data is read as the fit's was. A sequence whose times continue a fitted one goes on from that, as one with
-        no times does if it `follows`. With `refit` false, only the stored draws are used, which is quicker and rougher.
-        """
-        return scoring.score(self.source, self._new(data, reading, follows, known=False), by, backend, refit)
+        return simulating.simulate(self.stored, series, count, seed)
 
     def decode(
         self,
@@ -270,7 +253,7 @@ class Tables:
     ) -> pd.DataFrame:
         """`states`, for new data, which is taken as by `score`. State −1 is any that the fitted data didn't visit."""
         return states.new_states(
-            self.source, self._new(data, reading, follows), states.Asked(k_plus, filtered, probabilities, backend)
+            self.stored, self._new(data, reading, follows), states.Asked(k_plus, filtered, probabilities, backend)
         )
 
     def forecast(
@@ -291,7 +274,7 @@ class Tables:
         every regime's. With new `data`, which is taken as by `score`, the forecast is for the steps after that.
         """
         news = None if data is None else self._new(data, {}, follows)
-        return forecast.forecast(self.source, steps, series, news, quantiles, covariates, probabilities, backend)
+        return forecast.forecast(self.stored, steps, series, news, quantiles, covariates, probabilities, backend)
 
     def to_xarray(self) -> Any:
         """The whole file, as a DataTree."""
@@ -314,7 +297,7 @@ class Tables:
             raise InputError("to_arviz needs ArviZ: pip install arviz") from None
         tree = self.to_xarray()
         if len(self.failures) < len(self.series):
-            tree["regimes"] = regimes.by_chain(self.source)
+            tree["regimes"] = regimes.by_chain(self.stored)
         return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
     def save(self, path: Location) -> None:
@@ -322,4 +305,4 @@ class Tables:
         write_trees([self.tree], check_output(path, "fit", self.tree))
 
     def _new(self, data: Any, reading: dict[str, Any], follows: bool, known: bool = True) -> list[new_data.New]:
-        return new_data.pair_up(self.source, new_data.read_new(self.source, data, reading), follows, known)
+        return new_data.pair_up(self.stored, new_data.read_new(self.stored, data, reading), follows, known)

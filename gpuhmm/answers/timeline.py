@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuhmm.answers.inferring import Case, in_groups
-from gpuhmm.answers.source import Source
 from gpuhmm.backends.layout import FILTERED, SMOOTHED
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.families.emission import Context
 from gpuhmm.inference.queries import Drawn, Found, Query, Settling
+from gpuhmm.posterior.inferring import Case, in_groups
+from gpuhmm.posterior.stored_fit import StoredFit
 from gpuhmm.regimes.visits import go_betweens, without_go_betweens
 
 # A level that depends on lags or covariates is averaged over some of the draws: so many at least, and for a short
@@ -33,47 +33,47 @@ class Asked(NamedTuple):
     backend: str = "auto"
 
 
-def timelines(source: Source, cases: Iterable[Case], options: Asked) -> Iterator[tuple[Case, Timeline]]:
+def timelines(stored: StoredFit, cases: Iterable[Case], options: Asked) -> Iterator[tuple[Case, Timeline]]:
     """The labels' probabilities are from the draws with the chosen number of regimes, as is all that is filtered."""
     k_plus, filtered, _, backend = options
     conditioning = FILTERED if filtered else SMOOTHED
     for group in in_groups(cases):
         asked = {}
         for case in group:
-            if filtered and not source.matched(case.place, k_plus):
-                blank = np.full((len(case.data.times), 1 + len(source.columns)), np.nan)
+            if filtered and not stored.matched(case.place, k_plus):
+                blank = np.full((len(case.data.times), 1 + len(stored.columns)), np.nan)
                 yield case, Timeline(blank[:, :1], blank[:, 0], blank[:, 1:])
             else:
-                asked[case.data.names[0]] = _Question(source, case, k_plus, filtered)
+                asked[case.data.names[0]] = _Question(stored, case, k_plus, filtered)
         in_context = (one.level_query() for one in asked.values() if one.means.context)
         levels = {
             query.given.name: asked[query.given.name].levels_in_context(found)
-            for query, found in source.infer(in_context, conditioning, backend)
+            for query, found in stored.infer(in_context, conditioning, backend)
         }
-        for query, found in source.infer((one.query for one in asked.values()), conditioning, backend):
+        for query, found in stored.infer((one.query for one in asked.values()), conditioning, backend):
             yield query.given.context, asked[query.given.name].timeline(found, levels.get(query.given.name))
 
 
 class _Question:
     """One case's query, and the means to read its result."""
 
-    def __init__(self, source: Source, case: Case, k_plus: int | None, filtered: bool) -> None:
-        matched = source.matched(case.place, k_plus)
-        own = Labels(source, case, k_plus)
+    def __init__(self, stored: StoredFit, case: Case, k_plus: int | None, filtered: bool) -> None:
+        matched = stored.matched(case.place, k_plus)
+        own = Labels(stored, case, k_plus)
         labels = matched.labels[own.entered] if matched else np.full(len(own.of_states), -2)
         regimes = own.of_states
         if matched and filtered and len(matched.draws) < len(case.parameters.k):
             case = case.under(matched.draws)
             regimes = regimes[labels > -2]
             labels = labels[labels > -2]
-        self._source = source
+        self._stored = stored
         self._case = case
         self._count = matched.count if matched else 0
-        self.means = _Means(source, case)
+        self.means = _Means(stored, case)
         labels = np.where(labels == -1, self._count, np.maximum(labels, -1))
         label_count = max(self._count + (not case.fitted), 1)
         settling = None if filtered else own.settling()
-        self.query = Query(source.given(case), regimes, labels, label_count, self.means.terms, settling=settling)
+        self.query = Query(stored.given(case), regimes, labels, label_count, self.means.terms, settling=settling)
 
     def level_query(self) -> Query:
         steps = len(self._case.data.times)
@@ -114,17 +114,17 @@ class _Question:
 class Labels:
     """Of the states that a case's paths may enter."""
 
-    def __init__(self, source: Source, case: Case, k_plus: int | None) -> None:
-        whole = source.parameters(case.place)
+    def __init__(self, stored: StoredFit, case: Case, k_plus: int | None) -> None:
+        whole = stored.parameters(case.place)
         assert whole
         self.entered = (whole.occupancy > 0) | (len(whole.start) == len(case.parameters.start))
-        self._labels = source.regimes(case.place, whole, k_plus).labels[self.entered].astype(np.int64)
+        self._labels = stored.regimes(case.place, whole, k_plus).labels[self.entered].astype(np.int64)
         self.firsts = starts_of(case.parameters.k)
         unvisited = -2 - np.arange(len(self._labels))  # each is a regime of its own
         self.of_states = np.where(self._labels >= 0, self._labels, unvisited)
         self._case = case
-        self._emission = source.emission(case.place)
-        self._settles = bool(source.merging) and not (k_plus or self._emission.lags)
+        self._emission = stored.emission(case.place)
+        self._settles = bool(stored.merging) and not (k_plus or self._emission.lags)
 
     def settling(self) -> Settling | None:
         """What gives each step between regimes to the nearer, if any draw has states for such steps."""
@@ -159,16 +159,16 @@ class _Means:
     Where they depend on the state alone, `terms` has them in a unit and about a centre that suit float32.
     """
 
-    def __init__(self, source: Source, case: Case) -> None:
-        emission = source.emission(case.place)
+    def __init__(self, stored: StoredFit, case: Case) -> None:
+        emission = stored.emission(case.place)
         count = len(case.parameters.start)
-        self._mean = emission.predictive(case.parameters.emission, source.priors(case.place)).mean
+        self._mean = emission.predictive(case.parameters.emission, stored.priors(case.place)).mean
         self._angles = emission.angles
         self.context = Context.of(case.data, emission.lags) if emission.has_context else None
         self.terms = np.zeros((count, 0), np.float32)
         if self.context:
             return
-        means = self._averaged_form(np.arange(count), Context.none(count, len(source.columns)))
+        means = self._averaged_form(np.arange(count), Context.none(count, len(stored.columns)))
         self.centre = means[case.parameters.occupancy.argmax()]
         with np.errstate(all="ignore"):  # an empty state's mean may be vast
             gaps = means - self.centre

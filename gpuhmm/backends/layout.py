@@ -6,7 +6,7 @@ import numpy as np
 
 MAX_STATES = 1024
 ATTEMPTS = 8  # to split or merge, in a sweep, but for long chains
-SPARE_STATES = ATTEMPTS + 2  # room that the moves need beyond K: for each to split, and for their working
+SPARE_STATES = ATTEMPTS + 2  # room that the proposals need beyond K: for each to split, and for their working
 START_GROUPS = 8  # chain c starts where chain c mod 8 does, so that nested R-hat can compare the groups
 STRIDE = 4  # sequences start on multiples of this, so that one Philox block and one load serve four steps
 PADDING = -1  # the path's value between sequences; there is always at least one such step
@@ -16,10 +16,12 @@ MERGE_PASSES = 3  # over two states' points, to propose parameters that aren't c
 RECORD_BLOCKS = 4  # expansions' worth of `expansions`, for each state
 PART_FIELDS = 7  # of a row of `parts`
 SETTLING_DRAWS = 4  # of the parameters under a chain's first path, before its first sweep
-NOTHING, FIND, DEAL, RELABEL, EXPAND = range(5)  # what a move asks of its chain's segments
+NOTHING, FIND, DEAL, RELABEL, EXPAND = range(5)  # what a proposal asks of its chain's segments
 KEPT_BLOCKS = 3  # matrices in a chain's part of `kept`
-MOST_DRIVEN = 16  # states, where covariates drive the moves
-TALLY_FIELDS = 4  # of a deal, for each state: the moves from it into the two sides, and from the two sides into it
+MOST_DRIVEN = 16  # states, where covariates drive the transitions
+TALLY_FIELDS = (
+    4  # of a deal, for each state: the transitions from it into the two sides, and from the two sides into it
+)
 FILTERED, PREDICTED, SMOOTHED = range(3)  # given the steps up to this one, those before it, or all of them
 
 
@@ -81,10 +83,10 @@ LANE = _struct(
     stretch="i4",  # its place among its sequence's lanes
     cuts="i4",  # in its sequence
 )
-# A fixed part of a chain's path, over which counts, statistics, slices and moves are spread.
+# A fixed part of a chain's path, over which counts, statistics, slices and proposals are spread.
 SEGMENT = _struct(log_q="f8", chain="i4", start="i4", stop="i4", members="i4", least_slice="f4")
-# A chain's attempt to split or merge, which may take several launches. `cpu/moves/split_merge.py` explains it.
-MOVE = _struct(
+# A chain's attempt to split or merge, which may take several launches. `cpu/split_merge/split_merge.py` explains it.
+PROPOSAL = _struct(
     current="f8",  # the log probability of the chain's partition
     proposed="f8",  # and of a merge's
     log_q="f8",  # of the deal so far
@@ -141,7 +143,7 @@ ARRAYS: dict[str, np.dtype] = {
     "chains": CHAIN,
     "lanes": LANE,
     "segments": SEGMENT,
-    "moves": MOVE,
+    "proposals": PROPOSAL,
     "slots": SLOT,  # where `move_chains` sends each chain
     "order": np.dtype("i4"),  # the lanes of unfinished chains, by block and then from long to short
     "offsets": np.dtype("i8"),  # CUDA: each ordered lane's place in `scratch`; CPU: see `cpu/paths/tiling.py`
@@ -154,10 +156,10 @@ ARRAYS: dict[str, np.dtype] = {
     "counts": np.dtype("i4"),
     "rows": np.dtype("f4"),
     "log_rows": np.dtype("f8"),
-    "kept": np.dtype("f8"),  # log rows that last from sweep to sweep; see `switching/rows.py`
-    "allowed": np.dtype("i2"),  # [row, state], by the user's numbers: 0 for a move that is forbidden
-    "slope_sums": np.dtype("f8"),  # see `switching/slopes.py`
-    "waits": np.dtype("f8"),  # CUDA: the log of each step's; CPU: see `cpu/switching/expand.py`
+    "kept": np.dtype("f8"),  # log rows that last from sweep to sweep; see `transitions/rows.py`
+    "allowed": np.dtype("i2"),  # [row, state], by the user's numbers: 0 for a transition that is forbidden
+    "slope_sums": np.dtype("f8"),  # see `transitions/slopes.py`
+    "waits": np.dtype("f8"),  # CUDA: the log of each step's; CPU: see `cpu/transitions/expand_slopes.py`
     "margins": MARGIN,
     "parameters": np.dtype("f8"),
     "coefficients": np.dtype("f4"),  # the parameters in the form that the density wants
@@ -193,7 +195,7 @@ ENTRY_POINTS: tuple[str, ...] = (
     "estimate_side",
     "state_marginal",
 )
-ENTRY_POINTS += ("expand_points", "expand_state", "metropolis", "try_move")  # the last three serve all families
+ENTRY_POINTS += ("expand_points", "expand_state", "metropolis", "try_proposal")  # the last three serve all families
 ARGUMENTS = _struct(
     **dict.fromkeys(ARRAYS, "u8"),
     **dict.fromkeys(ENTRY_POINTS, "i8"),
@@ -201,7 +203,7 @@ ARGUMENTS = _struct(
     stickiness_prior=HYPERPRIOR,
     gamma_prior=HYPERPRIOR,
     initial="f8",
-    slice_ceiling="f4",  # slices lie below this, and a move that is likelier keeps its own weight
+    slice_ceiling="f4",  # slices lie below this, and a transition that is likelier keeps its own weight
     chain_count="i4",
     lane_count="i4",  # in `order`
     segment_count="i4",
@@ -227,6 +229,6 @@ ARGUMENTS = _struct(
     most_missing="i4",
     moments="i4",
     part_count="i4",
-    drivers="i4",
+    slope_count="i4",
     logit_count="i4",
 )

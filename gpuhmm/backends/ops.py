@@ -37,15 +37,15 @@ class Op(Enum):
     MAKE_STATES = "transitions/make_states"
     SCORE_PATHS = "paths/score"
     UPDATE_HIERARCHY = "transitions/hierarchy"
-    SPLIT_MERGE = "moves/split_merge"
+    SPLIT_MERGE = "split_merge/split_merge"
     CHECK_ROOM = "chains/room"
     ADVANCE = "chains/advance"
     # These are for models that say more of the switching.
-    UPDATE_ROWS = "switching/rows"
-    KEEP_ROWS = "switching/keep"
-    SWAP_NUMBERS = "switching/swap"
-    EXPAND_SLOPES = "switching/expand"
-    UPDATE_SLOPES = "switching/slopes"
+    UPDATE_ROWS = "transitions/kept_rows"
+    KEEP_ROWS = "transitions/keep_rows"
+    SWAP_NUMBERS = "transitions/swap_numbers"
+    EXPAND_SLOPES = "transitions/expand_slopes"
+    UPDATE_SLOPES = "transitions/update_slopes"
     # The scheduler adds these where the family needs them.
     IMPUTE_CELLS = "emissions/impute"
     EXPAND_LIKELIHOOD = "emissions/expand"
@@ -55,7 +55,7 @@ class Op(Enum):
     CLEAR_COUNTS = "transitions/clear_counts"
     COUNT_SEGMENTS = "transitions/count_segments"
     RELABEL_SEGMENTS = "chains/relabel"
-    MOVE_SEGMENTS = "moves/move_segments"
+    PROPOSAL_SEGMENTS = "split_merge/proposal_segments"
     # These serve the answers, and work on walks.
     FORWARD_BACKWARD = "smoothing/forward_backward"
     SUM_TILES = "smoothing/sum_tiles"
@@ -64,10 +64,10 @@ class Op(Enum):
 _DENSITY_PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
 PER_LANE = _DENSITY_PER_LANE | {Op.CUT_SEQUENCES}
 _EMISSIONS_PER_SEGMENT = {Op.GATHER_STATISTICS, Op.IMPUTE_CELLS, Op.EXPAND_LIKELIHOOD}
-PER_SEGMENT = _EMISSIONS_PER_SEGMENT | {Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RELABEL_SEGMENTS, Op.MOVE_SEGMENTS}
+PER_SEGMENT = _EMISSIONS_PER_SEGMENT | {Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RELABEL_SEGMENTS, Op.PROPOSAL_SEGMENTS}
 PER_SEGMENT |= {Op.EXPAND_SLOPES}
-MOVES = {Op.SPLIT_MERGE, Op.MOVE_SEGMENTS}
-PER_FAMILY = _DENSITY_PER_LANE | MOVES | _EMISSIONS_PER_SEGMENT | {Op.DRAW_EMISSIONS, Op.UPDATE_PARAMETERS}
+SPLIT_MERGE_OPS = {Op.SPLIT_MERGE, Op.PROPOSAL_SEGMENTS}
+PER_FAMILY = _DENSITY_PER_LANE | SPLIT_MERGE_OPS | _EMISSIONS_PER_SEGMENT | {Op.DRAW_EMISSIONS, Op.UPDATE_PARAMETERS}
 PER_FAMILY |= {Op.SWAP_NUMBERS, Op.FORWARD_BACKWARD}
 PER_WALK = {Op.FORWARD_BACKWARD, Op.SUM_TILES}
 

@@ -18,7 +18,7 @@ class Specialisation:
     statistic_count: int  # doubles a state
     expansion_count: int  # doubles in a state's expansion of its log-likelihood; 0 if every part is conjugate
     most_missing: int  # cells in a row whose columns depend on one another
-    drivers: int  # the last features, which are the covariates of the move out of their step
+    slope_count: int  # the last features, which are the covariates of the transition out of their step
     logit_count: int  # the last parameters and coefficients: for each next state, a log probability and its slopes
     tiled: bool  # whether the CPU density takes a vector of lanes' observations
     moments: bool  # whether it is one Gaussian column, whose statistics are a count, a sum and a sum of squares

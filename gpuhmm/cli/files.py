@@ -29,7 +29,7 @@ def open_run(run: Path, outputs: list[Path | None], *inputs: Path, flags: dict[s
 
     It takes the regimes' two `flags`.
     """
-    from gpuhmm.answers.fit import Fit
+    from gpuhmm.fitted import Fit
     from gpuhmm.results.outputs import check_output
     from gpuhmm.results.reading import open_tree
 

@@ -54,7 +54,7 @@ CONFIG_KEYS = {
     "--transition-covariate",
     metavar="COL",
     multiple=True,
-    help="A column that acts on the move into its row, in the finite model; repeatable.",
+    help="A column that acts on the transition into its row, in the finite model; repeatable.",
 )
 @click.option("--known", metavar="COL", help="A column that names the state where it is known, and is empty elsewhere.")
 @options.regimes

@@ -20,7 +20,7 @@ SHOWN_STATES = 12  # in a transition matrix
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series, with all its probabilities, as CSV.")
 @click.option("--regimes", type=OUTPUT, help="Write a row for each regime, with its parameters, as CSV.")
 @click.option("--transitions", type=OUTPUT, help="Write a row for each pair of regimes as CSV.")
-@click.option("--slopes", type=OUTPUT, help="Write a row for each move and each covariate on it as CSV.")
+@click.option("--slopes", type=OUTPUT, help="Write a row for each transition and each covariate on it as CSV.")
 @click.option("--stationary", type=OUTPUT, help="Write each regime's share of the time in the long run as CSV.")
 @click.option(
     "--at",
@@ -73,7 +73,7 @@ def summary(
         _show_series(fit, rows, reweighted, everyone=bool(names))
         for name in rows["series"][rows["clean_share"].notna()] if names or len(rows) == 1 else ():
             _show_regimes(fit, name, **choice)
-            _show_moves(fit, name, settings, **choice)
+            _show_transitions(fit, name, settings, **choice)
         if not names and len(rows) > 1:
             show("\n--series NAME shows a series' regimes; -o, --regimes and --transitions write all as CSV.")
     for warning in fit.warnings():
@@ -142,7 +142,7 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
             show(note)
 
 
-def _show_moves(fit: Any, name: str, at: dict[str, list[str]], k_plus: int | None, interval: float) -> None:
+def _show_transitions(fit: Any, name: str, at: dict[str, list[str]], k_plus: int | None, interval: float) -> None:
     from gpuhmm.answers.formatting import slope_rows
 
     if (
@@ -150,7 +150,7 @@ def _show_moves(fit: Any, name: str, at: dict[str, list[str]], k_plus: int | Non
         or not 1 < (table := fit.transitions(name, k_plus=k_plus, at=at))["regimes"][0] <= SHOWN_STATES
     ):
         return
-    driven, count = fit.model.switching().covariates, table["regimes"][0]
+    driven, count = fit.model.transitions.covariates.columns, table["regimes"][0]
     for first in range(0, len(table), count**2):
         part, states = table[first : first + count**2], list(map(str, table["to_state"][:count]))
         setting = ", ".join(f"{column} = {part[f'at[{column}]'].iloc[0]}" for column in at) or "the covariates' means"
@@ -160,6 +160,6 @@ def _show_moves(fit: Any, name: str, at: dict[str, list[str]], k_plus: int | Non
             ["from", *(f"to {state}" for state in states)], ([state, *map("{:.3f}".format, row)] for state, row in rows)
         )
     if driven:
-        show(f"\nSlopes on the log odds of a move against staying, with {interval:.0%} intervals:")
+        show(f"\nSlopes on the log odds of a transition against staying, with {interval:.0%} intervals:")
         header, *slopes = slope_rows(fit.slopes(name, interval=interval))
         print_table(header, slopes)

@@ -55,10 +55,10 @@ def closed_slots(slots: np.ndarray, inner: np.ndarray, daily: int) -> np.ndarray
     """Of a week with `daily` slots a day, from a Thursday as in 1970: those that are skipped too often for chance."""
     closed, week, reopenings = np.zeros(1, np.bool_), np.arange(7 * daily), np.zeros(daily)
     weekend = weeks = adjacent = False
-    for row, move in enumerate(open_moves(slots, inner, closed)):
-        if move > 1:
-            reopenings[slots[row + 1] % daily] += min(move, daily)
-        weekend, adjacent = weekend or (slots[row] + 3) % 7 > 4, adjacent or (inner[row] and move == 1)
+    for row, advance in enumerate(open_steps(slots, inner, closed)):
+        if advance > 1:
+            reopenings[slots[row + 1] % daily] += min(advance, daily)
+        weekend, adjacent = weekend or (slots[row] + 3) % 7 > 4, adjacent or (inner[row] and advance == 1)
         weeks = weeks or (slots[row] + 3) // 7 != (slots[0] + 3) // 7
     if daily == 1 and adjacent and weeks and not weekend:  # so common that it needs no evidence
         closed = (week + 3) % 7 > 4
@@ -73,15 +73,15 @@ def closed_slots(slots: np.ndarray, inner: np.ndarray, daily: int) -> np.ndarray
 
 
 @compiled
-def open_moves(slots: np.ndarray, inner: np.ndarray, closed: np.ndarray) -> np.ndarray:
+def open_steps(slots: np.ndarray, inner: np.ndarray, closed: np.ndarray) -> np.ndarray:
     """The steps from each row to the next, less the closed ones."""
-    moves, before, week = np.ones(len(slots), np.int64), np.cumsum(closed), len(closed)
+    advances, before, week = np.ones(len(slots), np.int64), np.cumsum(closed), len(closed)
     for row in range(len(slots) - 1):
         start, stop = slots[row], slots[row + 1]
         if inner[row] and stop - start != 1:
             shut = (stop // week - start // week) * before[-1] + before[stop % week] - before[start % week]
-            moves[row] = stop - start - shut
-    return moves
+            advances[row] = stop - start - shut
+    return advances
 
 
 @compiled
@@ -100,7 +100,7 @@ def _skips(slots: np.ndarray, inner: np.ndarray, period: int) -> np.ndarray:
 @compiled
 def _unless_chance(slots: np.ndarray, inner: np.ndarray, old: np.ndarray, new: np.ndarray, ways: float) -> np.ndarray:
     """The new closed slots, unless rows lost at random might leave as many empty, in one of exp(`ways`) ways."""
-    before, after = open_moves(slots, inner, old).sum(), open_moves(slots, inner, new).sum()
+    before, after = open_steps(slots, inner, old).sum(), open_steps(slots, inner, new).sum()
     chance = ways + _log_choices(after, len(slots)) - _log_choices(before, len(slots))
     return new if chance < -math.log(COINCIDENCE) else old
 

@@ -10,11 +10,12 @@ import pandas as pd
 from gpuhmm.data import cells, times
 from gpuhmm.data.dataset import Covariates, Dataset
 from gpuhmm.data.decimals import DecimalMark
-from gpuhmm.data.options import Reading, plain
+from gpuhmm.data.options import Reading, is_named, plain
 from gpuhmm.errors import InputError
 
 STEP = ("", "step")  # the label of the step's number, which a season needs
 MOST_LEVELS = 20
+MOST_TERMS = 20  # slopes in one regression
 
 
 def from_table(
@@ -61,7 +62,7 @@ def _spellings(typed: list[str], codes: np.ndarray, fitted: Sequence[str]) -> li
 
 def from_columns_only(dataset: Dataset) -> Dataset:
     """Less the covariates that a fit adds itself."""
-    return aligned(dataset, dataset.covariates.labels if dataset.covariates else [])
+    return aligned(dataset, dataset.covariate_labels)
 
 
 def without_unused_levels(dataset: Dataset) -> Dataset:
@@ -105,7 +106,23 @@ def aligned(dataset: Dataset, labels: list[tuple[str, str]]) -> Dataset:
 def with_steps(dataset: Dataset, fitted: Dataset | None = None) -> Dataset:
     """With each step's number as a covariate: from its series' start, or from that of the `fitted` series."""
     before, found = [fitted] if fitted else [], dataset.covariates or Covariates([], dataset.values[:, :0])
-    each = (dataset.between(place, place + 1) for place in range(len(dataset.names)))
+    each = dataset.each_series()
     steps = np.concatenate([times.step_numbers(*before, series)[-len(series.times) :] for series in each])
     columns = dict(zip(found.labels, found.values.T, strict=True)) | {STEP: steps}
     return replace(dataset, covariates=Covariates(list(columns), np.column_stack(list(columns.values()))))
+
+
+def regressor_places(labels: list[tuple[str, str]], names: Sequence[str]) -> list[int]:
+    """Of these covariates. A text column's first level is its baseline."""
+    return [
+        place
+        for place, (column, level) in enumerate(labels)
+        if column and is_named(column, names) and (not level or (place and labels[place - 1][0] == column))
+    ]
+
+
+def standard_units(regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their means and standard deviations. An indicator is only centred."""
+    means, sds = regressors.mean(axis=0), regressors.std(axis=0)
+    sds[(sds <= 1e-12 * np.abs(means)) | np.isin(regressors, (0, 1)).all(axis=0)] = 1
+    return means, sds

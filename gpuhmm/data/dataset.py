@@ -90,6 +90,15 @@ class Dataset:
     def text_columns(self) -> list[str]:
         return [] if self.symbols is None else [name for name in self.columns if name not in self.numeric]
 
+    @property
+    def covariate_labels(self) -> list[tuple[str, str]]:
+        return self.covariates.labels if self.covariates else []
+
+    @property
+    def covariate_values(self) -> np.ndarray:
+        """[step, covariate], with no columns if there are none."""
+        return self.covariates.values if self.covariates else self.values[:, :0]
+
     def column(self, place: int) -> "Dataset":
         name, values = self.columns[place], self.values[:, place : place + 1]
         symbols = self.symbols if name in self.text_columns else None
@@ -104,6 +113,9 @@ class Dataset:
         sequences, steps = self.spans(start, stop)
         names, counts = self.names[start:stop], self.sequence_counts[start:stop]
         return self._only(names, counts, self.sequence_names[sequences], self.lengths[sequences], steps)
+
+    def each_series(self) -> Iterator["Dataset"]:
+        return (self.between(place, place + 1) for place in range(len(self.names)))
 
     def take(self, series: np.ndarray) -> "Dataset":
         """The series at these places, which are in order. Neighbours are not copied."""

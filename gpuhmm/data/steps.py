@@ -19,14 +19,14 @@ class Grid(NamedTuple):
     grain: int  # that all gaps are multiples of, or 0
     slots: np.ndarray  # [row]: steps on the clock, closed or not
     closed: np.ndarray  # [slot of the week]
-    moves: np.ndarray  # [row]: open steps to the next row
+    advances: np.ndarray  # [row]: open steps to the next row
     stray: int  # a row that is off the grid, or 0
     zone: str | None  # whose clock the slots follow
     in_month: int | None  # if the ticks are months, the microseconds from their starts to the stamps
 
-    def skipped(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each step that these moves pass over, the row before it and its stamp, as a number."""
-        rows, ahead = _passed(self.slots, self.closed, moves)
+    def skipped(self, advances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each step that these advances pass over, the row before it and its stamp, as a number."""
+        rows, ahead = _passed(self.slots, self.closed, advances)
         offsets = np.rint(ahead * (self.step / self.grain)) * self.grain if self.grain else ahead * self.step
         ticks = self.ticks[rows] + offsets.astype(self.ticks.dtype)
         if self.zone:
@@ -46,8 +46,8 @@ def find_grid(timestamps: np.ndarray, inner: np.ndarray, strict: bool = True) ->
         slots = _slots(ticks + ahead_of_utc(ticks, zone) if zone else ticks, step)
         daily = int(day / step) if day % step == 0 and day / step <= min(86_400, SPARSEST * len(ticks)) else 0
         closed = calendars.closed_slots(slots, inner, daily) if daily else np.zeros(1, bool)
-        moves = calendars.open_moves(slots, inner, closed)
-        return Grid(ticks, step, grain, slots, closed, moves, _stray(moves, inner, strict), zone, in_month)
+        advances = calendars.open_steps(slots, inner, closed)
+        return Grid(ticks, step, grain, slots, closed, advances, _stray(advances, inner, strict), zone, in_month)
 
     grids = [on(float(grain))] if grain else []
     # A few gaps of a few steps each are alike by chance.
@@ -57,12 +57,12 @@ def find_grid(timestamps: np.ndarray, inner: np.ndarray, strict: bool = True) ->
             grids.append(on(calendars.rounded(usual, day)))
         grids = grids or [on(least)._replace(stray=int(np.flatnonzero(inner)[gaps.argmax()]) + 1)]
     best = min(grids, key=_cost) if grids[1:] else grids[0]
-    shifting = dated and len(best.closed) > 7 and best.moves.max() > 1  # trading hours in UTC move with summer time
+    shifting = dated and len(best.closed) > 7 and best.advances.max() > 1  # trading hours in UTC move with summer time
     return min(best, *(on(best.step, zone) for zone in calendars.SUMMER_TIMES), key=_cost) if shifting else best
 
 
 def _cost(grid: Grid) -> tuple[bool, int]:
-    return bool(grid.stray), grid.moves.sum()
+    return bool(grid.stray), grid.advances.sum()
 
 
 def _usual_gap(gaps: np.ndarray, guess: float) -> float | None:
@@ -94,25 +94,25 @@ def _slots(ticks: np.ndarray, step: float) -> np.ndarray:
 
 
 @compiled
-def _stray(moves: np.ndarray, inner: np.ndarray, strict: bool) -> int:
+def _stray(advances: np.ndarray, inner: np.ndarray, strict: bool) -> int:
     """A row that shares a step; or the row after the widest gap, if that is vast or few gaps are of one step."""
     total, widest, excess = 0.0, 0, 0.0
-    for row, move in enumerate(moves):
-        if move < 1:
+    for row, advance in enumerate(advances):
+        if advance < 1:
             return row + 1
-        total, widest = total + move, row if move > moves[widest] else widest
-        excess += min(max(move - 2, 0.25), 3) if move > 1 else -4 * inner[row]  # it grows if over 73% are missing
-    return widest + 1 if total > SPARSEST * len(moves) + FREE_STEPS or (strict and excess > 10) else 0
+        total, widest = total + advance, row if advance > advances[widest] else widest
+        excess += min(max(advance - 2, 0.25), 3) if advance > 1 else -4 * inner[row]  # it grows if over 73% are missing
+    return widest + 1 if total > SPARSEST * len(advances) + FREE_STEPS or (strict and excess > 10) else 0
 
 
 @compiled
-def _passed(slots: np.ndarray, closed: np.ndarray, moves: np.ndarray) -> np.ndarray:
+def _passed(slots: np.ndarray, closed: np.ndarray, advances: np.ndarray) -> np.ndarray:
     """The row before each open slot that is passed over, and how many slots before."""
-    found, place = np.empty((2, moves.sum() - len(moves)), np.int64), 0
-    for row, move in enumerate(moves):
+    found, place = np.empty((2, advances.sum() - len(advances)), np.int64), 0
+    for row, advance in enumerate(advances):
         ahead = 0
-        while move > 1:
+        while advance > 1:
             ahead += 1
             if not closed[(slots[row] + ahead) % len(closed)]:
-                found[0, place], found[1, place], place, move = row, ahead, place + 1, move - 1
+                found[0, place], found[1, place], place, advance = row, ahead, place + 1, advance - 1
     return found

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuhmm.data.calendars import DAY, open_moves
+from gpuhmm.data.calendars import DAY, open_steps
 from gpuhmm.data.dataset import GAP, MAX_VALUES, Dataset, ends_of, starts_of
 from gpuhmm.data.steps import Grid, find_grid
 from gpuhmm.data.timestamps import as_numbers
@@ -30,7 +30,7 @@ def fill_gaps(dataset: Dataset, strict: bool = True) -> Dataset:
             if grid.stray:
                 advice = "--exclude the time column to take the rows in order, or give each missing step an empty value"
                 raise _refusal(dataset, start + grid.stray, "are on no regular grid, or far from the rest", advice)
-            rows, skipped = grid.skipped(grid.moves)
+            rows, skipped = grid.skipped(grid.advances)
             words |= {_in_words(grid, dated)} if any(key[1]) else set()
         places.append(start + rows + 1)
         timestamps.append(skipped)
@@ -107,8 +107,8 @@ def step_numbers(*parts: Dataset) -> np.ndarray:
     """The places of these series' steps on one grid, counted from the first's first."""
     timestamps, inner = np.concatenate([part.times for part in parts]), np.concatenate(list(map(_inner, parts)))
     grid = find_grid(timestamps, inner, strict=False)
-    moves = np.where(inner, 1, open_moves(grid.slots, np.ones(len(inner), bool), grid.closed))
-    return np.cumsum(moves) - moves
+    advances = np.where(inner, 1, open_steps(grid.slots, np.ones(len(inner), bool), grid.closed))
+    return np.cumsum(advances) - advances
 
 
 def following(series: Dataset, count: int) -> np.ndarray:

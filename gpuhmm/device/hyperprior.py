@@ -2,9 +2,7 @@
 
 import math
 
-from gpuhmm.device.intrinsics.compiler import jitted
-from gpuhmm.device.intrinsics.philox import Stream
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer, Stream, jitted
 from gpuhmm.device.variates import draw_log_gamma
 
 # Every family's prior for a column starts with these. The shared value is fixed where its shape is 0.

@@ -2,9 +2,8 @@
 
 import math
 
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import Vector, any_of, doubles, fma, negative, sqrt, where
+from gpuhmm.device.intrinsics import Pointer, Vector, fma, inlined, jitted, where
+from gpuhmm.device.intrinsics.vectors import any_of, doubles, negative, sqrt
 from gpuhmm.device.intrinsics.whole_range import cos, exp, log
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)

@@ -2,8 +2,8 @@
 
 It takes scalar code with assignments, `if`, `while` and `for` over a `range`. A variable must be first set in a block
 that holds all its uses. A parameter that isn't an int, a float or a bool becomes a template's, and a vector is one
-number. `//` and `%` are for numbers that aren't negative. A `chain` is passed by reference. What it calls in
-`intrinsics/` or `cpu/` has a twin by hand.
+number. `//` and `%` are for numbers that aren't negative. A `chain` is passed by reference. A named tuple becomes a
+struct, and a function may be passed to another. What it calls in `intrinsics/` or `cpu/` has a twin by hand.
 """
 
 import ast
@@ -42,12 +42,11 @@ class Translation:
         module = getattr(function, "__module__", None) or ""
         if module.endswith(".whole_range"):
             return f"whole_range::{function.__name__}"
-        if (
-            not module.startswith("gpuhmm")
-            or re.search(r"\.(intrinsics|cpu)\.", module)
-            or not inspect.isfunction(function)
-        ):
+        if not module.startswith("gpuhmm") or re.search(r"\.(intrinsics|cpu)\.", module):
             return ""
+        if function not in self._names and hasattr(function, "_fields"):
+            self._names[function] = function.__name__
+            self._printed.append(_struct(function))
         if function not in self._names:
             self._names[function] = name or f"{module.rpartition('.')[2]}_{function.__name__.lstrip('_')}"
             self._printed.append(_Function(self, function).definition(self._names[function]))
@@ -139,6 +138,8 @@ class _Function:
                 return f"{self._value(owner)}.{field}"
             case ast.Name("WIDTH"):
                 return "1"
+            case ast.Name() if inspect.isfunction(passed := self._evaluate(node)):
+                return f"[](auto&&... given) {{ return {self._translation.name_of(passed)}(given...); }}"
             case ast.Constant() | ast.Name() | ast.Attribute() | ast.UnaryOp(ast.USub(), ast.Constant()):
                 return _literal(self._evaluate(node))
             case ast.BinOp(left, ast.Div(), right):
@@ -165,6 +166,8 @@ class _Function:
                 return f"{self._value(array)}[{self._value(index)}]"
             case ast.Tuple(parts):
                 return f"tuple_of({', '.join(map(self._value, parts))})"
+            case ast.Call(ast.Name(name), arguments, []) if name in self._locals:
+                return f"{name}_({', '.join(map(self._value, arguments))})"
             case ast.Call(function, arguments, []):
                 name = ast.unparse(function).rpartition(".")[2]
                 name = self._translation.name_of(self._evaluate(function)) or RENAMED.get(name, name)
@@ -176,6 +179,19 @@ class _Function:
 
     def _evaluate(self, node: ast.expr) -> Any:
         return eval(ast.unparse(node), self._globals)
+
+
+def _struct(kind: Any) -> str:
+    """A named tuple's fields, and a function of the tuple's name that fills them."""
+    name = kind.__name__
+    types = [f"Type_{field}" for field in kind._fields]
+    head = f"template <{', '.join(f'class {one}' for one in types)}>"
+    fields = list(map("{} {}".format, types, kind._fields))
+    made = f"{name}_fields<{', '.join(types)}>{{{', '.join(kind._fields)}}}"
+    return (
+        f"{head} struct {name}_fields {{ {'; '.join(fields)}; }};\n"
+        f"{head} inline __device__ auto {name}({', '.join(fields)}) {{ return {made}; }}\n"
+    )
 
 
 def _literal(value: float) -> str:

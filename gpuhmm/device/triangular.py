@@ -2,8 +2,7 @@
 
 import math
 
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer, inlined, jitted
 
 
 @inlined

@@ -2,8 +2,9 @@
 
 import math
 
-from gpuhmm.device.intrinsics.compiler import inlined, jitted, outlined
-from gpuhmm.device.intrinsics.philox import Stream, Word, words
+from gpuhmm.device.intrinsics import Stream, inlined, jitted, words
+from gpuhmm.device.intrinsics.compiler import outlined
+from gpuhmm.device.intrinsics.philox import Word
 from gpuhmm.device.intrinsics.precise import scalar_cos_pi
 
 

@@ -1,12 +1,9 @@
 """Emission families: a file each, whose mathematics runs on both backends."""
 
-import numpy as np
-
 from gpuhmm.data.covariates import with_steps
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import is_named, listed
 from gpuhmm.errors import InputError
-from gpuhmm.families.auto import Auto, with_offsets
 from gpuhmm.families.autoregressive import Autoregressive
 from gpuhmm.families.bernoulli import Bernoulli
 from gpuhmm.families.beta import Beta
@@ -26,42 +23,31 @@ from gpuhmm.families.von_mises import VonMises
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Auto, Gaussian, Poisson, Categorical, StudentT, Autoregressive)
+    for family in (Gaussian, Poisson, Categorical, StudentT, Autoregressive)
     + (NegativeBinomial, Gamma, Lognormal, VonMises, Beta, Bernoulli)
 }
 
 
-def prepare(family: Family, dataset: Dataset) -> tuple[Dataset, Emission]:
-    """The dataset as a fit holds it, and the family's emission for it."""
+def prepare(family: Family, dataset: Dataset) -> Dataset:
+    """The dataset as a fit holds it: in the family's symbols, and with the steps' numbers if there is a season."""
     dataset = family.accept(dataset)
-    dataset = with_steps(dataset) if any(one.season for one in family.members()) else dataset
-    return dataset, emission_for(family, dataset)
+    return with_steps(dataset) if any(one.season for one in family.members()) else dataset
 
 
-def choose(family: Family, dataset: Dataset, ordered: bool) -> tuple[Dataset, np.ndarray]:
-    """The dataset with any offsets, and each series' choice, which is empty for a named family."""
-    if not isinstance(family, Auto):
-        return dataset, np.full(len(dataset.names), "", object)
-    choices, offsets = zip(
-        *(family.choose(dataset.between(place, place + 1), ordered) for place in range(len(dataset.names))), strict=True
-    )
-    return with_offsets(dataset, joined) if (joined := np.vstack(offsets)).any() else dataset, np.array(choices, object)
-
-
-def emission_for(family: Family, dataset: Dataset, choice: str = "") -> Emission:
-    """A family of one column is repeated over several."""
-    covariates = [column for column, _ in dataset.covariates.labels] if dataset.covariates else []
+def check_terms(family: Family, dataset: Dataset) -> None:
+    covariates = list(dict.fromkeys(column for column, _ in dataset.covariate_labels))
     for one in family.members():
         if one.exposure and not one.takes_exposure:
             raise InputError(f"an exposure is for counts, not for the {one.name} family")
         for name in one.shared:
             if name not in one.parameter_names and not any(is_named(column, [name]) for column in covariates):
                 raise InputError(
-                    f"shared names {name!r}, which is not one of "
-                    f"{listed([*one.parameter_names, *dict.fromkeys(covariates)])}"
+                    f"shared names {name!r}, which is not one of {listed(one.parameter_names + covariates)}"
                 )
-    if isinstance(family, Auto) and choice:
-        return family.emission(dataset, choice)
+
+
+def emission_of(family: Family, dataset: Dataset) -> Emission:
+    """A family of one column is repeated over several."""
     if (count := len(dataset.columns)) == 1 or family.is_joint or isinstance(family, Product):
         return family.emission(dataset)
     return Columns([family.of_column(place, count) for place in range(count)], dataset)

@@ -8,21 +8,20 @@ from functools import cached_property
 import numpy as np
 
 from gpuhmm import fields
+from gpuhmm.backends.assembly import Part
 from gpuhmm.data.cells import MAX_SYMBOLS, symbol_text
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
 from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE
-from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics import Pointer, Stream, Vector, inlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
-from gpuhmm.device.intrinsics.philox import Stream
-from gpuhmm.device.intrinsics.pointers import Pointer, count_one, lookup
-from gpuhmm.device.intrinsics.vectors import Vector
+from gpuhmm.device.intrinsics.pointers import count_one, lookup
 from gpuhmm.device.special import log_sum
 from gpuhmm.device.variates import draw_log_gamma
-from gpuhmm.errors import InputError
-from gpuhmm.families.assembly import Part
-from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, SeriesError, Variable
+from gpuhmm.errors import InputError, SeriesError
+from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
+from gpuhmm.variables import Arrays, Variable, Variables
 
 SYMBOLS = FIRST_FIELD  # how many the series has
 
@@ -69,20 +68,22 @@ class _Symbols(Emission):
         size = _padded_size(len(dataset.symbols or ()))
         return [Part((__name__,), 1, 1, FIRST_FIELD + 1, size, size, size, tiled=size <= 256, counted=True)]
 
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        """The sampler numbers only the symbols that are possible, so that other series' symbols change nothing."""
-        observed, listed = ~np.isnan(series.values), set(self.family.listed_symbols)
-        possible = np.array([symbol in listed for symbol in series.symbols or ()], bool)
-        codes, features = series.values[observed].astype(int), series.values.copy()
-        possible[codes] = True
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
+        possible = np.isin(series.symbols or [], self.family.listed_symbols).astype(float)
+        possible[series.values[~np.isnan(series.values)].astype(int)] = 1
         if not possible.any():
             raise SeriesError(f"column {series.columns[0]!r} has no observed value")
-        features[observed] = np.cumsum(possible)[codes]
-        prior = np.array([self.family.concentration, 0, 0, possible.sum()], float)
-        resolved = {"concentration": Variable((), prior[0]), "possible": Variable(("symbol",), possible.astype(float))}
-        return Encoded(features, features, prior, np.zeros(1), np.zeros(_padded_size(len(possible))), 0.0, resolved)
+        concentration = np.array(self.family.concentration, float)
+        return {"concentration": Variable((), concentration), "possible": Variable(("symbol",), possible)}
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        """The sampler numbers only the symbols that are possible, so that other series' symbols change nothing."""
+        possible = resolved["possible"]
+        features = np.append(np.cumsum(possible), np.nan)[np.nan_to_num(series.values, nan=-1).astype(int)]
+        prior = np.array([resolved["concentration"].item(), 0, 0, possible.sum()])
+        return Encoded(features, features, prior, np.zeros(1), np.zeros(_padded_size(possible.size)), 0.0)
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         possible = _rows(resolved["possible"]) > 0
         own = np.take_along_axis(parameters, np.cumsum(possible, axis=1), axis=1)
         return {"probability": Variable(("symbol",), np.where(possible, np.exp(own), 0))}
@@ -92,10 +93,6 @@ class _Symbols(Emission):
 
     def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
         return ~(np.isnan(series.values) | np.isin(series.values, np.flatnonzero(resolved["possible"] > 0)))
-
-    def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
-        places = np.append(np.nan, np.cumsum(resolved["possible"]))
-        return places[np.nan_to_num(self.observe(series, resolved)[0]).astype(int)]
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         count = resolved["possible"].size

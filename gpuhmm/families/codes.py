@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.hyperprior import FIRST_FIELD
 from gpuhmm.families import categorical
-from gpuhmm.families.assembly import Part
-from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable, by_column
+from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
+from gpuhmm.variables import Arrays, Variable, Variables, by_column
 
 MOST_CODES = 15
 
@@ -21,17 +22,17 @@ class Codes(Emission):
         size = MOST_CODES + 1
         return [Part((categorical.__name__,), len(dataset.columns), 1, FIRST_FIELD + 1, size, size, size, counted=True)]
 
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        rows, columns = np.unique(series.values[self.observed(series)], axis=0), len(series.columns)
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
+        rows = np.unique(series.values[self.observed(series)], axis=0)
         codes = np.pad(rows, ((0, MOST_CODES - len(rows)), (0, 0)), constant_values=np.nan)
-        features, prior = (
-            self.observe(series, {"code_value": codes})[0],
-            np.array([categorical.Categorical.concentration, 0, 0, len(rows)]),
-        )
-        resolved = {"code_value": Variable(("code", "column"), codes)}
-        return Encoded(features, features, prior, np.zeros(columns), np.zeros(MOST_CODES + 1), 0.0, resolved)
+        return {"code_value": Variable(("code", "column"), codes)}
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        features = self.observe(series, resolved)[0]
+        prior = np.array([categorical.Categorical.concentration, 0, 0, np.isfinite(resolved["code_value"][:, 0]).sum()])
+        return Encoded(features, features, prior, np.zeros(len(series.columns)), np.zeros(MOST_CODES + 1), 0.0)
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         chances, codes = np.exp(parameters[:, 1:]), np.nan_to_num(resolved["code_value"])
         mean = np.einsum("sk,skc->sc", chances, codes)
         sd = np.sqrt(np.einsum("sk,skc->sc", chances, (codes - mean[:, None]) ** 2))

@@ -1,26 +1,15 @@
 """A family as it applies to some columns of data: what the engine and the answers ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset, ranges
-from gpuhmm.families.assembly import Part, assemble
-
-Arrays = dict[str, np.ndarray]
-
-
-class SeriesError(Exception):
-    """One series can't be fitted. The others go on."""
-
-
-class Variable(NamedTuple):
-    dimensions: tuple[str, ...]
-    values: np.ndarray
+from gpuhmm.variables import Arrays, Variables
 
 
 @dataclass(frozen=True)
@@ -33,15 +22,7 @@ class Encoded:
     shared: np.ndarray  # [column]: the first value of the scale or rate that the states share
     parameters: np.ndarray  # [parameter]: a state's first values
     log_offset: float  # what the log-likelihood adds to the sum of the operations' densities
-    resolved: dict[str, Variable]  # the priors in the data's units, and all that `decode` needs
-    movable: bool = True  # whether its states may be split and merged
-    known: np.ndarray | None = None  # [step]: the state's name or number where it is known, and −1 elsewhere
-    number_place: int = 0  # of that among a state's parameters
-    prior_stride: int = 0  # between the priors of states that have their own
-
-    @property
-    def named(self) -> int:
-        return 0 if self.known is None else len(np.unique(self.known[self.known >= 0]))
+    splittable: bool = True  # whether its states may be split and merged
 
 
 class Context(NamedTuple):
@@ -67,7 +48,7 @@ class Context(NamedTuple):
         )
         for lag in range(order):
             lags[:, lag] = np.where(steps[:, None] > lag, np.roll(series.values, lag + 1, axis=0), np.nan)
-        return Context(lags, series.covariates.values if series.covariates else series.values[:, :0])
+        return Context(lags, series.covariate_values)
 
 
 def _rows(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -87,9 +68,6 @@ class Predictive(NamedTuple):
 
 
 class Emission(ABC):
-    drivers: Any = None  # the covariates of the moves, where a model has any
-    names: Sequence[str] = ()  # of the known states
-
     @property
     def lags(self) -> int:
         return 0
@@ -108,20 +86,23 @@ class Emission(ABC):
         """The columns that hold them."""
         return []
 
-    def specialise(self, dataset: Dataset) -> Specialisation:
-        """The code and the sizes that the operations are compiled for."""
-        return assemble(*self.parts(dataset))
-
     @abstractmethod
     def parts(self, dataset: Dataset) -> list[Part]:
         """What the operations run for this data. Refuses values that the family can't take."""
 
     @abstractmethod
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        """`ordered` says whether neighbouring steps are related, as they are not in a mixture."""
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
+        """The series' priors in its own units, with the defaults scaled to its values, and all that `decode` needs.
+
+        `ordered` says whether neighbouring steps are related, as they are not in a mixture.
+        """
 
     @abstractmethod
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        """The series in the sampler's form. The priors may be from a checkpoint or an earlier fit."""
+
+    @abstractmethod
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         """States' parameters in the data's units. Both arguments have a row for each state."""
 
     def widths(self, parameters: np.ndarray) -> np.ndarray:
@@ -133,10 +114,6 @@ class Emission(ABC):
     @abstractmethod
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Any series' features and each step's log offset, in the units of the fitted one."""
-
-    def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
-        """Any series' features as the sampler takes them, under the fitted one's priors."""
-        return self.observe(series, resolved)[0]
 
     def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
         """[step, column]: whether a value is a symbol or a code that the fitted series didn't have."""
@@ -174,7 +151,3 @@ class Emission(ABC):
         """What to order states by: the first coordinate in which they differ at least half as much as in any."""
         spreads = np.sqrt(shares @ (signatures - shares @ signatures) ** 2)
         return signatures[:, np.argmax(spreads >= spreads.max() / 2)]
-
-
-def by_column(**values: np.ndarray) -> dict[str, Variable]:
-    return {name: Variable(("column",), value) for name, value in values.items()}

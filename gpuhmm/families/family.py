@@ -3,7 +3,6 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -14,8 +13,9 @@ from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Emission
+from gpuhmm.priors import LEAST_SHAPE
+from gpuhmm.variables import Arrays, Variables, by_column
 
-LEAST_SHAPE = 0.05  # of a gamma prior; a vaguer one has mass at values that a double can't hold
 PRIOR_KEYS = ("mean", "mean_sd", "mean_weight", "shape", "scale", "rate", "concentration", "priors")
 PerColumn = float | list[float] | None  # None is scaled to each series' data
 
@@ -28,7 +28,6 @@ class Family(ABC):
 
     name: ClassVar[str]
     symbolic: ClassVar[bool] = False
-    first_defaults: ClassVar[bool] = False  # whether priors that are left out are those of the first release
 
     covariate: str | Sequence[str] = ()
     exposure: str | None = None
@@ -108,8 +107,11 @@ class Family(ABC):
             keys = {**keys, "priors": {**(getattr(self, "priors", None) or {}), **keys["priors"]}}
         return replace(self, **keys)
 
-    def beneath(self, state_priors: Sequence[Mapping[str, Any]]) -> "Family":
-        """As all these states have it. If one's keys stop the search for a resolution, none may have one."""
+    def with_common_resolution(self, state_priors: Sequence[Mapping[str, Any]]) -> "Family":
+        """The family that these states' priors are laid over.
+
+        Giving `scale` or `priors` means that the data is taken as unrounded, and if one state does so, all must.
+        """
         stopped = getattr(self, "resolution", 0) is None and any({"scale", "priors"} & {*keys} for keys in state_priors)
         unrounded: dict[str, Any] = {"resolution": 0.0} if stopped else {}
         return replace(self, **unrounded)
@@ -121,12 +123,6 @@ class Family(ABC):
     def beside_others(self, dataset: Dataset) -> Emission:
         """For one column of a product."""
         return self.emission(dataset)
-
-    def under(self, sampler_version: int, dataset: Dataset) -> "Family":
-        """With that version's defaults, to finish a job that it began."""
-        family = copy(self)
-        object.__setattr__(family, "first_defaults", sampler_version == 1)
-        return family
 
 
 TERM_KEYS = tuple(field.name for field in dataclasses.fields(Family))
@@ -150,9 +146,16 @@ def check_shared(name: str, value: Any) -> None:
         check_per_column(name, value)
 
 
-def shared_prior(name: str, value: Any, default: Any, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A shared scale or rate's first value, and its gamma prior's shape and rate: zeros where it is fixed."""
-    if isinstance(value, Mapping):
-        shape, rate = (np.full(columns, float(part)) for part in value["gamma"])
-        return shape / rate, shape, rate
-    return per_column(name, value, default, columns), np.zeros(columns), np.zeros(columns)
+def resolve_shared(name: str, given: Any, default: Any, columns: int) -> Variables:
+    """A scale or rate that the states share: its value, or if it is learned, its gamma prior's shape and rate."""
+    if isinstance(given, Mapping):
+        shape, rate = (np.full(columns, float(part)) for part in given["gamma"])
+        return by_column(**{f"{name}_shape": shape, f"{name}_rate": rate})
+    return by_column(**{name: per_column(name, given, default, columns)})
+
+
+def shared_prior(name: str, resolved: Arrays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From those: its first value, and its prior's shape and rate, which are zeros where it is fixed."""
+    if np.isfinite(shape := resolved.get(f"{name}_shape", np.nan)).all():
+        return shape / resolved[f"{name}_rate"], np.asarray(shape), resolved[f"{name}_rate"]
+    return resolved[name], 0 * resolved[name], 0 * resolved[name]

@@ -9,19 +9,16 @@ import numpy as np
 from scipy.special import ndtr
 
 from gpuhmm import fields
+from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.hyperprior import SHAPE, SHARED_RATE, SHARED_SHAPE, draw_shared_rate
-from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics import Pointer, Stream, Vector, floats, inlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
-from gpuhmm.device.intrinsics.philox import Stream
-from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import Vector, floats
 from gpuhmm.device.special import normal_density
 from gpuhmm.device.variates import draw_log_gamma, normal
 from gpuhmm.errors import InputError
 from gpuhmm.families import scaling
-from gpuhmm.families.assembly import Part
-from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable, by_column
+from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family, PerColumn, check_per_column
 from gpuhmm.families.location_scale import LocationScale, Normal
 from gpuhmm.families.normal_prior import (
@@ -34,8 +31,10 @@ from gpuhmm.families.normal_prior import (
     log_mean_prior,
     mean_weight,
     normal_signature,
+    prior_table,
 )
 from gpuhmm.families.regression import Regression
+from gpuhmm.variables import Arrays, Variables, by_column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,13 +111,16 @@ class IndependentColumns(Emission):
             Part((__name__,), count, count, NORMAL_FIELDS * count, 2 * count, 3 * count, 3 * count, moments=count == 1)
         ]
 
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
         family = self.family
-        prior = family.normal_prior(family.measure(series.values, ordered), family.mean_weight, family.mean_sd)
-        (features, offset), start = self.observe(series, prior.values), np.tile([0.0, 1.0], len(series.columns))
-        return Encoded(features, features, prior.table.ravel(), prior.shared, start, offset.sum(), prior.resolved)
+        return family.resolve(family.measure(series.values, ordered), family.mean_weight, family.mean_sd)
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        table, scale = prior_table(resolved)
+        features, offsets = self.observe(series, resolved)
+        return Encoded(features, features, table.ravel(), scale, np.tile([0.0, 1.0], len(table)), offsets.sum())
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         mean, precision, spread = parameters[:, 0::2], parameters[:, 1::2], resolved["spread"]
         return by_column(mean=resolved["centre"] + spread * mean, sd=spread / np.sqrt(precision))
 
@@ -159,7 +161,7 @@ class IndependentColumns(Emission):
 
 
 # For each column a state has the parameters (mean, precision), the coefficients (slope, intercept, peak) and the
-# statistics (count, sum, sum of squares). Under `mean_sd` the moves hold the mean, and integrate out the precision.
+# statistics (count, sum, sum of squares). Under `mean_sd` the proposals hold the mean, and integrate out the precision.
 
 
 @inlined

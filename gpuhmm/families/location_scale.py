@@ -11,11 +11,11 @@ from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE, SHARED_SHAPE
 from gpuhmm.families import normal_prior, scaling
 from gpuhmm.families.distribution import Distribution
-from gpuhmm.families.emission import Arrays
 from gpuhmm.families.family import PerColumn
 from gpuhmm.families.metropolis.emission import ROUNDING, Metropolis, Priors
-from gpuhmm.families.metropolis.priors import LINKS, Prior
-from gpuhmm.families.normal_prior import MEAN, MEAN_PRECISION, MEAN_REACH, NormalFamily, normal_signature
+from gpuhmm.families.normal_prior import MEAN, MEAN_PRECISION, MEAN_REACH, NormalFamily, normal_signature, prior_table
+from gpuhmm.priors import Prior
+from gpuhmm.variables import Arrays, Variables
 
 
 class Normal(Distribution):
@@ -45,32 +45,27 @@ class LocationScale(Metropolis):
         mean_sd: PerColumn = None,
     ) -> None:
         super().__init__(distribution, family, dataset, order)
-        self._mean_sd, self._scale = mean_sd, list(self.links)[1]
+        self._mean_sd = mean_sd
+        self._scale = list(self.links)[1]
+        self._fixed_scale = (distribution.priors or {}).get(self._scale)
 
-    def _priors(
+    def _resolve_named(
         self, series: Dataset, regressors: np.ndarray, exposures: np.ndarray, seen: np.ndarray, ordered: bool
-    ) -> Priors:
-        family, given = self.family, self.distribution.parameters | (self.distribution.priors or {})
-        fixed = given[self._scale] if self._scale in self.fixed else None
-        scales = scaling.beside(
-            family.measure(series.values, ordered or self.lags > 0, fixed), series.values[seen, 0], regressors, ordered
-        )
-        reach = 1.5 if family.first_defaults else MEAN_REACH
-        prior = family.normal_prior(
-            scales._replace(resolution=scales.resolution * (not fixed)), None, self._mean_sd or reach * scales.spread[0]
-        )
-        [row], [scale] = prior.table, prior.shared
-        of: dict[str, Any] = {
-            name: Prior.of(name, form) if isinstance(form, dict) else float(LINKS[self.links[name]](form))
-            for name, form in given.items()
-        }
+    ) -> tuple[Variables, float]:
+        scales = self.family.measure(series.values, ordered or self.lags > 0, self._fixed_scale)
+        scales = scaling.beside(scales, series.values[seen, 0], regressors, ordered)
+        scales = scales._replace(resolution=scales.resolution * (not self._fixed_scale))
+        return self.family.resolve(scales, None, self._mean_sd or MEAN_REACH * scales.spread[0]), 1.0
+
+    def _priors(self, resolved: Arrays) -> Priors:
+        [row], [scale] = prior_table(resolved)
+        of: dict[str, Any] = self.distribution.given_priors()
         of[self.first] = Prior("identity", NORMAL, row[MEAN], row[MEAN_PRECISION] ** -0.5)
-        learned = Prior("log", GAMMA, row[SHAPE], 0 if row[SHARED_SHAPE] else scale, -2)
-        of |= {
-            self._scale: math.log(fixed / scales.spread[0]) if fixed else learned,
-            ROUNDING: row[normal_prior.ROUNDING],
-        }
-        return Priors(of, prior.resolved, 1.0, tuple(row[:FIRST_FIELD]), scale)
+        if self._fixed_scale:
+            of[self._scale] = math.log(self._fixed_scale / resolved["spread"].item())
+        else:
+            of[self._scale] = Prior("log", GAMMA, row[SHAPE], 0 if row[SHARED_SHAPE] else scale, -2)
+        return Priors(of | {ROUNDING: row[normal_prior.ROUNDING]}, tuple(row[:FIRST_FIELD]), scale)
 
     def _units(self, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         return resolved["centre"], resolved["spread"]

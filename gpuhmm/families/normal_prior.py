@@ -2,42 +2,32 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from gpuhmm import fields
 from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.families.emission import Arrays, Variable, by_column
+from gpuhmm.device.intrinsics import Pointer, inlined
 from gpuhmm.families.family import (
-    LEAST_SHAPE,
     TERM_KEYS,
     Family,
     PerColumn,
     check_per_column,
     check_shared,
     per_column,
+    resolve_shared,
     shared_prior,
 )
 from gpuhmm.families.scaling import Scales, measure
+from gpuhmm.priors import LEAST_SHAPE
+from gpuhmm.variables import Arrays, Variables, by_column, values_of
 
 # The mean's prior has a weight or a precision, and the other is 0. ROUNDING is the variance of a rounding error.
 MEAN, MEAN_WEIGHT, MEAN_PRECISION, ROUNDING, NORMAL_FIELDS = range(FIRST_FIELD, FIRST_FIELD + 5)
 # The default prior's standard deviation for a state's mean, in spreads. A wide prior makes a needless state dear, and
-# the moves find new states from the data, not by drawing them from it.
+# the proposals find new states from the data, not by drawing them from it.
 MEAN_REACH = 8
-
-
-class NormalPrior(NamedTuple):
-    table: np.ndarray  # [column, field], in standard units
-    shared: np.ndarray
-    resolved: dict[str, Variable]
-
-    @property
-    def values(self) -> Arrays:
-        return {name: values for name, (_, values) in self.resolved.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,30 +51,38 @@ class NormalFamily(Family):
 
     def measure(self, values: np.ndarray, ordered: bool, otherwise: float | None = None) -> Scales:
         """`otherwise` is a state's standard deviation, where no `scale` tells it."""
-        scale = shared_prior("scale", self.scale, (otherwise or 0) ** 2, values.shape[1])[0]
-        return measure(values, ordered, np.sqrt(scale), by_digits=not self.first_defaults)
+        given = resolve_shared("scale", self.scale, (otherwise or 0) ** 2, values.shape[1])
+        scale = shared_prior("scale", values_of(given))[0]
+        return measure(values, ordered, np.sqrt(scale))
 
-    def normal_prior(self, scales: Scales, mean_weight: PerColumn, mean_sd: PerColumn) -> NormalPrior:
-        """With no `mean_sd` the mean's prior is the conjugate one."""
-        columns, unit = len(scales.centre), scales.spread**2
-        mean = per_column("mean", self.mean, scales.centre, columns)
-        scale, scale_shape, scale_rate = shared_prior("scale", self.scale, scales.noise**2 * self.shape / 2, columns)
-        resolution = per_column("resolution", self.resolution, scales.resolution if self.scale is None else 0, columns)
-        weight = precision = np.zeros(columns)
-        if mean_sd is None:
-            weight = per_column("mean_weight", mean_weight, scales.noise**2 / unit / MEAN_REACH**2, columns)
-            width = by_column(mean_weight=weight)
-        else:
-            width = by_column(mean_sd=per_column("mean_sd", mean_sd, None, columns))
-            precision = unit / width["mean_sd"].values ** 2
-        shape = np.full(columns, float(self.shape))
-        own = (mean - scales.centre) / scales.spread, weight, precision, resolution**2 / 12 / unit
-        learned = (
-            by_column(scale_shape=scale_shape, scale_rate=scale_rate) if scale_shape.any() else by_column(scale=scale)
+    def resolve(self, scales: Scales, mean_weight: PerColumn, mean_sd: PerColumn) -> Variables:
+        """Each column's priors in the data's units. With no `mean_sd` the mean's prior is the conjugate one."""
+        count = len(scales.centre)
+        resolved = by_column(
+            mean=per_column("mean", self.mean, scales.centre, count),
+            shape=np.full(count, float(self.shape)),
+            resolution=per_column("resolution", self.resolution, scales.resolution if self.scale is None else 0, count),
+            centre=scales.centre,
+            spread=scales.spread,
         )
-        resolved = by_column(mean=mean, shape=shape, resolution=resolution, centre=scales.centre, spread=scales.spread)
-        table = np.column_stack([shape, scale_shape, scale_rate * unit, *own])
-        return NormalPrior(table, scale / unit, resolved | width | learned)
+        if mean_sd is None:
+            usual = scales.noise**2 / scales.spread**2 / MEAN_REACH**2
+            resolved |= by_column(mean_weight=per_column("mean_weight", mean_weight, usual, count))
+        else:
+            resolved |= by_column(mean_sd=per_column("mean_sd", mean_sd, None, count))
+        return resolved | resolve_shared("scale", self.scale, scales.noise**2 * self.shape / 2, count)
+
+
+def prior_table(resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """[column, field] in standard units, and the first value of each column's scale."""
+    unit = resolved["spread"] ** 2
+    scale, scale_shape, scale_rate = shared_prior("scale", resolved)
+    weight, sd = (np.nan_to_num(resolved.get(name, 0 * unit)) for name in ("mean_weight", "mean_sd"))
+    precision = np.divide(unit, sd**2, out=0 * unit, where=sd > 0)
+    mean = (resolved["mean"] - resolved["centre"]) / resolved["spread"]
+    rounding = resolved["resolution"] ** 2 / 12 / unit
+    table = np.column_stack([resolved["shape"], scale_shape, scale_rate * unit, mean, weight, precision, rounding])
+    return table, scale / unit
 
 
 def normal_signature(mean: np.ndarray, sd: np.ndarray, occupancy: np.ndarray) -> np.ndarray:

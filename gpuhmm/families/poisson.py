@@ -8,21 +8,19 @@ import numpy as np
 from scipy.special import gammaincc, gammaln
 
 from gpuhmm import fields
+from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE, SHARED_RATE, SHARED_SHAPE, draw_shared_rate
-from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics import Pointer, Stream, Vector, floats, fma, inlined, where
 from gpuhmm.device.intrinsics.elementary import LOG2E
-from gpuhmm.device.intrinsics.philox import Stream
-from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import Vector, floats, fma, where
 from gpuhmm.device.variates import draw_log_gamma
 from gpuhmm.errors import InputError
-from gpuhmm.families.assembly import Part
 from gpuhmm.families.distribution import Distribution
-from gpuhmm.families.emission import Arrays, Emission, Encoded, Predictive, Variable, by_column
-from gpuhmm.families.family import Family, check_shared, shared_prior
+from gpuhmm.families.emission import Emission, Encoded, Predictive
+from gpuhmm.families.family import Family, check_shared, resolve_shared, shared_prior
 from gpuhmm.families.metropolis.emission import Metropolis
 from gpuhmm.families.supports import SUPPORTS, Sample, count_prior, draw_poisson
+from gpuhmm.variables import Arrays, Variable, Variables, by_column
 
 MOST_COLLAPSED = 1e11  # the marginal likelihood of a larger total is rounded by over a thousandth of a nat
 
@@ -92,24 +90,18 @@ class _Conjugate(Emission):
         SUPPORTS["counts"].check(dataset, "poisson")
         return [Part((__name__,), 1, 3, FIRST_FIELD, 1, 3, 2)]
 
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        family, seen = self.family, series.values[~np.isnan(series.values)]
-        shape, rate = count_prior(seen, family.shape, family.first_defaults)
-        rates, rate_shape, rate_rate = shared_prior("rate", family.rate, rate, 1)
-        resolved = by_column(rate_shape=rate_shape, rate_rate=rate_rate) if rate_shape.any() else by_column(rate=rates)
-        features, offset = self.observe(series, {})
-        return Encoded(
-            features=features,
-            positions=np.sqrt(series.values),
-            prior=np.array([shape, *rate_shape, *rate_rate]),
-            shared=rates,
-            parameters=np.ones(1),
-            log_offset=offset.sum(),
-            resolved=resolved | by_column(shape=np.array([shape])),
-            movable=seen.sum() < MOST_COLLAPSED,
-        )
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
+        shape, rate = count_prior(series.values[~np.isnan(series.values)], self.family.shape)
+        return resolve_shared("rate", self.family.rate, rate, 1) | by_column(shape=np.array([shape]))
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        rate, *learned = shared_prior("rate", resolved)
+        prior = np.concatenate([resolved["shape"], *learned])
+        features, offsets = self.observe(series, resolved)
+        splittable = np.nansum(series.values) < MOST_COLLAPSED
+        return Encoded(features, np.sqrt(series.values), prior, rate, np.ones(1), offsets.sum(), splittable)
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         return {"intensity": Variable((), parameters[:, 0])}
 
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from gpuhmm.backends.assembly import Part
 from gpuhmm.data.cells import natural
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.options import Reading, is_named, listed
 from gpuhmm.errors import InputError
 from gpuhmm.families import scaling
-from gpuhmm.families.assembly import Part
 from gpuhmm.families.categorical import Categorical
-from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable
+from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import TERM_KEYS, Family
 from gpuhmm.families.gaussian import Gaussian
+from gpuhmm.variables import Arrays, Variable, Variables
 
 OTHERS = "*"
 
@@ -78,9 +79,12 @@ class Product(Family):
             self, families={column: one.with_priors(keys.get(column, {})) for column, one in self.families.items()}
         )
 
-    def beneath(self, state_priors: Sequence[Mapping[str, Any]]) -> Family:
+    def with_common_resolution(self, state_priors: Sequence[Mapping[str, Any]]) -> Family:
         by_column = {column: [keys.get(column, {}) for keys in state_priors] for column in self.families}
-        return replace(self, families={column: one.beneath(by_column[column]) for column, one in self.families.items()})
+        return replace(
+            self,
+            families={column: one.with_common_resolution(by_column[column]) for column, one in self.families.items()},
+        )
 
     def of_columns(self, dataset: Dataset) -> Iterator[Family]:
         """Each column's family, with the terms that it takes."""
@@ -139,8 +143,14 @@ class Columns(Emission):
     def parts(self, dataset: Dataset) -> list[Part]:
         return [part for place, one in enumerate(self.members) for part in one.parts(dataset.column(place))]
 
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        each = [one.encode(series.column(place), ordered) for place, one in enumerate(self.members)]
+    def _by_column(self, series: Dataset, resolved: Arrays) -> Iterator[tuple[Emission, Dataset, Arrays]]:
+        return ((one, series.column(place), _column(resolved, place, 0)) for place, one in enumerate(self.members))
+
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
+        return _side_by_side([one.resolve(own, ordered) for one, own, _ in self._by_column(series, {})], 0)
+
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        each = [one.encode(own, its) for one, own, its in self._by_column(series, resolved)]
         positions = np.hstack([one.positions for one in each])
         return Encoded(
             np.hstack([one.features for one in each]),
@@ -149,15 +159,14 @@ class Columns(Emission):
             shared=np.concatenate([one.shared for one in each]),
             parameters=np.concatenate([one.parameters for one in each]),
             log_offset=sum(one.log_offset for one in each),
-            resolved=_side_by_side([one.resolved for one in each], 0),
-            movable=all(one.movable for one in each),
+            splittable=all(one.splittable for one in each),
         )
 
     def _split(self, parameters: np.ndarray) -> Iterator[tuple[Emission, np.ndarray]]:
         counts = np.array([part.parameter_count for part in self.parts(self._outline)])
         return zip(self.members, np.split(parameters, starts_of(counts)[1:], axis=1), strict=True)
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         pairs = enumerate(self._split(parameters))
         return _side_by_side([one.decode(own, _column(resolved, place, 1)) for place, (one, own) in pairs], 1)
 
@@ -165,19 +174,11 @@ class Columns(Emission):
         return np.min([one.widths(own) for one, own in self._split(parameters)], axis=0)
 
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        each = [
-            one.observe(series.column(place), _column(resolved, place, 0)) for place, one in enumerate(self.members)
-        ]
+        each = [one.observe(own, its) for one, own, its in self._by_column(series, resolved)]
         return np.hstack([features for features, _ in each]), np.sum([offset for _, offset in each], axis=0)
 
-    def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
-        return np.hstack(
-            [one.features(series.column(place), _column(resolved, place, 0)) for place, one in enumerate(self.members)]
-        )
-
     def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
-        each = enumerate(self.members)
-        return np.hstack([one.unseen(series.column(place), _column(resolved, place, 0)) for place, one in each])
+        return np.hstack([one.unseen(own, its) for one, own, its in self._by_column(series, resolved)])
 
     def observed(self, series: Dataset) -> np.ndarray:
         return np.any([one.observed(series.column(place)) for place, one in enumerate(self.members)], axis=0)
@@ -186,10 +187,10 @@ class Columns(Emission):
         return ((one, _column(states, place, 1), _column(resolved, place, 0)) for place, one in enumerate(self.members))
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        return np.hstack([one.coefficients(*own) for one, *own in self._each(states, resolved)])
+        return np.hstack([one.coefficients(own, its) for one, own, its in self._each(states, resolved)])
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
-        each = [one.predictive(*own) for one, *own in self._each(states, resolved)]
+        each = [one.predictive(own, its) for one, own, its in self._each(states, resolved)]
 
         def pairs(context: Context) -> Iterable[tuple[Predictive, Context]]:
             return (
@@ -205,7 +206,7 @@ class Columns(Emission):
         )
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        return np.hstack([one.spreads(*own) for one, *own in self._each(states, resolved)])
+        return np.hstack([one.spreads(own, its) for one, own, its in self._each(states, resolved)])
 
     def line(self, series: Dataset) -> np.ndarray | None:
         return self.members[0].line(series) if len(self.members) == 1 else None
@@ -221,7 +222,7 @@ def _column(arrays: Arrays, place: int, axis: int) -> Arrays:
     return {name: values[(*[slice(None)] * axis, slice(place, place + 1))] for name, values in arrays.items()}
 
 
-def _side_by_side(each: list[dict[str, Variable]], axis: int) -> dict[str, Variable]:
+def _side_by_side(each: list[Variables], axis: int) -> Variables:
     """Each variable with the columns along an axis, and NaN for those that lack it."""
     joined = {}
     for name in dict.fromkeys(name for variables in each for name in variables):

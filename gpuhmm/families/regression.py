@@ -8,17 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.hyperprior import SHAPE
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.triangular import triangle
-from gpuhmm.errors import InputError
+from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families import regression_kernels, scaling
-from gpuhmm.families.assembly import Part
-from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, SeriesError, Variable, by_column
+from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import PerColumn, per_column
-from gpuhmm.families.normal_prior import MEAN_WEIGHT, NormalFamily, normal_signature
+from gpuhmm.families.normal_prior import NormalFamily, normal_signature, prior_table
 from gpuhmm.families.regression_kernels import BASE_TWO, MAX_FEATURES, PRIOR_FIELDS
+from gpuhmm.variables import Arrays, Variable, Variables, by_column
 
 MOST_SQUARES = 1e13  # of the values over the noise: beyond this, rounding in Σ v·vᵀ would rival the prior's scale
 
@@ -47,31 +48,35 @@ class Regression(Emission):
         counts = columns, features, columns * PRIOR_FIELDS, size + columns, size + 1, triangle(features + 1)
         return [Part((regression_kernels.__name__,), *counts, most_missing=most, room=triangle(most + 2), tiled=False)]
 
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        columns, scales = self.columns, self.family.measure(series.values, ordered or self.order > 0)
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
+        scales = self.family.measure(series.values, ordered or self.order > 0)
         standard = scaling.standardise(series.values, scales.centre, scales.spread)
         if np.nansum((standard * scales.spread / scales.noise) ** 2, axis=0).max() > MOST_SQUARES:
             raise SeriesError(
                 "some values are too far from the rest for a full covariance; if they mark gaps, empty them"
             )
-        prior = self.family.normal_prior(scales, self.mean_weight, self.mean_sd)
-        features, offset = self.observe(series, prior.values)
-        if np.isnan(features[:, -columns:]).all():
+        if not self.observed(series).any():
             raise SeriesError(
                 f"it never has {self.order + 1} steps in a row with no gap, which an autoregression needs"
             )
-        lag_weight = per_column(
-            "lag_weight", self.lag_weight, scales.noise**2, columns
-        )  # for a standard deviation near 1
-        table = np.column_stack([prior.table, lag_weight / scales.spread**2])
-        table[:, SHAPE] += (columns - 1) / 2  # half the inverse Wishart's degrees of freedom
-        table[:, MEAN_WEIGHT] = table[:, MEAN_WEIGHT].mean()
-        resolved = prior.resolved | (by_column(mean_weight=table[:, MEAN_WEIGHT]) if table[0, MEAN_WEIGHT] else {})
-        resolved |= by_column(lag_weight=lag_weight) if self.order else {}
-        start = np.append(np.eye(columns, features.shape[1] + 1, features.shape[1] + 1 - columns), np.zeros(columns))
-        return Encoded(features, standard, table.ravel(), prior.shared, start, offset.sum(), resolved)
+        resolved = self.family.resolve(scales, self.mean_weight, self.mean_sd)
+        if "mean_weight" in resolved:  # the columns have one between them
+            resolved |= by_column(mean_weight=np.full(self.columns, resolved["mean_weight"].values.mean()))
+        if self.order:  # the default gives a coefficient a standard deviation near 1
+            resolved |= by_column(lag_weight=per_column("lag_weight", self.lag_weight, scales.noise**2, self.columns))
+        return resolved
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        table, scale = prior_table(resolved)
+        table = np.column_stack([table, resolved.get("lag_weight", 0) / resolved["spread"] ** 2])
+        table[:, SHAPE] += (self.columns - 1) / 2  # half the inverse Wishart's degrees of freedom
+        features, offsets = self.observe(series, resolved)
+        standard = scaling.standardise(series.values, resolved["centre"], resolved["spread"])
+        width = features.shape[1] + 1
+        start = np.append(np.eye(self.columns, width, width - self.columns), np.zeros(self.columns))
+        return Encoded(features, standard, table.ravel(), scale, start, offsets.sum())
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         centre, spread, order = resolved["centre"], resolved["spread"], self.order
         count, columns = centre.shape
         whitening = parameters[:, :-columns].reshape(count, columns, columns * (order + 1) + 1)

@@ -12,11 +12,11 @@ import math
 import numpy as np
 
 from gpuhmm.device.hyperprior import SHAPE, SHARED_RATE, SHARED_SHAPE, draw_shared_rate
-from gpuhmm.device.intrinsics.compiler import inlined, jitted, outlined
+from gpuhmm.device.intrinsics import WIDTH, Pointer, Stream, Vector, floats, fma, inlined, jitted
+from gpuhmm.device.intrinsics.compiler import outlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
-from gpuhmm.device.intrinsics.philox import Stream
-from gpuhmm.device.intrinsics.pointers import Pointer, as_floats
-from gpuhmm.device.intrinsics.vectors import WIDTH, Vector, floats, fma, with_element
+from gpuhmm.device.intrinsics.pointers import as_floats
+from gpuhmm.device.intrinsics.vectors import with_element
 from gpuhmm.device.triangular import cholesky, solve_transposed, triangle
 from gpuhmm.device.variates import draw_log_gamma, normal
 from gpuhmm.families.normal_prior import (
@@ -316,7 +316,7 @@ def propose(
     columns: int,
     feature_count: int,
 ) -> None:
-    """Under `mean_sd` the moves hold the mean, and draw a new state's from a normal near its posterior."""
+    """Under `mean_sd` the proposals hold the mean, and draw a new state's from a normal near its posterior."""
     if priors[MEAN_PRECISION]:
         _factor_conjugate(statistics, priors, shared, work, columns, feature_count)
         means = parameters + columns * (feature_count + 1)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuhmm.families.emission import SeriesError
+from gpuhmm.errors import SeriesError
 
 NORMAL_SPAN = 3.29  # between a standard normal's 5% and 95% points
 NORMAL_STEP = 0.954  # the median distance between two standard normal draws
@@ -24,14 +24,14 @@ class Scales(NamedTuple):
     resolution: np.ndarray  # the step that values were rounded to, or 0
 
 
-def measure(values: np.ndarray, ordered: bool, units: np.ndarray, by_digits: bool) -> Scales:
+def measure(values: np.ndarray, ordered: bool, units: np.ndarray) -> Scales:
     """A column that never varies has no spread, and takes its entry of `units` if that is not 0.
 
-    Otherwise it takes a tenth of its last digit, or for a single value, or if not `by_digits`, its own size.
+    Otherwise it takes a tenth of its last digit, or for a single value, its own size.
     """
     columns = (column[~np.isnan(column)] for column in values.T)
     pairs = zip(columns, units, strict=True)
-    return Scales(*np.array([_measure_column(column, ordered, unit, by_digits) for column, unit in pairs]).T)
+    return Scales(*np.array([_measure_column(column, ordered, unit) for column, unit in pairs]).T)
 
 
 def beside(scales: Scales, values: np.ndarray, regressors: np.ndarray, ordered: bool) -> Scales:
@@ -63,27 +63,25 @@ def log_offset(standard: np.ndarray, spread: np.ndarray) -> np.ndarray:
     return -(~np.isnan(standard) * np.log(spread * np.sqrt(2 * np.pi))).sum(axis=1)
 
 
-def _measure_column(
-    values: np.ndarray, ordered: bool, unit: float, by_digits: bool
-) -> tuple[float, float, float, float]:
+def _measure_column(values: np.ndarray, ordered: bool, unit: float) -> tuple[float, float, float, float]:
     if not len(values):
         return 0.0, unit or 1.0, (unit or 1.0) / 2, 0.0
     ranked = np.sort(values)
     margin = round(0.05 * (len(ranked) - 1))
     centre = ranked[len(ranked) // 2]
     resolution = resolution_of(ranked)
-    spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or _tied_spread(values, centre, unit, by_digits)
+    spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or _tied_spread(values, centre, unit)
     if not 1e-150 < spread < 1e150:
         raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")
     noise = np.clip(_least_jump(values) / NORMAL_STEP, spread / 1000, spread) if ordered else spread / 3
     return centre, spread, noise, resolution
 
 
-def _tied_spread(values: np.ndarray, centre: float, unit: float, by_digits: bool) -> float:
+def _tied_spread(values: np.ndarray, centre: float, unit: float) -> float:
     """Of values that are nearly all at their centre."""
     if len(distances := np.sort(np.abs(values[values != centre] - centre))):
         return distances[len(distances) // 2]
-    return unit or (_last_digit(centre) / 10 if by_digits and len(values) > 1 else abs(centre) or 1.0)
+    return unit or (_last_digit(centre) / 10 if len(values) > 1 else abs(centre) or 1.0)
 
 
 def usual_jump(values: np.ndarray) -> float:

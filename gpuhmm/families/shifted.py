@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.families.assembly import Part
-from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, Variable
+from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
+from gpuhmm.variables import Arrays, Variables
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,13 @@ class Shifted(Emission):
     def parts(self, dataset: Dataset) -> list[Part]:
         return self.inner.parts(dataset)
 
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        return self.inner.encode(self._less(series), ordered)
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
+        return self.inner.resolve(self._less(series), ordered)
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        return self.inner.encode(self._less(series), resolved)
+
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         return self.inner.decode(parameters, resolved)
 
     def widths(self, parameters: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device import stored_formulas
 from gpuhmm.errors import DamagedError, InputError, UndefinedError
+from gpuhmm.families.density import PROBE
 from gpuhmm.families.distribution import Distribution
 from gpuhmm.families.supports import Sample
 
@@ -32,8 +33,9 @@ class StoredFamily(Distribution):
         return stored_formulas.rebuilt(self.stored_density["steps"], {"y": y, **parameters})
 
     def scaled_priors(self, sample: Sample) -> dict[str, Any]:
-        if not self.stored_density or self.stored_density["scales_priors"]:
-            raise self._needs_the_class("sampling again, which score does unless given --no-refit,")
+        """Its stored `parameters` are already scaled to the probe."""
+        if sample is not PROBE and (not self.stored_density or self.stored_density["scales_priors"]):
+            raise self._needs_the_class("scaling the priors to more data")
         return {}
 
     def draw(self, random: np.random.Generator, **parameters: Any) -> Any:

@@ -1,22 +1,23 @@
 """Student-t emissions."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, ndtr, stdtr, stdtrit
 
 from gpuhmm import fields
+from gpuhmm.data.covariates import MOST_TERMS
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.errors import InputError
 from gpuhmm.families.distribution import Distribution
-from gpuhmm.families.emission import Arrays, Emission, Variable
-from gpuhmm.families.family import Family, PerColumn, check_per_column
+from gpuhmm.families.emission import Emission
+from gpuhmm.families.family import PerColumn, check_per_column
 from gpuhmm.families.location_scale import LocationScale
-from gpuhmm.families.metropolis.priors import Prior
 from gpuhmm.families.normal_prior import NormalFamily
-from gpuhmm.families.terms import MOST_TERMS
+from gpuhmm.priors import Prior
+from gpuhmm.variables import Arrays, Variables
 
 DF_PRIOR = {"gamma": [2, 0.1]}  # Juárez and Steel's (2010)
 
@@ -53,11 +54,6 @@ class StudentT(NormalFamily):
     def parameter_names(self) -> list[str]:
         return [*_Density.parameters, *["coefficient"] * bool(self.order)]
 
-    def under(self, sampler_version: int, dataset: Dataset) -> Family:
-        return Family.under(
-            replace(self, df=self.df or 4.0) if sampler_version == 1 else self, sampler_version, dataset
-        )
-
     def emission(self, dataset: Dataset) -> Emission:
         priors = {"df": self.df or DF_PRIOR} | ({"scale": self.fixed_scale} if self.fixed_scale else {})
         return _StudentT(_Density(priors=priors, shared="df"), self, dataset, self.order or 0, self.mean_sd)
@@ -84,7 +80,7 @@ class _Density(Distribution):
 class _StudentT(LocationScale):
     """Degrees of freedom that are fixed stay in the config, and out of the results."""
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         return {
             name: values
             for name, values in super().decode(parameters, resolved).items()

@@ -68,15 +68,15 @@ SUPPORTS = {
 }
 
 
-def count_prior(counts: np.ndarray, shape: float | None = None, first_defaults: bool = False) -> list[float]:
+def count_prior(counts: np.ndarray, shape: float | None = None) -> list[float]:
     """The default shape and rate of the gamma prior on a mean count.
 
     It has the mean of the count that an event falls in, which covers bursts however rare. A shape under 1 would pile
     its mass near 0, and make twin states there.
     """
     counts = counts if len(counts) else np.zeros(1)
-    least, level = (0.2, counts.mean()) if first_defaults else (1, counts @ counts / (counts.sum() or 1))
-    shape = float(shape or np.clip(counts.mean() ** 2 / (counts.var() or 1), least, 2))
+    level = counts @ counts / (counts.sum() or 1)
+    shape = float(shape or np.clip(counts.mean() ** 2 / (counts.var() or 1), 1, 2))
     return [shape, shape / max(float(level), 1)]
 
 

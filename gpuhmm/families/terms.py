@@ -1,19 +1,18 @@
 """What a state's mean is regressed on: covariates, a season, and the column's own lags."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuhmm.data.covariates import STEP
+from gpuhmm.data.covariates import MOST_TERMS, STEP, regressor_places, standard_units
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import is_named
 from gpuhmm.errors import InputError
-from gpuhmm.families.emission import Context, Variable
+from gpuhmm.families.emission import Context
 from gpuhmm.families.family import Family
+from gpuhmm.variables import Variable, Variables
 
 HARMONICS = ("cos 1", "sin 1", "cos 2", "sin 2")
-MOST_TERMS = 20
 DIMENSIONS = {"slope": "covariate", "season": "harmonic", "coefficient": "lag"}
 
 
@@ -23,25 +22,9 @@ class Term(NamedTuple):
     is_shared: bool
 
 
-def regressor_places(labels: list[tuple[str, str]], names: Sequence[str]) -> list[int]:
-    """Of these covariates. A text column's first level is its baseline."""
-    return [
-        place
-        for place, (column, level) in enumerate(labels)
-        if column and is_named(column, names) and (not level or (place and labels[place - 1][0] == column))
-    ]
-
-
-def standard_units(regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Their means and standard deviations. An indicator is only centred."""
-    means, sds = regressors.mean(axis=0), regressors.std(axis=0)
-    sds[(sds <= 1e-12 * np.abs(means)) | np.isin(regressors, (0, 1)).all(axis=0)] = 1
-    return means, sds
-
-
 class Terms:
     def __init__(self, family: Family, dataset: Dataset, order: int) -> None:
-        labels = dataset.covariates.labels if dataset.covariates else []
+        labels = dataset.covariate_labels
         self.order, self._period, self._sizes = (
             order,
             family.season,
@@ -104,9 +87,9 @@ class Terms:
         cases = [kinds == "season", kinds == "coefficient"]
         return np.select(cases, [0, centre], means), np.select(cases, [1, spread], sds)
 
-    def variables(self, values: np.ndarray, ending: str = "") -> dict[str, Variable]:
+    def variables(self, values: np.ndarray, ending: str = "") -> Variables:
         """From [..., term], each kind as [..., column, its dimension]."""
-        found: dict[str, Variable] = {}
+        found: Variables = {}
         for index, (name, place, _) in enumerate(self.all):
             blank = Variable(("column", DIMENSIONS[name]), np.full((*values.shape[:-1], 1, self._sizes[name]), np.nan))
             found.setdefault(name + ending, blank).values[..., 0, place] = values[..., index]

@@ -5,9 +5,9 @@ import numpy as np
 from gpuhmm.backends.cpu.workspace import densities_address
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.compiling import compiled
+from gpuhmm.device.intrinsics import WIDTH
 from gpuhmm.device.intrinsics.elementary import LN2
 from gpuhmm.device.intrinsics.pointers import call, pointer_to
-from gpuhmm.device.intrinsics.vectors import WIDTH
 
 
 def log_densities(family: Specialisation, features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from gpuhmm.backends.smoothing.backward import MOST_UNVISITED
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import starts_of
-from gpuhmm.device.intrinsics.vectors import WIDTH
+from gpuhmm.device.intrinsics import WIDTH
 from gpuhmm.inference import replay
 from gpuhmm.inference.queries import Drawn, Found, Query
 from gpuhmm.inference.walks import Task, run_walks, tile_bytes

@@ -10,9 +10,9 @@ from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import FINISHED, PADDING
 from gpuhmm.backends.ops import Op, Workspace
 from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.batches.layout import Layout
+from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.data.dataset import ranges, starts_of
-from gpuhmm.engine.sampling.batch import Layout
-from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.inference.queries import Drawn, Given
 
 PATHS = 400  # for a series, at least, where an answer is their average

@@ -10,8 +10,8 @@ from gpuhmm.backends.smoothing.messages import LEAST_PREDICTION, REGIME, START, 
 from gpuhmm.backends.smoothing.walk import scratch_floats
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import ends_of, ranges, starts_of
+from gpuhmm.device.intrinsics import WIDTH
 from gpuhmm.device.intrinsics.elementary import LN2
-from gpuhmm.device.intrinsics.vectors import WIDTH
 from gpuhmm.inference.queries import Found, Query
 
 WINDOW = 2048  # steps whose messages a walk holds

@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 
 from gpuhmm import fields
-from gpuhmm.backends.layout import MAX_STATES, MOST_DRIVEN
+from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.backends.ops import Op
+from gpuhmm.data.dataset import Dataset
 from gpuhmm.errors import InputError
-from gpuhmm.families.switching import SLOPE_SD, Switching
+from gpuhmm.models.encoder import Encoder
 from gpuhmm.models.model import Model
-from gpuhmm.models.priors import ALPHA, STICKINESS
-from gpuhmm.models.switching import allowed_moves, check_state_priors, is_stationary, known_column, start_settings
+from gpuhmm.selection.auto import emission_for
+from gpuhmm.selection.choice import NOT_CHOSEN, Choice
+from gpuhmm.transitions.rows import ALPHA, STICKINESS
 
 
 @dataclass(frozen=True)
 class FiniteHMM(Model):
     """The telescoping HMM with K fixed at `states`. Many states and a small alpha make it the sparse HMM.
 
-    `transition_covariate` names columns that act on the moves, and `known` one that gives the state at some steps.
-    With `left_to_right`, `forbidden` moves as [from, to], or `state_priors`, the states keep the user's numbers.
+    `transition_covariate` names columns that act on the transitions, and `known` one that gives the state at some
+    steps. With `left_to_right`, `forbidden` transitions as [from, to], or `state_priors`, the states keep the user's
+    numbers.
     """
 
     kind = "finite"
@@ -41,60 +44,43 @@ class FiniteHMM(Model):
         if self.states == 0:
             raise InputError("the finite model needs its number of states: set `states`")
         fields.whole("states", self.states, 1, MAX_STATES)
+        if self.state_priors is not None:
+            self._check_state_priors(self.state_priors)
         super().__post_init__()
 
-    def switching(self) -> Switching:
-        stationary = is_stationary(self.initial)
-        covariates = fields.names(
-            "transition_covariate", () if self.transition_covariate is None else self.transition_covariate
-        )
-        if covariates and stationary:
-            raise InputError(
-                "moves that depend on covariates have no stationary distribution, so initial can't be stationary"
-            )
-        if covariates and not 1 < self.states <= MOST_DRIVEN:
-            raise InputError(f"with covariates on the moves, states must be 2 to {MOST_DRIVEN}, not {self.states}")
-        slope_sd = fields.positive(
-            "transition_slope_sd", SLOPE_SD if self.transition_slope_sd is None else self.transition_slope_sd, 100
-        )
-        priors = () if self.state_priors is None else check_state_priors(self.state_priors, self.states, self.emission)
-        allowed = allowed_moves(self.states, self.left_to_right, self.forbidden, stationary)
-        numbered = priors or self.left_to_right or self.forbidden
-        return Switching(
-            self.states,
-            covariates,
-            slope_sd,
-            allowed if numbered else None,
-            priors,
-            known_column(self.known),
-            stationary,
-        )
+    def _check_state_priors(self, given: Any) -> None:
+        tables = isinstance(given, list | tuple) and all(isinstance(one, Mapping) for one in given)
+        if not tables or len(given) != self.states:
+            raise InputError(f"state_priors must be a list of {self.states} tables of the family's keys, one a state")
+        for one in (member for keys in given for member in self.emission.with_priors(keys).members()):
+            learned = any(isinstance(getattr(one, key, None), Mapping) for key in ("scale", "rate"))
+            if learned or {*one.shared} & {*one.parameter_names}:
+                raise InputError("states with priors of their own can't share a parameter, or a learned scale or rate")
+
+    @property
+    def most_states(self) -> int:
+        return self.states
+
+    def encoder(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Encoder:
+        if not self.state_priors:
+            return super().encoder(dataset, choice)
+        family = self.emission.with_common_resolution(self.state_priors)
+        by_state = [emission_for(family.with_priors(keys), dataset) for keys in self.state_priors]
+        return Encoder(emission_for(family, dataset, choice), by_state, self.transitions, dataset)
 
     def settings(self) -> dict[str, Any]:
-        switching = self.switching()
-        in_place = switching.keeps_states or switching.stationary
-        return start_settings(self.initial) | {"in_place": in_place, "numbered": switching.numbered}
-
-    def tables(self) -> dict[str, np.ndarray]:
-        return {} if (allowed := self.switching().allowed) is None else {"allowed": allowed}
-
-    def free_moves(self, covariates: int) -> int:
-        """How many free parameters the start and the moves have."""
-        switching = self.switching()
-        allowed = allowed_moves(self.states, self.left_to_right, self.forbidden, False)
-        start, *rows = allowed.sum(axis=1) - 1
-        return int(start * (not switching.stationary) + sum(rows) * (1 + covariates))
+        return super().settings() | {"in_place": self.transitions.keeps_rows}
 
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
         return np.full(len(chains), self.states)
 
     def sweep(self) -> tuple[Op, ...]:
-        paths, switching = (Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY, Op.RECORD, Op.COMPACT), self.switching()
-        if not self.settings()["in_place"]:
+        paths = Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY, Op.RECORD, Op.COMPACT
+        if not self.transitions.keeps_rows:
             parameters = Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS
             return *parameters, *paths, Op.UPDATE_CONCENTRATIONS
         return (
-            *(Op.GATHER_STATISTICS, *[Op.SWAP_NUMBERS] * bool(switching.state_priors), Op.UPDATE_PARAMETERS),
-            *[Op.EXPAND_SLOPES, Op.UPDATE_SLOPES] * 2 * bool(switching.covariates),
+            *(Op.GATHER_STATISTICS, *[Op.SWAP_NUMBERS] * bool(self.state_priors), Op.UPDATE_PARAMETERS),
+            *(op for kind in self.transitions for op in kind.operations()),
             *(Op.UPDATE_ROWS, Op.DRAW_EMISSIONS, *paths),
         )

@@ -6,9 +6,9 @@ from typing import Any
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
 from gpuhmm.models.model import Merged
-from gpuhmm.models.priors import ALPHA, STICKINESS
+from gpuhmm.transitions.rows import ALPHA, STICKINESS
 
-# Plain slices shut a move of probability p at all but a share p of the steps, so change points hardly shift.
+# Plain slices shut a transition of probability p at all but a share p of the steps, so change points hardly shift.
 SLICE_CEILING = 1 / 512
 
 
@@ -24,11 +24,11 @@ class InfiniteHMM(Merged):
     stickiness: float | fields.Form = field(default_factory=STICKINESS.copy)
     moves: bool = True
 
-    def has_moves(self) -> bool:
+    def splits_and_merges(self) -> bool:
         return fields.switch("moves", self.moves)
 
     def settings(self) -> dict[str, Any]:
-        return {"infinite": True, "slice_ceiling": SLICE_CEILING if self.moves else 1}
+        return super().settings() | {"infinite": True, "slice_ceiling": SLICE_CEILING if self.moves else 1}
 
     def sweep(self) -> tuple[Op, ...]:
         return (

@@ -1,8 +1,10 @@
 """What the engine asks of a model."""
 
+import dataclasses
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,11 +15,13 @@ from gpuhmm.backends.ops import Op
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
 from gpuhmm.errors import InputError
-from gpuhmm.families import Auto, Family, emission_for
-from gpuhmm.families.emission import Emission
-from gpuhmm.families.switching import Switching
-from gpuhmm.families.switching.emission import Switched
-from gpuhmm.models.priors import Concentration, concentration
+from gpuhmm.families import Family
+from gpuhmm.models.encoder import Encoder
+from gpuhmm.selection.auto import Auto, emission_for
+from gpuhmm.selection.choice import NOT_CHOSEN, Choice
+from gpuhmm.transitions import Transitions
+from gpuhmm.transitions.rows import Concentration
+from gpuhmm.variables import Arrays
 
 STARTING_STATES = (3, 6, 1, 4, 7, 2, 5, 8)  # chains start apart, so that their disagreement can show trouble
 
@@ -41,9 +45,11 @@ class Merging(NamedTuple):
 
 @dataclass(frozen=True)
 class Model(ABC):
+    """A prior on the number of states, a transition model and a family. A subclass's fields are the config's keys."""
+
     kind: ClassVar[str]
-    sliced: ClassVar[bool] = False
-    ordered: ClassVar[bool] = True
+    sliced: ClassVar[bool] = False  # whether paths are drawn by beam sampling
+    ordered: ClassVar[bool] = True  # whether a step's state depends on the one before
 
     emission: Family = Auto()
 
@@ -52,55 +58,50 @@ class Model(ABC):
             raise InputError(
                 f"a model's first argument is its emission family, such as Gaussian(), not {self.emission!r}"
             )
-        self.concentrations()
-        self.has_moves()
+        self.splits_and_merges()
         self.merging()
-        self.switching()
+        _ = self.transitions
 
-    def switching(self) -> Switching:
-        return Switching()
+    @cached_property
+    def transitions(self) -> Transitions:
+        return Transitions.of({key.name: getattr(self, key.name) for key in dataclasses.fields(self)}, self.most_states)
 
-    def reading(self, reading: Reading) -> Reading:
-        """With what it knows of the columns."""
-        return self.switching().reading(self.emission.reading(reading))
-
-    def emission_for(self, dataset: Dataset, choice: str = "") -> Emission:
-        """`choice` is what `auto` chose."""
-        switching = self.switching()
-        family = self.emission.beneath(switching.state_priors) if switching.state_priors else self.emission
-        emission = emission_for(family, dataset, choice)
-        if not (switching.keeps_states or switching.known):
-            return emission
-        by_state = [emission_for(family.with_priors(keys), dataset) for keys in switching.state_priors]
-        return Switched(emission, by_state, switching, dataset, self.most_states)
+    @property
+    def concentrations(self) -> dict[str, Concentration]:
+        return self.transitions.rows.concentrations
 
     @property
     def most_states(self) -> int:
-        return self.switching().states or self.settings().get("k_max", MAX_STATES)
+        return MAX_STATES
 
-    def concentrations(self) -> dict[str, Concentration]:
-        names = (name for name in ("alpha", "gamma", "stickiness") if hasattr(self, name))
-        return {name: concentration(name, getattr(self, name)) for name in names}
+    def reading(self, reading: Reading) -> Reading:
+        """With the columns that the model needs."""
+        return self.transitions.reading(self.emission.reading(reading))
 
-    @abstractmethod
+    def encoder(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Encoder:
+        """For these columns. `choice` is what `auto` chose, if that is the family."""
+        return Encoder(emission_for(self.emission, dataset, choice), [], self.transitions, dataset)
+
     def settings(self) -> dict[str, Any]:
-        """The other fields of the operations' state that the model sets."""
+        """Fields of the operations' arguments."""
+        return {name: value for kind in self.transitions for name, value in kind.settings().items()}
+
+    def tables(self) -> Arrays:
+        """Arrays for the operations."""
+        return {name: values for kind in self.transitions for name, values in kind.tables().items()}
 
     @property
     def k_cut(self) -> float:
         """Where the prior on K is cut short, if it is."""
         return math.inf
 
-    def has_moves(self) -> bool:
-        """Whether it splits and merges states."""
+    def splits_and_merges(self) -> bool:
+        """Whether a sweep makes split-merge proposals."""
         return False
 
     def merging(self) -> Merging | None:
-        """None if its states are its regimes."""
+        """The rule that merges its states into regimes, or None if its states are its regimes."""
         return None
-
-    def tables(self) -> dict[str, np.ndarray]:
-        return {}
 
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
         return np.array(STARTING_STATES)[chains % START_GROUPS]
@@ -109,8 +110,8 @@ class Model(ABC):
     def sweep(self) -> tuple[Op, ...]:
         """Its operations in order.
 
-        The moves need statistics that are up to date. CHECK_ROOM must follow a new K before anything uses it. RECORD
-        comes once the path has been tallied, and before it is compacted.
+        Split-merge proposals need statistics that are up to date. CHECK_ROOM must follow a new K before anything uses
+        it. RECORD comes once the path has been tallied, and before it is compacted.
         """
 
 

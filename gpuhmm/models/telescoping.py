@@ -1,15 +1,12 @@
 """The telescoping HMM."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
-from gpuhmm.families.switching import Switching
 from gpuhmm.models.model import Merged
-from gpuhmm.models.priors import STICKINESS
-from gpuhmm.models.switching import is_stationary, known_column, start_settings
 from gpuhmm.models.unknown_k import UnknownK
+from gpuhmm.transitions.rows import STICKINESS
 
 
 @dataclass(frozen=True)
@@ -28,14 +25,8 @@ class TelescopingHMM(UnknownK, Merged):
     initial: float | str = 1.0
     known: str | None = None
 
-    def switching(self) -> Switching:
-        return Switching(known=known_column(self.known), stationary=is_stationary(self.initial))
-
-    def settings(self) -> dict[str, Any]:
-        return super().settings() | start_settings(self.initial)
-
     def sweep(self) -> tuple[Op, ...]:
-        if not self.switching().stationary:
+        if not self.transitions.keeps_rows:
             return super().sweep()
         return (
             *(Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.SPLIT_MERGE),

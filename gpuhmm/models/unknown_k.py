@@ -7,8 +7,9 @@ import numpy as np
 
 from gpuhmm import fields
 from gpuhmm.backends.ops import Op
+from gpuhmm.models.k_prior import k_tables, log_k_prior
 from gpuhmm.models.model import Model
-from gpuhmm.models.priors import ALPHA, k_tables, log_k_prior
+from gpuhmm.transitions.rows import ALPHA
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,12 @@ class UnknownK(Model):
     moves: bool = True
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         fields.choice("weights", self.weights, ("static", "dynamic"))
-        self.log_k_prior()
+        super().__post_init__()
+
+    @property
+    def most_states(self) -> int:
+        return len(self.log_k_prior())
 
     def log_k_prior(self) -> np.ndarray:
         return log_k_prior(self.k_prior, self.k_max)
@@ -33,17 +37,17 @@ class UnknownK(Model):
     def k_cut(self) -> float:
         return self.k_max if np.ravel(self.k_prior.get("uniform", np.inf))[0] > self.k_max else np.inf
 
-    def has_moves(self) -> bool:
+    def splits_and_merges(self) -> bool:
         return fields.switch("moves", self.moves)
 
     def settings(self) -> dict[str, Any]:
-        return {"dynamic": self.weights == "dynamic", "k_max": len(self.log_k_prior())}
+        return super().settings() | {"dynamic": self.weights == "dynamic", "k_max": self.most_states}
 
     def tables(self) -> dict[str, np.ndarray]:
-        return k_tables(self.log_k_prior())
+        return super().tables() | k_tables(self.log_k_prior())
 
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
-        return np.minimum(super().starting_states(chains), len(self.log_k_prior()))
+        return np.minimum(super().starting_states(chains), self.most_states)
 
     def sweep(self) -> tuple[Op, ...]:
         return (

@@ -7,7 +7,7 @@ from gpuhmm.regimes.smoothing import Totals
 ALIKE, ALIKE_SHARE = 2.0, 0.25  # a distance, and a share of the widest between sizeable states
 SIZEABLE = 0.02  # of the steps
 CONFUSED = 0.2  # at 0.12, real regimes of volatility begin to merge
-MEMORYLESS = 0.2  # in total variation between two states' moves
+MEMORYLESS = 0.2  # in total variation between two states' transitions
 BRIEF, BRIEF_SHARE = 3.0, 0.25  # steps a visit, and a share of the longest visit
 # A least visit is judged by a state's company, which stray steps hardly change. The company fades over this share of
 # the visit,
@@ -34,7 +34,14 @@ def merge(totals: Totals, k: np.ndarray, count: int | None, named: np.ndarray) -
         urgency[(named[active, None] & named[active, :, None]).reshape(urgency.shape)] = 0
         wanted = urgency.max(axis=1) > 0
         active, (kept, gone) = active[wanted], np.divmod(urgency[wanted].argmax(axis=1), size)
-        for values in (*totals, totals.confusion.mT, totals.overlap.mT, totals.moves.mT, totals.company.mT, named):
+        for values in (
+            *totals,
+            totals.confusion.mT,
+            totals.overlap.mT,
+            totals.transitions.mT,
+            totals.company.mT,
+            named,
+        ):
             values[active, kept] += values[active, gone]
         into[active] = np.where(into[active] == gone[:, None], kept[:, None], into[active])
         alive[active, gone] = False
@@ -48,16 +55,16 @@ def _urgency(totals: Totals, alive: np.ndarray, forced: bool) -> np.ndarray:
     The whole part gives the rule, and the rest ranks its pairs.
     """
     pairs = alive[:, None] & alive[..., None] & ~np.eye(alive.shape[1], dtype=bool)
-    seen, steps, moves = totals.histogram.sum(axis=2) * alive, totals.steps, totals.moves * alive[:, None]
-    distance, visits = _distances(totals.overlap), np.maximum(steps - np.einsum("dkk->dk", moves), 1e-9)
+    seen, steps, transitions = totals.histogram.sum(axis=2) * alive, totals.steps, totals.transitions * alive[:, None]
+    distance, visits = _distances(totals.overlap), np.maximum(steps - np.einsum("dkk->dk", transitions), 1e-9)
     sizeable = seen >= SIZEABLE * seen.sum(axis=1, keepdims=True)
     widest = (distance * (pairs & sizeable[:, None] & sizeable[..., None])).max(axis=(1, 2), keepdims=True)
     confusion, rows = (
         totals.confusion / np.minimum(seen[:, None], seen[..., None]),
-        moves / moves.sum(axis=2, keepdims=True),
+        transitions / transitions.sum(axis=2, keepdims=True),
     )
     unlike = 0.5 * np.abs(rows[:, None] - rows[:, :, None]).sum(axis=3)
-    meetings, length = (moves + moves.mT) * pairs, steps / visits
+    meetings, length = (transitions + transitions.mT) * pairs, steps / visits
     closest = (meetings >= 0.7 * meetings.max(axis=2, keepdims=True)) & (meetings > 0.05)
     leaving = np.minimum(meetings / (2 * steps[..., None]), 0.99)
     brief = length < np.minimum(BRIEF, BRIEF_SHARE * (length * alive).max(axis=1, keepdims=True))

@@ -11,17 +11,18 @@ import numpy as np
 from gpuhmm.backends.cpu.workspace import densities_address
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
-from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics import WIDTH, Pointer, Vector, floats, fma, inlined
 from gpuhmm.device.intrinsics.elementary import exp2, maximum
-from gpuhmm.device.intrinsics.pointers import Pointer, as_floats, as_vectors, call, pointer_to
-from gpuhmm.device.intrinsics.vectors import WIDTH, Vector, floats, fma, largest, sqrt, sum_of
+from gpuhmm.device.intrinsics.pointers import as_floats, as_vectors, call, pointer_to
+from gpuhmm.device.intrinsics.vectors import largest, sqrt, sum_of
 from gpuhmm.families import scaling
-from gpuhmm.families.emission import Arrays, Emission
+from gpuhmm.models.encoder import Encoder
 from gpuhmm.results.parameters import Parameters
+from gpuhmm.variables import Arrays
 
 BINS, PROBES = 128, 48
 CHUNK = 2048  # steps that are smoothed together, within the cache
-LEAST_MOVE, LEAST_CHANCE, LEAST_LOG2 = 1e-8, 1e-12, -40
+LEAST_TRANSITION, LEAST_CHANCE, LEAST_LOG2 = 1e-8, 1e-12, -40
 FIRST, BIN, PROBE = range(3)  # of a step's marks: whether it starts a sequence, and its rows of the sums or −1
 
 
@@ -32,17 +33,17 @@ class Totals(NamedTuple):
     histogram: np.ndarray  # [state, bin]: Σ γ over the observed steps; there is one bin unless the values lie on a line
     confusion: np.ndarray  # [state, state]: Σ γ·γᵀ
     overlap: np.ndarray  # [state, state]: Bhattacharyya's coefficient of the densities, times both states' steps
-    moves: np.ndarray  # [from, to]
+    transitions: np.ndarray  # [from, to]
     company: np.ndarray  # [state, state]: Σ γ times a fading average of the γ after it
 
 
 class Smoother:
-    def __init__(self, series: Dataset, emission: Emission, resolved: Arrays, parameters: Parameters) -> None:
+    def __init__(self, series: Dataset, encoder: Encoder, resolved: Arrays, parameters: Parameters) -> None:
         """Every state of the parameters must be visited."""
-        self._parameters, self._address = parameters, densities_address(emission.specialise(series))
-        self._features = np.ascontiguousarray(emission.observe(series, resolved)[0], np.float32)
-        self._coefficients = emission.coefficients(parameters.emission, resolved).astype(np.float32)
-        seen, line = np.flatnonzero(emission.observed(series)), emission.line(series)
+        self._parameters, self._address = parameters, densities_address(encoder.specialise(series))
+        self._features = np.ascontiguousarray(encoder.observe(series, resolved)[0], np.float32)
+        self._coefficients = encoder.coefficients(parameters.states, resolved)
+        seen, line = np.flatnonzero(encoder.emission.observed(series)), encoder.emission.line(series)
         self._bins, self._marks = 1 if line is None else BINS, np.full((len(series.values), 3), -1, np.int32)
         self._marks[starts_of(series.lengths), FIRST] = 1
         self._marks[seen, BIN] = 0 if line is None else _binned(line[seen])
@@ -71,16 +72,19 @@ class Smoother:
             sums,
             room,
         )
-        steps, confusion, overlap, moves, company, histogram, probes = np.split(
+        steps, confusion, overlap, transitions, company, histogram, probes = np.split(
             sums[..., :most], np.cumsum([1, *[most] * 4, self._bins]), axis=1
         )
         steps, sizes = steps[:, 0], np.sqrt(np.einsum("dkk->dk", overlap))
         weights = np.nan_to_num(steps / sizes, posinf=0)
-        overlap, moves = overlap * weights[:, None] * weights[..., None], moves * rows[:, 2 : 2 + most, :most]
-        return Totals(steps, histogram.mT.copy(), confusion, overlap, moves, company), probes[:, self._probes].mT
+        overlap, transitions = (
+            overlap * weights[:, None] * weights[..., None],
+            transitions * rows[:, 2 : 2 + most, :most],
+        )
+        return Totals(steps, histogram.mT.copy(), confusion, overlap, transitions, company), probes[:, self._probes].mT
 
     def _packed(self, draws: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients with states across vectors; and rows for the start, the occupancy, the moves and their
+        """The coefficients with states across vectors; and rows for the start, the occupancy, the transitions and their
         transpose.
         """
         parameters, k = self._parameters, self._parameters.k[draws]
@@ -88,16 +92,16 @@ class Smoother:
         real = np.arange(width) < k[:, None]
         states = starts_of(parameters.k)[draws, None] + np.arange(width) * real
         coefficients = self._coefficients[states].reshape(len(draws), width // WIDTH, WIDTH, -1).mT
-        moves = np.zeros((len(draws), width, width))
-        moves[real[:, None] & real[..., None]] = (
-            parameters.transitions[ranges(starts_of(parameters.k**2)[draws], k**2)] + LEAST_MOVE
+        transitions = np.zeros((len(draws), width, width))
+        transitions[real[:, None] & real[..., None]] = (
+            parameters.transitions[ranges(starts_of(parameters.k**2)[draws], k**2)] + LEAST_TRANSITION
         )
         first = [
-            ((values[states] + LEAST_MOVE) * real)[:, None]
+            ((values[states] + LEAST_TRANSITION) * real)[:, None]
             for values in (parameters.start, parameters.occupancy / len(self._marks))
         ]
         return np.ascontiguousarray(coefficients), np.ascontiguousarray(
-            np.concatenate([*first, moves, moves.mT], axis=1), np.float32
+            np.concatenate([*first, transitions, transitions.mT], axis=1), np.float32
         )
 
 
@@ -199,8 +203,8 @@ def _pass_back(
     work: Pointer,
     sums: Pointer,
 ) -> None:
-    """The sums' rows are the steps, the confusion, the overlap, the moves less their probabilities, the company, and
-    those marked.
+    """The sums' rows are the steps, the confusion, the overlap, the transitions less their probabilities, the company,
+    and those marked.
     """
     later, chance, other, recent, square = work, work + groups, work + 2 * groups, work + 3 * groups, most * groups
     confusion, marked, transposed = sums + groups, sums + (groups + 4 * square), model + (2 + groups * WIDTH) * groups

@@ -7,7 +7,7 @@ from gpuhmm.data.dataset import starts_of
 from gpuhmm.regimes.merging import BRIEF
 from gpuhmm.results.parameters import Parameters
 
-MINOR, BETWEEN = 0.3, 0.25  # a state's share of its regime, and the share of its moves that lead to other regimes
+MINOR, BETWEEN = 0.3, 0.25  # a state's share of its regime, and the share of its transitions that lead to other regimes
 
 
 def go_betweens(parameters: Parameters, regimes: np.ndarray) -> np.ndarray:

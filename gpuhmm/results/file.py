@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from gpuhmm.families.emission import Variable
 from gpuhmm.results import heaps
 from gpuhmm.storage import Location, replacing
+from gpuhmm.variables import Variable
 
-FORMAT_VERSION = 2
 TIME_UNITS = "microseconds since 1970-01-01"
 NO_COORDINATE = "This is a netCDF dimension but not a netCDF variable."  # the format's own marker
 GROWING = ("series", "sequence", "step", "state", "cell")

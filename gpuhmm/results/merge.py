@@ -1,6 +1,5 @@
 """Join the results of a job's pieces."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Any
@@ -9,25 +8,16 @@ import numpy as np
 
 from gpuhmm.data.dataset import ends_of
 from gpuhmm.errors import InputError
-from gpuhmm.families.emission import Variable
+from gpuhmm.migration.results import have_the_same_defaults
 from gpuhmm.ragged import parts_of
 from gpuhmm.results.convergence import ASSESSMENT, OF_REGIMES, Regimes, assess, assess_regimes
 from gpuhmm.results.file import Group, Tree, blank, growing_axis
+from gpuhmm.results.identity import differences
 from gpuhmm.results.reading import open_tree
 from gpuhmm.storage import Location
+from gpuhmm.variables import Variable
 
 MAKERS = ("backend", "gpuhmm_version")  # attributes that list all that made a result's parts
-
-
-def differences(one: dict[str, Any], other: dict[str, Any], ignored: str = "") -> str:
-    """Between two jobs, from their results' attributes; empty if they are the same job."""
-    first, second = (
-        json.loads(attributes.get("job", "{}")) | {"shard": attributes.get("shard")} for attributes in (one, other)
-    )
-    keys = [key for key in first | second if first.get(key) != second.get(key) and key != ignored]
-    data = [key.removeprefix("data.") for key in keys if key.startswith("data.")]
-    settings = [f"{key} was {first.get(key)}, not {second.get(key)}" for key in keys if not key.startswith("data.")]
-    return "; ".join([f"the data's {' and '.join(data)} differ"] * bool(data) + settings).replace(" None", " unset")
 
 
 def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, Any]]:
@@ -45,10 +35,8 @@ def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, A
             len(counts) > 1
         ):
             raise InputError(f"{paths[0]} and {path} are of different jobs: {problem}")
-        if attributes["sampler_version"] != whole["sampler_version"]:
-            raise InputError(
-                f"{paths[0]} and {path} were begun by releases with other default priors; run the older again"
-            )
+        if not have_the_same_defaults(attributes, whole):
+            raise InputError(f"{paths[0]} and {path} were begun with different default priors; run the older again")
         if index in found:
             raise InputError(f"shard {index}/{count} is given twice, as {found[index]} and {path}")
         found[index] = path

@@ -7,8 +7,9 @@ import numpy as np
 
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import ranges, starts_of
-from gpuhmm.families.emission import Arrays
 from gpuhmm.ragged import parts_of
+from gpuhmm.transitions import VARIABLES
+from gpuhmm.variables import Arrays
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,13 @@ class Parameters:
     occupancy: np.ndarray  # [state]
     start: np.ndarray  # [state]
     transitions: np.ndarray | None  # each draw's matrix, by rows; a mixture has none
-    emission: Arrays  # [state, ...]
+    states: Arrays  # [state, ...]: the family's parameters and the transitions'
     concentrations: Arrays = field(default_factory=dict)  # [draw]
+
+    @property
+    def emission(self) -> Arrays:
+        """The family's parameters."""
+        return {name: values for name, values in self.states.items() if name not in VARIABLES}
 
     @cached_property
     def k_plus(self) -> np.ndarray:
@@ -35,14 +41,14 @@ class Parameters:
     def _visited(self) -> "Parameters":
         kept = self.occupancy > 0
         transitions = None if self.transitions is None else self.transitions[_in_both(self.k, kept)]
-        emission = {name: values.compress(kept, axis=0) for name, values in self.emission.items()}
+        states = {name: values.compress(kept, axis=0) for name, values in self.states.items()}
         return Parameters(
             self.k_plus,
             self.log_likelihood,
             self.occupancy[kept],
             self.start[kept],
             transitions,
-            emission,
+            states,
             self.concentrations,
         )
 
@@ -54,7 +60,7 @@ class Parameters:
             self.occupancy[states],
             self.start[states],
             None if self.transitions is None else parts_of(self.transitions, self.k**2, draws),
-            {name: values.take(states, axis=0) for name, values in self.emission.items()},
+            {name: values.take(states, axis=0) for name, values in self.states.items()},
             {name: values[draws] for name, values in self.concentrations.items()},
         )
 
@@ -63,7 +69,7 @@ class Parameters:
         return np.unique(((np.arange(count) + 0.5) * len(self.k) / max(count, 1)).astype(int))
 
     def cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each move's state before and after, numbered through all the draws, and its probability.
+        """Each transition's state before and after, numbered through all the draws, and its probability.
 
         A mixture's are its weights.
         """

@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 
 from gpuhmm.errors import DamagedError, InputError
-from gpuhmm.families.emission import Variable
-from gpuhmm.families.regression import intercept
+from gpuhmm.migration.results import upgraded_attributes, upgraded_group
 from gpuhmm.results import heaps
-from gpuhmm.results.file import FORMAT_VERSION, NO_COORDINATE, TIME_UNITS, Group, Tree
+from gpuhmm.results.file import NO_COORDINATE, TIME_UNITS, Group, Tree
 from gpuhmm.storage import Location, existing, local_copy
+from gpuhmm.variables import Variable
 
 HDF5 = b"\x89HDF"  # how its files start
 CHUNK_CACHE = 4 << 20  # bytes for each variable, so that neighbouring series don't unpack a chunk again
@@ -38,11 +38,8 @@ def open_tree(location: Location) -> Tree:
         attributes: dict[str, Any] = {
             name: value.decode() if isinstance(value, bytes) else value for name, value in file.attrs.items()
         }
-        check_version(attributes.get("format_version"), path)
         attributes.pop("_NCProperties", None)  # which xarray adds
-    return Tree(
-        {"sampler_version": 1} | attributes | {"format_version": FORMAT_VERSION}, FileGroups(file, path, {}, {})
-    )
+        return Tree(upgraded_attributes(attributes, path), FileGroups(file, path, {}, {}))
 
 
 def read_tree(location: Location) -> Tree:
@@ -51,13 +48,6 @@ def read_tree(location: Location) -> Tree:
 
 def in_memory(tree: Tree) -> Tree:
     return Tree(tree.attributes, {name: dict(group) for name, group in tree.groups.items()})
-
-
-def check_version(version: int | None, path: Path) -> None:
-    if version is None:
-        raise InputError(f"{path} is not a gpuhmm results file")
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, from a newer gpuhmm; upgrade to open it")
 
 
 @contextmanager
@@ -90,9 +80,8 @@ class FileGroups(Mapping[str, Group]):
             with noticing_damage(self.path):
                 if name not in self._opened:
                     self._opened[name] = _Catalogue(self._file[name])
-                self._groups[name] = group = _FileGroup(self._opened[name], self.path, self.spans)
-                if "intercept" in group and self._file.attrs["format_version"] == 1:
-                    self._groups[name] = _with_constant(dict(group), self["resolved_priors"]["mean"].values)
+                group = _FileGroup(self._opened[name], self.path, self.spans)
+                self._groups[name] = upgraded_group(name, group, self)
         return self._groups[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -162,14 +151,3 @@ def _dates(values: np.ndarray, units: str | bytes) -> np.ndarray:
 
     text = units.decode() if isinstance(units, bytes) else units
     return np.asarray(decode_cf_datetime(values, text, "proleptic_gregorian"), "datetime64[us]")
-
-
-def _with_constant(group: Group, means: np.ndarray) -> Group:
-    """What format 1 called an autoregression's intercept is its constant."""
-    constant, states = group["intercept"], group["k"].values.sum(axis=(1, 2), dtype=np.int64)
-    with np.errstate(all="ignore"):  # an empty state may be infinitely wide
-        intercepts = intercept(constant.values, group["coefficient"].values, np.repeat(means, states, axis=0))
-    names = list(group)
-    names.insert(names.index("intercept") + 1, "constant")
-    changed = group | {"intercept": constant._replace(values=intercepts), "constant": constant}
-    return {name: changed[name] for name in names}

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpuhmm.data.dataset import ends_of
-from gpuhmm.families.emission import Variable
 from gpuhmm.ragged import parts_of
 from gpuhmm.results.file import Tree, growing_axis
 from gpuhmm.results.reading import FileGroups, in_memory
+from gpuhmm.variables import Variable
 
 VERIFIED = 1000  # series at a time
 

@@ -1,6 +1,6 @@
 // Draws the occupied states' parameters, then what they share, then the empty states' from the prior.
 #include "emissions/slots.cuh"
-#pragma python gpuhmm.backends.switching.numbers state_priors state_shared
+#pragma python gpuhmm.backends.transitions.numbers state_priors state_shared
 
 __device__ void draw_states(const Slots& slots, Team team, int start, int stop) {
     const Chain& chain = slots.chain;

@@ -70,7 +70,7 @@ __device__ inline Ending sample_back(const Arguments& args, const Group& group, 
             const bool inside = step < group.length;
             const Four message = messages.step[offset];
             Four column = columns[following][threadIdx.x], weights;
-            if constexpr (DRIVERS > 0)
+            if constexpr (SLOPE_COUNT > 0)
                 for (int i = 0; i < 4 && following < CAPACITY; ++i) column[i] = DrivenRow(args, group, group.first_state + i, step).to(following);
 #pragma unroll
             for (int i = 0; i < 4; ++i) weights[i] = carry(args, 0, message[i], column[i], following_level);

@@ -8,7 +8,7 @@ using Observations = Held<4 * FEATURE_COUNT, FEATURE_COUNT <= 3>;
 using Coefficients = Held<COEFFICIENT_COUNT, COEFFICIENT_COUNT <= (CAPACITY <= 16 ? 16 : 4)>;
 
 __device__ inline Scaling filter(const Arguments& args, const Group& group, SharedMatrix& later_rows) {
-    Four moves[REGISTER_ROWS];
+    Four transitions[REGISTER_ROWS];
     Coefficients coefficients[4];
     Four start, message = {};
 #pragma unroll
@@ -16,7 +16,7 @@ __device__ inline Scaling filter(const Arguments& args, const Group& group, Shar
         const int k = group.first_state + i;
         start[i] = group.lane.first_state == FREE ? group.probability(args, 0, k) : k == group.lane.first_state;
 #pragma unroll
-        for (int j = 0; j < CAPACITY && j < REGISTER_ROWS; ++j) moves[j][i] = group.probability(args, j + 1, k);
+        for (int j = 0; j < CAPACITY && j < REGISTER_ROWS; ++j) transitions[j][i] = group.probability(args, j + 1, k);
 #pragma unroll 1
         for (int j = REGISTER_ROWS; j < CAPACITY; ++j) later_rows[j][threadIdx.x][i] = group.probability(args, j + 1, k);
         // Padding repeats state 0, so that it never changes the largest density.
@@ -43,8 +43,8 @@ __device__ inline Scaling filter(const Arguments& args, const Group& group, Shar
 #pragma unroll
             for (int j = 0; j < CAPACITY; ++j) {
                 const float previous = group.from_rank(message[j % 4], j / 4);
-                Four row = j < REGISTER_ROWS ? moves[j] : later_rows[j][threadIdx.x];
-                if constexpr (DRIVERS > 0) row = DrivenRow(args, group, j, step - 1).to_four(group.first_state);
+                Four row = j < REGISTER_ROWS ? transitions[j] : later_rows[j][threadIdx.x];
+                if constexpr (SLOPE_COUNT > 0) row = DrivenRow(args, group, j, step - 1).to_four(group.first_state);
 #pragma unroll
                 for (int i = 0; i < 4; ++i) predicted[i] = carry(args, predicted[i], previous, row[i], levels[offset]);
             }

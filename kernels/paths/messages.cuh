@@ -14,7 +14,7 @@ __device__ inline float next_message(float predicted, float relative_density, in
 // Powers of two rescale without rounding.
 __device__ inline int rescaling_power(float top) { return TOP_POWER + 127 - (__float_as_int(top) >> 23); }
 
-// Adds one predecessor's share to a prediction. Under slices a move is shut, or else weighs at least the ceiling.
+// Adds one predecessor's share to a prediction. Under slices a transition is shut, or else weighs at least the ceiling.
 __device__ inline float carry(const Arguments& args, float total, float message, float probability, float level) {
     if (!SLICED) return fmaf(message, probability, total);
     return probability > level ? fmaf(message, fmaxf(probability, args.slice_ceiling), total) : total;

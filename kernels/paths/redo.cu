@@ -1,13 +1,13 @@
 // Draws again, in logs and with no floor, the paths that the scaled filter gave up on. Most teams leave at once.
 #include "family.cuh"
 #include "team.cuh"
-#pragma python gpuhmm.backends.switching.driven log_driven
+#pragma python gpuhmm.backends.transitions.driven log_driven
 
-__device__ double log_move(const Arguments& args, const Chain& chain, int row, int k, int position) {
+__device__ double log_transition(const Arguments& args, const Chain& chain, int row, int k, int position) {
     const Index cell = chain.cells + row * chain.room + k;
-    if (DRIVERS && row) {
+    if (SLOPE_COUNT && row) {
         const float* logits = args.coefficients + (chain.states + row) * COEFFICIENT_COUNT - LOGIT_COUNT;
-        return log_driven(logits, args.values + (chain.values + position) * FEATURE_COUNT - DRIVERS, k, chain.k, DRIVERS);
+        return log_driven(logits, args.values + (chain.values + position) * FEATURE_COUNT - SLOPE_COUNT, k, chain.k, SLOPE_COUNT);
     }
     if (!args.infinite) return args.log_rows[cell];
     const bool is_open = args.rows[cell] > args.slices[chain.path + position];
@@ -41,9 +41,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) redo_paths(const Arguments
         const float* observation = args.values + (chain.values + position) * FEATURE_COUNT;
         float* stored = messages + Index(step) * states;
         for (int k = team.rank; k < states; k += TEAM) {
-            const auto from = [&](int j) { return stored[j - states] + log_move(args, chain, j + 1, k, position); };
+            const auto from = [&](int j) { return stored[j - states] + log_transition(args, chain, j + 1, k, position); };
             const double arriving = step                       ? log_sum(from, states)
-                                    : lane.first_state == FREE ? log_move(args, chain, 0, k, position)
+                                    : lane.first_state == FREE ? log_transition(args, chain, 0, k, position)
                                     : lane.first_state == k    ? 0
                                                                : -infinity();
             const float density = log_density(args.coefficients + (chain.states + k) * COEFFICIENT_COUNT, observation);
@@ -60,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) redo_paths(const Arguments
     for (int step = lane.length - 1, following = lane.next_state; step >= 0; --step) {
         const int position = lane.start + step;
         const auto term = [&](int j) {
-            const double leaving = following != FREE ? log_move(args, chain, j + 1, following, position + 1) : 0;
+            const double leaving = following != FREE ? log_transition(args, chain, j + 1, following, position + 1) : 0;
             return messages[Index(step) * states + j] + leaving;
         };
         if (step == lane.length - 1 && following != FREE) lane.log_likelihood += log_sum(term, states);

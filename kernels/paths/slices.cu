@@ -1,4 +1,4 @@
-// Draws each step's slice, uniformly below the probability of the move that the path makes there, and the ceiling.
+// Draws each step's slice, uniformly below the probability of the transition that the path makes there, and the ceiling.
 #include "random.cuh"
 #include "team.cuh"
 

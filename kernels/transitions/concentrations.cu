@@ -12,7 +12,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) update_concentrations(cons
         return prior.log_cells(weight) - prior.log_totals(chain.k * weight + chain.stickiness);
     };
     const int evidence = prior.used_cells() - prior.rows();  // a row's first cell comes free
-    chain.alpha = metropolis(log_likelihood, chain.alpha, args.alpha_prior, evidence, Stream(chain, Purpose::ALPHA));
+    chain.alpha = metropolis(args, chain, log_likelihood, chain.alpha, args.alpha_prior, evidence, Purpose::ALPHA);
     chain.stickiness = prior.update_stickiness();
     team.sync();
     if (team.rank == 0) stored.alpha = chain.alpha, stored.stickiness = chain.stickiness;

@@ -1,4 +1,4 @@
-// A thread block counts the moves into some steps of a path. Integer atomics give the same sums in any order.
+// A thread block counts the transitions into some steps of a path. Integer atomics give the same sums in any order.
 #pragma once
 #include "layout.cuh"
 #include "team.cuh"

@@ -2,17 +2,7 @@
 #pragma once
 #include "elementary.cuh"
 #include "layout.cuh"
-
-__device__ inline int cell_number(int row, int k) { return row * 2 * MAX_STATES + k; }
-
-// The prior's count for one cell of the start row (0) or a transition row.
-__device__ inline double prior_count(const Arguments& args, const Chain& chain, int row, int k) {
-    const double base = args.infinite                 ? chain.alpha * exp(args.margins[chain.states + k].log_weight)
-                        : row == 0 && !args.mixture ? args.initial
-                        : args.dynamic              ? chain.alpha / chain.k
-                                                     : chain.alpha;
-    return row == k + 1 ? base + chain.stickiness : base;
-}
+#pragma python gpuhmm.backends.transitions.dirichlet cell_number prior_count
 
 // What this drops is far below the filter's floor, and `log_rows` keeps it for `redo_paths`.
 __device__ inline double probability(double log_probability) {

@@ -41,8 +41,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) update_hierarchy(const Arg
         return all_tables * log(alpha) - log_rising(alpha, chain.sequences) - prior.log_totals(alpha + chain.stickiness);
     };
     const auto given_gamma = [&](double gamma) { return size * log(gamma) - log_rising(gamma, all_tables); };
-    chain.alpha = metropolis(given_alpha, chain.alpha, args.alpha_prior, all_tables - size, Stream(chain, Purpose::ALPHA));
-    chain.gamma = metropolis(given_gamma, chain.gamma, args.gamma_prior, size - 1, Stream(chain, Purpose::GAMMA));
+    chain.alpha = metropolis(args, chain, given_alpha, chain.alpha, args.alpha_prior, all_tables - size, Purpose::ALPHA);
+    chain.gamma = metropolis(args, chain, given_gamma, chain.gamma, args.gamma_prior, size - 1, Purpose::GAMMA);
 
     const double log_tail = draw_log_gamma(chain.gamma, weights, size, 0);
     log_total = log_add(log_total, log_tail);

@@ -20,7 +20,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) make_states(const Argument
         while (k >= row) k -= row++;
         if (row > chain.k) break;
         args.log_rows[chain.cells + row * chain.room + k] =
-            draw_log_gamma(prior_count(args, chain, row, k), stream, cell_number(row, k), 0);
+            draw_log_gamma(prior_count(args, chain, row, k, chain.k), stream, cell_number(row, k), 0);
     }
     team.sync();
     for (int row = team.rank; row <= chain.k; row += TEAM) {

@@ -57,10 +57,9 @@ struct PathPrior {
             double total = 0;
             // Any transition row but the state's own gives its prior count without κ.
             for (int k = team.rank; k < chain.k_plus; k += TEAM)
-                total += log_rising(prior_count(args, chain, k + 2, k) + stickiness, count(k + 1, k));
+                total += log_rising(prior_count(args, chain, k + 2, k, chain.k) + stickiness, count(k + 1, k));
             return team.sum(total) - log_totals(mass + stickiness);
         };
-        return metropolis(log_likelihood, chain.stickiness, args.stickiness_prior, chain.k_plus - 1,
-                          Stream(chain, Purpose::STICKINESS));
+        return metropolis(args, chain, log_likelihood, chain.stickiness, args.stickiness_prior, chain.k_plus - 1, Purpose::STICKINESS);
     }
 };

@@ -14,7 +14,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_rows(const Arguments 
         const int row = cell / size, k = cell % size;
         const Index at = chain.cells + row * chain.room + k;
         const int count = row <= chain.k_plus && k < chain.k_plus ? args.counts[at] : 0;
-        args.log_rows[at] = draw_log_gamma(prior_count(args, chain, row, k) + count, stream, cell_number(row, k), 0);
+        args.log_rows[at] = draw_log_gamma(prior_count(args, chain, row, k, chain.k) + count, stream, cell_number(row, k), 0);
     }
     team.sync();
     for (int row = team.rank; row < rows; row += TEAM) {

@@ -1,4 +1,4 @@
-"""Plots of the moves, and of the residuals."""
+"""Plots of the transitions, and of the residuals."""
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ def transitions(table: pd.DataFrame, axes: Axes = None) -> Axes:
     """One series' mean transition matrix. `table` is from `Fit.transitions`."""
     axes, names = prepared(axes), one_series(table, "to_state", "transitions")["to_state"].unique()
     matrix = table["prob"].to_numpy()[: len(names) ** 2].reshape(len(names), -1)
-    axes.imshow(np.sqrt(matrix), cmap="Blues", vmin=0, vmax=1.1)  # the root brings out the rare moves
+    axes.imshow(np.sqrt(matrix), cmap="Blues", vmin=0, vmax=1.1)  # the root brings out the rare transitions
     for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= 7 else ():
         text = f"{value:.{3 if len(matrix) <= 4 else 2}f}".removeprefix("0")
         axes.text(column, row, text, ha="center", va="center", color="white" if value > 0.45 else INK, fontsize="small")
@@ -38,16 +38,19 @@ def transitions(table: pd.DataFrame, axes: Axes = None) -> Axes:
 
 
 def switching(fit: Tables, covariate: str, series: str | None = None, axes: Axes = None) -> Axes:
-    """The moves' probabilities and the long-run shares against a covariate, with 90% intervals. It takes two axes."""
+    """On two axes: transition probabilities and long-run shares against a covariate, with 90% intervals."""
     if axes is None:
         from matplotlib import pyplot
 
         axes = pyplot.subplots(1, 2, figsize=(10, 3.4), layout="constrained")[1]
     at = {covariate: (values := fit.covariate_range(covariate, series))}
-    moves, order = fit.transitions(series, at=at).query("from_state != to_state"), list(fit.regimes(series)["state"])
+    transitions, order = (
+        fit.transitions(series, at=at).query("from_state != to_state"),
+        list(fit.regimes(series)["state"]),
+    )
     for own, table, keys, name in zip(
         axes,
-        (moves, fit.stationary(series, at=at)),
+        (transitions, fit.stationary(series, at=at)),
         (["from_state", "to_state"], ["state"]),
         ("prob", "share"),
         strict=True,
@@ -73,7 +76,7 @@ def switching(fit: Tables, covariate: str, series: str | None = None, axes: Axes
                 own.fill_between(values, *figures[1:], color=tint, alpha=0.15, linewidth=0)
         prepared(own).set(
             ylim=(0, None),
-            ylabel=f"{'probability of the move' if name == 'prob' else 'share in the long run'}, with 90% interval",
+            ylabel=f"{'transition probability' if name == 'prob' else 'share in the long run'}, with 90% interval",
         )
         own.set_xlabel(covariate, parse_math=False)
         legend_above(own, 6)

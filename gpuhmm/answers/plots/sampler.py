@@ -4,15 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from gpuhmm.answers.plots.style import (
-    MAIN,
-    MOST_CHAINS,
-    MUTED,
-    SECOND,
-    Axes,
-    colour,
-    prepared,
-)
+from gpuhmm.answers.plots.style import MAIN, MOST_CHAINS, MUTED, SECOND, Axes, colour, prepared
 from gpuhmm.answers.tables import Tables
 from gpuhmm.models.unknown_k import UnknownK
 

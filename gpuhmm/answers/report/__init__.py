@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from gpuhmm.answers import formatting, plots
 from gpuhmm.answers.report import words
 from gpuhmm.answers.report.section import Section, image
-from gpuhmm.answers.source import Names
 from gpuhmm.answers.tables import Tables
+from gpuhmm.posterior.stored_fit import Names
 
 PLOTTED = 12  # series, unless some are named; up to half are doubtful ones
 LISTED = 5000  # series in the overview's table; a browser is slow with more
@@ -21,7 +21,7 @@ SPARK_WIDTH = 20  # numbers of regimes
 
 def render(fit: Tables, series: Names, backend: str) -> str:
     rows = formatting.by_doubt(fit.summary())
-    sound, layout = rows[rows["clean_share"].notna()], fit.source.tree.groups["constant_data"]
+    sound, layout = rows[rows["clean_share"].notna()], fit.stored.tree.groups["constant_data"]
     if series is None:
         chosen = pd.concat(
             [sound[~sound["doubtful"]].head(PLOTTED // 2), sound[sound["doubtful"]].head(PLOTTED // 2), sound]
@@ -37,8 +37,8 @@ def render(fit: Tables, series: Names, backend: str) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has every name in full
         return template.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
             fit=fit,
-            columns=fit.source.tree.groups["observed_data"]["column"].values,
-            attributes=fit.source.tree.attributes,
+            columns=fit.stored.tree.groups["observed_data"]["column"].values,
+            attributes=fit.stored.tree.attributes,
             finding=words.of_many(rows, fit.model),
             overview=_overview(rows) if len(sound) > 1 else None,
             rows=list(rows.head(LISTED).itertuples()),

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from gpuhmm.answers import formatting, paths, plots
 from gpuhmm.answers.future_covariates import covariate_names
 from gpuhmm.answers.report import words
-from gpuhmm.answers.source import Names
 from gpuhmm.answers.tables import Tables
+from gpuhmm.posterior.stored_fit import Names
 
 PLOTTED_COLUMNS, PLOTTED_SEQUENCES, MOST_NAMED = 3, 3, 12
 LISTED_EPISODES = 300
@@ -33,8 +33,8 @@ class Section:
         """`members` are those named of a pooled fit."""
         self.row, self._fit, self._name, self._backend = row, fit, row.Index, backend
         self._regimes, self._states = fit.regimes(row.Index), fit.states(row.Index, probabilities=True, backend=backend)
-        self._episodes, sequences = paths.episodes(fit.source, self._states), list(self._states["sequence"].unique())
-        named = fit.source.chosen(0, members).sequence_names if members else sequences
+        self._episodes, sequences = paths.episodes(fit.stored, self._states), list(self._states["sequence"].unique())
+        named = fit.stored.chosen(0, members).sequence_names if members else sequences
         self.sequences = named[:MOST_NAMED] if len(named) < len(sequences) else sequences[:PLOTTED_SEQUENCES]
         self.sequence_count, self.draws = len(sequences), self._regimes["draws"][0]
         self._columns = [name[6:-1] or None for name in self._states if name.startswith("value")][:PLOTTED_COLUMNS]
@@ -88,31 +88,30 @@ class Section:
         return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
     def switching(self) -> tuple[list[str], formatting.Rows]:
-        """A plot for each covariate of the moves, and their slopes."""
-        if not self._fit.model.switching().covariates:
+        """A plot for each covariate of the transitions, and their slopes."""
+        covariates = self._fit.model.transitions.covariates
+        if not covariates.columns:
             return [], []
-        slopes, images = self._fit.slopes(self._name), []
-        for name in [name for name in covariate_names(self._fit.source) if self._fit.model.switching().drives(name)][
-            :PLOTTED_COLUMNS
-        ]:
+        images = []
+        for name in list(filter(covariates.drives, covariate_names(self._fit.stored)))[:PLOTTED_COLUMNS]:
             plots.switching(self._fit, name, self._name, (figure := _figure(3.2)).subplots(1, 2))
             images.append(image(figure))
-        return images, formatting.slope_rows(slopes)
+        return images, formatting.slope_rows(self._fit.slopes(self._name))
 
     def forecast(self) -> tuple[str, str]:
         """Its plot, or why there is none."""
-        source, sequence = self._fit.source, self.sequences[0]
+        stored, sequence = self._fit.stored, self.sequences[0]
         states, numeric = (
             self._states[self._states["sequence"] == sequence],
-            [name for name in source.columns if name not in source.outline.text_columns],
+            [name for name in stored.columns if name not in stored.outline.text_columns],
         )
-        if names := covariate_names(source):
+        if names := covariate_names(stored):
             return "", f"A forecast needs the future values of {', '.join(names)}."
         if not numeric or len(states) < 2:
             return "", ""
         ahead = self._fit.forecast(
             int(np.clip(len(states) // 10, 2, MOST_AHEAD)),
-            sequence if source.members else self._name,
+            sequence if stored.members else self._name,
             backend=self._backend,
         )
         plots.forecast(states, ahead[ahead["sequence"] == sequence], numeric[0], (figure := _figure(2.4)).subplots())

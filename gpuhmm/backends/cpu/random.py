@@ -1,11 +1,9 @@
 """A chain's streams of random numbers, and variates a vector at a time."""
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.device.intrinsics import precise
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.device.intrinsics import Stream, Vector, floats, fma, inlined, jitted, precise, where, words
 from gpuhmm.device.intrinsics.elementary import minimum
-from gpuhmm.device.intrinsics.philox import Stream, words
-from gpuhmm.device.intrinsics.vectors import Vector, any_of, bits_of, doubles, floats, fma, sqrt, where
+from gpuhmm.device.intrinsics.vectors import any_of, bits_of, doubles, sqrt
 from gpuhmm.device.variates import unit
 
 

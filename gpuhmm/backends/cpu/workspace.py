@@ -12,15 +12,15 @@ import numpy as np
 from gpuhmm.backends.cpu.arguments import ArgumentsType
 from gpuhmm.backends.cpu.emissions import entry_points, expand, update
 from gpuhmm.backends.cpu.launch import EACH_TILE, run_program
-from gpuhmm.backends.cpu.moves import deal
 from gpuhmm.backends.cpu.paths import single, tile, tiling
-from gpuhmm.backends.cpu.switching import expand as slopes
-from gpuhmm.backends.cpu.switching.rows import try_move
-from gpuhmm.backends.ops import MOVES, PER_FAMILY, Block, Op, Workspace
+from gpuhmm.backends.cpu.split_merge import deal
+from gpuhmm.backends.cpu.transitions import expand_slopes as slopes
+from gpuhmm.backends.cpu.transitions.kept_rows import try_proposal
+from gpuhmm.backends.ops import PER_FAMILY, SPLIT_MERGE_OPS, Block, Op, Workspace
 from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.device.intrinsics import WIDTH
 from gpuhmm.device.intrinsics.compiler import compile_callback
 from gpuhmm.device.intrinsics.pointers import PointerType
-from gpuhmm.device.intrinsics.vectors import WIDTH
 
 ALIGNMENT = 64
 TILE_BYTES = 1 << 28  # of messages, for each thread
@@ -30,7 +30,7 @@ THREAD_WORK = 20_000  # lane-steps below which waking a thread costs more than i
 ENTRY_POINTS = {
     Op.SAMPLE_PATHS: ("tile_densities", "lane_densities"),
     **dict.fromkeys((Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS, Op.FORWARD_BACKWARD), ("lane_densities",)),
-    **dict.fromkeys(MOVES, ("compare_sides", "gather_sides", "estimate_side", "state_marginal")),
+    **dict.fromkeys(SPLIT_MERGE_OPS, ("compare_sides", "gather_sides", "estimate_side", "state_marginal")),
     Op.EXPAND_LIKELIHOOD: (),
     Op.UPDATE_PARAMETERS: (),
 }
@@ -58,19 +58,21 @@ class CpuWorkspace(Workspace):
         vectors = int(min(TILE_BYTES, TILE_SHARE * self.memory / self._most_threads)) // (4 * WIDTH) if tiled else 0
         share = max(pass_.scratch_floats(self.family, int(dealt.max(initial=0))) for pass_ in (expand, slopes))
         share = max(share, 4 * self.family.parameter_count + 2 * self.family.statistic_count)  # for a swap
-        moves = tile.kept_moves(self.family.drivers, self.family.logit_count)
+        transitions = tile.kept_transitions(self.family.slope_count, self.family.logit_count)
         for capacity, start, _ in blocks:
             steps = int(lengths[start])
             share = max(share, deal.scratch_floats(self.family, capacity, int(dealt.max(initial=0))))
             share = max(share, single.scratch_floats(self.family, capacity, steps * messages))
             for states in range(4, min(capacity, tile.TILE_STATES) + 4, 4) if tiled else ():
-                share = max(share, tile.scratch_floats(self.family, states, min(steps, vectors // (states + moves))))
+                share = max(
+                    share, tile.scratch_floats(self.family, states, min(steps, vectors // (states + transitions)))
+                )
         work = int(lengths.sum()) + 200 * int(self.args["chain_count"][0])
         self._threads = max(1, min(self._most_threads, work // THREAD_WORK, len(lengths)))
         self._share, self._programs = share + -share % WIDTH, {}
-        if self.family.drivers:
-            states = self.family.logit_count // (self.family.drivers + 1)
-            self.reserve("waits", slopes.wait_count(self.family.drivers, states, int(dealt.sum()), len(dealt)))
+        if self.family.slope_count:
+            states = self.family.logit_count // (self.family.slope_count + 1)
+            self.reserve("waits", slopes.wait_count(self.family.slope_count, states, int(dealt.sum()), len(dealt)))
         self.set(tile_vectors=vectors)
         self.reserve("offsets", tiling.offset_count(len(lengths)))
         self.reserve("scratch", self._share * self._threads)
@@ -91,14 +93,14 @@ class CpuWorkspace(Workspace):
 
     def _calls(self, op: Op) -> list[tuple[int, int]]:
         """Compile an operation, and the family's entry points that it uses."""
-        expands = bool(self.family.parts) and op in (*MOVES, Op.EXPAND_LIKELIHOOD)
+        expands = bool(self.family.parts) and op in (*SPLIT_MERGE_OPS, Op.EXPAND_LIKELIHOOD)
         for name in ENTRY_POINTS.get(op, ()) + ("expand_points",) * expands:
             if function := entry_point(name, self.family):
                 self.set(**{name: _compile(function, _arguments_for(self.family)).address})
-        for function in (expand.expand_state, *[update.metropolis] * (op in MOVES)) if expands else ():
+        for function in (expand.expand_state, *[update.metropolis] * (op in SPLIT_MERGE_OPS)) if expands else ():
             self.set(**{function.__name__: _compile(function, ArgumentsType()).address})
-        if op in MOVES and self.args["stationary"][0]:
-            self.set(try_move=_compile(try_move, ArgumentsType()).address)
+        if op in SPLIT_MERGE_OPS and self.args["stationary"][0]:
+            self.set(try_proposal=_compile(try_proposal, ArgumentsType()).address)
         address = _compile(*specialise(op, self.family, self.sliced)).address
         if op is Op.SAMPLE_PATHS:
             return [(_compile(tiling.cut_tiles, ArgumentsType()).address, 1), (address, EACH_TILE)]
@@ -143,7 +145,7 @@ def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, Argum
     function = getattr(import_module(f"{__package__}.{op.value.replace('/', '.')}"), op.name.lower())
     if op in PER_FAMILY and op not in ENTRY_POINTS:
         return function, _arguments_for(family)
-    driven = (("drivers", family.drivers), ("logit_count", family.logit_count)) * (
+    driven = (("slope_count", family.slope_count), ("logit_count", family.logit_count)) * (
         op in (Op.SAMPLE_PATHS, Op.EXPAND_SLOPES)
     )
     return function, ArgumentsType("", (("sliced", int(sliced)),) * (op is Op.SAMPLE_PATHS) + driven)

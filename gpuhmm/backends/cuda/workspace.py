@@ -16,7 +16,7 @@ from gpuhmm.backends.specialisation import Specialisation
 
 WARP = 32
 THREADS = 128  # a thread block, as in kernels/team.cuh
-DEAL_FLOATS = 5  # of scratch for each step, as in kernels/moves/deal.cuh
+DEAL_FLOATS = 5  # of scratch for each step, as in kernels/split_merge/deal.cuh
 
 
 class CudaWorkspace(Workspace):
@@ -43,13 +43,13 @@ class CudaWorkspace(Workspace):
             super().reserve(name, length, keep)
 
     def arrange(self, blocks: list[Block], lengths: np.ndarray, dealt: np.ndarray) -> None:
-        """The moves and the paths take turns with the scratch. A mixture stores no messages."""
+        """The proposals and the paths take turns with the scratch. A mixture stores no messages."""
         family, self._blocks = self.family, blocks
         work = 4 * (family.statistic_count + family.parameter_count) + 2 * family.coefficient_count
-        moves = DEAL_FLOATS * int(dealt.sum()) + work * len(dealt)
-        if family.drivers:
+        proposals = DEAL_FLOATS * int(dealt.sum()) + work * len(dealt)
+        if family.slope_count:
             self.reserve("waits", int(dealt.sum()))
-        self.reserve("scratch", max(moves, 0 if self.args["mixture"][0] else self._lay_out_messages(lengths)))
+        self.reserve("scratch", max(proposals, 0 if self.args["mixture"][0] else self._lay_out_messages(lengths)))
 
     def arrange_walks(self, floats: np.ndarray) -> None:
         self.write("offsets", np.cumsum(floats) - floats)

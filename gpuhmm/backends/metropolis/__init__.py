@@ -1,1 +1,1 @@
-"""The updates and moves of parameters that aren't conjugate. They need no density, and both backends compile them."""
+"""Updates of parameters that aren't conjugate. They serve any density, and both backends compile them."""

@@ -7,12 +7,11 @@ A state's record has four blocks, each `block` apart: its expansion, a saved one
 """
 
 import math
+from typing import NamedTuple
 
 from gpuhmm.backends.layout import RECORD_BLOCKS
 from gpuhmm.backends.metropolis.priors import CIRCLE, KIND, LONGEST_STEP, expand_prior, prior_of, wrapped
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.philox import Stream, words
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer, Stream, inlined, jitted, words
 from gpuhmm.device.triangular import cholesky, solve_transposed, triangle
 from gpuhmm.device.variates import box_muller, unit
 
@@ -24,6 +23,29 @@ JITTER = 1 + 1e-9  # keeps rounding from making a pivot negative
 LOG_T_1, LOG_T_2, LOG_T_3 = (
     math.lgamma(0.5 * (DF + size)) - math.lgamma(0.5 * DF) - 0.5 * size * math.log(DF * math.pi) for size in (1, 2, 3)
 )
+
+
+class PartArrays(NamedTuple):
+    """One part of a family, in one chain. The pointers lead to the part's entries for the first state."""
+
+    priors: Pointer
+    shared: Pointer
+    parameters: Pointer
+    expansions: Pointer
+    all_parameters: int  # of a state, in all the parts
+    block: int
+    size: int  # the part's number of parameters
+    separate: int  # how many of them, at the start, the states don't share
+
+
+@inlined
+def parameters_in(part: PartArrays, k: int) -> Pointer:
+    return part.parameters + k * part.all_parameters
+
+
+@inlined
+def record_in(part: PartArrays, k: int) -> Pointer:
+    return part.expansions + k * BLOCKS * part.block
 
 
 @inlined

@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from gpuhmm.device.hyperprior import FIRST_FIELD
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.philox import Stream
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer, Stream, inlined, jitted
 from gpuhmm.device.special import log_add
 from gpuhmm.device.variates import draw_log_gamma, normal, uniform
 

@@ -32,10 +32,9 @@ from gpuhmm.backends.smoothing.walk import (
     report_terms,
     tile_of,
 )
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.device.intrinsics import Pointer, Vector, floats, fma, inlined, jitted, where
 from gpuhmm.device.intrinsics.elementary import maximum
-from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import Vector, any_in_team, floats, fma, where
+from gpuhmm.device.intrinsics.vectors import any_in_team
 
 TINY = 2.0**-110  # sums start from this, so that none is subnormal
 MOST_UNVISITED = 1e-3  # a draw whose path may miss a state more often than this gets paths, which visit them all

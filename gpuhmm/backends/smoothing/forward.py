@@ -39,10 +39,10 @@ from gpuhmm.backends.smoothing.walk import (
     report_terms,
     tile_of,
 )
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.device.intrinsics import Pointer, Vector, floats, inlined, jitted, where
 from gpuhmm.device.intrinsics.elementary import log2, power_of_two
-from gpuhmm.device.intrinsics.pointers import Pointer, row_of
-from gpuhmm.device.intrinsics.vectors import Vector, doubles, floats, where
+from gpuhmm.device.intrinsics.pointers import row_of
+from gpuhmm.device.intrinsics.vectors import doubles
 
 
 @inlined

@@ -7,11 +7,10 @@ plain form, unless it comes out so small that what that form drops could matter.
 
 import math
 
-from gpuhmm.backends.switching.driven import driven_row
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.backends.transitions.driven import driven_row
+from gpuhmm.device.intrinsics import Pointer, Vector, floats, fma, inlined, jitted, where
 from gpuhmm.device.intrinsics.elementary import exp2_near_zero, exponent_of, mantissa_of, maximum, power_of_two
-from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import Vector, any_of, floats, fma, rint, where
+from gpuhmm.device.intrinsics.vectors import any_of, rint
 
 TOP_POWER = 114  # a thousand plain forms can still be added
 TOP = 2.0**TOP_POWER
@@ -107,14 +106,16 @@ def observe(
 
 
 @jitted
-def drive(tile: Pointer, covariates: Pointer, matrices: Pointer, k: int, count: int, drivers: int) -> None:
+def drive(tile: Pointer, covariates: Pointer, matrices: Pointer, k: int, count: int, slope_count: int) -> None:
     """Set the two matrices for the step that has these covariates.
 
     A state has `count` coefficients, which end with its logits.
     """
     coefficients = tile + k * (TILE_FIELDS + 2 * k)
     for j in range(k):
-        driven_row(coefficients + ((j + 1) * count - k * (drivers + 1)), covariates, matrices + j * k, k, drivers)
+        driven_row(
+            coefficients + ((j + 1) * count - k * (slope_count + 1)), covariates, matrices + j * k, k, slope_count
+        )
         for target in range(k):
             same = tile[REGIME * k + j] == tile[REGIME * k + target]
             matrices[(k + j) * k + target] = where(same, 0, matrices[j * k + target])

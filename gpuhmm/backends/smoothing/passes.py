@@ -9,9 +9,9 @@ from gpuhmm.backends.layout import SMOOTHED
 from gpuhmm.backends.smoothing.backward import smooth_window
 from gpuhmm.backends.smoothing.forward import filter_window
 from gpuhmm.backends.smoothing.walk import HIGHEST, OWN_FIELDS, copy_vectors, message_at
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.pointers import Pointer, as_double_vectors, as_vectors, stack_vectors
-from gpuhmm.device.intrinsics.vectors import Vector, doubles, element, floats
+from gpuhmm.device.intrinsics import Pointer, Vector, floats, inlined, jitted
+from gpuhmm.device.intrinsics.pointers import as_double_vectors, as_vectors, stack_vectors
+from gpuhmm.device.intrinsics.vectors import doubles, element
 
 FEW_STATES = 6
 OWN_VECTORS = FEW_STATES * OWN_FIELDS

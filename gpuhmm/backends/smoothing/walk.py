@@ -9,9 +9,9 @@ import numpy as np
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.smoothing.messages import TILE_FIELDS, drive
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer, as_vectors, row_of
-from gpuhmm.device.intrinsics.vectors import WIDTH, Vector, floats, fma, store_sum
+from gpuhmm.device.intrinsics import WIDTH, Pointer, Vector, floats, fma, inlined
+from gpuhmm.device.intrinsics.pointers import as_vectors, row_of
+from gpuhmm.device.intrinsics.vectors import store_sum
 
 BATCH = 16  # steps whose densities are found together
 NEGLIGIBLE = 2.0**-80  # a probability that counts as 0, which keeps subnormal numbers out of the sums
@@ -47,11 +47,11 @@ def tile_of(args: Arguments, walk: Record) -> Pointer:
 @inlined
 def matrices_after(args: Arguments, walk: Record, step: int, work: Pointer, k: int) -> Pointer:
     """Those of the transition out of a step."""
-    if not args.drivers:
+    if not args.slope_count:
         return tile_of(args, walk) + TILE_FIELDS * k
-    covariates = row_of(args.values, walk.row + step + 1, args.feature_count) + (0 - args.drivers)
+    covariates = row_of(args.values, walk.row + step + 1, args.feature_count) + (0 - args.slope_count)
     driven = work + k * (DENSITIES + BATCH)
-    drive(tile_of(args, walk), covariates, driven, k, args.coefficient_count + 0, args.drivers + 0)
+    drive(tile_of(args, walk), covariates, driven, k, args.coefficient_count + 0, args.slope_count + 0)
     return driven
 
 

@@ -10,13 +10,7 @@ from typing import Annotated, Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gpuhmm.device.intrinsics.compiler import inlined
 from gpuhmm.device.intrinsics.vectors import DOUBLES, FLOATS, INTEGERS, WIDTH, VectorType

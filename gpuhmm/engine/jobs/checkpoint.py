@@ -1,4 +1,4 @@
-"""An unfinished run as a file of named arrays. `docs/results.md` describes it."""
+"""An unfinished run, and what was decided for its job, as files of named arrays. `docs/results.md` describes them."""
 
 import json
 from dataclasses import replace
@@ -6,16 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
+from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.engine.sampling.chain_state import ChainState
+from gpuhmm.engine.sampling.decisions import Decision, all_offsets, stacked_priors
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
-from gpuhmm.families import StudentT
+from gpuhmm.migration import checkpoints as migration
+from gpuhmm.migration.results import upgraded_attributes
 from gpuhmm.results.merge import union
-from gpuhmm.results.reading import check_version, noticing_damage
+from gpuhmm.results.reading import noticing_damage
+from gpuhmm.selection.choice import Choice
 from gpuhmm.storage import local_copy, replacing
+from gpuhmm.variables import Arrays, Variable, values_of
 
 
 def save(run: Run, path: Path) -> None:
@@ -37,69 +41,65 @@ def save(run: Run, path: Path) -> None:
         np.savez(file, **arrays)
 
 
+def save_decisions(job: Piece, path: Path) -> None:
+    priors = stacked_priors(job.decisions, job.examples.values())
+    header = job.attributes | {"prior_dimensions": {name: own.dimensions[1:] for name, own in priors.items()}}
+    arrays: dict[str, Any] = {f"priors.{name}": values for name, values in values_of(priors).items()}
+    arrays |= {"header": json.dumps(header), "series": job.series, "offsets": all_offsets(job.dataset, job.decisions)}
+    arrays |= {"choice": list(map(Choice.to_json, job.choices)), "failure": [own.failure for own in job.decisions]}
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, **arrays)
+
+
+def load_decisions(dataset: Dataset, path: Path) -> dict[str, Decision]:
+    """By series. Each has only the priors of its own family."""
+    header, arrays = _load(path)
+    offsets = np.split(arrays["offsets"], starts_of(dataset.sequence_counts)[1:])
+    found = {}
+    for place, name in enumerate(dataset.names):
+        priors = {
+            key: Variable(tuple(dimensions), arrays[f"priors.{key}"][place])
+            for key, dimensions in header["prior_dimensions"].items()
+            if not np.isnan(arrays[f"priors.{key}"][place]).all()
+        }
+        choice = Choice.from_json(arrays["choice"][place])
+        found[name] = Decision(choice, offsets[place], priors, str(arrays["failure"][place]))
+    return found
+
+
 def inspect(path: Path) -> tuple[dict[str, Any], np.ndarray]:
-    """Its header and its series, once every array has passed its checksum. An earlier release's names no series."""
-    with local_copy(path) as copy, noticing_damage(path), copy.open("rb") as file, np.load(file) as arrays:
-        if torn := arrays.zip.testzip():
-            raise ValueError(f"{torn} has changed")
-        header = json.loads(arrays["header"].item())
-        check_version(header["format_version"], path)
-        return {"sampler_version": 1} | header, arrays.get("series", np.zeros(0, int))
+    """A file's header, and the places of its series in the job."""
+    header, arrays = _load(path)
+    return upgraded_attributes(header, path), migration.series_in(path, arrays)
 
 
 def restore(piece: Piece, path: Path) -> Run:
-    with local_copy(path) as copy, np.load(copy) as arrays:
-        header = json.loads(arrays["header"].item())
-        versions = {"gpuhmm_version": union(header["gpuhmm_version"], piece.attributes["gpuhmm_version"])}
-        run = Run(replace(piece, attributes=piece.attributes | versions))
-        run.backends, draws = set(header["backends"]), run.draws
-        draws.failures = {int(member): reason for member, reason in header["failures"].items()}
+    header, arrays = _load(path)
+    versions = {"gpuhmm_version": union(header["gpuhmm_version"], piece.attributes["gpuhmm_version"])}
+    run = Run(replace(piece, attributes=piece.attributes | versions))
+    arrays = migration.completed(arrays, run)
 
-        def parts(kind: str, form: Any) -> list[Any]:
-            names = [name for name in form._fields if f"{kind}.0.{name}" in arrays]  # earlier releases kept no rows
-            count = sum(name.startswith(f"{kind}.") for name in arrays) // max(len(names), 1)
-            return [form(*(arrays[f"{kind}.{index}.{name}"] for name in names)) for index in range(count)]
+    def parts(kind: str, form: Any) -> list[Any]:
+        names = [name for name in form._fields if f"{kind}.0.{name}" in arrays]
+        count = sum(name.startswith(f"{kind}.") for name in arrays) // max(len(names), 1)
+        return [form(*(arrays[f"{kind}.{index}.{name}"] for name in names)) for index in range(count)]
 
-        # Earlier releases had all of a piece in one stage, and stored no earlier draws during the first.
-        if "earlier.completed" in arrays:
-            draws.completed, earlier = arrays["earlier.completed"], arrays["earlier.assessment"]
-            draws.assessment[list(earlier.dtype.names)] = earlier
-            draws.trace[:, draws.completed > 0] = arrays["earlier.trace"]
-        running = arrays["running"]
-        until = arrays["until"] if "until" in arrays else run.stage_ends(running)
-        run.begin(running, parts("parked", ChainState), until)
-        run.epoch.trace, run.epoch.parameter_draws = arrays["trace"], parts("kept", ParameterDraws)
-        [draws.parameter_draws] = parts("earlier.kept", ParameterDraws)
-    if header["format_version"] == 1 and isinstance(family := piece.model.emission, StudentT):
-        _upgrade_student_t(run, family.df)
+    run.backends = set(header["backends"])
+    draws = run.draws
+    draws.failures = {int(member): reason for member, reason in header["failures"].items()}
+    draws.completed = arrays["earlier.completed"]
+    draws.assessment[list(arrays["earlier.assessment"].dtype.names or ())] = arrays["earlier.assessment"]
+    draws.trace[:, draws.completed > 0] = arrays["earlier.trace"]
+    [draws.parameter_draws] = parts("earlier.kept", ParameterDraws)
+    run.begin(arrays["running"], parts("parked", ChainState), arrays["until"])
+    run.epoch.trace = arrays["trace"]
+    run.epoch.parameter_draws = parts("kept", ParameterDraws)
+    migration.upgrade_chains(run, header)
     return run
 
 
-def _upgrade_student_t(run: Run, df: Any) -> None:
-    """Format 1 had (location, precision) for each state, and left the density's constant out of the likelihoods.
-
-    Now the log scale follows the location, and then what is fixed.
-    """
-    constant = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * np.log(df * np.pi)
-    constants = constant * np.array([np.isfinite(member.encoded.features[:, 0]).sum() for member in run.members])
-    run.draws.trace["log_likelihood"] += constants[:, None]
-    run.epoch.trace["log_likelihood"] += np.repeat(constants[run.epoch.running], len(run.piece.chains))
-    starts = np.array([member.encoded.parameters for member in run.members])
-
-    def upgraded(old: np.ndarray, chains: np.ndarray, k: np.ndarray) -> np.ndarray:
-        fixed = starts[np.repeat(chains // len(run.piece.chains), k), 2:]
-        with np.errstate(divide="ignore"):
-            return np.column_stack([old[:, 0], -0.5 * np.log(old[:, 1]), fixed])
-
-    def of_draws(part: ParameterDraws) -> ParameterDraws:
-        return part.with_parameters(2, upgraded(part.parameters(2), part.draws["chain"], part.draws["k"]))
-
-    def of_chains(part: ChainState) -> ChainState:
-        new = upgraded(part.states[:, 1:], part.chains["chain"], part.chains["k_plus"])
-        return part._replace(states=np.column_stack([part.states[:, 0], new]))
-
-    run.draws.parameter_draws, run.epoch.parameter_draws = (
-        of_draws(run.draws.parameter_draws),
-        list(map(of_draws, run.epoch.parameter_draws)),
-    )
-    run.epoch.chain_state = [of_chains(part) if part.started else part for part in run.epoch.chain_state]
+def _load(path: Path) -> tuple[dict[str, Any], Arrays]:
+    """The header and the arrays, each of which must pass its checksum."""
+    with local_copy(path) as copy, noticing_damage(path), copy.open("rb") as file, np.load(file) as stored:
+        arrays = dict(stored)
+        return json.loads(arrays["header"].item()), arrays

@@ -10,25 +10,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpuhmm.engine.jobs import checkpoint
 from gpuhmm.engine.sampling.piece import Extent
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.storage import reaching, remove
 
-# Earlier releases named a file by its range of series, in the place of `part`.
-NAME = re.compile(
-    r"(?P<job>\w{12})-(?:part-\w{12}|series-(?P<start>\d+)-(?P<stop>\d+))"
-    r"-chains-(?P<first>\d+)-(?P<end>\d+)(?:\.nc|-(?P<count>\d+)\.npz)"
-)
+NAME = re.compile(r"(?P<job>\w{12})-[-\w]+-chains-(?P<first>\d+)-(?P<end>\d+)(?:\.nc|-(?P<count>\d+)\.npz)")
+DECISIONS = "-decisions.npz"
 
 
 class File(NamedTuple):
     path: Path
     job: str
     chains: range
-    series: np.ndarray | None  # where its name tells
     number: int | None  # of a checkpoint; finished series have none
 
 
@@ -42,6 +36,10 @@ class CheckpointFiles(NamedTuple):
     def of(folder: Path, attributes: dict[str, Any]) -> "CheckpointFiles":
         identity = json.dumps([json.loads(attributes["job"]), attributes.get("shard")], sort_keys=True)
         return CheckpointFiles(folder, hashlib.sha256(identity.encode()).hexdigest()[:12])
+
+    @property
+    def decisions(self) -> Path:
+        return self.folder / f"{self.key}{DECISIONS}"
 
     def listing(self) -> list[File]:
         """Of any job: finished series, and then checkpoints from the oldest to the newest."""
@@ -58,6 +56,12 @@ class CheckpointFiles(NamedTuple):
         stem = f"{self.stem(extent)}-"
         return next((file.path for file in reversed(self.listing()) if file.path.name.startswith(stem)), None)
 
+    def clear(self) -> None:
+        for path in (file.path for file in self.listing() if file.job == self.key):
+            remove(path)
+        if self.decisions.exists():
+            remove(self.decisions)
+
     def save(self, run: Run, previous: Path | None) -> Path:
         """The run's previous checkpoint goes once this one is whole."""
         with reaching(self.folder):
@@ -70,6 +74,5 @@ class CheckpointFiles(NamedTuple):
 
 
 def _file(path: Path, name: re.Match[str]) -> File:
-    series = np.arange(int(name["start"]), int(name["stop"])) if name["start"] else None
     chains = range(int(name["first"]), int(name["end"]))
-    return File(path, name["job"], chains, series, int(name["count"]) if name["count"] else None)
+    return File(path, name["job"], chains, int(name["count"]) if name["count"] else None)

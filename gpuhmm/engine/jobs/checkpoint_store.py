@@ -1,109 +1,25 @@
 """A job's finished parts and checkpoints, in a folder beside the output, from which another process can go on."""
 
-import json
 import math
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gpuhmm.engine.jobs import checkpoint
 from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles, File
 from gpuhmm.engine.jobs.memory_store import MemoryStore, Part
+from gpuhmm.engine.jobs.outputs import too_large
 from gpuhmm.engine.sampling.epoch import TOO_LARGE
 from gpuhmm.engine.sampling.piece import Extent, Piece
 from gpuhmm.engine.sampling.run import Run
-from gpuhmm.engine.sampling.settings import BUDGET
 from gpuhmm.errors import DamagedError, InputError
 from gpuhmm.results.file import Tree, write_trees
-from gpuhmm.results.merge import differences
+from gpuhmm.results.identity import differences
 from gpuhmm.results.reading import open_tree
 from gpuhmm.results.selection import read_series, verify
 from gpuhmm.storage import is_remote, remove
 from gpuhmm.terminal import say
-
-BUDGET_KEY = "run.max_sweeps"
-
-
-def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
-    """Whether the output already holds this job, whole. Anything else there is refused, unless `force`."""
-    if not output.exists() or not output.stat().st_size:  # an empty file is a placeholder
-        return False
-    try:
-        tree = open_tree(output)
-        problem = differences(tree.attributes, attributes) if "job" in tree.attributes else "it was interrupted"
-        if problem:
-            raise InputError(f"{output} holds another result ({problem})")
-        verify(tree)
-    except InputError as error:
-        if force:
-            return False
-        raise InputError(f"{error}; --force replaces it") from None
-    return not (force and _too_large(tree))  # more memory may finish it
-
-
-def with_smaller_budget(output: Path, attributes: dict[str, Any]) -> Tree | None:
-    """The output, if it holds this job finished under a lower `max_sweeps`."""
-    with suppress(InputError):
-        tree = open_tree(output)
-        budgets = [json.loads(one.get("job", "{}")).get(BUDGET_KEY, BUDGET) for one in (tree.attributes, attributes)]
-        if (
-            budgets[0] < budgets[1]
-            and "job" in tree.attributes
-            and not differences(tree.attributes, attributes, BUDGET_KEY)
-        ):
-            verify(tree)
-            return tree
-    return None
-
-
-def as_begun(job: Piece, output: Path, folder: Path) -> Piece:
-    """The job under an earlier release's defaults, if that release began or finished it here."""
-    for path in [output, *(file.path for file in CheckpointFiles(folder, "").listing()[:1])]:
-        with suppress(InputError):
-            stored = (
-                checkpoint.inspect(path)[0] if path.suffix == ".npz" and path != output else open_tree(path).attributes
-            )
-            if not differences(stored, (earlier := job.under(stored["sampler_version"])).attributes, BUDGET_KEY):
-                return earlier
-    return job
-
-
-def _too_large(tree: Tree) -> list[int]:
-    return np.flatnonzero(tree.groups["constant_data"]["failure"].values == TOO_LARGE).tolist()
-
-
-@contextmanager
-def claimed(output: Path) -> Iterator[Path]:
-    """The output's folder, locked if it is on a disk. It is removed on leaving, if nothing is left to resume."""
-    folder = output.with_name(f"{output.name}.checkpoint")
-    if is_remote(folder):
-        yield folder
-        return
-    private = output.exists() and not output.stat().st_mode & 0o044  # checkpoints hold the data too
-    folder.mkdir(0o700 if private else 0o777, exist_ok=True)
-    # SQLite's is the standard library's one portable file lock, and the system drops it with the process.
-    with closing(sqlite3.connect(folder / "lock", timeout=0)) as lock:
-        try:
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorname == "SQLITE_BUSY":
-                raise InputError(f"another run is writing {output}") from None
-            # Otherwise this file system has no locks, as in object storage.
-        for leftover in folder.glob(".*.partial.*"):
-            leftover.unlink()
-        try:
-            yield folder
-        finally:
-            if {path.name for path in folder.glob("*")} == {"lock"}:
-                lock.close()
-                with suppress(OSError):  # another run has just begun
-                    (folder / "lock").unlink()
-                    folder.rmdir()
 
 
 class CheckpointStore(MemoryStore):
@@ -125,12 +41,17 @@ class CheckpointStore(MemoryStore):
         ours = [file for file in files if file.job == self.files.key]
         for file in sorted(ours, key=lambda file: -math.inf if file.number is None else -file.number):
             try:
-                attributes = self._take_up_part(file) if file.number is None else self._take_up_checkpoint(file)
+                self._take_up_part(file) if file.number is None else self._take_up_checkpoint(file)
             except DamagedError as error:
                 say(f"{error}. Its work will be done again.")
                 remove(file.path)
-            else:
-                self.job = self.job.under(attributes["sampler_version"])
+
+    def save_decisions(self, whole: Piece) -> None:
+        """Those of all the job, of which this store may have only a shard."""
+        try:
+            checkpoint.save_decisions(whole, self.files.decisions)
+        except OSError as error:
+            say(f"A checkpoint failed ({error.strerror}). The run goes on.")
 
     def keep_from(self, output: Path) -> None:
         """Take the series with no warm start as they are in an earlier result of the job."""
@@ -171,33 +92,25 @@ class CheckpointStore(MemoryStore):
 
     def finish(self, output: Path) -> None:
         write_trees(self.trees(), output, self.files.folder)
-        self.clear()
+        self.files.clear()
 
-    def clear(self) -> None:
-        for file in self.files.listing():
-            if file.job == self.files.key:
-                remove(file.path)
-
-    def _take_up_part(self, file: File) -> dict[str, Any]:
+    def _take_up_part(self, file: File) -> None:
         verify(tree := open_tree(file.path))
         series = self.job.series[[self._places[name] for name in tree.groups["constant_data"]["series"].values]]
         extent = Extent(series, file.chains)
-        if (wanted := self.free_of(extent) & self._without(extent, series[_too_large(tree)])).any():
+        if (wanted := self.free_of(extent) & self._without(extent, series[too_large(tree)])).any():
             self.parts.append(
                 Part(Extent(series[wanted], file.chains), partial(_read, file.path), np.flatnonzero(wanted))
             )
-        return tree.attributes
 
-    def _take_up_checkpoint(self, file: File) -> dict[str, Any]:
+    def _take_up_checkpoint(self, file: File) -> None:
         """Less the series that have been finished since, or that a newer checkpoint has."""
-        header, series = checkpoint.inspect(file.path)
-        series = series if file.series is None else file.series
+        series = checkpoint.inspect(file.path)[1]
         if (free := self.free_of(Extent(series, file.chains))).any():
             self.stopped.append(extent := Extent(series[free], file.chains))
             self._checkpoints[_key(extent)] = file.path, series
         else:
             remove(file.path)
-        return header
 
     def _without(self, extent: Extent, cramped: np.ndarray) -> np.ndarray:
         """A mask of its other series. A piece of some of the chains goes whole, as others have the same series."""

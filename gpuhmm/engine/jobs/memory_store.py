@@ -27,7 +27,9 @@ class MemoryStore:
 
     def __init__(self, job: Piece) -> None:
         self.job = job
-        self.parts = [Part(Extent(job.kept.series, job.chains), job.kept.read, job.kept.series)] if job.kept else []
+        self.parts: list[Part] = []
+        if kept := job.kept:
+            self.parts.append(Part(Extent(kept.series, job.chains), partial(kept.read, job), kept.series))
         self.stopped: list[Extent] = []  # the runs that have a checkpoint, until they are begun again
         self.room = 0.0  # the bytes that the backend asks for a piece
 

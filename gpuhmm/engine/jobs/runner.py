@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 from gpuhmm import backends
 from gpuhmm.engine.jobs import local, signals
-from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore, as_begun, claimed, is_finished, with_smaller_budget
+from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
+from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore
 from gpuhmm.engine.jobs.memory_store import MemoryStore
+from gpuhmm.engine.jobs.outputs import as_begun, claimed, is_finished, with_smaller_budget
 from gpuhmm.engine.sampling.assemble import assemble
-from gpuhmm.engine.sampling.piece import Piece
+from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.engine.sampling.run import Run
-from gpuhmm.engine.sampling.settings import Settings
 from gpuhmm.errors import InputError
 from gpuhmm.models import Model
 from gpuhmm.progress import Report, progress_bar
 from gpuhmm.results.file import Tree
 from gpuhmm.results.merge import join_series
+from gpuhmm.settings import Settings
 from gpuhmm.terminal import say
 
 
@@ -27,10 +29,13 @@ class Executor(NamedTuple):
     sample: Callable[[MemoryStore, Report, signals.Stop], None]
 
 
+ExecutorFor = Callable[[Piece], Executor]
+
+
 @contextmanager
 def executor(
     model: Model, settings: Settings, client: Any, scheduler: str | None, devices: str | None
-) -> Iterator[Callable[[Piece], Executor]]:
+) -> Iterator[ExecutorFor]:
     """Gives the executor for a whole job. What can't work is refused first, before the data is read."""
     if not (given := sum(option is not None for option in (client, scheduler, devices))):
         if settings.backend == "cuda":
@@ -67,12 +72,12 @@ def _here(job: Piece) -> Executor:
     return Executor(backend.description, partial(local.sample, backend))
 
 
-def into_memory(job: Piece, where: Executor, progress: bool) -> Tree:
+def into_memory(job: Job, where: ExecutorFor, progress: bool) -> Tree:
     """After Ctrl-C, the draws so far."""
-    store = MemoryStore(job)
-    stop = _sample(store, where, progress)
+    store = MemoryStore(piece := Piece.whole(job).shard())
+    stop = _sample(store, where(piece), progress)
     for extent in store.remaining():
-        store.add(extent, assemble(Run.abandoned(job.part(*extent), job.settings.stages())))
+        store.add(extent, assemble(Run.abandoned(piece.part(*extent), job.settings.stages())))
     tree = join_series(list(store.trees()))
     if stop:
         if (tree.groups["constant_data"]["failure"].values != "").all():
@@ -83,24 +88,26 @@ def into_memory(job: Piece, where: Executor, progress: bool) -> Tree:
 
 
 def into_file(
-    job: Piece, where: Executor, progress: bool, output: Path, force: bool, warm: Callable[[Tree, Piece], Piece]
+    job: Job, where: ExecutorFor, progress: bool, output: Path, force: bool, carry_on: Callable[[Tree, Job], Job]
 ) -> bool:
-    """Returns whether there was anything to do. `warm` starts a job's series from a result that it carries on."""
+    """Returns whether there was anything to do. `carry_on` continues a result that had a smaller budget."""
     with claimed(output) as path:
         job = as_begun(job, output, path)
-        earlier = None if force else with_smaller_budget(output, job.attributes)
-        folder = CheckpointStore(job := warm(earlier, job) if earlier else job, path)
-        if not earlier and is_finished(output, job.attributes, force):
-            folder.clear()
+        if earlier := None if force else with_smaller_budget(output, job.attributes):
+            job = carry_on(earlier, job)
+        elif is_finished(output, job.attributes, force):
+            CheckpointFiles.of(path, job.attributes).clear()
             return False
+        folder = CheckpointStore((whole := Piece.whole(job)).shard(), path)
         folder.open(force)
+        folder.save_decisions(whole)
         if earlier:
             folder.keep_from(output)
             if progress:
                 say(f"Going on with the {len(job.warm):,} series of {output} that have not converged.")
         elif progress and (len(folder.parts) > bool(job.kept) or folder.stopped):
             say(f"Resuming from {path}.")
-        stop = _sample(folder, where, progress)
+        stop = _sample(folder, where(folder.job), progress)
         if folder.remaining():
             say(f"Stopped. The same command carries on from {path}.")
             stop.obey()

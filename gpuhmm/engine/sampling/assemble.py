@@ -7,14 +7,17 @@ import numpy as np
 from gpuhmm.data.covariates import heading
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.engine.sampling.breakdown import breakdowns
+from gpuhmm.engine.sampling.decisions import stacked_priors
 from gpuhmm.engine.sampling.draws import Draws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
-from gpuhmm.families.emission import Variable
 from gpuhmm.families.terms import HARMONICS
+from gpuhmm.models.encoder import OF_STATE
 from gpuhmm.regimes import regime_variables
 from gpuhmm.results.convergence import OF_REGIMES, OF_STATES, share_near_k_max
 from gpuhmm.results.file import Group, Tree, blank
+from gpuhmm.selection.choice import Choice
+from gpuhmm.variables import Variable
 
 DECODED = 1 << 16  # states at a time, as each needs a copy of its priors
 
@@ -25,34 +28,36 @@ def assemble(run: Run) -> Tree:
     broken = breakdowns(piece, draws, piece.choices[places]) | draws.failures
     failures = run.unfit | {int(places[member]): reason for member, reason in broken.items()}
     sound = ~np.isin(np.arange(len(places)), list(broken))
-    priors = {
-        name: Variable(("series", *dimensions), np.full((len(dataset.names), *np.shape(values)), np.nan))
-        for example in piece.priors.values()
-        for name, (dimensions, values) in example.items()
-    }
-    for member in run.members:
-        for name, (_, values) in member.encoded.resolved.items():
-            priors[name].values[member.index] = values
+    priors = stacked_priors(piece.decisions, piece.examples.values())
     run.find_regimes(np.setdiff1d(np.flatnonzero(sound), list(draws.regimes)).astype(int))
     posterior = _posterior(run, places, sound)
     groups = {
         "posterior": posterior,
         "observed_data": _observations(dataset),
-        "constant_data": _layout(dataset, failures)
-        | ({"family": _labels("series", piece.choices)} if piece.choices[0] else {}),
+        "constant_data": _layout(dataset, failures) | _choices(piece),
         "convergence": _convergence(piece, draws, places, sound, posterior["k"].values),
-        "resolved_priors": priors,
+        "resolved_priors": {name: own for name, own in priors.items() if not name.startswith(OF_STATE)},
         "parameters": _parameters(piece, draws, places, sound, priors),
     }
     _add_coordinates(piece, groups)
     return Tree(piece.attributes | {"backend": "+".join(sorted(run.backends))}, groups)
 
 
+def _choices(piece: Piece) -> Group:
+    """What `auto` chose, in words and as data."""
+    if not piece.choices[0]:
+        return {}
+    return {
+        "family": _labels("series", list(map(str, piece.choices))),
+        "choice": _labels("series", list(map(Choice.to_json, piece.choices))),
+    }
+
+
 def _add_coordinates(piece: Piece, groups: dict[str, Group]) -> None:
     dataset = piece.dataset
     labels = {"series": dataset.names, "column": dataset.columns, "other_column": dataset.columns}
     labels |= {"symbol": dataset.symbols or [], "harmonic": list(HARMONICS)}
-    labels["covariate"] = list(map(heading, dataset.covariates.labels if dataset.covariates else ()))
+    labels["covariate"] = list(map(heading, dataset.covariate_labels))
     coordinates = {name: _labels(name, values) for name, values in labels.items()}
     coordinates["chain"] = Variable(("chain",), np.array(piece.chains))
     for group in groups.values():
@@ -75,7 +80,7 @@ def _by_series(values: np.ndarray, piece: Piece, places: np.ndarray, sound: np.n
 
 def _posterior(run: Run, places: np.ndarray, sound: np.ndarray) -> Group:
     group = {"draw": Variable(("draw",), np.arange(len(run.draws.trace)))}
-    for name in ("k_plus", "k", *run.piece.model.concentrations(), "log_likelihood"):
+    for name in ("k_plus", "k", *run.piece.model.concentrations, "log_likelihood"):
         values = run.draws.trace[name].transpose(2, 0, 1)
         if name == "log_likelihood":
             values = np.add(values, [member.encoded.log_offset for member in run.members], order="C")
@@ -84,7 +89,7 @@ def _posterior(run: Run, places: np.ndarray, sound: np.ndarray) -> Group:
 
 
 def _convergence(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarray, k: np.ndarray) -> Group:
-    figures = {name: draws.assessment[name] for name in OF_STATES + OF_REGIMES * bool(piece.merging)}
+    figures = {name: draws.assessment[name] for name in OF_STATES + OF_REGIMES * bool(piece.model.merging())}
     figures["near_k_max"] = share_near_k_max(k, piece.model)[places]
     figures["sweeps"] = np.array([0, *(stage.draws[-1] for stage in draws.stages)])[draws.completed]
     figures["thinning"] = np.array([0, *(stage.draws.step for stage in draws.stages)])[draws.completed]
@@ -129,7 +134,7 @@ def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarra
     }
     if piece.model.ordered:
         group["transition"] = Variable(("cell",), parameter_draws.transitions(count))
-    if piece.merging:
+    if piece.model.merging():
         found = [draws.regimes[member] for member in np.flatnonzero(sound).tolist() if member in draws.regimes]
         group |= regime_variables(found)
     return group | _emissions(piece, parameter_draws.parameters(count), k.sum(axis=(1, 2)), priors)
@@ -139,11 +144,13 @@ def _emissions(piece: Piece, parameters: np.ndarray, counts: np.ndarray, priors:
     """Each series has so many of the states. A state has NaN for the parameters of other series' families."""
     group: Group = {}
     owners = np.repeat(np.arange(len(counts)), counts)
-    for choice, example in piece.priors.items():
+    for choice, example in piece.examples.items():
         states = np.flatnonzero((piece.choices == choice)[owners])
         for own in np.array_split(states, 1 + len(states) // DECODED):
             resolved = {name: priors[name].values.take(owners[own], axis=0) for name in example}
-            for name, (dimensions, values) in piece.decode(choice, parameters.take(own, axis=0), resolved).items():
+            for name, (dimensions, values) in (
+                piece.encoders[choice].decode(parameters.take(own, axis=0), resolved).items()
+            ):
                 if name not in group:
                     group[name] = Variable(("state", *dimensions), np.full((len(owners), *values.shape[1:]), np.nan))
                 group[name].values[own] = values

@@ -19,9 +19,9 @@ def breakdowns(piece: Piece, draws: Draws, choices: np.ndarray) -> dict[int, str
     last = draws.parameter_draws.select(np.diff(chains, append=-1) != 0)
     occupied = last.occupancy(count) > 0
     owners = np.repeat(last.draws["chain"] // len(piece.chains), last.draws["k"])[occupied]
-    for choice, emission in piece.emissions.items():
+    for choice, encoder in piece.encoders.items():
         own = choices[owners] == choice
         with np.errstate(all="ignore"):
-            widths = emission.widths(last.parameters(count)[occupied][own, : piece.families[choice].parameter_count])
+            widths = encoder.widths(last.parameters(count)[occupied][own])
         found |= dict.fromkeys(owners[own][~(widths > NARROWEST)].tolist(), COLLAPSE)
     return found

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuhmm.backends.layout import KEPT_BLOCKS
+from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.data.dataset import ranges
-from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.ragged import parts_of, slices_of
 
 CARRIED = ("span", "k", "k_plus", "alpha", "stickiness", "gamma")  # fields of `layout.CHAIN`

@@ -7,8 +7,7 @@ import numpy as np
 from gpuhmm.backends.layout import PADDING, START_GROUPS
 from gpuhmm.backends.purposes import START
 from gpuhmm.compiling import compiled
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.philox import Stream
+from gpuhmm.device.intrinsics import Stream, inlined, jitted
 from gpuhmm.device.variates import uniform
 
 SAMPLE = 128  # points, plus 8 for each cluster

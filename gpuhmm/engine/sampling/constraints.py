@@ -1,4 +1,4 @@
-"""Bring first paths into line with the known states and the forbidden moves."""
+"""Bring first paths into line with the known states and the forbidden transitions."""
 
 from itertools import permutations
 
@@ -7,23 +7,22 @@ import scipy
 
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.sampling.batch import Batch, Member
-from gpuhmm.families.switching import Switching
-from gpuhmm.families.switching.allowed import nearest_allowed
+from gpuhmm.transitions.labels import Labels
+from gpuhmm.transitions.paths import nearest_allowed
 
 MOST_PERMUTED = 6  # states; with more, the clusters keep the order of their levels
 
 
-def constrain(paths: np.ndarray, steps: list[np.ndarray], batch: Batch, k: np.ndarray, switching: Switching) -> None:
+def constrain(paths: np.ndarray, steps: list[np.ndarray], batch: Batch, k: np.ndarray, kind: Labels) -> None:
     for chain, count in zip(batch.chains, k, strict=True):
         member = batch.members[chain["series"]]
         places = chain["path"] + steps[chain["series"]]
         labels, known = paths[places].astype(np.int64), member.encoded.known
-        known = np.full(len(labels), -1) if known is None else known
-        if switching.allowed is None:
+        if not kind.numbered:
             paths[places] = _with_names(labels, known, count)
         else:
-            labels = labels if member.warm else _numbered(labels, known, member, switching.allowed)
-            paths[places] = nearest_allowed(labels, known, member.lengths, switching.allowed)[0]
+            labels = labels if member.warm else _numbered(labels, known, member, kind.allowed)
+            paths[places] = nearest_allowed(labels, known, member.lengths, kind.allowed)[0]
 
 
 def _overlap(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:

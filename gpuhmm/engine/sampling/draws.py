@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
-from gpuhmm.engine.sampling.settings import Stage
 from gpuhmm.results.convergence import ASSESSMENT, Regimes
+from gpuhmm.settings import Stage
 
 
 @dataclass

@@ -74,11 +74,8 @@ class Epoch:
 
     def batch(self, chain_state: ChainState) -> Batch:
         chains, numbers = self.piece.chains, chain_state.chains["chain"]
-        seed, cut = (
-            self.piece.settings.seed,
-            self.piece.sampler_version > 1,
-        )  # or a trace would change its meaning midway
-        return Batch(self.members, self.owners(chain_state), chains.start + numbers % len(chains), seed, cut)
+        own = chains.start + numbers % len(chains)
+        return Batch(self.members, self.owners(chain_state), own, self.piece.settings.seed, self.piece.cuts)
 
     def _take_batches(
         self, backend: Backend, waiting: ChainState, report: Report, pause: Pause

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuhmm.backends.ops import Op
+from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.engine.sampling.recorder import Recorder
-from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.progress import Report
 
 MOST_PASSES, PATIENCE = 64, 0.25  # between two looks at the chains: sweeps, and seconds if the backend allows

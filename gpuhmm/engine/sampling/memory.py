@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuhmm.backends.layout import ARRAYS, RECORD_BLOCKS, SPARE_STATES
 from gpuhmm.backends.ops import Workspace
-from gpuhmm.engine.sampling.plan import LONG, SEGMENT
+from gpuhmm.batches.plan import LONG, SEGMENT
 from gpuhmm.engine.sampling.recorder import HELD_DRAWS
 
 LEAST_STATES = 8
@@ -30,7 +30,7 @@ def memory_shares(workspace: Workspace, steps: np.ndarray, owners: np.ndarray, k
     )
     step = (
         step
-        + 8 * (family.drivers + 2) * (family.drivers > 0)
+        + 8 * (family.slope_count + 2) * (family.slope_count > 0)
         + workspace.message_bytes * states
         + (steps > LONG) * 8 * room * (family.statistic_count + family.expansion_count) / SEGMENT
     )

@@ -17,8 +17,8 @@ from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.epoch import Epoch
 from gpuhmm.engine.sampling.lockstep import Pause
 from gpuhmm.engine.sampling.recorder import schedules
-from gpuhmm.engine.sampling.settings import Stage
 from gpuhmm.engine.sampling.start import first_paths
+from gpuhmm.settings import Stage
 
 LEAST_STEPS = 2048  # a series with more gets a pilot
 WINDOWS, WINDOW = 8, 64  # evenly spread, and the steps of each
@@ -38,9 +38,9 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
         waiting = epoch.chain_state[places[0]]
         owners, members = epoch.owners(waiting), epoch.members
         long = (
-            np.array([one.encoded.movable and not one.warm for one in members])
+            np.array([one.encoded.splittable and not one.warm for one in members])
             & (epoch.steps > LEAST_STEPS)
-            & (epoch.piece.model.has_moves() and not epoch.piece.model.switching())
+            & (epoch.piece.model.splits_and_merges() and epoch.piece.model.transitions.is_plain)
         )
         costs = epoch.steps + SEQUENCE_COST * np.array([len(one.lengths) for one in members]) + PILOT_COST * long
         alike = epoch.like_the_first(waiting)

@@ -8,7 +8,7 @@ from gpuhmm.data.dataset import ranges
 from gpuhmm.engine.sampling.batch import Batch
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.start import start
-from gpuhmm.families.emission import Arrays
+from gpuhmm.variables import Arrays
 
 EMPTY, ROUNDS = 64, 32  # states at a time for each chain, and how many times
 

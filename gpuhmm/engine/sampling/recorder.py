@@ -3,11 +3,11 @@
 import numpy as np
 
 from gpuhmm.backends.layout import SETTLING_DRAWS
+from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.compiling import compiled
 from gpuhmm.engine.sampling.parameter_draws import PARAMETER_DRAW, ParameterDraws
-from gpuhmm.engine.sampling.scheduler import Scheduler
-from gpuhmm.engine.sampling.settings import Stage
 from gpuhmm.ragged import slices_of
+from gpuhmm.settings import Stage
 
 HELD_DRAWS = 256
 HELD_SHARE = 16  # parameters are fetched before they can fill this fraction of the memory

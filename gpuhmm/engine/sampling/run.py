@@ -18,11 +18,11 @@ from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.pilot import start_chains
 from gpuhmm.engine.sampling.recorder import schedules
-from gpuhmm.engine.sampling.settings import Stage
 from gpuhmm.progress import Report
 from gpuhmm.regimes import find_regimes
 from gpuhmm.results.convergence import OF_REGIMES, assess, assess_regimes, has_converged
 from gpuhmm.results.parameters import Parameters
+from gpuhmm.settings import Stage
 
 INTERRUPTED = "the run was interrupted before it had its draws"
 WARM_SWEEPS = 100
@@ -185,15 +185,13 @@ class Run:
     def find_regimes(self, members: np.ndarray) -> None:
         """Merge the states of these members' parameter draws, and assess the regimes."""
         piece, draws = self.piece, self.draws
-        if not (rule := piece.merging):
+        if not (rule := piece.model.merging()):
             return
 
         def find(number: int, own: ParameterDraws) -> None:
             member, k = self.members[number], own.draws["k"]
             series, parameters = piece.dataset.between(member.index, member.index + 1), self.parameters_of(number, own)
-            draws.regimes[number] = find_regimes(
-                series, piece.emissions[member.choice], member.resolved, parameters, rule
-            )
+            draws.regimes[number] = find_regimes(series, piece.encoders[member.choice], member.priors, parameters, rule)
             draws.assessment[list(OF_REGIMES)][number] = assess_regimes(
                 draws.regimes[number], k.reshape(self._chains, -1)
             )
@@ -216,11 +214,10 @@ class Run:
         transitions = own.transitions(count) if self.piece.model.ordered else None
         states, concentrations = (
             self.piece.states_of(member, own.parameters(count)),
-            {name: trace[name] for name in self.piece.model.concentrations()},
+            {name: trace[name] for name in self.piece.model.concentrations},
         )
-        return Parameters(
-            k, trace["log_likelihood"], own.occupancy(count), own.start(count), transitions, states, concentrations
-        )
+        likelihoods = trace["log_likelihood"]
+        return Parameters(k, likelihoods, own.occupancy(count), own.start(count), transitions, states, concentrations)
 
     def _trace(self) -> np.ndarray:
         """The epoch's, as [draw, running member, chain]."""

@@ -4,25 +4,26 @@ import numpy as np
 
 from gpuhmm.backends.layout import KEPT_BLOCKS, MARGIN, SETTLING_DRAWS
 from gpuhmm.backends.ops import Op, Workspace
+from gpuhmm.batches import plan
+from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.data.dataset import ranges
-from gpuhmm.engine.sampling import plan
 from gpuhmm.engine.sampling.batch import Batch
 from gpuhmm.engine.sampling.chain_state import CARRIED, ChainState, kept_places
 from gpuhmm.engine.sampling.clusters import cluster_paths
 from gpuhmm.engine.sampling.constraints import constrain
-from gpuhmm.engine.sampling.scheduler import Scheduler
 from gpuhmm.models import Model
 
 CLIMBS = 6  # Newton steps in each settling draw, for the parameters that aren't conjugate
-OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the moves of padded states
+OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the transitions of padded states
 
 
 def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
     """The batch's chains, which have these numbers, before their first sweep."""
     chains, chain_state = batch.chains.copy(), ChainState.unstarted(numbers).chains
-    named, switching = batch.stacked("named")[chains["series"]], model.switching()
+    named = batch.stacked("named")[chains["series"]]
+    labels = model.transitions.labels
     chains["k"] = np.maximum(model.starting_states(batch.numbers), named)
-    for name, concentration in model.concentrations().items():
+    for name, concentration in model.concentrations.items():
         chains[name] = concentration.start
     paths = cluster_paths(chains, batch.starting_keys, batch.lanes, batch.padded("positions"))
     places = batch.step_places()
@@ -32,10 +33,11 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
         chain_state[name] = chains[name]
     states = np.column_stack([-np.log(chains["k"] + 1), batch.stacked("parameters")[chains["series"]]])
     states = np.repeat(states, k, axis=0)
-    if switching.numbered or switching.known:
-        constrain(paths, places, batch, k, switching)
-        states[:, 1 + batch.members[0].encoded.number_place] = ranges(0 * k, k)
-    rows = np.full((k * (k + 1)).sum() * switching.stationary, -np.inf)  # so that the first proposal of rows passes
+    if labels.numbered or labels.columns:
+        constrain(paths, places, batch, k, labels)
+        states[:, 1 + batch.members[0].encoded.label_place] = ranges(0 * k, k)
+    # Impossible rows let the first proposal pass.
+    rows = np.full((k * (k + 1)).sum() * model.transitions.start.stationary, -np.inf)
     return ChainState(chain_state, batch.stacked("shared")[chains["series"]], paths, states, rows)
 
 
@@ -44,8 +46,8 @@ def _start_warm(chains: np.ndarray, paths: np.ndarray, places: list[np.ndarray],
         if (warm := batch.members[chain["series"]].warm) and warm.paths.min(axis=0).max() >= 0:
             row = number % len(warm.paths)
             paths[chain["path"] + places[chain["series"]]] = warm.paths[row]
-            chain["k"] = model.switching().states or max(warm.paths[row].max() + 1, 1)
-            for name, concentration in model.concentrations().items():  # a stored draw may have been rounded to 0
+            chain["k"] = getattr(model, "states", max(warm.paths[row].max() + 1, 1))
+            for name, concentration in model.concentrations.items():  # a stored draw may have been rounded to 0
                 chain[name] = concentration.learned and warm.concentrations[name][row] or concentration.start
 
 
@@ -63,10 +65,9 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     for name in CARRIED:
         chains[name] = chain_state.chains[name]
     chains["sweep"], chains["next_draw"] = np.where(sweeps, SETTLING_DRAWS + sweeps, 0), -1
-    movable = batch.stacked("movable")[chains["series"]] & model.has_moves()
-    chains["attempts"] = plan.attempts(chains["segments"]) * movable
+    splittable = batch.stacked("splittable")[chains["series"]] & model.splits_and_merges()
+    chains["attempts"] = plan.attempts(chains["segments"]) * splittable
     chains["split_share"] = plan.split_shares(chains["attempts"])
-    workspace.set(**{f"{name}_prior": concentration.prior for name, concentration in model.concentrations().items()})
     chains["named"], chains["kept"] = (
         batch.stacked("named")[chains["series"]],
         chains["k"] * (len(chain_state.rows) > 0),

@@ -33,7 +33,7 @@ def store_pair(pair: Pointer, value: float) -> None:
 """
 
 
-class Density(NamedTuple):
+class CompiledDensity(NamedTuple):
     code: str
     features: list[Expression]  # after the guide's
     coefficients: list[Expression]
@@ -44,7 +44,7 @@ class Density(NamedTuple):
         return _stored_floats(self.features)
 
 
-def compile_density(density: Expression, terms: Sequence[tuple[Expression, Any]], guides: int) -> Density:
+def compile_density(density: Expression, terms: Sequence[tuple[Expression, Any]], guides: int) -> CompiledDensity:
     """Parameter i is the symbol `i`. It enters the density through the predictor `terms[i][0]`, times `terms[i][1]`."""
     sums = _expansion(density, terms)
     features = _features([density, *sums])
@@ -57,7 +57,7 @@ def compile_density(density: Expression, terms: Sequence[tuple[Expression, Any]]
     coefficients = _parameter_parts([in_bits])
     held = {node: _load("coefficients", [2 * place, 2 * place + 1]) for place, node in enumerate(coefficients)}
     functions = _log_density(in_bits, loads | held), _draw(coefficients), _expand(sums, loads)
-    return Density(
+    return CompiledDensity(
         "\n".join([HEAD, *("@inlined\n" + "\n    ".join(lines) for lines in functions)]), features, coefficients
     )
 

@@ -4,9 +4,7 @@ import math
 
 from gpuhmm.backends.metropolis.priors import GAMMA, KIND, POWER, SECOND, draw_prior, prior_of
 from gpuhmm.device.hyperprior import SHARED_RATE, SHARED_SHAPE, draw_shared_rate
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.philox import Stream
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer, Stream, inlined
 
 
 @inlined

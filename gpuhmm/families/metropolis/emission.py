@@ -5,28 +5,27 @@ A state's parameters are in a vector: its own, then its copies of the shared one
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuhmm.backends.assembly import Part
 from gpuhmm.backends.metropolis.priors import NORMAL, PRIOR_FIELDS
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, evaluate, formula, symbol
 from gpuhmm.device.hyperprior import FIRST_FIELD
 from gpuhmm.device.triangular import triangle
-from gpuhmm.errors import InputError
-from gpuhmm.families import scaling, traits
-from gpuhmm.families.assembly import Part
-from gpuhmm.families.emission import Arrays, Context, Emission, Encoded, Predictive, SeriesError, Variable, by_column
+from gpuhmm.errors import InputError, SeriesError
+from gpuhmm.families import modes, scaling
+from gpuhmm.families.density import PROBE, Density
+from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
 from gpuhmm.families.metropolis import draws, guide
-from gpuhmm.families.metropolis.density import Density, as_pairs, compile_density
-from gpuhmm.families.metropolis.priors import INVERSES, LINKS, Prior
+from gpuhmm.families.metropolis.density import CompiledDensity, as_pairs, compile_density
 from gpuhmm.families.supports import SUPPORTS, Sample, wrapped
 from gpuhmm.families.terms import Terms
-
-if TYPE_CHECKING:
-    from gpuhmm.families.distribution import Distribution
+from gpuhmm.priors import INVERSES, LINKS, Prior
+from gpuhmm.variables import Arrays, Variable, Variables, by_column, values_of
 
 OWN, SHARED, FIXED = range(3)
 ROUNDING = "(rounding)"  # the variance of a rounding error, which is a fixed parameter
@@ -41,14 +40,12 @@ class Priors(NamedTuple):
     """Of one series."""
 
     of: dict[str, Prior | float]  # each named parameter's prior or fixed value, on its link's scale
-    resolved: dict[str, Variable]
-    unit: float = 1.0  # of a slope on a standardised covariate, by default
     hyperprior: tuple[float, float, float] = (0, 0, 0)  # see `device/hyperprior.py`
     shared: float = 0.0
 
 
 class Metropolis(Emission):
-    def __init__(self, distribution: "Distribution", family: Family, dataset: Dataset, order: int = 0) -> None:
+    def __init__(self, distribution: Density, family: Family, dataset: Dataset, order: int = 0) -> None:
         """`family` gives the terms."""
         self.distribution, self.family, self.terms = distribution, family, Terms(family, dataset, order)
         self.support, self.links = SUPPORTS[distribution.support], distribution.links
@@ -84,7 +81,7 @@ class Metropolis(Emission):
         return [0] * (self.distribution.support == "angle")
 
     @cached_property
-    def density(self) -> Density:
+    def density(self) -> CompiledDensity:
         symbols = {key: symbol(str(place), PARAMETERS) for place, key in enumerate(self.keys)}
         regressors = [symbol(f"x{place}", DATA) for place in range(len(self.terms))]
         predictors = {name: symbols[name] for name in self.links}
@@ -135,55 +132,67 @@ class Metropolis(Emission):
         usable = ~np.isnan(self.terms.regressors(context)).any(axis=1) & (self.terms.exposures(context) > 0)
         return usable & ~np.isnan(series.values[:, 0])
 
-    def encode(self, series: Dataset, ordered: bool) -> Encoded:
-        context, seen = Context.of(series, self.lags), self.observed(series)
+    def resolve(self, series: Dataset, ordered: bool) -> Variables:
+        context = Context.of(series, self.lags)
+        seen = self.observed(series)
         if not seen.any() and not np.isnan(series.values).all():
             raise SeriesError(f"no value of {series.columns[0]!r} has all its covariates and lags")
         regressors = self.terms.regressors(context)[seen]
-        priors = self._priors(series, regressors, self.terms.exposures(context)[seen], seen, ordered)
-        centre, spread = self._units({name: values for name, (_, values) in priors.resolved.items()})
-        means, sds = self.terms.units(
-            regressors if seen.any() else np.zeros((1, len(self.terms))), centre.item(), spread.item()
-        )
-        slope_sd = self.family.slope_sd / spread.item() if self.family.slope_sd else SLOPE_SD * priors.unit
-        slopes = [
-            Prior("identity", NORMAL, 0, 1 if term.variable == "coefficient" else slope_sd) for term in self.terms.all
-        ]
-        resolved = priors.resolved | self.terms.variables(means, "_centre") | self.terms.variables(sds, "_unit")
-        resolved |= by_column(slope_sd=np.array([slope_sd * spread.item()])) if len(self.terms) > self.lags else {}
-        every: list[Any] = [priors.of[key] if isinstance(key, str) else slopes[key] for key in self.keys]
-        table = np.concatenate([priors.hyperprior, *(prior.row() for prior in every[: self.size])])
-        start = np.array([prior.mode(priors.shared) for prior in every[: self.size]] + every[self.size :])
-        features, offset = self.observe(series, {name: values for name, (_, values) in resolved.items()})
-        positions = features[:, : 1 + len(self.angles)]
-        return Encoded(features, positions, table, np.array([priors.shared]), start, offset.sum(), resolved)
+        resolved, unit = self._resolve_named(series, regressors, self.terms.exposures(context)[seen], seen, ordered)
+        centre, spread = (own.item() for own in self._units(values_of(resolved)))
+        means, sds = self.terms.units(regressors if seen.any() else np.zeros((1, len(self.terms))), centre, spread)
+        resolved |= self.terms.variables(means, "_centre") | self.terms.variables(sds, "_unit")
+        if len(self.terms) > self.lags:
+            resolved |= by_column(slope_sd=np.array([self.family.slope_sd or SLOPE_SD * unit * spread], float))
+        return resolved
 
-    def _priors(
+    def _resolve_named(
         self, series: Dataset, regressors: np.ndarray, exposures: np.ndarray, seen: np.ndarray, ordered: bool
-    ) -> Priors:
-        distribution, usual = self.distribution, exposures.mean() if seen.any() else 1.0
+    ) -> tuple[Variables, float]:
+        """The named parameters' priors, and the unit of a slope on a standardised covariate."""
+        distribution = self.distribution
+        usual = exposures.mean() if seen.any() else 1.0
         values = series.values[seen, 0] * (usual / exposures)
         inside = (values != 0) | (not self.support.has_zero_mass)
-        sample, zeros = self._sample(values[inside], regressors[inside], ordered), int((~inside).sum())
-        forms = distribution.parameters | distribution.scaled_priors(sample)
-        forms["zero_mass"] = {"beta": [1, (len(values) + 1 - zeros) / (zeros + 1) if self.support.continuous else 2]}
-        of: dict[str, Any] = {name: Prior.of(name, forms[name]) for name in self.links}
-        of[self.first] = of[self.first].shifted(-np.log(usual)) if self.terms.has_factor else of[self.first]
-        for name, given in (distribution.priors or {}).items():
-            of[name] = Prior.of(name, given) if isinstance(given, dict) else float(LINKS[self.links[name]](given))
+        sample = self._sample(values[inside], regressors[inside], ordered)
+        zeros = int((~inside).sum())
+        priors = distribution.priors_for(sample)
+        if "zero_mass" in priors:
+            odds = (len(values) + 1 - zeros) / (zeros + 1) if self.support.continuous else 2
+            priors["zero_mass"] = priors["zero_mass"]._replace(second=odds)
+        if self.terms.has_factor:
+            priors[self.first] = priors[self.first].shifted(-np.log(usual))
         resolved = {
             f"{name}_prior": Variable(("column", "prior_number"), np.array([[prior.first, prior.second]], float))
-            for name, prior in of.items()
+            for name, prior in (priors | distribution.given_priors()).items()
             if isinstance(prior, Prior)
         }
         resolved |= by_column(noise=np.array([sample.noise]))
         if self.support.continuous:
             found = scaling.resolution_of(np.sort(sample.values)) if distribution.priors is None else 0.0
-            resolved |= by_column(
-                resolution=np.array([found if distribution.resolution is None else distribution.resolution], float)
-            )
-            of[ROUNDING] = resolved["resolution"].values.item() ** 2 / 12
-        return Priors(of, resolved, sample.spread if self.links[self.first] == "identity" else 1.0)
+            resolution = found if distribution.resolution is None else distribution.resolution
+            resolved |= by_column(resolution=np.array([resolution], float))
+        return resolved, sample.spread if self.links[self.first] == "identity" else 1.0
+
+    def _priors(self, resolved: Arrays) -> Priors:
+        of: dict[str, Any] = self.distribution.priors_for(PROBE) | self.distribution.given_priors()
+        for name in of.keys() - self.fixed:
+            first, second = resolved[f"{name}_prior"][0]
+            of[name] = of[name]._replace(first=first, second=second)
+        return Priors(of | ({ROUNDING: resolved["resolution"].item() ** 2 / 12} if self.support.continuous else {}))
+
+    def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
+        priors = self._priors(resolved)
+        slope_sd = (resolved.get("slope_sd", np.nan) / self._units(resolved)[1]).item()
+        sds = [1 if term.variable == "coefficient" else slope_sd for term in self.terms.all]
+        every: list[Any] = [
+            priors.of[key] if isinstance(key, str) else Prior("identity", NORMAL, 0, sds[key]) for key in self.keys
+        ]
+        table = np.concatenate([priors.hyperprior, *(prior.row() for prior in every[: self.size])])
+        start = np.array([prior.mode(priors.shared) for prior in every[: self.size]] + every[self.size :])
+        features, offsets = self.observe(series, resolved)
+        positions = features[:, : 1 + len(self.angles)]
+        return Encoded(features, positions, table, np.array([priors.shared]), start, offsets.sum())
 
     def _sample(self, values: np.ndarray, regressors: np.ndarray, ordered: bool) -> Sample:
         if (
@@ -193,7 +202,7 @@ class Metropolis(Emission):
         ):
             raise SeriesError(f"its largest value, {np.abs(values).max():g}, is outside 1e-15 to 1e15; rescale it")
         scaled = np.unwrap(values) if self.angles else self.support.scale(values)
-        scales = scaling.measure(scaled[:, None], ordered or bool(self.angles), np.zeros(1), by_digits=True)
+        scales = scaling.measure(scaled[:, None], ordered or bool(self.angles), np.zeros(1))
         centre, spread, noise, _ = (
             float(measure[0]) for measure in scaling.beside(scales, scaled, regressors, ordered)
         )
@@ -223,7 +232,7 @@ class Metropolis(Emission):
         features = np.full((len(seen), self.guides + pairs.shape[1]), np.nan)
         # A lag would take the levels out of what splits are dealt by, so it is left in where those are separate modes.
         explained = np.arange(len(self.terms)) < len(self.terms) - (
-            self.lags if self.lags and traits.level_switches(y) else 0
+            self.lags if self.lags and modes.level_switches(y) else 0
         )
         features[seen] = np.hstack(
             [guide.features(self._positions(rates), regressors, explained, self.switching), pairs]
@@ -238,7 +247,7 @@ class Metropolis(Emission):
             scaled = self.support.scale(values)
         return np.where(np.isneginf(scaled), scaled[np.isfinite(scaled)].min(initial=0) - 1, scaled)[:, None]
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> dict[str, Variable]:
+    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         columns, (centre, spread) = dict(zip(self.keys, parameters.T, strict=True)), self._units(resolved)
         named = self._in_units(
             {name: INVERSES[link](columns[name])[:, None] for name, link in self.links.items()}, centre, spread

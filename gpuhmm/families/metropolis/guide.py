@@ -7,10 +7,8 @@ import math
 
 import numpy as np
 
-from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics import Pointer, Vector, floats, fma, inlined, where
 from gpuhmm.device.intrinsics.elementary import log2
-from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import Vector, floats, fma, where
 from gpuhmm.families import scaling
 
 FARTHEST = 1e6

@@ -2,7 +2,7 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.layout import FINISHED
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def advance(args: Arguments, item: int, scratch: Pointer) -> None:

@@ -1,8 +1,7 @@
 """Move the occupied states to the front, in order, with all that belongs to them."""
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer, inlined
 
 
 def compact(args: Arguments, item: int, scratch: Pointer) -> None:

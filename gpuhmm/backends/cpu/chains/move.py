@@ -2,7 +2,7 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.layout import KEPT_BLOCKS
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def move_chains(args: Arguments, item: int, scratch: Pointer) -> None:

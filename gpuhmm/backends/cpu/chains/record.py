@@ -1,8 +1,8 @@
 """Where a draw is due, write a chain's scalars to the trace, and now and then its parameters to `parameter_draws`."""
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer, atomic_add
+from gpuhmm.device.intrinsics import Pointer, inlined
+from gpuhmm.device.intrinsics.pointers import atomic_add
 
 
 def record(args: Arguments, item: int, scratch: Pointer) -> None:

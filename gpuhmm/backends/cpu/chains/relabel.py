@@ -2,7 +2,7 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.chains.compact import has_gaps, relabel_path
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def relabel_segments(args: Arguments, item: int, scratch: Pointer) -> None:

@@ -2,7 +2,7 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.layout import FINISHED, SWEEPING, WAITING
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def check_room(args: Arguments, item: int, scratch: Pointer) -> None:

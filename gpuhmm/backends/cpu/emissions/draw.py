@@ -2,16 +2,11 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.emissions import family
-from gpuhmm.backends.cpu.emissions.slots import (
-    parameters_of,
-    priors_of,
-    statistics_of,
-)
+from gpuhmm.backends.cpu.emissions.slots import parameters_of, priors_of, statistics_of
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.purposes import EMISSION, SHARED
-from gpuhmm.backends.switching.numbers import state_priors, state_shared
-from gpuhmm.device.intrinsics.compiler import jitted
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.backends.transitions.numbers import state_priors, state_shared
+from gpuhmm.device.intrinsics import Pointer, jitted
 
 
 def draw_emissions(args: Arguments, item: int, scratch: Pointer) -> None:

@@ -1,4 +1,4 @@
-"""The loops that are compiled for each family, which the paths and the moves call through their addresses.
+"""The loops that are compiled for each family, which the paths and the proposals call through their addresses.
 
 Each does enough to hide the call. All return a double, so that one kind of call serves them.
 """
@@ -7,26 +7,13 @@ import math
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.emissions import family
-from gpuhmm.backends.cpu.emissions.slots import (
-    parameters_of,
-    priors_of,
-    statistics_of,
-)
+from gpuhmm.backends.cpu.emissions.slots import parameters_of, priors_of, statistics_of
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.purposes import HELD
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import (
-    Doubles,
-    Floats,
-    Integers,
-    Pointer,
-    Shorts,
-    Vectors,
-    as_vectors,
-    stack_vectors,
-)
+from gpuhmm.device.intrinsics import WIDTH, Pointer, floats, inlined, where
+from gpuhmm.device.intrinsics.pointers import Doubles, Floats, Integers, Shorts, Vectors, as_vectors, stack_vectors
 from gpuhmm.device.intrinsics.transposes import ramp, transpose
-from gpuhmm.device.intrinsics.vectors import WIDTH, element, floats, where, with_element
+from gpuhmm.device.intrinsics.vectors import element, with_element
 
 FEW = 32  # features and coefficients, which may be copied to the stack
 

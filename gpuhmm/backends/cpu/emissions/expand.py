@@ -1,16 +1,13 @@
 """Expand each occupied state's log-likelihood about its parameters, along a segment of the path."""
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.backends.cpu.emissions.slots import (
-    expansion_of,
-    parameters_of,
-)
+from gpuhmm.backends.cpu.emissions.slots import expansion_of, parameters_of
 from gpuhmm.backends.specialisation import Specialisation
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.device.intrinsics import WIDTH, Pointer, inlined, jitted
 from gpuhmm.device.intrinsics.listing import list_places
-from gpuhmm.device.intrinsics.pointers import Floats, Pointer, as_integer_vectors, as_integers, call
+from gpuhmm.device.intrinsics.pointers import Floats, as_integer_vectors, as_integers, call
 from gpuhmm.device.intrinsics.transposes import load_shorts, ramp
-from gpuhmm.device.intrinsics.vectors import WIDTH, integers
+from gpuhmm.device.intrinsics.vectors import integers
 
 
 def scratch_floats(emission: Specialisation, steps: int) -> int:

@@ -1,6 +1,6 @@
 """The emission family's functions, for the code that is compiled for each family.
 
-`families/assembly.py` gives their contracts.
+`backends/assembly.py` gives their contracts.
 """
 
 import sys

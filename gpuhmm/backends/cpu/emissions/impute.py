@@ -2,13 +2,10 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.emissions import family
-from gpuhmm.backends.cpu.emissions.slots import (
-    completed_values,
-    parameters_of,
-)
+from gpuhmm.backends.cpu.emissions.slots import completed_values, parameters_of
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.purposes import AUGMENT
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def impute_cells(args: Arguments, item: int, scratch: Pointer) -> None:

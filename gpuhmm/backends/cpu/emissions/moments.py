@@ -8,17 +8,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import (
-    Pointer,
-    as_double_vectors,
-    as_doubles,
-    as_integer_vectors,
-    as_integers,
-    as_vectors,
-)
+from gpuhmm.device.intrinsics import WIDTH, Pointer, inlined, where
+from gpuhmm.device.intrinsics.pointers import as_double_vectors, as_doubles, as_integer_vectors, as_integers, as_vectors
 from gpuhmm.device.intrinsics.transposes import load_shorts, ramp
-from gpuhmm.device.intrinsics.vectors import WIDTH, doubles, where
+from gpuhmm.device.intrinsics.vectors import doubles
 
 SLOT = 4  # doubles: the three moments, padded to a register
 COPIES = 8  # of a state's slot, taken in turn, so that a run of one state doesn't wait on its own last sum

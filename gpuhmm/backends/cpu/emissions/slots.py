@@ -2,8 +2,7 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.layout import RECORD_BLOCKS
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer, inlined
 
 
 @inlined

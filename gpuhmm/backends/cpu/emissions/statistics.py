@@ -3,11 +3,9 @@
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.emissions import family
 from gpuhmm.backends.cpu.emissions.moments import sum_moments
-from gpuhmm.backends.cpu.emissions.slots import (
-    completed_values,
-)
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer, as_doubles
+from gpuhmm.backends.cpu.emissions.slots import completed_values
+from gpuhmm.device.intrinsics import Pointer, inlined
+from gpuhmm.device.intrinsics.pointers import as_doubles
 
 COPIES = 4  # of a few statistics, taken in turn, so that a run of one state doesn't wait on its own last sum
 FEW = 8

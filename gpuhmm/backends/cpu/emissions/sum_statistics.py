@@ -1,7 +1,7 @@
 """Add up the statistics of a long chain's segments."""
 
 from gpuhmm.backends.cpu.arguments import Arguments
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def sum_statistics(args: Arguments, item: int, scratch: Pointer) -> None:

@@ -7,10 +7,10 @@ from gpuhmm.backends.cpu.paths.densities import densities_at, pack_states, vecto
 from gpuhmm.backends.cpu.paths.single import cumulate, pick
 from gpuhmm.backends.cpu.random import stream_of, unit_floats
 from gpuhmm.backends.purposes import PATH
+from gpuhmm.device.intrinsics import WIDTH, Pointer, floats, words
 from gpuhmm.device.intrinsics.elementary import LN2, LOG2E, exp2, maximum
-from gpuhmm.device.intrinsics.philox import words
-from gpuhmm.device.intrinsics.pointers import Pointer, as_vectors
-from gpuhmm.device.intrinsics.vectors import WIDTH, element, floats, integers, largest
+from gpuhmm.device.intrinsics.pointers import as_vectors
+from gpuhmm.device.intrinsics.vectors import element, integers, largest
 
 
 def allocate_points(args: Arguments, item: int, scratch: Pointer) -> None:

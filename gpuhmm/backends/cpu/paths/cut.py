@@ -8,9 +8,7 @@ from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.layout import FREE
 from gpuhmm.backends.purposes import CUTS
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.philox import words
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer, inlined, words
 
 
 def cut_sequences(args: Arguments, item: int, scratch: Pointer) -> None:

@@ -1,9 +1,8 @@
 """One lane's densities, with its states across the vectors."""
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.pointers import Pointer, as_floats, as_vectors, call
-from gpuhmm.device.intrinsics.vectors import WIDTH
+from gpuhmm.device.intrinsics import WIDTH, Pointer, inlined, jitted
+from gpuhmm.device.intrinsics.pointers import as_floats, as_vectors, call
 
 BATCH = 16  # steps whose densities are found in one call
 

@@ -5,9 +5,9 @@ import math
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.purposes import PHANTOM
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.device.intrinsics import Vector, floats, fma, inlined, jitted, where
 from gpuhmm.device.intrinsics.elementary import LN2, exp2, maximum
-from gpuhmm.device.intrinsics.vectors import Vector, floats, fma, from_bits, to_bits, where
+from gpuhmm.device.intrinsics.vectors import from_bits, to_bits
 from gpuhmm.device.variates import uniform
 
 TOP_POWER = 80  # each step rescales the largest message to about 2^80, far above the floor of 1
@@ -27,7 +27,7 @@ def rescaling_power(top: Vector) -> Vector:
 
 @inlined
 def carry(args: Arguments, total: Vector, message: Vector, probability: Vector, level: Vector) -> Vector:
-    """Add one predecessor's share to a prediction. Under slices a move is shut, or else weighs at least the ceiling."""
+    """Add one predecessor's share to a prediction. A sliced transition is shut, or weighs at least the ceiling."""
     if args.sliced:
         return where(probability > level, fma(message, maximum(probability, floats(args.slice_ceiling)), total), total)
     return fma(message, probability, total)

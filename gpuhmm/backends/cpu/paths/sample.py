@@ -4,7 +4,7 @@ from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.paths.single import sample_single
 from gpuhmm.backends.cpu.paths.tile import sample_tile
 from gpuhmm.backends.cpu.paths.tiling import members_of
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def sample_paths(args: Arguments, item: int, scratch: Pointer) -> None:

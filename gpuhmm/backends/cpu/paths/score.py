@@ -2,8 +2,8 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.paths.densities import densities_at, pack_states, vectors_for
+from gpuhmm.device.intrinsics import Pointer
 from gpuhmm.device.intrinsics.elementary import LN2
-from gpuhmm.device.intrinsics.pointers import Pointer
 
 
 def score_paths(args: Arguments, item: int, scratch: Pointer) -> None:

@@ -22,13 +22,12 @@ from gpuhmm.backends.cpu.random import stream_of, unit_floats
 from gpuhmm.backends.layout import FREE, MOST_DRIVEN, SPARE_STATES
 from gpuhmm.backends.purposes import PATH
 from gpuhmm.backends.specialisation import Specialisation
-from gpuhmm.backends.switching.driven import driven_row
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.backends.transitions.driven import driven_row
+from gpuhmm.device.intrinsics import WIDTH, Pointer, floats, inlined, jitted, where, words
 from gpuhmm.device.intrinsics.elementary import maximum
-from gpuhmm.device.intrinsics.philox import words
-from gpuhmm.device.intrinsics.pointers import Pointer, as_floats, as_vectors, stack_vectors
+from gpuhmm.device.intrinsics.pointers import as_floats, as_vectors, stack_vectors
 from gpuhmm.device.intrinsics.transposes import ramp
-from gpuhmm.device.intrinsics.vectors import WIDTH, element, floats, integers, largest, where
+from gpuhmm.device.intrinsics.vectors import element, integers, largest
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
@@ -50,10 +49,10 @@ def sample_single(args: Arguments, lane: Record, scratch: Pointer) -> None:
 
 @jitted
 def _drive(args: Arguments, lane: Record, packed: Pointer, step: int, columns: Pointer) -> None:
-    """The moves out of a step, as [to, from]. Such a model's states fit in one vector."""
+    """The transitions out of a step, as [to, from]. Such a model's states fit in one vector."""
     chain, logits = args.chains[lane.chain], as_vectors(packed) + (args.coefficient_count - args.logit_count)
-    covariates = args.values + ((chain.values + lane.start + step + 1) * args.feature_count - args.drivers)
-    driven_row(logits, covariates, columns, chain.k, args.drivers)
+    covariates = args.values + ((chain.values + lane.start + step + 1) * args.feature_count - args.slope_count)
+    driven_row(logits, covariates, columns, chain.k, args.slope_count)
     for k in range(chain.k):
         columns[k] = where(ramp() < chain.k, columns[k], 0)
 
@@ -64,7 +63,7 @@ def _filter(
 ) -> tuple[float, float]:
     chain = args.chains[lane.chain]
     states, groups = chain.k, vectors_for(chain.k)
-    predicted, moves = as_vectors(matrix), as_vectors(matrix) + groups
+    predicted, transitions = as_vectors(matrix), as_vectors(matrix) + groups
     slices = args.slices + (chain.path + lane.start)
     for row in range(states + 1):
         for k in range(groups * WIDTH):
@@ -90,17 +89,17 @@ def _filter(
         log2_scale += element(shift - floats(power), 0)
         weakest, power = min(weakest, element(top, 0)), rescaling_power(top)
         level = floats(slices[step + 1] if args.sliced else 0)
-        if args.drivers:
+        if args.slope_count:
             _drive(args, lane, packed, step, columns)
             for j in range(states):
                 for k in range(states):
-                    as_floats(moves + j)[k] = as_floats(columns + k)[j]
+                    as_floats(transitions + j)[k] = as_floats(columns + k)[j]
         for group in range(0, groups, 2):  # two sums hide each other's latency
             other = min(group + 1, groups - 1)
             first = second = floats(0)
             for j in range(states):
-                first = carry(args, first, floats(current[j]), moves[j * groups + group], level)
-                second = carry(args, second, floats(current[j]), moves[j * groups + other], level)
+                first = carry(args, first, floats(current[j]), transitions[j * groups + group], level)
+                second = carry(args, second, floats(current[j]), transitions[j * groups + other], level)
             predicted[group], predicted[other] = first, second
     return log2_scale, weakest  # type: ignore[return-value]
 
@@ -123,7 +122,7 @@ def _sample_back(
     for block in range((lane.length - 1) // 4, -1, -1):
         random = words(stream, lane.start // 4 + block, 0, 0)
         for step in range(min(4 * block + 3, lane.length - 1), 4 * block - 1, -1):
-            if args.drivers:
+            if args.slope_count:
                 _drive(args, lane, packed, step, as_vectors(columns))
             current, column = messages + step * states, as_vectors(columns) + following * groups
             for group in range(groups):

@@ -1,4 +1,4 @@
-"""Draw each step's slice, uniformly below the probability of the move that the path makes there, and the ceiling."""
+"""Draw each step's slice, uniformly below both the ceiling and the probability of the path's transition there."""
 
 import numpy as np
 
@@ -6,10 +6,9 @@ from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.random import stream_of, unit_floats
 from gpuhmm.backends.layout import PADDING
 from gpuhmm.backends.purposes import SLICE
-from gpuhmm.device.intrinsics.philox import words
-from gpuhmm.device.intrinsics.pointers import Pointer, as_vectors
+from gpuhmm.device.intrinsics import WIDTH, Pointer, words
+from gpuhmm.device.intrinsics.pointers import as_vectors
 from gpuhmm.device.intrinsics.transposes import ramp
-from gpuhmm.device.intrinsics.vectors import WIDTH
 
 RUN = 4 * WIDTH  # steps: block b of a run serves steps b, b + 16, b + 32 and b + 48, so that words need no shuffling
 

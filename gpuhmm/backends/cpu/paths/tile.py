@@ -18,12 +18,11 @@ from gpuhmm.backends.cpu.random import unit_floats
 from gpuhmm.backends.layout import FREE, MOST_DRIVEN
 from gpuhmm.backends.purposes import PATH
 from gpuhmm.backends.specialisation import Specialisation
-from gpuhmm.backends.switching.driven import driven_row
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.backends.transitions.driven import driven_row
+from gpuhmm.device.intrinsics import WIDTH, Pointer, Vector, floats, inlined, jitted, where
 from gpuhmm.device.intrinsics.elementary import maximum, minimum
 from gpuhmm.device.intrinsics.philox import philox
 from gpuhmm.device.intrinsics.pointers import (
-    Pointer,
     as_floats,
     as_integer_vectors,
     as_integers,
@@ -33,18 +32,7 @@ from gpuhmm.device.intrinsics.pointers import (
     stack_vectors,
 )
 from gpuhmm.device.intrinsics.transposes import ramp, store_shorts, transpose
-from gpuhmm.device.intrinsics.vectors import (
-    WIDTH,
-    Vector,
-    any_of,
-    doubles,
-    element,
-    floats,
-    integers,
-    largest,
-    where,
-    with_element,
-)
+from gpuhmm.device.intrinsics.vectors import any_of, doubles, element, integers, largest, with_element
 from gpuhmm.device.special import normal_density
 
 TILE_STATES = 32  # above this, loading a tile's transition matrices costs more than its vectors save
@@ -60,24 +48,24 @@ class Tile(NamedTuple):
     # The rest point to vectors.
     predicted: Pointer
     work: Pointer
-    start: Pointer  # followed by `moves`, as the start row is by the others
-    moves: Pointer  # [from, to]
+    start: Pointer  # followed by `transitions`, as the start row is by the others
+    transitions: Pointer  # [from, to]
     coefficients: Pointer
     window: Pointer
-    levels: Pointer  # [step]: the slices; or where covariates drive the moves, [step, from, to]
+    levels: Pointer  # [step]: the slices; or where covariates drive the transitions, [step, from, to]
     messages: Pointer  # [step, state]
 
 
 @inlined
-def kept_moves(drivers: int, logit_count: int) -> int:
+def kept_transitions(slope_count: int, logit_count: int) -> int:
     """The vectors that a step keeps beside its messages."""
-    return (logit_count // (drivers + 1)) ** 2 if drivers else 0
+    return (logit_count // (slope_count + 1)) ** 2 if slope_count else 0
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
     matrix = (capacity + 1) * vectors_for(capacity) * WIDTH
     fixed = matrix + capacity * emission.coefficient_count + WINDOW * (emission.feature_count + 2)
-    return WIDTH * (fixed + steps * (capacity + max(kept_moves(emission.drivers, emission.logit_count), 1)))
+    return WIDTH * (fixed + steps * (capacity + max(kept_transitions(emission.slope_count, emission.logit_count), 1)))
 
 
 @jitted
@@ -107,7 +95,7 @@ def _sample(
     tile = Tile(members, size, capacity, steps, *held, *_carve(args, capacity, steps, as_vectors(scratch)))
     _load_parameters(args, tile)
     log2_scale, weakest = _filter(args, tile, lengths)
-    if tile.capacity > SELECTED_STATES and not args.drivers:
+    if tile.capacity > SELECTED_STATES and not args.slope_count:
         _load_columns(args, tile.members, tile.size, tile.capacity, tile.start)
     last_total = _sample_back(args, tile, lengths, states)
     for index in range(tile.size):
@@ -126,7 +114,7 @@ def _carve(args: Arguments, capacity: int, steps: int, start: Pointer) -> tuple[
         coefficients,
         window,
         levels,
-        levels + (steps * max(kept_moves(args.drivers, args.logit_count), 1) + 2 * WINDOW),
+        levels + (steps * max(kept_transitions(args.slope_count, args.logit_count), 1) + 2 * WINDOW),
     )
 
 
@@ -223,7 +211,7 @@ def _filter(args: Arguments, tile: Tile, lengths: Vector) -> tuple[Vector, Vecto
         log2_scale += doubles(where(step < lengths, shift - floats(power), 0))
         weakest = where(step < lengths, minimum(top, weakest), weakest)
         power = rescaling_power(top)
-        if args.drivers:
+        if args.slope_count:
             _drive(args, tile, step)
         _predict(args, tile, tile.work, tile.levels[step + 1])
     return log2_scale, weakest
@@ -231,19 +219,19 @@ def _filter(args: Arguments, tile: Tile, lengths: Vector) -> tuple[Vector, Vecto
 
 @inlined
 def _driven_states(args: Arguments) -> int:
-    return args.logit_count // (args.drivers + 1)
+    return args.logit_count // (args.slope_count + 1)
 
 
 @inlined
 def _drive(args: Arguments, tile: Tile, step: int) -> None:
-    """Set the moves out of a step, and keep them for the way back."""
+    """Set the transitions out of a step, and keep them for the way back."""
     states, row = _driven_states(args), stack_vectors(MOST_DRIVEN)
-    covariates = tile.window + ((step % WINDOW + 1) * args.feature_count - args.drivers)
+    covariates = tile.window + ((step % WINDOW + 1) * args.feature_count - args.slope_count)
     for j in range(states):
         logits = tile.coefficients + ((j + 1) * args.coefficient_count - args.logit_count)
-        driven_row(logits, covariates, row, states, args.drivers)
+        driven_row(logits, covariates, row, states, args.slope_count)
         for k in range(states):
-            tile.moves[j * tile.capacity + k] = tile.levels[(step * states + j) * states + k] = row[k]
+            tile.transitions[j * tile.capacity + k] = tile.levels[(step * states + j) * states + k] = row[k]
 
 
 @inlined
@@ -252,11 +240,11 @@ def _predict(args: Arguments, tile: Tile, messages: Pointer, level: Vector) -> N
     for k in range(0, tile.capacity, 4):
         first = second = third = fourth = floats(0)
         for j in range(tile.capacity):
-            message, moves = messages[j], tile.moves + (j * tile.capacity + k)
-            first = carry(args, first, message, moves[0], level)
-            second = carry(args, second, message, moves[1], level)
-            third = carry(args, third, message, moves[2], level)
-            fourth = carry(args, fourth, message, moves[3], level)
+            message, transitions = messages[j], tile.transitions + (j * tile.capacity + k)
+            first = carry(args, first, message, transitions[0], level)
+            second = carry(args, second, message, transitions[1], level)
+            third = carry(args, third, message, transitions[2], level)
+            fourth = carry(args, fourth, message, transitions[3], level)
         out = tile.predicted + k
         out[0], out[1], out[2], out[3] = first, second, third, fourth
 
@@ -313,7 +301,7 @@ def _step_back(args: Arguments, tile: Tile, step: int, word: Vector, states: Vec
 @inlined
 def _fetch_columns(args: Arguments, tile: Tile, step: int, following: Vector) -> None:
     """Each state's probability of moving to `following`."""
-    if args.drivers:
+    if args.slope_count:
         states = _driven_states(args)
         for j in range(tile.capacity):
             tile.work[j] = floats(0)
@@ -322,7 +310,7 @@ def _fetch_columns(args: Arguments, tile: Tile, step: int, following: Vector) ->
         return
     if tile.capacity <= SELECTED_STATES:
         for j in range(tile.capacity):
-            row = tile.moves + j * tile.capacity
+            row = tile.transitions + j * tile.capacity
             low = _select(row, following)
             tile.work[j] = where((following & 4) == 0, low, _select(row + 4, following)) if tile.capacity > 4 else low
         return

@@ -4,10 +4,9 @@
 """
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.backends.cpu.paths.tile import TILE_STATES, kept_moves
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer, as_integers
-from gpuhmm.device.intrinsics.vectors import WIDTH
+from gpuhmm.backends.cpu.paths.tile import TILE_STATES, kept_transitions
+from gpuhmm.device.intrinsics import WIDTH, Pointer, inlined
+from gpuhmm.device.intrinsics.pointers import as_integers
 
 KINDS = TILE_STATES // 4 + 1  # of lane: for each capacity of a tile, and those with too many states for one
 LEAST_FILL = 3  # lanes' worth of steps; a tile with fewer is slower than its lanes one at a time
@@ -33,7 +32,9 @@ def cut_tiles(args: Arguments, item: int, scratch: Pointer) -> None:
     start = tiles = 0
     for kind in range(KINDS):
         most_steps = (
-            args.tile_vectors // (4 * kind + 4 + kept_moves(args.drivers, args.logit_count)) if kind < KINDS - 1 else 0
+            args.tile_vectors // (4 * kind + 4 + kept_transitions(args.slope_count, args.logit_count))
+            if kind < KINDS - 1
+            else 0
         )
         while start < ends[kind]:
             stop, longest, total = min(start + WIDTH, ends[kind]), 0, 0

@@ -1,8 +1,8 @@
 """A tile's densities, with its draws across the vectors. `kernels/smoothing/forward_backward.cu` has the twin."""
 
 from gpuhmm.backends.cpu.arguments import Arguments
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.pointers import Pointer, call
+from gpuhmm.device.intrinsics import Pointer, inlined
+from gpuhmm.device.intrinsics.pointers import call
 
 
 @inlined

@@ -2,7 +2,8 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.smoothing.passes import take_walk
-from gpuhmm.device.intrinsics.pointers import Pointer, as_vectors
+from gpuhmm.device.intrinsics import Pointer
+from gpuhmm.device.intrinsics.pointers import as_vectors
 
 
 def forward_backward(args: Arguments, item: int, scratch: Pointer) -> None:

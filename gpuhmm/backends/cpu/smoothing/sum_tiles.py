@@ -1,7 +1,7 @@
 """Add up the sums of a series' tiles, in their order. The walk of its first tile does so for its own steps."""
 
 from gpuhmm.backends.cpu.arguments import Arguments
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def sum_tiles(args: Arguments, item: int, scratch: Pointer) -> None:

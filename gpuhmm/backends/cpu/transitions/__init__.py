@@ -1,1 +1,1 @@
-"""Counting moves, and drawing the rows, their concentrations and K."""
+"""Counting transitions, and drawing the rows, their concentrations and K."""

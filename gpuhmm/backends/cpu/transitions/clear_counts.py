@@ -2,7 +2,7 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.transitions.tally import clear
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def clear_counts(args: Arguments, item: int, scratch: Pointer) -> None:

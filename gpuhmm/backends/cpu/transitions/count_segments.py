@@ -2,7 +2,8 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.transitions.tally import clear, count_runs
-from gpuhmm.device.intrinsics.pointers import Pointer, as_integers, atomic_add
+from gpuhmm.device.intrinsics import Pointer
+from gpuhmm.device.intrinsics.pointers import as_integers, atomic_add
 
 
 def count_segments(args: Arguments, item: int, scratch: Pointer) -> None:

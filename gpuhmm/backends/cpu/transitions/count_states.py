@@ -3,7 +3,7 @@
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.transitions.sticks import log_kept, walk_row
 from gpuhmm.backends.layout import MAX_STATES
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.device.intrinsics import Pointer
 
 
 def count_states(args: Arguments, item: int, scratch: Pointer) -> None:

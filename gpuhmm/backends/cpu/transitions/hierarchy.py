@@ -4,14 +4,11 @@ import math
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.random import stream_of
-from gpuhmm.backends.cpu.transitions.concentrations import update_stickiness
-from gpuhmm.backends.cpu.transitions.metropolis import metropolis
-from gpuhmm.backends.cpu.transitions.rows import cell_number
+from gpuhmm.backends.cpu.transitions.concentrations import update, update_stickiness
 from gpuhmm.backends.cpu.transitions.terms import add_term, add_totals
 from gpuhmm.backends.purposes import ALPHA, GAMMA, TABLES, WEIGHTS
-from gpuhmm.device.intrinsics.compiler import jitted
-from gpuhmm.device.intrinsics.philox import Stream, words
-from gpuhmm.device.intrinsics.pointers import Pointer
+from gpuhmm.backends.transitions.dirichlet import cell_number
+from gpuhmm.device.intrinsics import Pointer, Stream, jitted, words
 from gpuhmm.device.special import log_add
 from gpuhmm.device.variates import draw_log_gamma, unit
 
@@ -30,14 +27,12 @@ def update_hierarchy(args: Arguments, item: int, scratch: Pointer) -> None:
         margins[k].log_weight = draw_log_gamma(tables * 1.0, weights, k, 0)
         all_tables, log_total = all_tables + tables, log_add(log_total, margins[k].log_weight)
     if args.alpha_prior.power:
-        terms = add_term(
-            scratch, add_totals(args, chain, scratch, 0, chain.stickiness, 1.0), 0.0, 1.0, chain.sequences, -1
-        )
-        stream = stream_of(args, chain, ALPHA)
-        chain.alpha = metropolis(chain.alpha, args.alpha_prior, scratch, terms, all_tables, all_tables - size, stream)
+        count = add_totals(args, chain, scratch, 0, chain.stickiness, 1.0)
+        terms = scratch, add_term(scratch, count, 0.0, 1.0, chain.sequences, -1), all_tables
+        chain.alpha = update(args, chain, terms, chain.alpha, args.alpha_prior, all_tables - size, ALPHA)
     if args.gamma_prior.power:
-        terms, stream = add_term(scratch, 0, 0.0, 1.0, all_tables, -1), stream_of(args, chain, GAMMA)
-        chain.gamma = metropolis(chain.gamma, args.gamma_prior, scratch, terms, size, size - 1, stream)
+        terms = scratch, add_term(scratch, 0, 0.0, 1.0, all_tables, -1), size
+        chain.gamma = update(args, chain, terms, chain.gamma, args.gamma_prior, size - 1, GAMMA)
     log_tail = draw_log_gamma(chain.gamma, weights, size, 0)
     log_total = log_add(log_total, log_tail)
     for k in range(size):

@@ -10,8 +10,7 @@ from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.cpu.transitions.terms import FIELDS, add_cells, add_term, add_totals, evaluate
 from gpuhmm.backends.purposes import K
-from gpuhmm.device.intrinsics.pointers import Pointer
-from gpuhmm.device.intrinsics.vectors import WIDTH
+from gpuhmm.device.intrinsics import WIDTH, Pointer
 from gpuhmm.device.special import log_add
 from gpuhmm.device.variates import uniform
 

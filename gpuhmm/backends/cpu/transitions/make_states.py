@@ -4,11 +4,12 @@ import math
 
 from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.random import stream_of
-from gpuhmm.backends.cpu.transitions.rows import cell_number, prior_count, shapes_to_log_gammas, store_row
+from gpuhmm.backends.cpu.transitions.rows import shapes_to_log_gammas, store_row
 from gpuhmm.backends.cpu.transitions.sticks import log_kept, walk_row
 from gpuhmm.backends.purposes import ROWS
-from gpuhmm.device.intrinsics.pointers import Pointer, as_doubles, as_integers
-from gpuhmm.device.intrinsics.vectors import WIDTH
+from gpuhmm.backends.transitions.dirichlet import cell_number, prior_count
+from gpuhmm.device.intrinsics import WIDTH, Pointer
+from gpuhmm.device.intrinsics.pointers import as_doubles, as_integers
 
 
 def make_states(args: Arguments, item: int, scratch: Pointer) -> None:
@@ -25,7 +26,7 @@ def make_states(args: Arguments, item: int, scratch: Pointer) -> None:
     numbers = as_integers(logs + (chain.k * chain.k + WIDTH))
     for row in range(old + 1, chain.k + 1):
         for k in range(row):
-            logs[cells], numbers[cells] = prior_count(args, chain, row, k), cell_number(row, k)
+            logs[cells], numbers[cells] = prior_count(args, chain, row, k, chain.k + 0), cell_number(row, k)
             cells += 1
     shapes_to_log_gammas(logs, numbers, cells, stream_of(args, chain, ROWS))
     for row in range(chain.k + 1):

@@ -4,16 +4,15 @@ import math
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gpuhmm.backends.cpu.arguments import Arguments, Record
+from gpuhmm.backends.cpu.arguments import Arguments
 from gpuhmm.backends.cpu.random import stream_of, try_log_gammas
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.backends.purposes import ROWS
-from gpuhmm.device.intrinsics import precise
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.backends.transitions.dirichlet import cell_number, prior_count
+from gpuhmm.device.intrinsics import WIDTH, Pointer, Stream, jitted, precise
 from gpuhmm.device.intrinsics.elementary import LEAST_POWER, LN2
-from gpuhmm.device.intrinsics.philox import Stream
-from gpuhmm.device.intrinsics.pointers import Pointer, as_double_vectors, as_doubles, as_integer_vectors, as_integers
-from gpuhmm.device.intrinsics.vectors import WIDTH, doubles, element
+from gpuhmm.device.intrinsics.pointers import as_double_vectors, as_doubles, as_integer_vectors, as_integers
+from gpuhmm.device.intrinsics.vectors import doubles, element
 
 LEAST_LOG = LEAST_POWER * LN2  # what `rows` drops is far below the filter's floor, and `log_rows` keeps it
 
@@ -29,7 +28,7 @@ def draw_rows(args: Arguments, item: int, scratch: Pointer) -> None:
         for k in range(size):
             count = args.counts[chain.cells + row * chain.room + k] if row <= chain.k_plus and k < chain.k_plus else 0
             logs[row * width + k], numbers[row * width + k] = (
-                prior_count(args, chain, row, k) + count,
+                prior_count(args, chain, row, k, chain.k + 0) + count,
                 cell_number(row, k),
             )
         if args.infinite:
@@ -42,22 +41,6 @@ def draw_rows(args: Arguments, item: int, scratch: Pointer) -> None:
             args, chain.cells + row * chain.room, cells, size + 0, width + 0, 0.0, as_doubles(numbers)
         )
         args.margins[chain.states + row].log_rest = cells[size] - log_total if args.infinite else -math.inf
-
-
-@inlined
-def cell_number(row: int, k: int) -> int:
-    return row * 2 * MAX_STATES + k
-
-
-@inlined
-def prior_count(args: Arguments, chain: Record, row: int, k: int) -> float:
-    if args.infinite:
-        base = chain.alpha * math.exp(args.margins[chain.states + k].log_weight)
-    elif row == 0 and not args.mixture:
-        base = args.initial
-    else:
-        base = chain.alpha / chain.k if args.dynamic else chain.alpha
-    return base + chain.stickiness if row == k + 1 else base
 
 
 @jitted

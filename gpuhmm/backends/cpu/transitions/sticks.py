@@ -8,10 +8,11 @@ import math
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.random import stream_of
-from gpuhmm.backends.cpu.transitions.rows import LEAST_LOG, cell_number
+from gpuhmm.backends.cpu.transitions.rows import LEAST_LOG
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.backends.purposes import SPLIT, STICK
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
+from gpuhmm.backends.transitions.dirichlet import cell_number
+from gpuhmm.device.intrinsics import inlined, jitted
 from gpuhmm.device.special import log_add
 from gpuhmm.device.variates import draw_log_gamma, uniform
 

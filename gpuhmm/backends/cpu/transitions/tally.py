@@ -1,11 +1,10 @@
 """Count a chain's transitions, and from them its occupied states."""
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics import WIDTH, Pointer, inlined
 from gpuhmm.device.intrinsics.listing import list_places
-from gpuhmm.device.intrinsics.pointers import Pointer, as_integers, stack_vectors
+from gpuhmm.device.intrinsics.pointers import as_integers, stack_vectors
 from gpuhmm.device.intrinsics.transposes import load_shorts, ramp
-from gpuhmm.device.intrinsics.vectors import WIDTH
 
 WINDOW = 1024  # steps whose changes of state are listed at once
 WINDOW_VECTORS = WINDOW // WIDTH + 1
@@ -39,7 +38,7 @@ def clear(args: Arguments, chain: Record, counts: Pointer, stride: int) -> None:
 
 @inlined
 def count_runs(path: Pointer, start: int, stop: int, counts: Pointer, stride: int) -> None:
-    """Count the moves into these steps a run at a time, since a count that each step adds to would wait on itself.
+    """Count the transitions into these steps a run at a time, since adding to a count at each step would stall.
 
     Padding is −1, so a sequence's first state lands in the start row.
     """

@@ -3,11 +3,12 @@
 An update lists its terms once, and then evaluates them a vector at a time.
 """
 
+import math
+
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.device.intrinsics import precise
-from gpuhmm.device.intrinsics.compiler import inlined, jitted
-from gpuhmm.device.intrinsics.pointers import Pointer, as_double_vectors, as_doubles
-from gpuhmm.device.intrinsics.vectors import WIDTH, doubles, fma, sum_of
+from gpuhmm.device.intrinsics import WIDTH, Pointer, fma, inlined, jitted, precise
+from gpuhmm.device.intrinsics.pointers import as_double_vectors, as_doubles
+from gpuhmm.device.intrinsics.vectors import doubles, sum_of
 
 OFFSET, SLOPE, COUNT, SIGN, FIELDS = range(5)
 
@@ -56,3 +57,10 @@ def add_totals(args: Arguments, chain: Record, terms: Pointer, size: int, offset
     for row in weighted_rows(args, chain):
         size = add_term(terms, size, offset, slope, args.margins[chain.states + row].departures, -1)
     return size
+
+
+@jitted
+def log_likelihood(args: Arguments, chain: Record, given: tuple[Pointer, int, int], x: float) -> float:
+    """For `random_walk`: of some terms, times a power of x."""
+    terms, size, power = given
+    return evaluate(terms, size, x) + (power * math.log(x) if power else 0.0)

@@ -1,0 +1,134 @@
+"""Join a family's parts into the one module of functions that both backends compile.
+
+A part covers one column, or several that depend on one another. Its modules have some of the functions below. Each
+takes whichever of the listed parameters it needs, by name, and any of the part's constants. Pointers arrive moved on to
+the part's own entries, and the parts' results are added up.
+"""
+
+import hashlib
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.device.modules import load_module
+
+FUNCTIONS = {
+    # log2 of an observation's density, less any constant that `log_offset` holds; 0 if it is missing.
+    "log_density": ("coefficients observation", "Vector"),
+    # Adds a point to its state's statistics. Of `threads` that do so together, each adds to different entries.
+    "accumulate": ("statistics observation thread threads", "None"),
+    # Draws a state's parameters, from the prior if its statistics are 0, and sets its coefficients.
+    "draw": ("statistics priors shared parameters coefficients stream k occupied", "None"),
+    # Draws the scale or rate that the states share, from the occupied states' parameters.
+    "draw_shared": ("priors shared parameters occupied stream", "None"),
+    # Copies a row, with its missing cells drawn given the others. The statistics and the proposals then use the copy.
+    "impute": ("observation parameters completed stream position", "None"),
+    # For a new state of a split or merge: draws any parameters that `log_marginal` can't integrate out.
+    "propose": ("statistics priors shared parameters work stream index", "None"),
+    # The statistics' log marginal likelihood, jointly with those parameters and over their density under `propose`.
+    "log_marginal": ("statistics priors shared parameters work", "float"),
+    # The coefficients of a state near the centre of its posterior, for `deal_density`. It may spoil the statistics.
+    "estimate": ("statistics priors shared work coefficients", "None"),
+    "deal_density": ("coefficients observation", "Vector"),
+    # For the parts that aren't conjugate: sums the log-likelihood and its derivatives over a state's points.
+    "expand": ("points path parameters expansions label first stop threads", "None"),
+}
+# For each pointer, the count that it is moved on by.
+POINTERS = dict.fromkeys(("observation", "completed", "points"), "feature_count") | {"shared": "columns"}
+POINTERS |= {f"{name}s": f"{name}_count" for name in ("prior", "parameter", "coefficient", "statistic", "expansion")}
+OTHER_TYPES = {"stream": "Stream", "work": "Pointer", "path": "Pointer"}
+HEAD = """
+from importlib import import_module
+from gpuhmm.device.intrinsics.compiler import inlined
+from gpuhmm.device.intrinsics.philox import Stream, substream
+from gpuhmm.device.intrinsics.pointers import Pointer, stack_doubles
+from gpuhmm.device.intrinsics.vectors import Vector
+from gpuhmm.device.modules import load_module
+"""
+
+
+class Part(NamedTuple):
+    """The counts and flags are as in `Specialisation`."""
+
+    modules: tuple[str, ...]  # each is a name, or else its text
+    columns: int
+    feature_count: int
+    prior_count: int
+    parameter_count: int
+    coefficient_count: int
+    statistic_count: int
+    expansion_count: int = 0
+    most_missing: int = 0
+    slope_count: int = 0
+    logit_count: int = 0
+    constants: tuple[tuple[str, int], ...] = ()  # any more
+    room: int = 0  # doubles on the stack, for the functions that take `room`
+    tiled: bool = True
+    moments: bool = False
+    counted: bool = False
+
+
+@cache
+def assemble(*parts: Part) -> Specialisation:
+    totals = {count: sum(getattr(part, count) for part in parts) for count in POINTERS.values()}
+    modules = list(dict.fromkeys(module for part in parts for module in part.modules))
+    imports = [f"module{place} = {_loader(text).__name__}({text!r})" for place, text in enumerate(modules)]
+    functions = ["\n    ".join(_function(name, parts, modules, totals)) for name in FUNCTIONS]
+    return Specialisation(
+        "\n".join([f"# {_library_digest()}", HEAD, *imports, f"__all__ = {list(FUNCTIONS)}", *functions, ""]),
+        **totals,
+        most_missing=max(part.most_missing for part in parts),
+        slope_count=parts[-1].slope_count,
+        logit_count=parts[-1].logit_count,
+        tiled=all(part.tiled for part in parts),
+        moments=len(parts) == 1 and parts[0].moments,
+        counted=all(part.counted for part in parts),
+        draws_from_statistics=not all(part.expansion_count for part in parts),
+        parts=tuple(_rows(parts)),
+    )
+
+
+def _rows(parts: Sequence[Part]) -> Iterator[tuple[int, ...]]:
+    for place, part in enumerate(parts):
+        counts = ("prior_count", "columns", "parameter_count", "expansion_count")
+        offsets = (sum(getattr(before, count) for before in parts[:place]) for count in counts)
+        if part.expansion_count:
+            yield place, *offsets, dict(part.constants)["size"], dict(part.constants)["separate"]
+
+
+def _loader(module: str) -> Callable[[str], ModuleType]:
+    return load_module if "\n" in module else import_module
+
+
+def _function(name: str, parts: Sequence[Part], modules: list[str], totals: dict[str, int]) -> Iterator[str]:
+    """Its lines."""
+    parameters, result = FUNCTIONS[name][0].split(), FUNCTIONS[name][1]
+    types = ("Pointer" if one in POINTERS else OTHER_TYPES.get(one, "int") for one in parameters)
+    yield f"@inlined\ndef {name}({', '.join(map('{}: {}'.format, parameters, types))}) -> {result}:"
+    yield f"room = stack_doubles({max(1, *(part.room for part in parts))})"
+    calls, offsets = [], Counter[str]()
+    for place, part in enumerate(parts):
+        given: dict[str, Any] = {one: getattr(part, one) for one in (*totals, "most_missing")} | dict(part.constants)
+        given |= {"all_features": totals["feature_count"], "all_parameters": totals["parameter_count"]}
+        given |= {"stream": f"substream(stream, {place})"}
+        given |= {one: f"{one} + {offsets[count]}" for one, count in POINTERS.items()}
+        for module in part.modules:
+            if function := getattr(_loader(module)(module), name, None):
+                arguments = (str(given.get(one, one)) for one in inspect.signature(function).parameters)
+                calls.append(f"module{modules.index(module)}.{name}({', '.join(arguments)})")
+        offsets.update({count: getattr(part, count) for count in totals})
+    yield from calls if result == "None" else [f"return {' + '.join(calls) or 0.0}"]
+
+
+@cache
+def _library_digest() -> str:
+    """Of the files that hold compiled functions, so that an edit to one recompiles the families."""
+    package = Path(__file__).parents[1]
+    texts = map(Path.read_bytes, sorted([*package.glob("families/**/*.py"), *package.glob("transitions/*.py")]))
+    return hashlib.sha256(b"".join(text for text in texts if b"\n@inlined" in text or b"\n@jitted" in text)).hexdigest()

@@ -1,1 +1,0 @@
-"""The operations of models that say more of the switching."""

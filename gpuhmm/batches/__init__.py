@@ -1,0 +1,1 @@
+"""Chains laid out on a backend, for the sampler and for drawing paths under stored draws."""

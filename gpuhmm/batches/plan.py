@@ -1,0 +1,77 @@
+"""How a long chain's work is spread, and the launches that this adds to a sweep.
+
+All of it depends on the series alone, so that its draws ignore the batch.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuhmm.backends.layout import ATTEMPTS, MERGE_PASSES, STRIDE
+from gpuhmm.backends.ops import Op
+from gpuhmm.backends.specialisation import Specialisation
+
+LONG = 4096  # steps: a longer sequence is cut, and a longer path is in several segments
+STRETCH = 1024  # the most steps between two cuts; at least two strides, so that the cuts can shift
+SEGMENT = 1024  # steps; a multiple of the stride
+SPLITS = 1.0  # of a sweep's attempts to split or merge, on average
+PROPOSAL_TASKS = 20  # a long chain makes as many attempts as this many parallel tasks allow, and at least one
+
+
+def cuts_in(lengths: np.ndarray) -> np.ndarray:
+    return np.where(lengths > LONG, -(-lengths // STRETCH), 0)
+
+
+def most_steps(lanes: np.ndarray) -> np.ndarray:
+    """That each lane can have, wherever the cuts fall."""
+    strides = -(-lanes["sequence_length"] // STRIDE)
+    return np.where(lanes["cuts"], -(-strides // np.maximum(lanes["cuts"], 1)) * STRIDE, lanes["sequence_length"])
+
+
+def segment_steps(spans: np.ndarray) -> np.ndarray:
+    """A span has up to a stride of padding at its end."""
+    return np.where(spans > LONG + STRIDE, SEGMENT, spans)
+
+
+def attempts(segments: np.ndarray) -> np.ndarray:
+    return np.where(segments > 1, np.clip(PROPOSAL_TASKS // _tasks(segments), 1, ATTEMPTS), ATTEMPTS)
+
+
+def split_shares(attempts: np.ndarray) -> np.ndarray:
+    return SPLITS / np.maximum(attempts, 2 * SPLITS)
+
+
+def _tasks(segments: np.ndarray) -> np.ndarray:
+    """Of an attempt: finding the anchor, a deal for each doubling of the segments dealt, and relabelling."""
+    return 2 + np.frexp(segments - 1)[1]
+
+
+class Launches:
+    """Turns a model's operations into those that a batch and its family need."""
+
+    def __init__(self, chains: np.ndarray, lanes: np.ndarray, family: Specialisation) -> None:
+        gathering, metropolis = (
+            [Op.IMPUTE_CELLS] * bool(family.most_missing) + [Op.GATHER_STATISTICS],
+            bool(family.expansion_count),
+        )
+        self._of: dict[Op, Sequence[Op]] = {
+            Op.GATHER_STATISTICS: gathering,
+            Op.UPDATE_PARAMETERS: [Op.EXPAND_LIKELIHOOD, Op.UPDATE_PARAMETERS] * 2 * metropolis,
+        }
+        if len(long := chains[chains["segments"] > 1]):
+            tasks = int((long["attempts"] * (_tasks(long["segments"]) + (MERGE_PASSES + 1) * metropolis)).max())
+            self._of |= {
+                Op.GATHER_STATISTICS: [*gathering, Op.SUM_STATISTICS],
+                Op.SPLIT_MERGE: [Op.SPLIT_MERGE, *[Op.PROPOSAL_SEGMENTS, Op.SPLIT_MERGE] * tasks],
+                Op.TALLY: [Op.CLEAR_COUNTS, Op.COUNT_SEGMENTS, Op.TALLY],
+                Op.COMPACT: [Op.RELABEL_SEGMENTS, Op.COMPACT],
+            }
+        if lanes["cuts"].any():
+            self._of |= {op: [Op.CUT_SEQUENCES, op] for op in (Op.SAMPLE_PATHS, Op.ALLOCATE_POINTS)}
+        if not chains["attempts"].any():
+            self._of[Op.SPLIT_MERGE] = []
+            if not family.draws_from_statistics:
+                self._of[Op.GATHER_STATISTICS] = []
+
+    def of(self, ops: Sequence[Op]) -> list[Op]:
+        return [launch for op in ops for launch in self._of.get(op, [op])]

@@ -1,0 +1,108 @@
+"""What is already at a job's output: a finished result, an unfinished run, or another process at work."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from gpuhmm.engine.jobs import checkpoint
+from gpuhmm.engine.jobs.checkpoint_files import DECISIONS, CheckpointFiles
+from gpuhmm.engine.sampling.epoch import TOO_LARGE
+from gpuhmm.engine.sampling.piece import Job
+from gpuhmm.errors import InputError
+from gpuhmm.migration import checkpoints as migration
+from gpuhmm.results.file import Tree
+from gpuhmm.results.identity import BUDGET_KEY, differences
+from gpuhmm.results.reading import open_tree
+from gpuhmm.results.selection import verify
+from gpuhmm.settings import BUDGET
+from gpuhmm.storage import is_remote
+
+
+def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
+    """Whether the output already holds this job, whole. Anything else there is refused, unless `force`."""
+    if not output.exists() or not output.stat().st_size:  # an empty file is a placeholder
+        return False
+    try:
+        tree = open_tree(output)
+        problem = differences(tree.attributes, attributes) if "job" in tree.attributes else "it was interrupted"
+        if problem:
+            raise InputError(f"{output} holds another result ({problem})")
+        verify(tree)
+    except InputError as error:
+        if force:
+            return False
+        raise InputError(f"{error}; --force replaces it") from None
+    return not (force and too_large(tree))  # more memory may finish it
+
+
+def with_smaller_budget(output: Path, attributes: dict[str, Any]) -> Tree | None:
+    """The output, if it holds this job finished under a lower `max_sweeps`."""
+    with suppress(InputError):
+        tree = open_tree(output)
+        budgets = [json.loads(one.get("job", "{}")).get(BUDGET_KEY, BUDGET) for one in (tree.attributes, attributes)]
+        if (
+            budgets[0] < budgets[1]
+            and "job" in tree.attributes
+            and not differences(tree.attributes, attributes, BUDGET_KEY)
+        ):
+            verify(tree)
+            return tree
+    return None
+
+
+def as_begun(job: Job, output: Path, folder: Path) -> Job:
+    """The job with all that was decided when it was begun here, if it was."""
+    stored = [file.path for file in CheckpointFiles(folder, "").listing()]
+    decisions = list(folder.glob(f"*{DECISIONS}")) if stored else []
+    for path in [*decisions, *stored, output]:
+        with suppress(InputError):  # a damaged file is reported when its work is taken up
+            is_result = path == output or path.suffix == ".nc"
+            header = open_tree(path).attributes if is_result else checkpoint.inspect(path)[0]
+            begun = migration.as_begun(job, header)
+            if not differences(header, begun.attributes, BUDGET_KEY):
+                found = (
+                    checkpoint.load_decisions(job.dataset, path)
+                    if path in decisions
+                    else migration.decisions_of(begun, header)
+                )
+                return replace(begun, settled={**job.settled, **found})
+    return job
+
+
+def too_large(tree: Tree) -> list[int]:
+    return np.flatnonzero(tree.groups["constant_data"]["failure"].values == TOO_LARGE).tolist()
+
+
+@contextmanager
+def claimed(output: Path) -> Iterator[Path]:
+    """The output's folder of checkpoints, locked if it is on a disk. It is removed if nothing is left to resume."""
+    folder = output.with_name(f"{output.name}.checkpoint")
+    if is_remote(folder):
+        yield folder
+        return
+    private = output.exists() and not output.stat().st_mode & 0o044  # checkpoints hold the data too
+    folder.mkdir(0o700 if private else 0o777, exist_ok=True)
+    lock = filelock.FileLock(folder / "lock", timeout=0, fallback_to_soft=False)  # a soft lock could outlive a crash
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another run is writing {output}") from None
+    except OSError:
+        pass  # this file system has no locks, as in mounted object storage
+    try:
+        for leftover in folder.glob(".*.partial.*"):
+            leftover.unlink()
+        yield folder
+    finally:
+        idle = all(path.name == "lock" or path.name.endswith(DECISIONS) for path in folder.glob("*"))
+        lock.release()
+        with suppress(OSError):  # another run has just begun
+            for path in [*folder.glob(f"*{DECISIONS}"), *folder.glob("lock")] if idle else ():
+                path.unlink()
+            folder.rmdir()

@@ -1,0 +1,153 @@
+"""A fit's model, and inference under its stored draws for many series at a time."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpuhmm import backends, config, fields
+from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.errors import InputError, SeriesError
+from gpuhmm.families.emission import Emission
+from gpuhmm.inference.forward_backward import ForwardBackward
+from gpuhmm.inference.queries import Drawn, Found, Given, Query
+from gpuhmm.inference.replay import PATHS, Replayer, Request, in_batches
+from gpuhmm.models.encoder import Encoder
+from gpuhmm.posterior.windows import WINDOW, StoredDraws
+from gpuhmm.results.file import Tree
+from gpuhmm.results.parameters import Parameters
+from gpuhmm.selection.choice import NOT_CHOSEN, Choice
+
+GROUP_STEPS = 1 << 22  # of the series that are worked on together, of which there are at most a window's worth
+Work = TypeVar("Work", Query, Request)
+
+
+class Case(NamedTuple):
+    """One series' data, under the draws of a fitted series."""
+
+    data: Dataset
+    place: int  # of the fitted series
+    parameters: Parameters
+    fitted: bool = True  # whether it is the fitted data; other data may enter the states that the fit left empty
+
+    def under(self, draws: np.ndarray) -> "Case":
+        return self._replace(parameters=self.parameters.select(draws))
+
+
+def share_of_group(steps: int) -> float:
+    return max(1 / WINDOW, steps / GROUP_STEPS)
+
+
+def in_groups(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    return in_batches((case, share_of_group(len(case.data.values))) for case in cases)
+
+
+class Inferring(StoredDraws):
+    def __init__(self, tree: Tree) -> None:
+        super().__init__(tree)
+        self.config: config.Config = json.loads(tree.attributes["config"])
+        self.model, self.settings = config.build(self.config, json.loads(tree.attributes.get("densities", "{}")))
+        self.transitions = self.model.transitions
+        self.names: list[str] = list(tree.groups["constant_data"]["series"].values)
+        self._encoders: dict[Choice, Encoder] = {}
+
+    @property
+    def columns(self) -> list[str]:
+        return self.outline.columns
+
+    @cached_property
+    def choices(self) -> np.ndarray:
+        """What `auto` chose for each series."""
+        stored = self.values("constant_data").get("choice")
+        return np.array(
+            [NOT_CHOSEN] * len(self.names) if stored is None else list(map(cache(Choice.from_json), stored))
+        )
+
+    def family_title(self, index: int) -> str:
+        return str(self.choices[index]) or self.model.emission.title
+
+    def encoder(self, index: int) -> Encoder:
+        if (choice := self.choices[index]) not in self._encoders:
+            self._encoders[choice] = self.model.encoder(self.outline, choice)
+        return self._encoders[choice]
+
+    def emission(self, index: int) -> Emission:
+        return self.encoder(index).emission
+
+    def transition_matrices(self, index: int, parameters: Parameters, covariates: np.ndarray) -> np.ndarray:
+        """[row, cell]: the draws' matrices end to end, at each row of the covariates; or once, if none acts on them."""
+        if slopes := self.encoder(index).slopes:
+            return slopes.matrices(parameters.states, self.priors(index), covariates).reshape(len(covariates), -1)
+        return (parameters.cells()[2] if parameters.transitions is None else parameters.transitions.astype(float))[None]
+
+    def _read_parameters(self, index: int) -> Parameters | None:
+        """Where every state belongs in the answers, each counts as visited."""
+        if (found := super()._read_parameters(index)) and self.transitions.keeps_states:
+            return replace(found, occupancy=np.maximum(found.occupancy, 1e-9))
+        return found
+
+    def own_cases(self, indices: Iterable[int], draws: int | None = None) -> Iterator[Case]:
+        """The fitted data under its visited states, in all the draws or in a few. A series with none is left out."""
+        for index in indices:
+            if parameters := self.parameters(index):
+                chosen = parameters.select(parameters.spread(draws)) if draws else parameters
+                yield Case(self.data(index), index, chosen.visited())
+
+    def with_concentrations(self, case: Case) -> Case:
+        """A case under all the stored draws, with the concentrations too, which few answers need."""
+        return case._replace(parameters=replace(case.parameters, concentrations=self.concentrations(case.place)))
+
+    def given(self, case: Case) -> Given:
+        """A case as the operations take it. The case itself is the context."""
+        encoder = self.encoder(case.place)
+        priors = dict[str, Any](self.priors(case.place))
+        if not case.fitted:  # the rounding term keeps a fit from collapsing, but is no part of a predictive density
+            priors["resolution"] = np.zeros(len(self.columns))
+        try:
+            features, offsets = encoder.observe(case.data, priors)
+        except SeriesError as error:
+            raise InputError(f"series {case.data.names[0]!r}: {error}") from None
+        return Given(
+            case.data.names[0],
+            encoder.specialise(case.data),
+            features,
+            offsets,
+            case.data.lengths,
+            case.parameters.k,
+            np.ascontiguousarray(encoder.coefficients(case.parameters.states, priors)),
+            case.parameters.rows(),
+            case.fitted and not self.transitions.keeps_states,
+            case,
+        )
+
+    def paths(self, cases: Iterable[Case], backend: str, paths: int = PATHS) -> Iterator[tuple[Case, Iterator[Drawn]]]:
+        """At least so many for each case. Through fitted data, each visits just the states that its draw's own did."""
+        requests = (Request(self.given(case), np.arange(len(case.parameters.k)), paths) for case in cases)
+        for replayer, alike in self._by_family(requests, Replayer, backend):
+            for request, drawn in replayer.replay(alike):
+                yield request.given.context, drawn
+
+    def infer(self, queries: Iterable[Query], conditioning: int, backend: str) -> Iterator[tuple[Query, Found]]:
+        """Filter or smooth. As with paths, neighbouring series come back by family, and so not always in order."""
+        for algorithm, alike in self._by_family(queries, ForwardBackward, backend):
+            yield from algorithm.run(alike, conditioning)
+
+    def _by_family(
+        self, work: Iterable[Work], kind: Callable[..., Any], backend: str
+    ) -> Iterator[tuple[Any, list[Work]]]:
+        """Runs of the work that share compiled code, each with the algorithm that is to do it."""
+        fields.choice("backend", backend, backends.BACKENDS)
+        for group in in_batches((one, share_of_group(len(one.given.features))) for one in work):
+            steps = sum(len(one.given.features) * len(one.given.k) for one in group)
+            depth = max(one.given.lengths.max() for one in group)
+            chosen = backends.choose(backend, large=backends.gpu_loads(steps, depth) >= 1)
+            by_choice: dict[Choice, list[Work]] = {}
+            for one in group:
+                by_choice.setdefault(self.choices[one.given.context.place], []).append(one)
+            for alike in by_choice.values():
+                family: Specialisation = max((one.given.family for one in alike), key=lambda own: own.most_missing)
+                yield kind(chosen, family, self.model.ordered, self.settings.seed), alike

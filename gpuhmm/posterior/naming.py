@@ -1,0 +1,113 @@
+"""The regimes' numbers and names, where the user has given some or an earlier fit passes them on."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from gpuhmm.data.options import storable
+from gpuhmm.errors import InputError
+from gpuhmm.posterior.relabel import Matched
+from gpuhmm.variables import Arrays
+
+UNVISITED = -1  # the name of any state that the fitted data didn't visit
+FARTHEST = 9.0  # a squared distance, in spreads, beyond which a regime is another one
+
+
+def by_number(matched: Matched, names: Sequence[str]) -> Matched:
+    """The states that the model numbers or the data names come first. `names` has the text for each number, if any."""
+    numbers = matched.total(matched.visited.states["number"] + 1)[0].astype(int) - 1
+    order, count = np.argsort(np.where(numbers < 0, np.inf, numbers), kind="stable"), (numbers >= 0).sum()
+    found = (
+        [
+            *(names[number] for number in numbers[order[:count]]),
+            *(f"unnamed {place + 1}" for place in range(matched.count - count)),
+        ]
+        if names
+        else list(range(matched.count))
+    )
+    return replace(matched, rare=matched.rare & (numbers < 0)).renamed(order, found)
+
+
+def anchors_of(names: Sequence[Any], profiles: Arrays) -> str:
+    """Text that ties each of these numbers or names to what its regime is like."""
+    return json.dumps({"names": list(names)} | {key: values.tolist() for key, values in profiles.items()})
+
+
+def checked(names: list[Any]) -> list[Any]:
+    for name in (name for name in names if not isinstance(name, int | str) or name in ("", "new")):
+        raise InputError(f"a regime's name must be text, and not {name!r}")
+    if len(set(map(text_of, names))) < len(names):
+        raise InputError(f"two regimes would have the same name, among {', '.join(map(str, names))}")
+    return [storable(name) if isinstance(name, str) else name for name in names]
+
+
+def by_anchors(matched: Matched, text: str, profiles: Arrays, numbered: bool) -> Matched:
+    """Each regime takes the name and the place of the anchor that is like it. Any other comes after those."""
+    anchors = json.loads(text)
+    names = anchors.pop("names")
+    if numbered or not profiles:
+        return replace(matched, names=names) if len(names) == matched.count else matched
+    costs = _distances(
+        profiles, {key: np.array(values) for key, values in anchors.items()}, (matched.count, len(names))
+    )
+    costs[
+        np.array(matched.names, object)[:, None]
+        == np.array([name if isinstance(name, str) else None for name in names])
+    ] = -FARTHEST
+    regimes, places = scipy.optimize.linear_sum_assignment(np.minimum(costs, FARTHEST))
+    found = np.full(matched.count, len(names))
+    found[regimes] = np.where(costs[regimes, places] < FARTHEST, places, len(names))
+    order = np.argsort(found, kind="stable")
+    first = next_number(names)
+    kept = [names[place] for place in found[order] if place < len(names)]
+    others = [
+        name if is_given(name := matched.names[regime]) else first + place
+        for place, regime in enumerate(order[len(kept) :])
+    ]
+    return matched.renamed(order, kept + others)
+
+
+def next_number(names: Sequence[Any]) -> int:
+    return max([len(names), *(name + 1 for name in names if isinstance(name, int))])
+
+
+def is_given(name: Any) -> bool:
+    """Whether it is a name that somebody gave, and not a number or a stand-in."""
+    return isinstance(name, str) and not name.startswith("unnamed ")
+
+
+def _distances(new: Arrays, old: Arrays, shape: tuple[int, int]) -> np.ndarray:
+    terms = []
+    with np.errstate(all="ignore"):
+        if "level" in new and "level" in old:
+            spreads = new["spread"][:, None], old["spread"]
+            terms += [(new["level"][:, None] - old["level"]) / np.hypot(*spreads), np.log(spreads[0] / spreads[1])]
+        if (
+            "probability" in new
+            and "probability" in old
+            and old["probability"].shape[1:] == new["probability"].shape[1:]
+        ):
+            terms.append(2 * (np.sqrt(new["probability"][:, None]) - np.sqrt(old["probability"])))
+    return sum((2 * np.nansum(term**2, axis=2) for term in terms), np.zeros(shape))
+
+
+def state_column(codes: np.ndarray, names: Sequence[Any]) -> Any:
+    """From each row's place among the names, or −1 for a blank. It holds numbers, unless some name is text."""
+    if all(isinstance(name, int) for name in names):
+        return pd.arrays.IntegerArray(np.array([*names, 0], np.int16)[codes], codes < 0)
+    places, texts = pd.factorize(np.array(list(map(text_of, names)), object))
+    return pd.Categorical.from_codes(np.append(places, -1)[codes], texts)
+
+
+def as_states(names: Sequence[Any]) -> list[Any]:
+    """For a column of a small table."""
+    return list(names if all(isinstance(name, int) for name in names) else map(text_of, names))
+
+
+def text_of(name: Any) -> str:
+    return "new" if name == UNVISITED else str(name)

@@ -1,0 +1,241 @@
+"""What every answer starts from: a fit's model, and each series' draws, matched labels and paths."""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gpuhmm import fields
+from gpuhmm.backends.layout import MAX_STATES
+from gpuhmm.data.conventions import Conventions
+from gpuhmm.data.dataset import Dataset, ranges
+from gpuhmm.data.pairing import Pairing
+from gpuhmm.errors import InputError, UndefinedError
+from gpuhmm.families.emission import Context
+from gpuhmm.migration.results import stored_conventions
+from gpuhmm.posterior import naming
+from gpuhmm.posterior.inferring import Inferring
+from gpuhmm.posterior.relabel import Matched, match
+from gpuhmm.posterior.visits import Visits, find_visits, gap_count
+from gpuhmm.regimes import find_regimes, regime_variables
+from gpuhmm.results.convergence import Regimes
+from gpuhmm.results.diagnostics import shares_of
+from gpuhmm.results.file import Tree
+from gpuhmm.results.parameters import Parameters
+from gpuhmm.terminal import say
+from gpuhmm.variables import Arrays
+
+Names = str | Sequence[str] | None
+
+
+class StoredFit(Inferring):
+    def __init__(self, tree: Tree, remerge: bool = False) -> None:
+        """If `remerge`, the tree's config has another rule for the regimes than its stored labels were made by."""
+        super().__init__(tree)
+        self.reading: dict[str, Any] = json.loads(tree.attributes["reading"])
+        self.places = {name: index for index, name in enumerate(self.names)}
+        self._shares: dict[str, np.ndarray] = {}
+        self._matching: dict[int, tuple[int | None, float]] = {}
+        self._remerged: dict[int, Regimes] | None = {} if remerge else None
+        self.merging = self.model.merging() if remerge or "regime" in tree.groups["parameters"] else None
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        return stored_conventions(self.tree.attributes, self.members, lambda: self.data(0))
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        layout = self.values("constant_data")
+        owners = np.repeat(layout["series"], layout["sequence_count"])
+        keys = self.conventions.members or list(zip(owners, layout["sequence_name"], strict=True))
+        return Pairing(keys, self.reading, self.conventions)
+
+    @cached_property
+    def labelled_tree(self) -> Tree:
+        """The tree, with the regimes that the answers give."""
+        if self._remerged is None:
+            return self.tree
+        each = ((index, self.parameters(index)) for index in range(len(self.names)))
+        groups = {name: dict(group) for name, group in self.tree.groups.items()}
+        groups["parameters"] |= regime_variables([self.regimes(index, own) for index, own in each if own])
+        return Tree(self.tree.attributes, groups)
+
+    def regimes(self, index: int, parameters: Parameters, k_plus: int | None = None) -> Regimes:
+        """Asking for a K+ leaves the states unmerged."""
+        if k_plus is not None or not self.merging:
+            labels = np.full(len(parameters.start), -1)
+            labels[parameters.occupancy > 0] = ranges(0 * parameters.k_plus, parameters.k_plus)
+            return Regimes(labels, np.zeros((len(labels), 0)))
+        if self._remerged is None:
+            return self.stored_regimes(index)
+        if index not in self._remerged:
+            self._remerged[index] = find_regimes(
+                self.data(index), self.encoder(index), self.priors(index), parameters, self.merging
+            )
+        return self._remerged[index]
+
+    @cached_property
+    def members(self) -> list[str]:
+        """The names of a pooled fit's sequences."""
+        return list(self.values("constant_data")["sequence_name"]) if self.names == ["pooled"] else []
+
+    def indices(self, series: Names) -> list[int]:
+        """A pooled fit's members all stand for it."""
+        names: Any = self.names if series is None else series if np.ndim(series) else [series]
+        if not len(names):
+            raise InputError("no series was named; leave `series` out for all")
+        if unknown := [name for name in map(str, names) if name not in self.places and not self._members(name)]:
+            raise InputError(f"the fit has no series {unknown[0]!r}")
+        return list(dict.fromkeys(self.places.get(name, 0) for name in map(str, names)))
+
+    def _members(self, name: str) -> list[int]:
+        return self._member_places.get(name, [])
+
+    @cached_property
+    def _member_places(self) -> dict[str, list[int]]:
+        """The sequences of a pooled fit that each name stands for: one's own, or that of the series it came from."""
+        found: dict[str, list[int]] = {}
+        for place, member in enumerate(self.members):
+            for name in {member, member.rpartition("/")[0]}:
+                found.setdefault(name, []).append(place)
+        return found
+
+    def shown_steps(self, index: int, series: Names) -> np.ndarray | slice:
+        """A series' steps, less those of any members of a pooled one that weren't named."""
+        if series is None or not self.members or "pooled" in (names := np.ravel(np.array(series, object))):
+            return slice(None)
+        named = np.zeros(len(self.members), bool)
+        named[[place for name in names for place in self._members(str(name))]] = True
+        return np.repeat(named, self.data(index).lengths)
+
+    def chosen(self, index: int, series: Names) -> Dataset:
+        """The data at those steps."""
+        steps = self.shown_steps(index, series)
+        return self.data(index) if isinstance(steps, slice) else self.data(index).where(steps)
+
+    def one(self, series: str | None) -> int:
+        """The index of a series that has draws. A fit's only series needs no name."""
+        if series is None and len(self.names) > 1:
+            raise InputError(f"the fit has {len(self.names):,} series; name one")
+        [index] = self.indices(series)
+        if self.parameters(index) is None:
+            raise InputError(f"series {self.names[index]!r} has no parameter draws")
+        return index
+
+    def shares(self, quantity: str) -> np.ndarray:
+        """[series, count], from 0, which only a series with no draws has."""
+        if quantity not in self._shares:
+            draws = self._regime_counts() if quantity == "regimes" else self.draws(quantity)
+            self._shares[quantity] = shares_of(draws.reshape(-1, len(self.names)).T, int(draws.max()) + 1)
+        return self._shares[quantity]
+
+    def _regime_counts(self) -> np.ndarray:
+        """[draw, series]."""
+        if self.transitions.keeps_states:
+            return self.draws("k")
+        if not self.merging or not (k := self.tree.groups["parameters"]["k"].values.astype(np.int64)).size:
+            return self.draws("k_plus")
+        labels = self.labelled_tree.groups["parameters"]["regime"].values
+        counts = np.zeros_like(k)
+        counts[k > 0] = Regimes(labels, labels).counts(k[k > 0])
+        return counts.reshape(len(k), -1).T
+
+    def matched(self, index: int, k_plus: int | None = None) -> Matched | None:
+        """The regimes, at their likeliest number; or the states at this K+, if the stored draws have it."""
+        return self.remembered(index, ("matched", k_plus), partial(self._match, index, k_plus))
+
+    def matching(self, index: int) -> tuple[int | None, float]:
+        """How many of a series' regimes are rare, and the share of its draws that match cleanly."""
+        if index not in self._matching:
+            self.matched(index)
+        return self._matching.get(index, (None, np.nan))
+
+    def _match(self, index: int, k_plus: int | None) -> Matched | None:
+        if (parameters := self.parameters(index)) is None:
+            return None
+        regimes = self.regimes(index, parameters, k_plus)
+        often = np.bincount(regimes.counts(parameters.k))
+        if k_plus is None and not self.merging and np.count_nonzero(often) > 1:
+            often = (often > 0) * np.bincount(self.k_plus(index).ravel())[: len(often)]
+        if k_plus is not None and not often[fields.whole("k_plus", k_plus, 1, MAX_STATES) :][:1].any():
+            return None
+        found = match(
+            parameters,
+            regimes,
+            self.emission(index),
+            self.priors(index),
+            k_plus or int(often.argmax()),
+            gap_count(self.data(index)),
+            lambda: self.visits(index).observed,
+        )
+        if labels := self.encoder(index).labels:
+            found = naming.by_number(found, () if self.transitions.labels.numbered else labels.names)
+        if k_plus is None and (anchors := self.anchors[index]):
+            found = naming.by_anchors(found, anchors, self.profiles(index, found), self.transitions.labels.numbered)
+        if k_plus is None:
+            self._matching[index] = found.rare.sum(), found.clean_share
+        return found
+
+    @cached_property
+    def anchors(self) -> np.ndarray:
+        """Each series' text for `naming.by_anchors`, or none."""
+        return self.values("constant_data").get("anchors", np.full(len(self.names), "", object))
+
+    def profiles(self, index: int, matched: Matched) -> Arrays:
+        """What each regime is like, in terms that don't depend on the family."""
+        found = matched.parameters(self.moments(index, matched.visited))
+        found |= (
+            {"probability": matched.average(chances)}
+            if (chances := matched.visited.emission.get("probability")) is not None
+            else {}
+        )
+        return {name: np.median(values, axis=0).reshape(matched.count, -1) for name, values in found.items()}
+
+    def moments(self, index: int, visited: Parameters) -> Arrays:
+        """Each state's level and spread, unless they need a user's code that isn't there."""
+        with suppress(UndefinedError), np.errstate(all="ignore"):
+            return {
+                "level": self.levels(index, visited),
+                "spread": self.emission(index).spreads(visited.emission, self.priors(index)),
+            }
+        return {}
+
+    def visits(self, index: int) -> Visits:
+        return self.remembered(index, "visits", lambda: self._find_visits([index])[index])
+
+    def prepare_visits(self, indices: Iterable[int]) -> None:
+        """Find these series' visits together, which is quicker than one at a time."""
+        for index, visits in self._find_visits(indices).items():
+            self.remembered(index, "visits", partial(Visits._make, visits))
+
+    def _find_visits(self, indices: Iterable[int]) -> dict[int, Visits]:
+        """If paths need a user's code that isn't there, the stored occupancies stand in."""
+        cases = list(self.own_cases(indices))
+        found = {case.place: Visits(case.parameters.occupancy, None) for case in cases}
+        with suppress(UndefinedError):
+            found |= {case.place: visits for case, visits in find_visits(self, cases)}
+        return found
+
+    def levels(self, index: int, visited: Parameters) -> np.ndarray:
+        """[visited state, column]: its mean, or with terms, its mean prediction over its steps."""
+        emission = self.emission(index)
+        if not emission.has_context:
+            count = len(visited.start)
+            mean = emission.predictive(visited.emission, self.priors(index)).mean
+            return mean(np.arange(count), Context.none(count, len(self.columns)))
+        if (levels := self.visits(index).levels) is None:
+            raise UndefinedError("a level with terms needs the family's density")
+        return levels
+
+    @staticmethod
+    def check_found(found: int, wanted: int, k_plus: int | None) -> None:
+        """Of the series asked for, `found` had draws to answer from."""
+        if not found:
+            raise InputError(
+                f"no stored draw has {k_plus} visited states" if k_plus else "no parameter draws are stored"
+            )
+        if k_plus and found < wanted:
+            say(f"{wanted - found:,} of {wanted:,} series have no stored draw with K+ = {k_plus}, and get no states.")

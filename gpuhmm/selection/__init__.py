@@ -1,0 +1,1 @@
+"""What `auto` does: choose a family for each series, from that series alone."""

@@ -1,0 +1,37 @@
+"""What `auto` chose for one series."""
+
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Dynamics(StrEnum):
+    """What a value depends on beside its state. Each has the words that follow the family's name in a summary."""
+
+    LEVELS = ""
+    LAG = " with a lag"
+    CHANGES = " of the changes"
+
+
+@dataclass(frozen=True, order=True)
+class Choice:
+    families: tuple[str, ...]  # one for each column, or one for them all
+    dynamics: Dynamics = Dynamics.LEVELS
+    offsets: bool = False  # whether each sequence has a baseline of its own
+
+    def __bool__(self) -> bool:
+        return bool(self.families)
+
+    def __str__(self) -> str:
+        return ", ".join(self.families) + self.dynamics + " + offsets" * self.offsets
+
+    def to_json(self) -> str:
+        return json.dumps({"families": self.families, "dynamics": self.dynamics.name, "offsets": self.offsets})
+
+    @staticmethod
+    def from_json(text: str) -> "Choice":
+        stored = json.loads(text)
+        return Choice(tuple(stored["families"]), Dynamics[stored["dynamics"]], stored["offsets"])
+
+
+NOT_CHOSEN = Choice(())  # where the user named the family

@@ -1,0 +1,24 @@
+"""Arrays with named dimensions, which is how priors, parameters and results are passed around."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+
+class Variable(NamedTuple):
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+
+
+Variables = dict[str, Variable]
+
+
+def values_of(variables: Mapping[str, Variable]) -> Arrays:
+    return {name: variable.values for name, variable in variables.items()}
+
+
+def by_column(**values: np.ndarray) -> Variables:
+    return {name: Variable(("column",), value) for name, value in values.items()}

@@ -1,0 +1,1 @@
+"""What runs the sampler: fitting, updating, and scoring with refits."""

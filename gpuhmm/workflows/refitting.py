@@ -1,0 +1,64 @@
+"""Short runs that go on from a fit's draws with some new steps added, under the fit's own priors."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from gpuhmm import backends
+from gpuhmm.data.dataset import Dataset
+from gpuhmm.engine.sampling.piece import Job, Piece
+from gpuhmm.engine.sampling.prior_states import prior_states
+from gpuhmm.engine.sampling.run import Run
+from gpuhmm.inference.densities import log_densities
+from gpuhmm.models.model import Merged
+from gpuhmm.posterior.inferring import Case
+from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.results.parameters import Parameters
+from gpuhmm.settings import Settings
+from gpuhmm.workflows.warm import decision_of, warm_starts, with_new_state
+
+CHAINS, WARMUP, DRAWS = 4, 50, 200
+DRIVEN_WARMUP = 500  # slopes on the transitions start again from 0, and steep ones are slow to climb
+
+
+class Refit(NamedTuple):
+    case: Case  # the fitted series with the new steps, under the latest draws
+    entered: int | None  # a step that is to start in a state of its own
+
+
+def refit(stored: StoredFit, wanted: list[Refit], backend: str) -> list[Parameters | None]:
+    """None for a series whose run fails."""
+    if not wanted:
+        return []
+    piece = _piece(stored, wanted, backend)
+    (run := Run(piece)).finish(backends.choose(backend, large=piece.suits_gpu), lambda **progress: None, lambda: False)
+    each = enumerate(run.draws.parameter_draws.by_member(np.arange(len(wanted)), CHAINS))
+    return [None if number in run.draws.failures else run.parameters_of(number, own) for number, own in each]
+
+
+def prior_densities(stored: StoredFit, wanted: Refit, features: np.ndarray) -> np.ndarray:
+    """Of these steps in a new state, whose parameters are averaged over their prior. They lack the family's offset."""
+    states, case = prior_states(_piece(stored, [wanted], "cpu"), backends.choose("cpu")), wanted.case
+    given = stored.given(case._replace(parameters=replace(case.parameters, states=states)))
+    return logsumexp(log_densities(given.family, features, given.coefficients), axis=1) - np.log(
+        len(given.coefficients)
+    )
+
+
+def _piece(stored: StoredFit, wanted: list[Refit], backend: str) -> Piece:
+    model = stored.model
+    if isinstance(model, Merged):
+        model = replace(model, merge=False, regime_count=None, least_visit=None)
+    warm = warm_starts(stored, [one.case for one in wanted], CHAINS, backend)
+    settled = {}
+    for (data, place, *_), entered in wanted:
+        [name] = data.names
+        settled[name] = decision_of(stored, place)
+        if entered is not None:
+            paths = with_new_state(warm[name].paths, np.arange(len(data.times)) == entered, model)
+            warm[name] = warm[name]._replace(paths=paths)
+    warmup = DRIVEN_WARMUP if model.transitions.covariates.columns else WARMUP
+    settings = Settings(CHAINS, warmup, DRAWS, seed=stored.settings.seed)
+    return Piece.whole(Job(Dataset.stack([one.case.data for one in wanted]), model, settings, {}, settled, warm=warm))
