@@ -95,36 +95,38 @@ def fit(
         reading = Reading(series, sequence, time, value, exclude, wide, date_format, decimal, encoding)
         dataset = read(data, model.reading(reading))
         job = Job.of(dataset.pooled() if pooled else dataset, model, settings)
-        job = replace(job, attributes=job.attributes | ({"shard": "{}/{}".format(*part)} if part else {}))
+        if part:
+            job = replace(job, attributes=job.attributes | {"shard": "{}/{}".format(*part)})
         return Fit(see_through(job, executor_for, path, force, progress))
 
 
 def merge(shards: Sequence[Location], output: Location, *, force: bool = False) -> Fit:
     """Join all of a job's shards into the result that one run would have given."""
-    path, (ordered, attributes) = check_writable(output, *shards), order_shards(shards)
+    path = check_writable(output, *shards)
+    ordered, attributes = order_shards(shards)
+    trees = in_series_order(map(read_tree, ordered), attributes)
     if is_stream(path):
-        (merged := Fit(join_series(list(in_series_order(map(read_tree, ordered), attributes))))).save(path)
+        merged = Fit(join_series(list(trees)))
+        merged.save(path)
         return merged
     with claimed(path) as folder:
         if not is_finished(path, attributes, force):
-            write_trees(in_series_order(map(read_tree, ordered), attributes), path, folder)
+            write_trees(trees, path, folder)
     return Fit(open_tree(path))
 
 
 def _with_emission(model: Model, family: Any, **terms: Any) -> Model:
-    emission = (
-        model.emission
-        if family is None
-        else config.build_family({"family": family} if isinstance(family, Mapping) else family)
-    )
+    emission = model.emission
+    if family is not None:
+        emission = config.build_family({"family": family} if isinstance(family, Mapping) else family)
     terms = {key: value for key, value in terms.items() if value is not None and value != ()}
     return replace(model, emission=replace(emission, **terms) if terms else emission)
 
 
 def _with_keys(model: Model, **keys: Any) -> Model:
-    refuse_foreign_keys(model.kind, keys := {key: value for key, value in keys.items() if value is not None})
-    if (unusable := keys.keys() & {"regime_count", "least_visit"}) and not isinstance(model, Merged):
-        raise InputError(
-            f"the {model.kind} model's states are never merged, so it takes no {' or '.join(sorted(unusable))}"
-        )
+    keys = {key: value for key, value in keys.items() if value is not None}
+    refuse_foreign_keys(model.kind, keys)
+    unusable = " or ".join(sorted(keys.keys() & {"regime_count", "least_visit"}))
+    if unusable and not isinstance(model, Merged):
+        raise InputError(f"the {model.kind} model's states are never merged, so it takes no {unusable}")
     return replace(model, **keys)

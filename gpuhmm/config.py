@@ -33,7 +33,7 @@ def read(path: Path) -> Config:
 
 
 def build(config: Config, densities: dict[str, Any] | None = None) -> tuple[Model, Settings]:
-    """`densities` are those of the user's own families, from a result."""
+    """Build the model and the settings. `densities` are those of the user's own families, as a result stores them."""
     model, emission, run = (dict(config.get(name, {})) for name in TABLES)
     kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
     refuse_foreign_keys(kind, model)
@@ -42,9 +42,9 @@ def build(config: Config, densities: dict[str, Any] | None = None) -> tuple[Mode
 
 
 def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:
-    """From its table or its name.
+    """Build a family from its table or its name.
 
-    A table of those as the `family` is a product, and priors with no `family` are the Gaussian's.
+    If `family` is itself a table by column, the result is a product. Priors with no `family` are the Gaussian's.
     """
     if isinstance(given, Family):
         return given
@@ -52,16 +52,15 @@ def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:
     if isinstance(name := table.pop("family", "auto" if table.keys() <= set(TERM_KEYS) else "gaussian"), Mapping):
         families = {column: build_family(one, densities) for column, one in name.items()}
         return _construct(Product, table, "a product", families)
-    kind = (
-        user_family(name, table.pop("definition"), densities or {})
-        if "definition" in table
-        else NAMED_FAMILIES[fields.choice("family", name, NAMED_FAMILIES)]
-    )
+    if "definition" not in table:
+        kind = NAMED_FAMILIES[fields.choice("family", name, NAMED_FAMILIES)]
+    else:
+        kind = user_family(name, table.pop("definition"), densities or {})
     return _construct(kind, table, f"the {name} family")
 
 
 def describe(model: Model, settings: Settings) -> Config:
-    """The config that builds these."""
+    """The config from which `build` would make this model and these settings."""
     return {
         "model": {"kind": model.kind} | _given(model),
         "emission": model.emission.describe(),

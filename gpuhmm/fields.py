@@ -9,20 +9,17 @@ from typing import Any
 from gpuhmm.errors import InputError
 
 Form = Mapping[str, float | Sequence[float]]  # such as {"gamma": [2, 1]}
-LEAST_POSITIVE, MOST = 1e-100, 1e100
+LEAST_POSITIVE = 1e-100
+MOST = 1e100
 
 
 def number(name: str, value: Any, least: float = -MOST, most: float = MOST) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a number, not {value!r}")
-    if not least <= float(value) <= most:
-        limit = (
-            f"at most {most:g}"
-            if float(value) > most
-            else "positive"
-            if least == LEAST_POSITIVE
-            else f"at least {least:g}"
-        )
+    if float(value) > most:
+        raise InputError(f"{name} must be at most {most:g}, not {value}")
+    if float(value) < least:
+        limit = "positive" if least == LEAST_POSITIVE else f"at least {least:g}"
         raise InputError(f"{name} must be {limit}, not {value}")
     return float(value)
 
@@ -38,7 +35,7 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
 
 
 def size(name: str, value: Any) -> int:
-    """In bytes, from those or from text such as 2GB or 512 MiB."""
+    """A size in bytes, from a number or from text such as 2GB or 512 MiB."""
     if match := re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(value), re.IGNORECASE):
         power = " kmgt".index((match[2] or " ").lower())
         if 1e6 <= (count := float(match[1]) * (1024 if match[3] else 1000) ** power) <= MOST:

@@ -20,12 +20,10 @@ STREAMS = re.compile(r"/dev/(stdout|stderr|fd/\d+)$|/proc/\w+/fd/\d+$")
 
 
 def locate(location: Location) -> Path:
+    if not isinstance(location, str | os.PathLike):  # it is a URL's path already
+        return location
     if not isinstance(location, str) or not re.match(r"[\w+]{2,}://(?<!^file://)", location):
-        return (
-            Path(os.fspath(location).removeprefix("file://")).expanduser()
-            if isinstance(location, str | os.PathLike)
-            else location
-        )
+        return Path(os.fspath(location).removeprefix("file://")).expanduser()
     protocol = location.split(":")[0]
     if re.search(r"://[^/]*:.*@|\?", location):  # refused unquoted, since messages and libraries' errors name paths
         raise InputError(f"that {protocol} URL may hold a password or a token; give credentials in the environment")
@@ -64,7 +62,7 @@ def is_stream(path: Path) -> bool:
 
 
 def signature(path: Path) -> str:
-    """Enough to know a file again, without saying what or where it is: by its name and size, or by its place."""
+    """Hashes of a file's name and size, and of its location. They identify it later without revealing either."""
     place = str(path if is_remote(path) else path.resolve())
     marks = f"{path.name} {path.stat().st_size}", place
     return " ".join(hashlib.sha256(os.fsencode(mark)).hexdigest()[:12] for mark in marks)
@@ -112,7 +110,8 @@ def replacing(location: Location, folder: Path | None = None) -> Iterator[Path]:
     A link is written through, and an earlier file's permissions are kept.
     """
     target = locate(location)
-    elsewhere, real = is_remote(target) or is_stream(target), _followed(target)
+    elsewhere = is_remote(target) or is_stream(target)
+    real = _followed(target)
     beside = real.parent if elsewhere or target.is_symlink() else folder or real.parent
     partial = _partial(target, Path(tempfile.gettempdir()) if elsewhere else beside)
     try:
@@ -149,7 +148,7 @@ def _send(partial: Path, target: Path) -> None:
 
 @contextmanager
 def reaching(path: Path) -> Iterator[None]:
-    """Each store's library has its own errors, which become OSError."""
+    """Turn a remote store's errors into OSError, since each store's library has its own."""
     try:
         yield
     except Exception as error:

@@ -23,35 +23,17 @@ from gpuhmm.errors import InputError
 from gpuhmm.terminal import say
 
 NEW_OBJECTS = 500_000  # between two collections of garbage
+FROM_A_FIT = [summary, diagnose, check, states, episodes, paths, name, score, forecast, report, update, merge]
 
 
-@click.group(
-    commands=[
-        simulate,
-        fit,
-        update,
-        summary,
-        diagnose,
-        check,
-        states,
-        episodes,
-        paths,
-        name,
-        score,
-        forecast,
-        report,
-        merge,
-        doctor,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(commands=[simulate, fit, doctor, *FROM_A_FIT], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="gpuhmm")
 def commands() -> None:
     """Fit Bayesian hidden Markov models whose number of states is unknown, to many series at once."""
 
 
 def run() -> None:
-    """The whole of a process.
+    """Run a command as the whole of a process, with little garbage collection.
 
     Importing Numba and pandas makes some 300,000 objects that last to the end. Looking for garbage among them, while
     they are made and again on exit, would take a third of a short command's time.
@@ -67,20 +49,19 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         sys.exit(commands.main(arguments, "gpuhmm", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
-        message, code = error.format_message(), 2
+        _stop(error.format_message(), 2)
     except click.ClickException as error:
-        message, code = f"Error: {error.format_message()}", error.exit_code
+        _stop(f"Error: {error.format_message()}", error.exit_code)
     except InputError as error:
-        message, code = f"Error: {error}", 2
-    except (OSError, MemoryError) as error:
-        message, code = f"Error: {_explain(error)}", 1
+        _stop(f"Error: {error}", 2)
+    except MemoryError as error:
+        _stop(f"Error: out of memory. {error}", 1)
+    except OSError as error:
+        _stop("Error: " + str(error).removeprefix(f"[Errno {error.errno}] "), 1)
     except click.Abort:
-        message, code = "Interrupted.", 130
+        _stop("Interrupted.", 130)
+
+
+def _stop(message: str, exit_code: int) -> None:
     say(message)
-    sys.exit(code)
-
-
-def _explain(error: OSError | MemoryError) -> str:
-    if isinstance(error, MemoryError):
-        return f"out of memory. {error}"
-    return str(error).removeprefix(f"[Errno {error.errno}] ")
+    sys.exit(exit_code)

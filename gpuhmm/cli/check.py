@@ -42,14 +42,10 @@ def check(
     if output:
         write_table(table.sort_index(), output)
     else:
-        rows = (
-            [
-                row.series,
-                "yes" if row.fits_well else "no",
-                *(figure(p, 3) for p in (row.shape_p, row.autocorrelation_p, row.visits_p)),
-            ]
-            for row in table.dropna(subset="fits_well").head(SHOWN_SERIES).itertuples()
-        )
+        rows = []
+        for row in table.dropna(subset="fits_well").head(SHOWN_SERIES).itertuples():
+            p_values = [figure(p, 3) for p in (row.shape_p, row.autocorrelation_p, row.visits_p)]
+            rows.append([row.series, "yes" if row.fits_well else "no", *p_values])
         print_table(["series", "fits well", "shape p", "autocorrelation p", "visits p"], rows)
     say(f"The model fits {table['fits_well'].sum():,} of {len(table):,} series well.")
     for advice, series in table[table["advice"] > ""].groupby("advice")["series"]:

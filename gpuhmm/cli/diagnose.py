@@ -45,20 +45,18 @@ def _show(fit: Any, name: str, row: Any) -> None:
             f"Regimes: error {row.regimes_error:.3f}, gap between chains {row.regimes_gap:.3f}, gap in "
             f"segmentation {row.segmentation_gap:.3f}."
         )
-    chains, errors = fit.chain_distributions(name), fit.distribution_errors([name]).iloc[0]
+    chains = fit.chain_distributions(name)
+    errors = fit.distribution_errors([name]).iloc[0]
     pooled = chains.mean().nlargest(4).sort_index()
     overall = "  ".join(f"{k}: {p:.3f} ± {errors[k]:.3f}" for k, p in pooled.items() if p)
     likelihoods = fit.chain_log_likelihoods(name)
     numbers = sorted({*chains.index[:SHOWN_CHAINS], likelihoods.idxmin()})  # a stuck chain is among them
     shown = [(str(chain), figure(likelihoods[chain], 1), likeliest(chains.loc[chain])) for chain in numbers]
-    print_table(
-        ("chain", "log-likelihood", "p(K+)"), [*shown, (f"all {len(chains):,}", figure(likelihoods.mean(), 1), overall)]
-    )
-    print_table(
-        ("quantity", "R-hat", "nested R-hat", "bulk ESS", "tail ESS"),
-        (
-            (one.quantity, figure(one.rhat, 3), figure(one.nested_rhat, 3), figure(one.bulk_ess), figure(one.tail_ess))
-            for one in fit.diagnostics([name]).itertuples()
-        ),
-    )
+    shown.append((f"all {len(chains):,}", figure(likelihoods.mean(), 1), overall))
+    print_table(("chain", "log-likelihood", "p(K+)"), shown)
+    quantities = [
+        (one.quantity, figure(one.rhat, 3), figure(one.nested_rhat, 3), figure(one.bulk_ess), figure(one.tail_ess))
+        for one in fit.diagnostics([name]).itertuples()
+    ]
+    print_table(("quantity", "R-hat", "nested R-hat", "bulk ESS", "tail ESS"), quantities)
     show()

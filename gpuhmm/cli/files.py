@@ -20,14 +20,15 @@ class _Location(click.ParamType):
         return self._find(value)
 
 
-INPUT, OUTPUT = _Location(existing), _Location(locate)
+INPUT = _Location(existing)
+OUTPUT = _Location(locate)
 DATA = OUTPUT  # it may be a folder, which reading looks into
 
 
 def open_run(run: Path, outputs: list[Path | None], *inputs: Path, flags: dict[str, Any] | None = None) -> Any:
-    """The fit, read as needed, once it is clear that these tables would destroy nothing.
+    """Open a fit lazily, after checking that writing the `outputs` would destroy nothing.
 
-    It takes the regimes' two `flags`.
+    --regime-count and --least-visit are removed from `flags`, and applied to the fit.
     """
     from gpuhmm.fitted import Fit
     from gpuhmm.results.outputs import check_output
@@ -35,9 +36,8 @@ def open_run(run: Path, outputs: list[Path | None], *inputs: Path, flags: dict[s
 
     fit = Fit(open_tree(run))
     named = [check_output(output, "table", fit.tree, run, *inputs) for output in outputs if output]
-    if len({output.resolve() for output in named if not is_stream(output)}) < sum(
-        not is_stream(path) for path in named
-    ):
+    files = [output.resolve() for output in named if not is_stream(output)]
+    if len(set(files)) < len(files):
         raise InputError("two outputs have the same name")
     rule = {name: value for name in ("regime_count", "least_visit") if flags and (value := flags.pop(name)) is not None}
     return fit.with_regimes(**rule) if rule else fit

@@ -1,5 +1,5 @@
 import time as clock
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +14,15 @@ FAMILIES = (
     "auto (the default), gaussian, student_t, autoregressive, gamma, lognormal, beta, von_mises, poisson, "
     "negative_binomial, bernoulli or categorical"
 )
-CONFIG_KEYS = {
-    "model": ("model", "kind"),
-    **{name: ("model", name) for name in ("states", "regime_count", "least_visit", "transition_covariate", "known")},
-    **{name: ("emission", name) for name in ("family", "covariate", "exposure", "season", "shared")},
-    **{
-        name: ("run", name)
-        for name in (
-            "chains",
-            "warmup",
-            "draws",
-            "max_sweeps",
-            "seed",
-            "parameter_draws",
-            "backend",
-            "memory",
-            "checkpoint_every",
-        )
-    },
-}
+MODEL_KEYS = ("kind", "states", "regime_count", "least_visit", "transition_covariate", "known")
+EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared")
 
 
 @click.command()
 @click.argument("data", type=DATA, nargs=-1, required=True)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The results file to write, such as run.nc.")
 @click.option("--config", "config_path", type=INPUT, help="A TOML file of priors and settings. Flags override it.")
-@click.option("--model", metavar="KIND", help="telescoping (the default), infinite, finite or mixture.")
+@click.option("--model", "kind", metavar="KIND", help="telescoping (the default), infinite, finite or mixture.")
 @click.option("--states", type=int, help="The finite model's number of states.")
 @click.option(
     "--family", metavar="[COL=]FAMILY", multiple=True, help=f"For all the values, or for one column: {FAMILIES}."
@@ -65,7 +48,7 @@ CONFIG_KEYS = {
 @click.option("--draws", type=int, help="Sweeps to keep, in a run of fixed length.")
 @click.option("--max-sweeps", type=int, help="Otherwise, the budget, rounded down to 1500 * 2^n.  [default: 48000]")
 @click.option("--seed", type=int, help="[default: 0]")
-@click.option("--parameter-draws", type=int, help="Whole draws to store for each series.  [default: 200]")
+@click.option("--parameter-draws", type=int, help="Parameter draws to store for each series.  [default: 200]")
 @click.option(
     "--memory", metavar="SIZE", help="For the sampler's arrays, such as 2GB.  [default: a share of what is free]"
 )
@@ -76,35 +59,38 @@ CONFIG_KEYS = {
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--devices", metavar="all|0,1", help="Run on these GPUs of this machine.")
 def fit(data: tuple[Path, ...], output: Path, config_path: Path | None, **flags: Any) -> int:
-    """Fit a model to each series in DATA: tables (CSV, TSV, Parquet), arrays (npy, npz, HDF5), text, or a folder.
+    """Fit a model to each series in DATA: tables (CSV, TSV, Parquet, workbooks), arrays (npy, npz, HDF5, netCDF),
+    text, or a folder.
 
     If the run is stopped or killed, the same command finishes it.
     """
     from gpuhmm import api, config
+    from gpuhmm.settings import Settings
 
     began = clock.perf_counter()
     check_writable(output, config_path)
     tables = config.read(config_path) if config_path else {}
     flags["family"] = _family(flags["family"], tables.get("emission", {}).get("family"))
-    for flag, (table, key) in CONFIG_KEYS.items():
-        if (value := flags.pop(flag)) not in (None, ()):
-            tables.setdefault(table, {})[key] = value
+    run_keys = [field.name for field in fields(Settings) if field.name in flags]
+    for table, keys in (("model", MODEL_KEYS), ("emission", EMISSION_KEYS), ("run", run_keys)):
+        for key in keys:
+            if (value := flags.pop(key)) not in (None, ()):
+                tables.setdefault(table, {})[key] = value
     model, settings = config.build(tables)
-    keys = {
-        name: value for name, value in (asdict(settings) | flags).items() if value not in (None, ()) and name != "warm"
-    }
-    return conclude(api.fit(list(data), model, output=output, **keys), output, began)
+    flags |= {key: getattr(settings, key) for key in run_keys}
+    given = {name: value for name, value in flags.items() if value not in (None, ())}
+    return conclude(api.fit(list(data), model, output=output, **given), output, began)
 
 
 def conclude(result: Any, output: Path, began: float) -> int:
-    """Returns the exit code."""
+    """Say how many series converged and what to run next, and return the exit code."""
     converged = f"{(result.status == 'converged').sum():,} of {len(result.series):,} series converged"
     say(f"{converged} in {clock.perf_counter() - began:.1f} s. Next: gpuhmm summary {output}")
     return 1 if result.failures else 0
 
 
 def _family(flags: tuple[str, ...], configured: Any) -> Any:
-    """One name, or a table by column in which "*" is for the other values."""
+    """Turn the --family flags into one name, or into a table by column in which "*" stands for the other columns."""
     named = {column or "*": family for column, _, family in (flag.rpartition("=") for flag in flags)}
     if len(named) < len(flags):
         raise click.UsageError("--family is given twice for the same values")

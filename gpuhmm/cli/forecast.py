@@ -13,23 +13,24 @@ from gpuhmm.cli.writing import write_table
 @click.argument("data", type=DATA, nargs=-1)
 @click.option("--steps", type=int, required=True, help="How far to look ahead.")
 @options.TABLE
-@click.option("--quantile", multiple=True, default=(0.05, 0.5, 0.95), show_default=True, help="Repeat it for several.")
+@click.option(
+    "--quantile",
+    "quantiles",
+    multiple=True,
+    default=(0.05, 0.5, 0.95),
+    show_default=True,
+    help="Repeat it for several.",
+)
 @click.option("--covariates", type=INPUT, help="A table of the covariates at those steps, if the model has any.")
 @options.PROBABILITIES
 @options.FOLLOWS
 @options.NAMES
 @options.BACKEND
 def forecast(
-    run: Path,
-    data: tuple[Path, ...],
-    steps: int,
-    output: Path | None,
-    quantile: tuple[float, ...],
-    names: tuple[str, ...] | None,
-    **flags: Any,
+    run: Path, data: tuple[Path, ...], output: Path | None, names: tuple[str, ...] | None, **flags: Any
 ) -> None:
     """Write the predictive mean and quantiles, or symbol probabilities, for the steps after each sequence or after
     later DATA.
     """
     fit = open_run(run, [output], *data, *filter(None, [flags["covariates"]]))
-    write_table(fit.forecast(steps, names, quantiles=quantile, data=list(data) or None, **flags), output)
+    write_table(fit.forecast(series=names, data=list(data) or None, **flags), output)

@@ -13,5 +13,5 @@ from gpuhmm.terminal import say
 @options.NAMES
 def name(run: Path, pairs: tuple[str, ...], names: tuple[str, ...] | None) -> None:
     """Name regimes, as in 0=calm 1=turbulent. The names are stored in RUN, and every answer uses them."""
-    open_run(run, []).with_names(options.assignments(pairs, "a name"), names).save(run)
+    open_run(run, []).with_names(dict(options.assignment(pair, "a name") for pair in pairs), names).save(run)
     say(f"Stored the names in {run}.")

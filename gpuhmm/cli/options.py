@@ -63,7 +63,8 @@ def reading(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def assignments(pairs: tuple[str, ...], what: str) -> dict[str, str]:
-    for pair in (pair for pair in pairs if "=" not in pair):
+def assignment(pair: str, what: str) -> tuple[str, str]:
+    key, equals, value = pair.partition("=")
+    if not equals:
         raise click.UsageError(f"{what} is given with an equals sign, which {pair!r} lacks")
-    return dict(pair.split("=", 1) for pair in pairs)
+    return key, value

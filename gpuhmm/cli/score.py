@@ -29,10 +29,8 @@ def score(
 
     Where its times continue a fitted sequence, it goes on from that one's last state.
     """
-    fit, decoding = (
-        open_run(run, [output, states], *data, flags=flags),
-        {name: flags.pop(name) for name in ("k_plus", "filtered", "probabilities")},
-    )
+    fit = open_run(run, [output, states], *data, flags=flags)
+    decoding = {name: flags.pop(name) for name in ("k_plus", "filtered", "probabilities")}
     given = {name: value for name, value in flags.items() if value}
     write_table(fit.score(list(data), by=by, refit=not no_refit, **given), output)
     if states:

@@ -19,7 +19,7 @@ from gpuhmm.cli.writing import write_table
 @options.BACKEND
 def states(run: Path, output: Path | None, names: tuple[str, ...] | None, **choice: Any) -> None:
     """Write each time point's likeliest regime, its probability, the chance of a change, and the mean level."""
-    write_table((open_run(run, [output], flags=choice)).states(names, **choice), output)
+    write_table(open_run(run, [output], flags=choice).states(names, **choice), output)
 
 
 @click.command()
@@ -47,9 +47,7 @@ def paths(
 ) -> None:
     """Write the likeliest whole path through the regimes, or with --count, sampled ones."""
     fit = open_run(run, [output], flags=choice)
-    write_table(
-        fit.likeliest_path(names, **choice)
-        if count is None
-        else fit.paths(names, count=count, backend=backend, **choice),
-        output,
-    )
+    if count is None:
+        write_table(fit.likeliest_path(names, **choice), output)
+    else:
+        write_table(fit.paths(names, count=count, backend=backend, **choice), output)

@@ -45,21 +45,21 @@ def summary(
     **choice: Any,
 ) -> None:
     """Show how many regimes each series has, and for one series, or those named, what they are."""
-    fit, names = (
-        open_run(run, outputs := [output, regimes, transitions, slopes, stationary], flags=choice),
-        choice.pop("names"),
-    )
+    outputs = [output, regimes, transitions, slopes, stationary]
+    fit = open_run(run, outputs, flags=choice)
+    names = choice.pop("names")
     settings: dict[str, list[str]] = {}
-    for column, value in (item for pair in at for item in options.assignments((pair,), "--at").items()):
+    for pair in at:
+        column, value = options.assignment(pair, "--at")
         settings.setdefault(column, []).append(value)
     reweighted = fit.sensitivity(names, **_priors(prior)) if prior else None
     if output:
         table = fit.summary(names)
         for quantity in ("regimes", "k_plus", "k"):
             table = table.join(fit.distribution(quantity).add_prefix(f"p_{quantity}_"), on="series")
-        write_table(
-            table.join(reweighted.iloc[:, 1:].add_prefix("reweighted_")) if reweighted is not None else table, output
-        )
+        if reweighted is not None:
+            table = table.join(reweighted.iloc[:, 1:].add_prefix("reweighted_"))
+        write_table(table, output)
     if regimes:
         write_table(fit.regimes(names, **choice), regimes)
     if transitions:
@@ -90,16 +90,16 @@ def _priors(lines: tuple[str, ...]) -> dict[str, Any]:
 def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
     from gpuhmm.answers.formatting import by_doubt, counted, figure, likeliest
 
-    regimes, k_plus, shown = fit.distribution(), fit.distribution("k_plus"), rows
+    regimes = fit.distribution()
+    k_plus = fit.distribution("k_plus")
+    shown = rows
     if len(rows) > SHOWN_SERIES and not everyone:
         doubtful = by_doubt(rows).query("doubtful")
         show(f"{len(rows):,} series.  {counted(rows['status'].value_counts().items())}")
         show(f"Series by likeliest number of regimes.  {counted(rows['regimes'].value_counts().sort_index().items())}")
         if reweighted is not None:
-            show(
-                f"By likeliest K+ under the other prior.  "
-                f"{counted(reweighted['k_plus_mode'].value_counts().sort_index().items())}"
-            )
+            modes = reweighted["k_plus_mode"].value_counts().sort_index()
+            show(f"By likeliest K+ under the other prior.  {counted(modes.items())}")
         shown = (doubtful if len(doubtful) else rows).head(SHOWN_SERIES // 2)
         heading = f"{len(shown)} of the {len(doubtful):,} doubtful ones (failed, unconverged or with unclear regimes):"
         show(f"\n{heading if len(doubtful) else 'None is doubtful. The first:'}")
@@ -118,18 +118,18 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
         shares = chosen.filter(like="p_k_plus_").rename(columns=lambda name: int(name.rsplit("_", 1)[1]))
         columns["p(K+), reweighted"] = [likeliest(row) for _, row in shares.iterrows()]
         columns["weights' ESS"] = chosen["weights_ess"].map(figure)
-    print_table(
-        [*columns, "status"],
-        zip(*columns.values(), shown["status"], strict=True),
-        ("matched", "family", "p(K+)"),
-    )
+    columns["status"] = shown["status"]
+    printed = print_table(list(columns), zip(*columns.values(), strict=True), optional=("matched", "family", "p(K+)"))
+    if "p(K+)" in printed:
+        show("p(K+) counts the model's states, several of which may make one regime.")
 
 
 def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> None:
     from gpuhmm.answers.formatting import LEAST_CLEAN, regime_rows
 
     table = fit.regimes(name, k_plus=k_plus, interval=interval)
-    draws, clean = table["draws"][0], table["clean_share"][0]
+    draws = table["draws"][0]
+    clean = table["clean_share"][0]
     given = f"K+ = {k_plus}" if k_plus else f"{len(table)} regimes" if len(table) > 1 else "one regime"
     show(f"\n{name}, given {given}: {draws:,} draws, of which {clean:.0%} matched cleanly.")
     if clean < LEAST_CLEAN:
@@ -145,20 +145,20 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
 def _show_transitions(fit: Any, name: str, at: dict[str, list[str]], k_plus: int | None, interval: float) -> None:
     from gpuhmm.answers.formatting import slope_rows
 
-    if (
-        not fit.model.ordered
-        or not 1 < (table := fit.transitions(name, k_plus=k_plus, at=at))["regimes"][0] <= SHOWN_STATES
-    ):
+    if not fit.model.ordered:
         return
-    driven, count = fit.model.transitions.covariates.columns, table["regimes"][0]
+    table = fit.transitions(name, k_plus=k_plus, at=at)
+    count = table["regimes"][0]
+    if not 1 < count <= SHOWN_STATES:
+        return
+    driven = fit.model.transitions.covariates.columns
+    states = list(map(str, table["to_state"][:count]))
     for first in range(0, len(table), count**2):
-        part, states = table[first : first + count**2], list(map(str, table["to_state"][:count]))
+        part = table[first : first + count**2]
         setting = ", ".join(f"{column} = {part[f'at[{column}]'].iloc[0]}" for column in at) or "the covariates' means"
         show(f"\nTransitions{f', at {setting}' * bool(driven)}:")
-        rows = zip(states, part["prob"].to_numpy().reshape(count, -1), strict=True)
-        print_table(
-            ["from", *(f"to {state}" for state in states)], ([state, *map("{:.3f}".format, row)] for state, row in rows)
-        )
+        cells = part["prob"].map("{:.3f}".format).to_numpy().reshape(count, -1)
+        print_table(["from", *(f"to {state}" for state in states)], zip(states, *cells.T, strict=True))
     if driven:
         show(f"\nSlopes on the log odds of a transition against staying, with {interval:.0%} intervals:")
         header, *slopes = slope_rows(fit.slopes(name, interval=interval))

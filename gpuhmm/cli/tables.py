@@ -7,8 +7,8 @@ from gpuhmm.terminal import printable
 PIPE_WIDTH = 400
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], optional: Sequence[str] = ()) -> None:
-    """Cells are plain text, whatever markup a series' name may look like.
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], optional: Sequence[str] = ()) -> list[str]:
+    """Print a table, and return the headings printed. Cells are plain text, even if a name looks like markup.
 
     A narrow terminal loses the `optional` columns, and then gets the rest in several tables that share the first.
     """
@@ -37,6 +37,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], optional: 
         for row in list(zip(*part, strict=True))[1:]:
             table.add_row(*map(Text, row))
         console.print(table, *[""] * (part is not parts[-1]))
+    return [column[0] for column in columns]
 
 
 def _width(columns: Sequence[Sequence[str]]) -> int:

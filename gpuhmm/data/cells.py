@@ -37,7 +37,7 @@ def are_symbols(table: pd.DataFrame) -> bool:
 
 
 def numbers(table: pd.DataFrame, rows: np.ndarray, mark: DecimalMark) -> np.ndarray:
-    """[row, column]."""
+    """The table's cells as floats, [row, column]. Text that is not a number is refused."""
     if all(kind.kind in "biuf" for kind in table.dtypes):
         return table.to_numpy(np.float64, na_value=np.nan)
     texts = {name: _words(cells) for name, cells in table.items() if cells.dtype.kind not in "biuf"}

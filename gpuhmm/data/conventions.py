@@ -1,4 +1,4 @@
-"""What reading a table settled. A fit stores it, so that a few later rows are read as the whole table was."""
+"""How a table was written. A fit stores this, so that a few later rows are read as the whole table was."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -38,5 +38,5 @@ class Conventions:
 
 
 def digest_of(name: str) -> str:
-    """It tells whether a later table has the same name, without putting an unused column's text in the results."""
+    """A hash that shows whether a later table has the same name, and keeps an unused column's text out of results."""
     return hashlib.sha256(name.encode()).hexdigest()[:16]

@@ -21,8 +21,10 @@ MOST_TERMS = 20  # slopes in one regression
 def from_table(
     table: pd.DataFrame, rows: np.ndarray, roles: Reading, mark: DecimalMark
 ) -> tuple[Covariates, list[str]]:
-    """With a note for each stray spelling that was mended."""
-    labels, columns, notes = [], [], []
+    """Read these columns as covariates. Also returns a note for each misspelled level that was corrected."""
+    labels = []
+    columns = []
+    notes = []
     for name in table:
         if _holds_levels(table[name], roles):
             codes, typed = cells.symbols(table[[name]])
@@ -30,11 +32,9 @@ def from_table(
             levels = sorted(set(meant), key=cells.natural)
             if len(levels) > MOST_LEVELS:
                 raise InputError(f"column {name!r} has {len(levels):,} levels; the limit is {MOST_LEVELS}")
-            notes += [
-                f"in {name!r}, {one!r} is taken as {other!r}"
-                for one, other in zip(typed, meant, strict=True)
-                if one != other
-            ]
+            for one, other in zip(typed, meant, strict=True):
+                if one != other:
+                    notes.append(f"in {name!r}, {one!r} is taken as {other!r}")
             indicators = np.vstack([np.eye(len(levels))[list(map(levels.index, meant))], np.full(len(levels), np.nan)])
             columns.append(indicators[np.nan_to_num(codes[:, 0], nan=-1).astype(int)])
         else:
@@ -54,14 +54,14 @@ def _holds_levels(column: pd.Series, roles: Reading) -> bool:
 
 
 def _spellings(typed: list[str], codes: np.ndarray, fitted: Sequence[str]) -> list[str]:
-    """Beside slips, a fitted level may be spelled in another way throughout, as a spreadsheet writes TRUE."""
+    """Correct typing slips, and a fitted level that is spelled another way throughout, as a spreadsheet's TRUE is."""
     absent = {cells.loosely(level): level for level in fitted if level not in typed}
     typed = [level if level in fitted else absent.get(cells.loosely(level), level) for level in typed]
     return cells.without_slips(typed, lambda: np.bincount(codes[~np.isnan(codes)].astype(int)), fitted)
 
 
 def from_columns_only(dataset: Dataset) -> Dataset:
-    """Less the covariates that a fit adds itself."""
+    """Drop the covariates that a fit adds itself, and keep those that were read from columns."""
     return aligned(dataset, dataset.covariate_labels)
 
 
@@ -82,38 +82,34 @@ def heading(label: tuple[str, str]) -> str:
 
 
 def aligned(dataset: Dataset, labels: list[tuple[str, str]]) -> Dataset:
-    """With these covariates, but for those that no column gave. A level that it lacks is never present."""
+    """Give the dataset these covariates, except any that no column gave. A level that it lacks gets zeros."""
     if not (labels := [label for label in labels if label[0]]):
         return replace(dataset, covariates=None)
-    given = dataset.covariates or Covariates([], dataset.values[:, :0])
-    own = {(plain(column), level): values for (column, level), values in zip(given.labels, given.values.T, strict=True)}
-    wanted, absent = (
-        [(plain(column), level) for column, level in labels],
-        {column: 0 * values for (column, _), values in own.items()},
-    )
+    given = zip(dataset.covariate_labels, dataset.covariate_values.T, strict=True)
+    own = {(plain(column), level): values for (column, level), values in given}
+    wanted = [(plain(column), level) for column, level in labels]
+    absent = {column: 0 * values for (column, _), values in own.items()}
     for (column, level), values in own.items():
         at = np.flatnonzero(values > 0 if level else ~np.isnan(values))
         if column and (column, level) not in wanted and at.size:
-            raise InputError(
-                f"{dataset.locate(at[0])}: covariate {column!r} is {repr(level) if level else 'a number'}, "
-                f"which it never was in the fit"
-            )
+            found = repr(level) if level else "a number"
+            raise InputError(f"{dataset.locate(at[0])}: covariate {column!r} is {found}, which it never was in the fit")
     blank = np.full(len(dataset.times), np.nan)
     values = np.column_stack([own.get(label, absent.get(label[0], blank)) for label in wanted])
     return replace(dataset, covariates=Covariates(labels, values))
 
 
 def with_steps(dataset: Dataset, fitted: Dataset | None = None) -> Dataset:
-    """With each step's number as a covariate: from its series' start, or from that of the `fitted` series."""
-    before, found = [fitted] if fitted else [], dataset.covariates or Covariates([], dataset.values[:, :0])
+    """Add each step's number as a covariate, counted from its series' start, or from that of the `fitted` series."""
+    before = [fitted] if fitted else []
     each = dataset.each_series()
     steps = np.concatenate([times.step_numbers(*before, series)[-len(series.times) :] for series in each])
-    columns = dict(zip(found.labels, found.values.T, strict=True)) | {STEP: steps}
+    columns = dict(zip(dataset.covariate_labels, dataset.covariate_values.T, strict=True)) | {STEP: steps}
     return replace(dataset, covariates=Covariates(list(columns), np.column_stack(list(columns.values()))))
 
 
 def regressor_places(labels: list[tuple[str, str]], names: Sequence[str]) -> list[int]:
-    """Of these covariates. A text column's first level is its baseline."""
+    """The places of the named covariates among `labels`. A text column's first level is the baseline, and has none."""
     return [
         place
         for place, (column, level) in enumerate(labels)
@@ -122,7 +118,8 @@ def regressor_places(labels: list[tuple[str, str]], names: Sequence[str]) -> lis
 
 
 def standard_units(regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Their means and standard deviations. An indicator is only centred."""
-    means, sds = regressors.mean(axis=0), regressors.std(axis=0)
+    """The regressors' means and standard deviations. An indicator is only centred."""
+    means = regressors.mean(axis=0)
+    sds = regressors.std(axis=0)
     sds[(sds <= 1e-12 * np.abs(means)) | np.isin(regressors, (0, 1)).all(axis=0)] = 1
     return means, sds

@@ -24,7 +24,7 @@ Key = tuple[str, str]  # a sequence's series, and its own name
 
 
 class Covariates(NamedTuple):
-    """A text column has an indicator for each of its levels."""
+    """The covariates' values. A text column becomes an indicator for each of its levels."""
 
     labels: list[tuple[str, str]]  # each one's column, and its level or ""
     values: np.ndarray  # [step, covariate]
@@ -60,7 +60,7 @@ class Dataset:
 
     @cached_property
     def series_lengths(self) -> np.ndarray:
-        return np.diff(self.sequence_ends[ends_of(self.sequence_counts)])
+        return np.diff(self._series_ends[1])
 
     @cached_property
     def sequence_ends(self) -> np.ndarray:
@@ -72,7 +72,7 @@ class Dataset:
         return list(zip(owners, self.sequence_names, strict=True))
 
     def keyed(self, keys: list[Key], lengths: np.ndarray | None = None) -> "Dataset":
-        """With its steps in these sequences, which are grouped by series."""
+        """The same steps, divided into the sequences that `keys` name. The keys must be grouped by series."""
         counts = Counter(series for series, _ in keys)
         return replace(
             self,
@@ -83,8 +83,10 @@ class Dataset:
         )
 
     @cached_property
-    def _ends(self) -> list[np.ndarray]:
-        return [ends_of(self.sequence_counts), ends_of(self.series_lengths)]
+    def _series_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each series ends, counted in sequences and in steps. Both start with 0."""
+        in_sequences = ends_of(self.sequence_counts)
+        return in_sequences, self.sequence_ends[in_sequences]
 
     @property
     def text_columns(self) -> list[str]:
@@ -100,82 +102,77 @@ class Dataset:
         return self.covariates.values if self.covariates else self.values[:, :0]
 
     def column(self, place: int) -> "Dataset":
-        name, values = self.columns[place], self.values[:, place : place + 1]
+        name = self.columns[place]
+        values = self.values[:, place : place + 1]
         symbols = self.symbols if name in self.text_columns else None
         return replace(self, columns=[name], values=values, symbols=symbols, numeric=())
 
-    def spans(self, start: int, stop: int) -> list[slice]:
-        """These series' sequences, and their steps."""
-        return [slice(ends[start], ends[stop]) for ends in self._ends]
-
     def between(self, start: int, stop: int) -> "Dataset":
-        """These series alone."""
-        sequences, steps = self.spans(start, stop)
-        names, counts = self.names[start:stop], self.sequence_counts[start:stop]
-        return self._only(names, counts, self.sequence_names[sequences], self.lengths[sequences], steps)
+        """The series from place `start` up to `stop`, without copying."""
+        sequences, steps = (slice(ends[start], ends[stop]) for ends in self._series_ends)
+        names = self.names[start:stop]
+        counts = self.sequence_counts[start:stop]
+        return self.select(names, counts, self.sequence_names[sequences], self.lengths[sequences], steps)
 
     def each_series(self) -> Iterator["Dataset"]:
         return (self.between(place, place + 1) for place in range(len(self.names)))
 
     def take(self, series: np.ndarray) -> "Dataset":
-        """The series at these places, which are in order. Neighbours are not copied."""
+        """The series at these places, which are in order. If they are consecutive, nothing is copied."""
         if series[-1] - series[0] < len(series):
             return self.between(series[0], series[-1] + 1)
-        sequences, steps = (ranges(ends[series], ends[series + 1] - ends[series]) for ends in self._ends)
-        names, sequence_names = (
-            [self.names[place] for place in series],
-            [self.sequence_names[place] for place in sequences],
-        )
-        return self._only(names, self.sequence_counts[series], sequence_names, self.lengths[sequences], steps)
+        sequences, steps = (ranges(ends[series], ends[series + 1] - ends[series]) for ends in self._series_ends)
+        names = [self.names[place] for place in series]
+        sequence_names = [self.sequence_names[place] for place in sequences]
+        return self.select(names, self.sequence_counts[series], sequence_names, self.lengths[sequences], steps)
 
     def sequence(self, place: int) -> "Dataset":
-        """As a series, under its series' name."""
-        owner = self.names[np.searchsorted(self._ends[0], place, "right") - 1]
+        """One sequence as a dataset of one series, which keeps its series' name."""
+        owner = self.names[np.searchsorted(self._series_ends[0], place, "right") - 1]
         steps = slice(*self.sequence_ends[place : place + 2])
-        return self._only([owner], np.ones(1, np.int64), [self.sequence_names[place]], self.lengths[[place]], steps)
+        return self.select([owner], np.ones(1, np.int64), [self.sequence_names[place]], self.lengths[[place]], steps)
 
     def sequences(self) -> Iterator["Dataset"]:
         return map(self.sequence, range(len(self.lengths)))
 
     def where(self, kept: np.ndarray) -> "Dataset":
-        """These steps, of which each series must have some. A sequence that has none goes."""
+        """The steps that the mask keeps. Each series must keep some, and a sequence that keeps none is dropped."""
         lengths = np.add.reduceat(kept, starts_of(self.lengths), dtype=np.int64)
         counts = np.add.reduceat(lengths > 0, starts_of(self.sequence_counts), dtype=np.int64)
         names = [name for name, length in zip(self.sequence_names, lengths, strict=True) if length]
-        return self._only(self.names, counts, names, lengths[lengths > 0], kept)
+        return self.select(self.names, counts, names, lengths[lengths > 0], kept)
 
     @staticmethod
     def stack(parts: Sequence["Dataset"], **changes: Any) -> "Dataset":
-        """End to end. They have the same columns, symbols and covariates."""
+        """Join datasets end to end. They must have the same columns, symbols and covariates."""
         arrays = "sequence_counts", "lengths", *BY_STEP
         joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-        joined |= {
-            name: [item for part in parts for item in getattr(part, name)] for name in ("names", "sequence_names")
-        }
-        if first := parts[0].covariates:
-            joined["covariates"] = first._replace(
-                values=np.concatenate([part.covariates.values for part in parts if part.covariates])
-            )
+        for name in ("names", "sequence_names"):
+            joined[name] = [item for part in parts for item in getattr(part, name)]
+        if parts[0].covariates:
+            values = np.concatenate([part.covariates.values for part in parts if part.covariates])
+            joined["covariates"] = Covariates(parts[0].covariate_labels, values)
         return replace(parts[0], **joined | changes)
 
     def unpadded(self, in_front: bool = False) -> "Dataset":
-        """Less the missing steps that end each sequence. A series with no value keeps one, and will be reported."""
-        seen, starts = ~np.isnan(self.values).all(axis=1), starts_of(self.lengths)
+        """Drop the missing steps that end each sequence. A series with no values keeps one step, to be reported."""
+        seen = ~np.isnan(self.values).all(axis=1)
+        starts = starts_of(self.lengths)
         if seen[starts].all() and seen[starts + self.lengths - 1].all():
             return self
-        kept, firsts = np.logical_or.reduceat(seen, starts), starts_of(self.sequence_counts)
+        kept = np.logical_or.reduceat(seen, starts)
+        firsts = starts_of(self.sequence_counts)
         empty = firsts[~np.logical_or.reduceat(kept, firsts)]
         kept[empty] = seen[starts[empty]] = True
-        places, sequences = np.flatnonzero(seen), np.flatnonzero(kept)
+        places = np.flatnonzero(seen)
         stops = places[np.searchsorted(places, (starts + self.lengths)[kept]) - 1] + 1
         starts = places[np.searchsorted(places, starts[kept])] if in_front else starts[kept]
-        names, counts = (
-            [self.sequence_names[place] for place in sequences],
-            np.add.reduceat(kept, firsts, dtype=np.int64),
-        )
-        return self._only(self.names, counts, names, stops - starts, ranges(starts, stops - starts))
+        names = [self.sequence_names[place] for place in np.flatnonzero(kept)]
+        counts = np.add.reduceat(kept, firsts, dtype=np.int64)
+        return self.select(self.names, counts, names, stops - starts, ranges(starts, stops - starts))
 
-    def _only(self, names: list[str], counts: Any, sequence_names: list[str], lengths: Any, steps: Any) -> "Dataset":
+    def select(self, names: list[str], counts: Any, sequence_names: list[str], lengths: Any, steps: Any) -> "Dataset":
+        """These steps, as the series and sequences that the other arguments describe."""
         by_step = {name: getattr(self, name)[steps] for name in BY_STEP}
         by_step["covariates"] = self.covariates and self.covariates.at(steps)
         return replace(
@@ -183,7 +180,7 @@ class Dataset:
         )
 
     def name_at(self, step: int) -> str:
-        return self.names[np.searchsorted(np.cumsum(self.series_lengths), step, "right")]
+        return self.names[np.searchsorted(self._series_ends[1], step, "right") - 1]
 
     def locate(self, step: int) -> str:
         return f"series {self.name_at(step)!r}, {self.row_at(step)}"
@@ -192,17 +189,17 @@ class Dataset:
         return f"row {self.rows[step]}" if self.rows[step] >= 0 else "a fitted row"
 
     def in_alphabet(self, alphabet: list[str]) -> "Dataset":
-        """With its symbols numbered by their places in `alphabet`."""
+        """The same data, with its symbols numbered by their places in `alphabet`."""
         if alphabet == self.symbols:
             return self
         places = {symbol: place for place, symbol in enumerate(alphabet)}
         renumbered = np.array([*(places.get(symbol, -1) for symbol in self.symbols or ()), np.nan])
-        text, values = np.isin(self.columns, self.text_columns), self.values.copy()
+        text = np.isin(self.columns, self.text_columns)
+        values = self.values.copy()
         values[:, text] = renumbered[np.nan_to_num(values[:, text], nan=-1).astype(int)]
         for at, column in np.argwhere((values < 0) & text)[:1]:
-            raise InputError(
-                f"{self.locate(at)}: {(self.symbols or [])[int(self.values[at, column])]!r} is not in symbols"
-            )
+            symbol = (self.symbols or [])[int(self.values[at, column])]
+            raise InputError(f"{self.locate(at)}: {symbol!r} is not in symbols")
         return replace(self, values=values, symbols=alphabet)
 
     def pooled(self) -> "Dataset":
@@ -215,19 +212,17 @@ class Dataset:
         return replace(self.keyed(members), conventions=replace(self.conventions, members=None)) if members else self
 
     def describe(self) -> str:
-        shortest, longest = self.lengths.min(), self.lengths.max()
+        shortest = self.lengths.min()
+        longest = self.lengths.max()
         lengths = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
         sequences = f" in {len(self.lengths):,} sequences" if len(self.lengths) > len(self.names) else ""
         named = {role: self.reading.get(role) for role in ("series", "sequence", "time")}
         roles = [f"{role} from {name!r}" for role, name in named.items() if isinstance(name, str)]
         kind = "values" if self.symbols is None or self.numeric else f"{len(self.symbols):,} symbols"
         values = f"{kind} from {'each column' if self.reading.get('wide') else listed(list(map(repr, self.columns)))}"
-        named_too = (
-            list(dict.fromkeys(repr(column) for column, _ in self.covariates.labels if column))
-            if self.covariates
-            else []
-        )
-        values += f", covariates from {listed(named_too)}" * bool(named_too)
+        covariates = list(dict.fromkeys(repr(column) for column, _ in self.covariate_labels if column))
+        if covariates:
+            values += f", covariates from {listed(covariates)}"
         shape = f"{len(self.names):,} series{sequences} of {lengths} steps ({self.time_step})"
         missing = f"{np.isnan(self.values).mean():.1%} missing"
         return "; ".join([shape, ", ".join([*roles, values]), missing, *self.notes])
@@ -244,7 +239,7 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def ends_of(lengths: np.ndarray) -> np.ndarray:
-    """From 0."""
+    """Where each part ends, after a leading 0."""
     return np.append(0, np.cumsum(lengths, dtype=np.int64))
 
 

@@ -14,7 +14,7 @@ SAMPLED_ROWS = 10_000
 
 
 class DecimalMark:
-    """The user's word comes first, then what the table shows, and then what a fitted table of its kind showed."""
+    """Chooses the mark: the one the user stated, or else the one the table shows, or else a like fitted table's."""
 
     def __init__(self, stated: str | None, separator: str = "", fitted: Conventions | None = None) -> None:
         self.separator = separator

@@ -52,13 +52,7 @@ def _numbered(data: Dataset, place: int, first: int = 0) -> Dataset:
 
 
 def _joined(old: Dataset, new: Dataset) -> Dataset:
-    return Dataset.stack(
-        [old, new],
-        names=old.names,
-        sequence_counts=np.ones(1, np.int64),
-        sequence_names=old.sequence_names,
-        lengths=old.lengths + new.lengths,
-    )
+    return Dataset.stack([old, new], names=old.names).keyed(old.keys, old.lengths + new.lengths)
 
 
 def _by_time(old: Dataset, new: Dataset) -> Dataset:

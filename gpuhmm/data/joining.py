@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuhmm.data.cells import check_symbols, natural
 from gpuhmm.data.covariates import aligned
-from gpuhmm.data.dataset import NO_SERIES, Dataset
+from gpuhmm.data.dataset import NO_SEQUENCE, NO_SERIES, Dataset
 from gpuhmm.data.options import Reading, listed, plain, storable
 from gpuhmm.data.overlaying import overlay
 from gpuhmm.data.times import refuse_repeats
@@ -18,14 +18,15 @@ from gpuhmm.errors import InputError
 def join(
     named: list[tuple[Any, Any]], read_one: Callable[[Any, Reading], Dataset], reading: Reading, chosen: bool = False
 ) -> Dataset:
-    """An item that names no series is one, under its own name. One that is empty will fail alone.
+    """Read and join the items. One that names no series is a series of its own name, and an empty one fails alone.
 
     In an update of one series such items are all its rows, unless the user has `chosen` their names as those of series.
     """
     lone = list(reading.fitted_series) if reading.updating and len(reading.fitted_series) == 1 else []
     as_rows = bool(lone) and not chosen and lone[0] not in (storable(name) for name, _ in named)
     by_items = False
-    parts, empty = [], []
+    parts = []
+    empty = []
     for name, item in named:
         try:
             part = read_one(item, reading)
@@ -41,14 +42,10 @@ def join(
         parts.append(part)
     if not parts:
         raise InputError("the data holds no observations")
-    first, one = parts[0], np.ones(1, np.int64)
-    blank = replace(first.between(0, 1), sequence_counts=one, sequence_names=["0"], lengths=one, rows=one)
-    blank = replace(
-        blank,
-        values=first.values[:1] * np.nan,
-        times=first.times[:1],
-        covariates=first.covariates and first.covariates.at([0]),
-    )
+    first = parts[0]
+    one = np.ones(1, np.int64)
+    first_step = first.select(first.names[:1], one, [NO_SEQUENCE], one, [0])
+    blank = replace(first_step, values=first_step.values * np.nan, rows=one)
     blanks = [replace(blank, names=[name]) for name in empty if not reading.updating]
     dataset = _concatenate([_like(first, part) for part in parts] + blanks, bool(reading.fitted))
     conventions = replace(
@@ -62,7 +59,7 @@ def join(
 
 
 def _like(first: Dataset, part: Dataset) -> Dataset:
-    """With the first's columns, in its order."""
+    """Put the part's columns in the first part's order, after checking that the two can be joined."""
     wanted, found = (list(map(plain, dataset.columns)) for dataset in (first, part))
     if len(wanted) != len(found) or (len(found) > 1 and sorted(wanted) != sorted(found)):
         other = f"{part.names[0]!r} has {listed(part.columns)}"
@@ -79,13 +76,12 @@ def _concatenate(parts: list[Dataset], are_new: bool) -> Dataset:
     if are_new and len(set(names)) < len(names):
         return _as_one_table(alike(parts))
     steps = {part.time_step for part in parts}
-    return Dataset.stack(
-        alike(parts), time_step=steps.pop() if len(steps) == 1 else "time step different for each series"
-    )
+    time_step = steps.pop() if len(steps) == 1 else "time step different for each series"
+    return Dataset.stack(alike(parts), time_step=time_step)
 
 
 def _as_one_table(parts: list[Dataset]) -> Dataset:
-    """Files of new data that have rows of the same series, such as those of two months. They may overlap."""
+    """Merge files of new data that have rows of the same series, such as those of two months. They may overlap."""
     if not all(part.reading["time"] for part in parts):
         raise InputError(
             "several files or tables are of one series, but have no times to order them; give one at a time"
@@ -102,16 +98,14 @@ def _as_one_table(parts: list[Dataset]) -> Dataset:
 
 
 def alike(parts: list[Dataset]) -> list[Dataset]:
-    """With all the symbols and the covariates' levels that any has."""
+    """Give every part all the symbols and covariate levels that any of them has."""
     if parts[0].symbols is not None:
         alphabet = sorted({symbol for part in parts for symbol in part.symbols or ()}, key=natural)
         check_symbols(len(alphabet), "the data")
         parts = [part.in_alphabet(alphabet) for part in parts]
-    found = [label for part in parts if part.covariates for label in part.covariates.labels]
+    found = [label for part in parts for label in part.covariate_labels]
     columns = list(dict.fromkeys(plain(column) for column, _ in found))
     spelled = {plain(column): column for column, _ in reversed(found)}
     labels = {(spelled[plain(column)], level) for column, level in found}
-    return [
-        aligned(part, sorted(labels, key=lambda label: (columns.index(plain(label[0])), natural(label[1]))))
-        for part in parts
-    ]
+    ordered = sorted(labels, key=lambda label: (columns.index(plain(label[0])), natural(label[1])))
+    return [aligned(part, ordered) for part in parts]

@@ -26,15 +26,15 @@ def overlay(parts: list[Dataset]) -> Overlaid:
     keys = _ordered([part.keys for part in parts])
     places = {key: place for place, key in enumerate(keys)}
     owners = np.concatenate([np.repeat([places[key] for key in part.keys], part.lengths) for part in parts])
-    times = np.concatenate([part.times for part in parts])
-    (times, order), _ = in_order([times, np.arange(len(times))], owners.astype(np.int32), len(keys))
+    all_times = np.concatenate([part.times for part in parts])
+    (times, order), _ = in_order([all_times, np.arange(len(all_times))], owners.astype(np.int32), len(keys))
     owners = owners[order]
     meets = np.append(False, (owners[1:] == owners[:-1]) & _simultaneous(times[1:], times[:-1]))
     firsts = np.minimum.reduceat(order, np.flatnonzero(~meets))
     steps = np.empty(len(order), np.int64)
     steps[order] = np.cumsum(~meets) - 1
 
-    cells = np.vstack([_cells(part) for part in parts])
+    cells = np.block([[part.values, part.covariate_values] for part in parts])
     merged = cells[firsts]
     filled = np.zeros(len(firsts), bool)
     changed = np.zeros(len(firsts), bool)
@@ -54,15 +54,11 @@ def overlay(parts: list[Dataset]) -> Overlaid:
     data = replace(
         first.keyed(keys, np.bincount(owners[~meets], minlength=len(keys))),
         values=np.ascontiguousarray(merged[:, :width]),
-        times=np.concatenate([part.times for part in parts])[firsts],
+        times=all_times[firsts],
         rows=rows,
         covariates=first.covariates and first.covariates._replace(values=np.ascontiguousarray(merged[:, width:])),
     )
     return Overlaid(data, firsts, filled, changed)
-
-
-def _cells(part: Dataset) -> np.ndarray:
-    return np.hstack([part.values, part.covariates.values]) if part.covariates else part.values
 
 
 def _simultaneous(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -71,13 +67,10 @@ def _simultaneous(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _ordered(keys: list[list[Key]]) -> list[Key]:
-    """By series. Names that came in natural order, as a table's do, stay so, and other new ones go last."""
-    sequences: dict[str, dict[str, None]] = {}
-    for series, sequence in (key for own in keys for key in own):
-        sequences.setdefault(series, {})[sequence] = None
-    given = keys[0]
-    if given == sorted(given, key=lambda key: (natural(key[0]), natural(key[1]))):
-        return [
-            (series, own) for series in sorted(sequences, key=natural) for own in sorted(sequences[series], key=natural)
-        ]
-    return [(series, own) for series, names in sequences.items() for own in names]
+    """Group the keys by series. If the first part's are in natural order, all are; otherwise new ones go last."""
+    distinct = dict.fromkeys(key for own in keys for key in own)
+    if keys[0] == sorted(keys[0], key=lambda key: list(map(natural, key))):
+        return sorted(distinct, key=lambda key: list(map(natural, key)))
+    names = dict.fromkeys(series for series, _ in distinct)
+    places = {series: place for place, series in enumerate(names)}
+    return sorted(distinct, key=lambda key: places[key[0]])

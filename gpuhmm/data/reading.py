@@ -1,4 +1,4 @@
-"""Whatever a user gives, as a dataset."""
+"""Read whatever a user gives as data, on disk or in memory, into a dataset."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -23,9 +23,8 @@ def files_in(data: Any) -> list[Path]:
 
 def read(data: Any, reading: Reading) -> Dataset:
     if paths := _tables_in(data):
-        named = sorted(
-            ((name_text(name_and_ending(file)[0]), file) for file in paths), key=lambda pair: natural(pair[0])
-        )
+        named = [(name_text(name_and_ending(file)[0]), file) for file in paths]
+        named.sort(key=lambda pair: natural(pair[0]))
         alone = len(paths) == 1 and not _names_a_series(named[0][0], reading)
         dataset = read_file(paths[0], reading) if alone else join(named, read_file, reading)
         return replace(dataset, sources=tuple(map(signature, files_in(paths))))
@@ -34,20 +33,23 @@ def read(data: Any, reading: Reading) -> Dataset:
 
 
 def _names_a_series(name: str, reading: Reading) -> bool:
-    """Whether one file of new data is under its own name, as those of the fit were."""
+    """Whether a lone file of new data gives its name to its series, as it can where the fit has several series."""
     several = len(reading.fitted_series) > 1
     return several and (name in reading.fitted_series or reading.updating)
 
 
 def _tables_in(data: Any) -> list[Path]:
-    items, endings = data if isinstance(data, list | tuple) else [data], ENDINGS + SPREADSHEETS
-    files = (isinstance(item, str) and (item is data or name_and_ending(Path(item))[1] in endings) for item in items)
-    named = all(file or hasattr(item, "is_file") for file, item in zip(files, items, strict=True))
-    return [path for item in items for path in _within(locate(item))] if named else []
+    """A lone string is always a path. In a list it needs a data file's ending, since it could be a symbol."""
+    items = data if isinstance(data, list | tuple) else [data]
+    for item in items:
+        is_name = isinstance(item, str) and (item is data or name_and_ending(Path(item))[1] in ENDINGS + SPREADSHEETS)
+        if not (is_name or hasattr(item, "is_file")):
+            return []
+    return [path for item in items for path in _within(locate(item))]
 
 
 def _within(path: Path) -> list[Path]:
-    """A folder's spreadsheets count only if it has no other data."""
+    """The path itself, or a folder's data files. Spreadsheets count only if the folder has no other data."""
     if path.suffix.lower() in ENDINGS or not path.is_dir() or parts_of(path):
         return [path]
     for endings in (ENDINGS, SPREADSHEETS):

@@ -18,7 +18,7 @@ def begins_with(new: np.ndarray, old: np.ndarray) -> bool:
 
 
 def log_odds_of_copy(old: np.ndarray, new: np.ndarray) -> float:
-    """That the new rows copy the old, from their start or from some later row, against their being like them by chance.
+    """The log odds that the new rows copy the old, from their start or from a later row, and aren't alike by chance.
 
     Only the rows at which a value changes count, since two quiet stretches are alike anyway.
     """
@@ -49,7 +49,7 @@ def _decimals(columns: tuple[np.ndarray, ...]) -> int:
 
 
 def _chances(codes: np.ndarray) -> np.ndarray:
-    """Of each row but the first, given the one before it, as the other rows would have it."""
+    """The probability of each row but the first, given the one before it, as estimated from the other rows."""
     pairs = np.unique(codes[:-1] * (codes.max() + 1) + codes[1:], return_inverse=True)[1]
     shares = np.bincount(codes)[codes[1:]] / len(codes)
     return (np.bincount(pairs)[pairs] - 1 + shares) / np.bincount(codes[:-1])[codes[:-1]]
@@ -66,7 +66,7 @@ def _later_start(old: np.ndarray, new: np.ndarray) -> int:
 
 
 def _log_odds(old: np.ndarray, new: np.ndarray, chances: np.ndarray) -> float:
-    """The greatest over the rows so far, since a copy that has lost or gained a row agrees only up to there."""
+    """The peak of the running log odds, since a copy that has lost or gained a row agrees only up to there."""
     count = min(len(old), len(new))
     agree = old[:count] == new[:count]
     changing = (np.diff(old[:count]) != 0) | (np.diff(new[:count]) != 0)

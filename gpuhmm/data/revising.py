@@ -40,7 +40,7 @@ def revise(fitted: Dataset, new: Dataset, follows: bool = False, replaces: bool 
     else:
         new = _placed(fitted, times.on_own_grid(new), follows, replaces)
     given = _given_steps(fitted)
-    overlaid = overlay(_with_dates_found([replace(fitted.where(given), rows=np.full(given.sum(), FITTED)), new]))
+    overlaid = overlay(_with_dates_found(replace(fitted.where(given), rows=np.full(given.sum(), FITTED)), new))
     doubt = doubt or counted or "--follows says that it comes later" * follows
     if doubt and not replaces and overlaid.changed.any():
         place = overlaid.data.locate(int(overlaid.changed.argmax()))
@@ -62,7 +62,7 @@ def revise(fitted: Dataset, new: Dataset, follows: bool = False, replaces: bool 
 
 
 def _paired(fitted: Dataset, new: Dataset) -> tuple[Dataset, Dataset, str]:
-    """Both under the names that they will share, and any reason to doubt that the paired rows are of one sequence."""
+    """Give both datasets the names that they will share. Also returns any reason to doubt that the pairing is right."""
     pairing = Pairing(fitted.keys, fitted.reading, fitted.conventions)
     owners = dict(zip(new.names, pairing.series_of(new), strict=True))
     _refuse_unnamed_series(fitted, new, [name for name, owner in owners.items() if owner is None])
@@ -85,9 +85,8 @@ def _paired(fitted: Dataset, new: Dataset) -> tuple[Dataset, Dataset, str]:
     old_keys = [renamed.get(key, (key[0], key[1] or NO_SEQUENCE)) for key in fitted.keys]
     if len(fitted.names) > 1 or len(new.names) > 1:  # an unnamed series takes its own name once it has company
         name = next((name for name, owner in owners.items() if owner == NO_SERIES), NO_SERIES)
-        old_keys, keys = (
-            [(name if key[0] == NO_SERIES else key[0], key[1]) for key in own] for own in (old_keys, keys)
-        )
+        old_keys = [(name if series == NO_SERIES else series, sequence) for series, sequence in old_keys]
+        keys = [(name if series == NO_SERIES else series, sequence) for series, sequence in keys]
     return fitted.keyed(old_keys), new.keyed(keys), doubt
 
 
@@ -119,7 +118,7 @@ def _doubt_of_series(pairing: Pairing, fitted: Dataset, new: Dataset) -> str:
 
 
 def _on_fitted_clock(fitted: Dataset, new: Dataset, follows: bool) -> tuple[Dataset, str]:
-    """A column that only numbered the fitted steps places the new ones too. If one does, says so."""
+    """If a column only numbered the fitted steps, place the new ones by it too, and return a phrase that says so."""
     if column := fitted.reading["time"]:
         if not new.reading["time"] or (new.times.dtype.kind == "M") != (fitted.times.dtype.kind == "M"):
             raise InputError(f"the fit has times from {column!r}, so the new data needs times of that kind")
@@ -151,7 +150,7 @@ def _placed(fitted: Dataset, new: Dataset, follows: bool, replaces: bool) -> Dat
 
 
 def _are_later(fitted: Dataset, new: Dataset, owners: np.ndarray) -> bool:
-    """They are unless they repeat the fitted rows. If they repeat them all, they are the whole data again."""
+    """Whether rows with no times come after the fitted ones. If they repeat them all, they are the whole data again."""
     old = np.split(fitted.values, starts_of(fitted.lengths)[1:])
     each = zip(new.keys, owners, np.split(new.values, starts_of(new.lengths)[1:]), strict=True)
     pairs = {key: (old[owner], values) for key, owner, values in each if owner >= 0}
@@ -180,9 +179,9 @@ def _given_steps(fitted: Dataset) -> np.ndarray:
     return ~np.isnan(fitted.values).all(axis=1)
 
 
-def _with_dates_found(parts: list[Dataset]) -> list[Dataset]:
+def _with_dates_found(fitted: Dataset, new: Dataset) -> list[Dataset]:
     """Numbers such as 20240131 show themselves to be dates only once they roll over, which may be in the new rows."""
-    fitted, new = parts
+    parts = [fitted, new]
     if fitted.conventions.times != PLAIN_NUMBERS or not fitted.times.dtype.kind == new.times.dtype.kind == "i":
         return parts
     stamps, form = from_digits(np.append(fitted.times, new.times), fitted.reading["time"])
@@ -192,7 +191,7 @@ def _with_dates_found(parts: list[Dataset]) -> list[Dataset]:
 
 
 def _on_a_grid(data: Dataset, fitted: Dataset, new: Dataset) -> Dataset:
-    """With its gaps filled, and with what the two readings settled between them."""
+    """Fill the merged data's gaps, and combine what was learned from reading each of the two tables."""
     roles = {role: fitted.reading[role] or new.reading[role] for role in ("series", "sequence")}
     data = replace(
         covariates.without_unused_levels(data),

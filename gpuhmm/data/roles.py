@@ -25,10 +25,11 @@ REMARK = re.compile(r"(note|comment|remark)s?|unnamed: 0")
 
 
 def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[Reading, list[str]]:
-    """Exact names for each role, and all the columns that make up the time. `index` is that if no other column is."""
+    """Find each role's columns, and all those that make up the time. `index` is the time if no other column is."""
     if frame.empty:
         raise InputError("the data holds no observations")
-    header, excluded = list(frame.columns), set(reading.matching("exclude", list(frame.columns)))
+    header = list(frame.columns)
+    excluded = set(reading.matching("exclude", header))
     unused = set(reading.fitted.unused if reading.fitted else ())  # a few new rows must not give these a role
     free = [name for name in header if name not in excluded and name not in unused and name not in reading.value]
     counts = Counter(header)
@@ -42,18 +43,20 @@ def resolve(frame: pd.DataFrame, reading: Reading, index: str | None) -> tuple[R
     covariates = [name for name in reading.matching("covariate", header) if name not in wanted]
     for name in (name for name in reading.known if name in covariates or name in reading.value):
         raise InputError(f"column {name!r} is given two roles")
-    wanted, covariates = [name for name in wanted if name not in reading.known], [*covariates, *reading.known]
+    wanted = [name for name in wanted if name not in reading.known]
+    covariates = [*covariates, *reading.known]
     said = {*wanted, *(name for name in covariates if not TIME.fullmatch(plain(name)))}  # a trend's may be the time too
-    unsaid, taken = [name for name in free if name not in said and counts[name] == 1], set(roles.values())
+    unsaid = [name for name in free if name not in said and counts[name] == 1]
     for name in (name for name in reading.covariate if is_named(name, wanted) and is_named(name, reading.value)):
         raise InputError(f"column {name!r} is given two roles")
-    spare, times = [name for name in unsaid if name not in taken], [roles["time"]] if roles["time"] else []
+    spare = [name for name in unsaid if name not in roles.values()]
+    times = [roles["time"]] if roles["time"] else []
     if fitted_times := _fitted_times(reading, header):
         times = fitted_times
         spare = [name for name in spare if name not in times]
         roles["time"] = times[0]
     if spare[0 if wanted or reading.covariates_only else 1 :]:  # one column must be left for the values
-        roles["series"], likeliest = _keys(frame, replace(reading, **roles), spare, index)
+        roles["series"], likeliest = _guess_keys(frame, replace(reading, **roles), spare, index)
         times = fitted_times or likeliest
         roles["time"] = next(iter(times), None)
     if reading.covariates_only:
@@ -79,7 +82,7 @@ def _fitted_times(reading: Reading, header: list[str]) -> list[str]:
 
 
 def of_other_columns(frame: pd.DataFrame, roles: Reading, times: list[str]) -> Conventions:
-    """What the columns that got no role say of how to read more such rows."""
+    """Record the columns that got no role, so that later rows of the same table are read in the same way."""
     taken = {roles.series, roles.sequence, *times, *roles.value, *roles.covariate}
     taken |= set(roles.matching("exclude", list(frame.columns)))
     counts = Counter(frame.columns)
@@ -97,15 +100,18 @@ def of_other_columns(frame: pd.DataFrame, roles: Reading, times: list[str]) -> C
     return found
 
 
-def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | None) -> tuple[str | None, list[str]]:
-    """The series' column and the time's: the likeliest that tell all the rows apart."""
+def _guess_keys(
+    frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | None
+) -> tuple[str | None, list[str]]:
+    """Guess the series' column and the time's columns: the likeliest ones that together tell all the rows apart."""
     named = (name for name in spare if not roles.wide and _names_owners(frame, name, roles.time))
     owners = [roles.series] if roles.series else list(named)
     text = [] if roles.wide or owners else [name for name in not_numeric(frame[spare]) if _groups(frame[name])]
-    owner, spare = next(iter(owners), None), [name for name in spare if name not in owners]
+    owner = next(iter(owners), None)
+    spare = [name for name in spare if name not in owners]
     first = frame.columns[0] if roles.wide and plain(frame.columns[0]) in PERIODS else None
     stated = roles.time or next((name for name in (first, index) if name in spare and name != UNNAMED), None)
-    for times in (_parts(frame, name, spare) for name in ([stated] if stated else _likely_times(frame, spare))):
+    for times in (_time_parts(frame, name, spare) for name in ([stated] if stated else _likely_times(frame, spare))):
         if stated and not (times[1:] or owners[1:] or text):
             return owner, times
         shared = text and frame.duplicated(times).mean() > 0.2  # as the series of a panel share times
@@ -122,13 +128,12 @@ def _keys(frame: pd.DataFrame, roles: Reading, spare: list[str], index: str | No
 
 def _likely_times(frame: pd.DataFrame, spare: list[str]) -> list[str]:
     dates = [name for name in not_numeric(frame[spare]) if _holds(frame[name], DATE)]
-    return dates + sorted(
-        filter(lambda name: TIME.fullmatch(plain(name)), spare), key=lambda name: plain(name) != "year"
-    )
+    named = [name for name in spare if TIME.fullmatch(plain(name))]
+    return dates + sorted(named, key=lambda name: plain(name) != "year")
 
 
-def _parts(frame: pd.DataFrame, time: str, spare: list[str]) -> list[str]:
-    """With the columns that may complete it: a date's time of day, or a year's month and day."""
+def _time_parts(frame: pd.DataFrame, time: str, spare: list[str]) -> list[str]:
+    """The time column and those that may complete it: a date's time of day, or a year's month and day."""
     named = {plain(name): name for name in (*spare, time)}
     if _holds(frame[time], CLOCK):
         dates = [name for name in spare if plain(name) in ("date", "year") or _holds(frame[name], DATE)]
@@ -140,7 +145,7 @@ def _parts(frame: pd.DataFrame, time: str, spare: list[str]) -> list[str]:
 
 
 def _names_owners(frame: pd.DataFrame, name: str, time: str | None) -> bool:
-    """Whether it says whose each row is. Many a subject may have come only once, but a mere id may number the rows."""
+    """Whether the column names each row's series. A subject may have only one row, but an id may only number rows."""
     cells = frame[name]
     if not OWNER.fullmatch(plain(name)) or (cells.dtype.kind == "f" and not (cells % 1 == 0).all()):
         return False
@@ -159,17 +164,17 @@ def _holds(cells: pd.Series, form: re.Pattern[str]) -> bool:
     return cells.dtype.kind not in "iufb" and bool(form.match(str(cells.iloc[0]).strip()))
 
 
-def _steps(frame: pd.DataFrame, name: str, keys: list[str]) -> pd.Series:
-    """From row to row of each sequence."""
+def _differences(frame: pd.DataFrame, name: str, keys: list[str]) -> pd.Series:
+    """The column's differences from one row to the next, within each sequence."""
     numbers = frame[name].astype(float)
     return (numbers.groupby([frame[key] for key in keys], observed=True) if keys else numbers).diff().dropna()
 
 
 def _may_be_time(frame: pd.DataFrame, name: str, keys: list[str], roles: Reading) -> bool:
-    """Dates and years may come in any order. Other numbers may be measurements, or go round as hours do."""
+    """Dates and years may come in any order. Other numbers must be monotonic, or they could be measurements."""
     if frame[name].hasnans or frame[name].dtype.kind not in "iuf":
         return not frame[name].hasnans and _holds(frame[name], DATE)
-    steps = _steps(frame, name, keys)
+    steps = _differences(frame, name, keys)
     idle = roles.value not in ((), ("*",)) and not keys and (steps == 1).all()  # it would change nothing but the labels
     return not idle and (plain(name) == "year" or bool((steps > 0).all() or (steps < 0).all()))
 
@@ -181,14 +186,14 @@ def _labels_rows(frame: pd.DataFrame, keys: list[str]) -> bool:
         return False
     if (labels.iloc[0] in (0, 1) and (labels.diff().iloc[1:] == 1).all()) or frame.duplicated([*keys, UNNAMED]).any():
         return True
-    if (steps := _steps(frame, UNNAMED, keys)).empty or steps.value_counts(normalize=True).iloc[0] >= 0.6:
+    if (steps := _differences(frame, UNNAMED, keys)).empty or steps.value_counts(normalize=True).iloc[0] >= 0.6:
         return False
     doubt = "the unnamed first column may be times, or the row numbers of a table that was filtered or sorted"
     raise InputError(f"{doubt}; give --time '{UNNAMED}' or --exclude '{UNNAMED}'")
 
 
 def _values(frame: pd.DataFrame, reading: Reading, left: list[str], spare: set[str], times: list[str]) -> list[str]:
-    """Less the columns that only describe the rows, if any others are left."""
+    """Choose the value columns from `left`. Those that only describe the rows are dropped, unless all do."""
     text = [name for name in not_numeric(frame) if name in spare and left[1:] and are_symbols(frame[[name]])]
     text = [] if reading.symbolic or len(text) == len(left) else text
     asides = {name for name in text if frame[name].nunique() == 1 or frame[name].isna().mean() > 0.5}

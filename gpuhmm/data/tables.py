@@ -19,7 +19,7 @@ from gpuhmm.errors import InputError
 
 
 def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.ndarray, mark: DecimalMark) -> Dataset:
-    """`roles` and `clock` are from `resolve`, and `rows` number the rows."""
+    """`resolve` gives `roles` and `clock`, the time's columns; `rows` are for messages."""
     check_columns(1 if roles.wide else len(roles.value))
     found = of_other_columns(frame, roles, clock)
     values, symbols, numeric = value_cells(frame[list(roles.value)], roles, rows, mark)
@@ -28,7 +28,7 @@ def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.n
     )
     when = TimeReader(rows, roles, mark, found).read(frame[clock]) if clock else None
     codes, names, counts, sequences = _owners(frame, roles, rows)
-    (when, values, rows, beside), lengths = in_order(
+    (when, values, rows, covariate_values), lengths = in_order(
         [when, values, rows, given and given.values], codes, len(sequences)
     )
     dataset = Dataset(
@@ -44,7 +44,7 @@ def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.n
         reading=(replace(roles, value=()) if roles.wide else roles).options(),
         notes=tuple(notes),
         numeric=numeric,
-        covariates=given and given._replace(values=beside),
+        covariates=given and given._replace(values=covariate_values),
         conventions=found,
     )
     dataset = by_column(dataset) if roles.wide else dataset
@@ -55,14 +55,16 @@ def from_frame(frame: pd.DataFrame, roles: Reading, clock: list[str], rows: np.n
 
 
 def rows_above_footer(frame: pd.DataFrame) -> int:
-    """Totals and notes, such as a source, start with words that are unlike the rest of the first column."""
-    size, tail = len(frame), frame.iloc[-30:]
+    """Count the rows above any totals and notes, which start with words unlike the rest of the first column."""
+    size = len(frame)
+    tail = frame.iloc[-30:]
     if frame.empty or tail.dtypes.iloc[0].kind not in "OU" or (tail.shape[1] == 1 and cells.are_symbols(tail)):
         return size
     firsts = list(map(plain, [frame.iat[0, 0], *tail.iloc[:, 0]]))
     shapes = [re.sub(r"\w+", "", first) for first in firsts]
     for back in range(1, len(tail)):
-        first, bare = firsts[-back], not any(cells.SEEMS_A_NUMBER.match(str(cell)) for cell in tail.iloc[-back, 1:])
+        first = firsts[-back]
+        bare = not any(cells.SEEMS_A_NUMBER.match(str(cell)) for cell in tail.iloc[-back, 1:])
         worded = (" " if tail.shape[1] > 1 else ":") in first and not first[0].isdigit()
         noted = bare and worded and shapes[-back] != shapes[0]
         if firsts.count(first) == 1 and (noted or cells.TOTAL.fullmatch(first.rstrip(":"))):
@@ -75,7 +77,7 @@ def rows_above_footer(frame: pd.DataFrame) -> int:
 def value_cells(
     table: pd.DataFrame, reading: Reading, rows: np.ndarray, mark: DecimalMark
 ) -> tuple[np.ndarray, Any, tuple[str, ...]]:
-    """The values, their symbols if any are text, and the columns beside those that hold numbers."""
+    """The values as an array. If any columns are text, also their symbols, and the names of the numeric columns."""
     if reading.symbolic_columns is not None and not reading.wide:
         text = [name for name in table if _holds_symbols(table[name], reading.symbolic_columns)]
     else:
@@ -87,7 +89,8 @@ def value_cells(
             )
     if not text:
         return cells.numbers(table, rows, mark), None, ()
-    chosen, values = table.columns.isin(text), np.empty(table.shape)
+    chosen = table.columns.isin(text)
+    values = np.empty(table.shape)
     values[:, chosen], symbols = cells.symbols(table.loc[:, chosen])
     values[:, ~chosen] = cells.numbers(table.loc[:, ~chosen], rows, mark)
     return values, symbols, tuple(name.strip() for name in table.columns[~chosen])
@@ -99,10 +102,11 @@ def _holds_symbols(column: pd.Series, kinds: Mapping[str, bool]) -> bool:
 
 
 def by_column(dataset: Dataset) -> Dataset:
-    """One series' columns as series. Each sequence runs from its first value to its last, as the rest is padding."""
+    """Make each column a series. A sequence runs from its first value to its last, since the rest is padding."""
     names = list(map(cells.name_text, dataset.columns))
-    order = sorted(range(len(names)), key=lambda place: cells.natural(names[place]))
-    names, count = sorted(names, key=cells.natural), len(order)
+    count = len(names)
+    order = sorted(range(count), key=lambda place: cells.natural(names[place]))
+    names.sort(key=cells.natural)
     tiled: dict[str, Any] = {name: np.tile(getattr(dataset, name), count) for name in ("lengths", "times", "rows")}
     tiled |= {"sequence_counts": np.full(count, len(dataset.lengths)), "sequence_names": dataset.sequence_names * count}
     tiled["covariates"] = dataset.covariates and dataset.covariates.at(np.tile(np.arange(len(dataset.times)), count))
@@ -113,7 +117,8 @@ def by_column(dataset: Dataset) -> Dataset:
 
 def _owners(frame: pd.DataFrame, roles: Reading, rows: np.ndarray) -> tuple[Any, list[str], np.ndarray, list[str]]:
     """The number of each row's sequence, the series' names, their counts of sequences, and the sequences' names."""
-    series, names = np.zeros(len(rows), np.int32), [NO_SERIES]
+    series = np.zeros(len(rows), np.int32)
+    names = [NO_SERIES]
     if roles.series:
         series, names = cells.labels(frame[roles.series], rows, roles.fitted_series)
     if not roles.sequence:

@@ -21,14 +21,14 @@ class Distinct:
         self._places = np.split(places, np.cumsum([len(values) for values in distinct])[:-1])
 
     def spread(self, results: np.ndarray) -> np.ndarray:
-        """From a result for each value, one for each cell. To check the codes, NumPy would go through a buffer."""
+        """Give each cell its value's result. The mode is "clip" because NumPy's bounds check goes through a buffer."""
         out = np.empty(sum(map(len, self._codes)), results.dtype)
         in_parts(lambda part, rows: results[self._places[part]].take(self._codes[part], 0, out[rows], "clip"), len(out))
         return out
 
 
 def moved(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """With each row at its place."""
+    """A copy of the values in which row i has gone to `places[i]`."""
     target = np.empty(values.shape, values.dtype)
 
     def move(_: int, rows: slice) -> None:
@@ -40,7 +40,7 @@ def moved(values: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def in_parts(function: Callable[[int, slice], Any], rows: int) -> list[Any]:
-    """Its results for the number and the rows of each part."""
+    """Call the function with each part's number and slice of rows, in threads if there are several parts."""
     if (count := rows // PART_ROWS) < 2:
         return [function(0, slice(rows))]
     parts = [slice(*bounds) for bounds in pairwise(rows * part // count for part in range(count + 1))]
