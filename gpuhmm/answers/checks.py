@@ -1,6 +1,7 @@
 """Whether a fitted model describes its series: the residuals' shape and autocorrelation, and the lengths of visits."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,6 @@ import pandas as pd
 from scipy.special import chdtrc, ndtri
 
 from gpuhmm.answers.residuals import DRAWS, uniform_residuals
-from gpuhmm.batches.layout import series_key
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.inference.queries import Drawn
@@ -50,9 +50,7 @@ def _row(stored: StoredFit, case: Case, levels: np.ndarray, visits: Test) -> dic
     scores = ndtri(levels)
     lags = int(case.data.lengths.max()) // 2
     correlations, counts = zip(*(autocorrelations(own, case.data.lengths, lags) for own in scores), strict=True)
-    orders, worst_lags = zip(
-        *(order_test(*own, len(levels)) for own in zip(correlations, counts, strict=True)), strict=True
-    )
+    orders, worst_lags = zip(*map(partial(order_test, tests=len(levels)), correlations, counts), strict=True)
     worst = _worst(shapes)
     slowest = _worst(orders)
     tests = shapes[worst], orders[slowest] if stored.model.ordered else NOT_TESTED, visits
@@ -65,7 +63,7 @@ def _row(stored: StoredFit, case: Case, levels: np.ndarray, visits: Test) -> dic
 
 
 def order_test(correlations: np.ndarray, counts: np.ndarray, tests: int) -> tuple[Test, int]:
-    """Of independence, and the lag that speaks most against it.
+    """A test of independence, and the lag that speaks most against it.
 
     Half of the test's level goes to the near lags. The later ones share the rest in proportion to 1 / lag, so that
     a long series' many lags cost little power at the short ones.
@@ -97,13 +95,13 @@ def _standard_moments(values: np.ndarray) -> tuple[float, float]:
 
 
 def _test(statistic: float, degrees: int, points: float, tests: float = 1) -> Test:
-    """Of a χ² statistic, allowing for so many like tests."""
+    """Test a χ² statistic, with Bonferroni's correction for this many `tests`."""
     p = min(tests * float(chdtrc(degrees, statistic)), 1.0) if points >= LEAST_POINTS else np.nan
     return p, bool(p < LEVEL and statistic > LEAST_EFFECT * points)
 
 
 def _smooth_test(samples: list[np.ndarray], degrees: int, tests: int = 1) -> Test:
-    """Neyman's, of uniform values. Several samples that share their data have their components averaged."""
+    """Neyman's test of uniformity. Several samples that share their data have their components averaged."""
     components = sum(_legendre_components(own, degrees) for own in samples) / len(samples)
     points = sum(map(len, samples)) / len(samples)
     return _test(float(np.dot(components, components)), degrees, points, tests)
@@ -155,7 +153,7 @@ def _visits(stored: StoredFit, case: Case, drawn: Iterator[Drawn]) -> Test:
     One that its sequence cuts short is given a length at random. To leave those out would favour short visits.
     """
     sources, targets, chances = case.parameters.cells()
-    random = np.random.default_rng(series_key(stored.settings.seed, case.data.names[0]))
+    random = stored.generator(case.data.names[0])
     stays = chances[sources == targets] / np.maximum(np.bincount(sources, chances), 1e-300)
     firsts = np.zeros(len(case.data.times), bool)
     firsts[starts_of(case.data.lengths)] = True
@@ -174,7 +172,7 @@ def _visits(stored: StoredFit, case: Case, drawn: Iterator[Drawn]) -> Test:
 
 
 def _advice(family: str, skewness: float, kurtosis: float, lag: int) -> tuple[str, str, str]:
-    """For each test, if it fails."""
+    """What to try if each of the three tests fails."""
     if "poisson" in family:
         shape = "the counts vary otherwise than a Poisson's, so try --family negative_binomial"
     elif kurtosis > 3.5 + 1.5 * skewness**2 and "student_t" not in family:
@@ -190,9 +188,5 @@ def _advice(family: str, skewness: float, kurtosis: float, lag: int) -> tuple[st
         order = (
             f"residuals {lag} steps apart are correlated, so try a --season, or the value from then as a --covariate"
         )
-    return (
-        shape,
-        order,
-        "visits are more or less regular in length than the model allows, so try --season, a "
-        "--transition-covariate or more states",
-    )
+    visits = "visits are more or less regular in length than the model allows"
+    return shape, order, f"{visits}, so try --season, a --transition-covariate or more states"

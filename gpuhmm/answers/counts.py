@@ -13,7 +13,7 @@ from gpuhmm.inference.queries import Query
 from gpuhmm.models import FiniteHMM
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.stored_fit import Names, StoredFit
-from gpuhmm.results.convergence import ASSESSMENT, failed_criteria, has_converged
+from gpuhmm.results.convergence import OF_REGIMES, OF_STATES, failed_criteria, has_converged
 from gpuhmm.results.diagnostics import Diagnostics
 
 MOST_NEAR_CUT = 0.01  # of the draws
@@ -28,45 +28,35 @@ def status(stored: StoredFit) -> np.ndarray:
 
 
 def summary(stored: StoredFit, series: Names) -> pd.DataFrame:
-    indices, figures = stored.indices(series), stored.values("convergence")
+    indices = stored.indices(series)
+    figures = stored.values("convergence")
     table = pd.DataFrame({"series": [stored.names[index] for index in indices]})
     for quantity in ("regimes", "k_plus", "k"):
         shares = stored.shares(quantity)[indices]
-        table[quantity if quantity == "regimes" else f"{quantity}_mode"] = pd.array(
-            shares.argmax(axis=1), dtype="Int64"
-        )
+        heading = quantity if quantity == "regimes" else f"{quantity}_mode"
+        table[heading] = pd.array(shares.argmax(axis=1), dtype="Int64")
         table[f"{quantity}_prob"] = shares.max(axis=1)
-    matches = list(map(stored.matching, indices))
-    table["rare_states"], table["clean_share"] = (
-        pd.array([rare for rare, _ in matches], dtype="Int64"),
-        [clean for _, clean in matches],
-    )
-    table = table.assign(
-        **{name: figures[name][indices] for name in (*(ASSESSMENT.names or ()), "near_k_max") if name in figures}
-    )
+    rare, clean = zip(*map(stored.matching, indices), strict=True)
+    table["rare_states"] = pd.array(rare, dtype="Int64")
+    table["clean_share"] = clean
+    for name in (*OF_STATES, *OF_REGIMES, "near_k_max"):
+        if name in figures:
+            table[name] = figures[name][indices]
     if isinstance(stored.model, FiniteHMM):
         table["bic"] = bic(stored, stored.model, indices)
-    verdicts, failures = status(stored)[indices], stored.values("constant_data")["failure"][indices]
+    verdicts = status(stored)[indices]
     table.loc[verdicts == "failed", table.columns[1:]] = np.nan
-    families = list(map(stored.family_title, indices))
-    return table.assign(
-        family=families,
-        sweeps=figures["sweeps"][indices],
-        status=verdicts,
-        failure=failures,
-        criterion=criteria(stored, indices),
-    )
+    table["family"] = list(map(stored.family_title, indices))
+    table["sweeps"] = figures["sweeps"][indices]
+    table["status"] = verdicts
+    table["failure"] = stored.values("constant_data")["failure"][indices]
+    unconverged = zip(indices, verdicts == "not converged", strict=True)
+    return table.assign(criterion=[_criteria(figures, index) if fails else "" for index, fails in unconverged])
 
 
-def criteria(stored: StoredFit, indices: Sequence[int]) -> list[str]:
-    """For each series that hasn't converged, the criteria that it fails."""
-    figures, verdicts = stored.values("convergence"), status(stored)
-    return [
-        failed_criteria({name: values[index] for name, values in figures.items()})
-        if verdicts[index] == "not converged"
-        else ""
-        for index in indices
-    ]
+def _criteria(figures: dict[str, np.ndarray], index: int) -> str:
+    """The convergence criteria that one series fails."""
+    return failed_criteria({name: values[index] for name, values in figures.items()})
 
 
 def bic(stored: StoredFit, model: FiniteHMM, indices: list[int]) -> np.ndarray:
@@ -87,7 +77,7 @@ def bic(stored: StoredFit, model: FiniteHMM, indices: list[int]) -> np.ndarray:
 
 
 def _cut_series(stored: StoredFit, indices: list[int]) -> Iterator[Query]:
-    """Their stored likelihoods include the states at the cuts, so they are filtered again."""
+    """Queries to filter long series again, since their stored likelihoods include the states where they were cut."""
     for index in indices:
         if cuts_in(stored.data(index).lengths).any() and (parameters := stored.parameters(index)):
             yield Query.at(stored.given(Case(stored.data(index), index, parameters)))
@@ -99,39 +89,38 @@ def by_series(stored: StoredFit, quantity: str, indices: Sequence[int]) -> np.nd
 
 
 def diagnostics(stored: StoredFit, series: Names) -> pd.DataFrame:
-    verdicts, tables = status(stored), []
+    verdicts = status(stored)
     indices = [index for index in stored.indices(series) if verdicts[index] != "failed"]
+    if not indices:
+        return pd.DataFrame(columns=["series", "quantity", *FIGURES])
+    names = [stored.names[index] for index in indices]
     learned = [name for name, concentration in stored.model.concentrations.items() if concentration.learned]
-    for quantity in ("k_plus", "log_likelihood", *learned) if indices else ():
+    tables = []
+    for quantity in ("k_plus", "log_likelihood", *learned):
         found = Diagnostics(by_series(stored, quantity, indices))
         figures = {name: getattr(found, name)() for name in FIGURES}
-        tables.append(
-            pd.DataFrame({"series": [stored.names[index] for index in indices], "quantity": quantity, **figures})
-        )
-    if not tables:
-        return pd.DataFrame(columns=["series", "quantity", *FIGURES])
+        tables.append(pd.DataFrame({"series": names, "quantity": quantity, **figures}))
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
 def warnings(stored: StoredFit) -> list[str]:
-    figures, reasons = stored.values("convergence"), stored.values("constant_data")["failure"]
+    figures = stored.values("convergence")
+    reasons = stored.values("constant_data")["failure"]
     found = [f"Series {name!r} failed: {reason}." for name, reason in zip(stored.names, reasons, strict=True) if reason]
     found[LISTED:] = [f"{len(found) - LISTED:,} more series failed."] if len(found) > LISTED else []
-    if names := _list(stored, unconverged := status(stored) == "not converged"):
-        [why] = criteria(stored, [first := int(unconverged.argmax())])
-        fixed, doubled = stored.settings.fixed, max(2 * figures["sweeps"].max(), stored.settings.stages()[-1].draws[-1])
-        longer = (
-            "leave out warmup and draws, to run until converged"
-            if fixed
-            else f"raise max_sweeps to {doubled}, which carries on from here"
-        )
+    unconverged = status(stored) == "not converged"
+    if names := _list(stored, unconverged):
+        first = int(unconverged.argmax())
+        doubled = max(2 * figures["sweeps"].max(), stored.settings.stages()[-1].draws[-1])
+        longer = f"raise max_sweeps to {doubled}, which carries on from here"
+        if stored.settings.fixed:
+            longer = "leave out warmup and draws, to run until converged"
         found.append(
-            f"Not converged: {names}. For {stored.names[first]!r}, {why}. See gpuhmm diagnose; {longer}, or try "
-            f"a family that fits better."
+            f"Not converged: {names}. For {stored.names[first]!r}, {_criteria(figures, first)}. "
+            f"See gpuhmm diagnose; {longer}, or try a family that fits better."
         )
-    if names := _list(
-        stored, np.array([stored.matching(index)[1] < LEAST_CLEAN for index in range(len(stored.names))])
-    ):
+    clean_shares = np.array([stored.matching(index)[1] for index in range(len(stored.names))])
+    if names := _list(stored, clean_shares < LEAST_CLEAN):
         found.append(
             f"The regimes of {names} are hard to tell apart, so their labels mean little; fewer may be clearer."
         )
@@ -142,9 +131,8 @@ def warnings(stored: StoredFit) -> list[str]:
 
 def by_count(values: np.ndarray, labels: Any, row_name: str, quantity: str) -> pd.DataFrame:
     """Leaves out the column for 0 states, which only a failed series has."""
-    return pd.DataFrame(
-        values[:, 1:], pd.Index(labels, name=row_name), pd.RangeIndex(1, values.shape[1], name=quantity)
-    )
+    counts = pd.RangeIndex(1, values.shape[1], name=quantity)
+    return pd.DataFrame(values[:, 1:], pd.Index(labels, name=row_name), counts)
 
 
 def _list(stored: StoredFit, chosen: np.ndarray) -> str:

@@ -7,7 +7,6 @@ prior on staying is learned mostly from the lasting ones.
 import numpy as np
 from scipy.special import betaincinv
 
-from gpuhmm.batches.layout import series_key
 from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import StoredFit
 
@@ -33,7 +32,7 @@ def of_regimes(
     counts = matched.between(sampled, np.ones(len(matched.shares)))
     stays = np.einsum("djj->dj", counts)
     exits = counts.sum(axis=2) - stays
-    random = np.random.default_rng(series_key(stored.settings.seed, stored.names[index]))
+    random = stored.generator(stored.names[index])
     levels = random.permuted(np.indices(exits.shape)[0] + 1, axis=0) / (len(exits) + 1)  # even ones add least noise
     counted = 1 / betaincinv(exits + JEFFREYS, stays + JEFFREYS, levels)
     forbidden = np.isinf(modelled).all(axis=0) | ~np.einsum("djj->dj", transitions).any(axis=0)

@@ -17,7 +17,8 @@ from gpuhmm.errors import InputError
 from gpuhmm.posterior.inferring import Case, in_groups
 from gpuhmm.posterior.stored_fit import Names, StoredFit
 
-MAX_STEPS, MAX_ROWS = 100_000, 4_000_000
+MAX_STEPS = 100_000
+MAX_ROWS = 4_000_000
 
 
 class _Ahead(NamedTuple):
@@ -41,7 +42,8 @@ def forecast(
 ) -> pd.DataFrame:
     """After the fitted sequences, or else after those of the new data."""
     fields.whole("steps", steps, 1, MAX_STEPS)
-    levels, labels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles], _labels(stored)
+    levels = [fields.number("a quantile", level, 0.001, 0.999) for level in quantiles]
+    labels = _labels(stored)
     count, cases = _cases(stored, series, news)
     if (rows := count * steps * len(labels)) > MAX_ROWS:
         raise InputError(
@@ -73,44 +75,37 @@ def forecast(
     names = ["mean", *(f"q{100 * level:g}" for level in levels), "prob"]
     table = _table([one.key for one in found], labels, np.concatenate([one.timestamps for one in found]))
     table[names] = np.vstack([block for one in found for block in one.figures])
-    regimes = {
-        name: np.repeat([one.get(name, 0) for one in chances], len(labels))
-        for name in dict.fromkeys(name for one in chances for name in one)
-    }
+    regime_names = dict.fromkeys(name for step in chances for name in step)
+    regimes = {name: np.repeat([step.get(name, 0) for step in chances], len(labels)) for name in regime_names}
     numbers = len(stored.outline.text_columns) < len(stored.columns)
     table = table.drop(columns=names[:-1] * (not numbers) + ["prob"] * ("symbol" not in labels))
     return table.assign(**probability_columns(regimes, np.ones(len(table), bool)))
 
 
 def _cases(stored: StoredFit, series: Names, news: list[New] | None) -> tuple[int, Iterator[Case]]:
-    """And how many sequences they have."""
+    """The number of sequences to forecast, and the cases that hold them."""
     if news is None:
         indices = stored.indices(series)
-        count = (
-            len(stored.chosen(0, series).lengths)
-            if stored.members
-            else stored.values("constant_data")["sequence_count"][indices].sum()
-        )
-        return int(count), stored.own_cases(indices)
-    wanted = [
-        new
-        for new in news
-        if new.place is not None and (series is None or new.data.names[0] in np.ravel(series).astype(str))
-    ]
+        if stored.members:
+            return len(stored.chosen(0, series).lengths), stored.own_cases(indices)
+        return int(stored.values("constant_data")["sequence_count"][indices].sum()), stored.own_cases(indices)
+    wanted = [new for new in news if new.place is not None]
+    if series is not None:
+        wanted = [new for new in wanted if new.data.names[0] in np.ravel(series).astype(str)]
     return sum(len(new.data.lengths) for new in wanted), (new.case(stored)[0] for new in wanted)
 
 
 def _labels(stored: StoredFit) -> pd.DataFrame:
     """A row for each column of numbers, and for each symbol of a column of text. The index counts all of either."""
-    text, symbols = stored.outline.text_columns, stored.outline.symbols or []
+    text = stored.outline.text_columns
+    symbols = stored.outline.symbols or []
     if not text:
         return pd.DataFrame({"column": stored.columns})
     if len(stored.columns) == 1:
         return pd.DataFrame({"symbol": symbols}, 1 + np.arange(len(symbols)))
     possible = (stored.values("resolved_priors")["possible"] > 0).any(axis=0)
-    table = pd.DataFrame(
-        [*((name, None) for name in stored.columns), *product(stored.columns, symbols)], columns=["column", "symbol"]
-    )
+    rows = [*product(stored.columns, [None]), *product(stored.columns, symbols)]
+    table = pd.DataFrame(rows, columns=["column", "symbol"])
     return table[np.append(~np.isin(stored.columns, text), possible)]
 
 

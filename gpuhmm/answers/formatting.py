@@ -24,15 +24,14 @@ def likeliest(shares: pd.Series) -> str:
 
 def estimate(median: float, lower: float, upper: float) -> str:
     """To the digits that the interval bears out."""
-    values, width = (median, lower, upper), upper - lower
+    values = (median, lower, upper)
+    width = upper - lower
     if not 0 < width < math.inf:
         return f"{median:.3g}"
     place = math.floor(math.log10(min(width, 3 * abs(median) if lower > 0 else width))) - 1
-    form = (
-        f",.{max(-place, 0)}f"
-        if -7 < place < 7
-        else f".{max(math.floor(math.log10(max(map(abs, values)))) - place, 1)}e"
-    )
+    form = f",.{max(-place, 0)}f"
+    if not -7 < place < 7:
+        form = f".{max(math.floor(math.log10(max(map(abs, values)))) - place, 1)}e"
     return "{} ({} to {})".format(*(format(value, form) for value in values))
 
 
@@ -51,45 +50,32 @@ def regime_rows(regimes: pd.DataFrame) -> tuple[Rows, str]:
     names = list(regimes.columns[regimes.columns.get_loc("occupancy") :: 3])
     general = [name for name in names if name.startswith(("level", "spread"))]
     ranked = [name for name in names if name not in general] + general
-    names = [
-        name for name in names if not any(_repeats(regimes, name, other) for other in ranked[: ranked.index(name)])
-    ]
+    repeated = [name for place, name in enumerate(ranked) if _repeats(regimes, name, ranked[:place])]
+    names = [name for name in names if name not in repeated]
     shown = names[:SHOWN_PARAMETERS]
-    rows = [
-        [str(row["state"]), *(estimate(*row[[name, f"{name}_lower", f"{name}_upper"]]) for name in shown)]
-        for _, row in regimes.iterrows()
-    ]
-    more = len(names) - len(shown)
+    rows = [[str(row["state"]), *_estimates(row, shown)] for _, row in regimes.iterrows()]
     unit = regimes["time_unit"].iloc[0] if "time_unit" in regimes else "time"
-    return [
-        [
-            "regime",
-            *(
-                {"dwell": "dwell, in steps", "dwell_time": f"in {unit}"}.get(name, name)
-                if "dwell_time" in names
-                else name
-                for name in shown
-            ),
-        ],
-        *rows,
-    ], f"{more:,} more parameters are in the table that --regimes writes." if more else ""
+    titles = {"dwell": "dwell, in steps", "dwell_time": f"in {unit}"} if "dwell_time" in names else {}
+    header = ["regime", *(titles.get(name, name) for name in shown)]
+    more = len(names) - len(shown)
+    return [header, *rows], f"{more:,} more parameters are in the table that --regimes writes." if more else ""
 
 
-def _repeats(regimes: pd.DataFrame, name: str, other: str) -> bool:
-    return name.startswith(("level", "spread", "mean", "sd")) and np.allclose(regimes[name], regimes[other], atol=0)
+def _repeats(regimes: pd.DataFrame, name: str, others: list[str]) -> bool:
+    may_repeat = name.startswith(("level", "spread", "mean", "sd"))
+    return may_repeat and any(np.allclose(regimes[name], regimes[other], atol=0) for other in others)
+
+
+def _estimates(row: pd.Series, names: list[str]) -> list[str]:
+    return [estimate(*row[[name, f"{name}_lower", f"{name}_upper"]]) for name in names]
 
 
 def slope_rows(slopes: pd.DataFrame) -> Rows:
-    rows = (
-        [
-            str(row["from_state"]),
-            str(row["to_state"]),
-            row["covariate"],
-            *(estimate(*row[[name, f"{name}_lower", f"{name}_upper"]]) for name in ("slope", "standard_slope")),
-        ]
-        for _, row in slopes.iterrows()
-    )
-    return [["from", "to", "covariate", "for one unit", "for one standard deviation"], *rows]
+    rows = [["from", "to", "covariate", "for one unit", "for one standard deviation"]]
+    for _, row in slopes.iterrows():
+        keys = str(row["from_state"]), str(row["to_state"]), row["covariate"]
+        rows.append([*keys, *_estimates(row, ["slope", "standard_slope"])])
+    return rows
 
 
 def counted(counts: Iterable[tuple[Any, int]]) -> str:

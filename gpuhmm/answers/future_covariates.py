@@ -16,21 +16,26 @@ from gpuhmm.errors import InputError
 from gpuhmm.posterior.stored_fit import StoredFit
 
 
-def covariate_names(stored: StoredFit) -> tuple[str, ...]:
-    """Of the columns whose future values a forecast needs."""
+def _needed(stored: StoredFit) -> list[bool]:
+    """For each covariate, whether a forecast needs to be given its future values."""
     labels = stored.outline.covariate_labels
-    return tuple(
-        dict.fromkeys(column for column, _ in labels if column and not stored.transitions.labels.is_known(column))
-    )
+    return [bool(column) and not stored.transitions.labels.is_known(column) for column, _ in labels]
+
+
+def covariate_names(stored: StoredFit) -> tuple[str, ...]:
+    """The columns that those covariates come from."""
+    return tuple(dict.fromkeys(column for column, _ in compress(stored.outline.covariate_labels, _needed(stored))))
 
 
 class Future:
     def __init__(self, stored: StoredFit, given: Any, steps: int) -> None:
         """A table that names no series serves them all. One with no times has the steps in order."""
-        self._stored, self._steps = stored, steps
+        self._stored = stored
+        self._steps = steps
         self._labels = stored.outline.covariate_labels
-        self._wanted = [bool(column) and not stored.transitions.labels.is_known(column) for column, _ in self._labels]
-        names, self._rows = covariate_names(stored), {}
+        self._wanted = _needed(stored)
+        names = covariate_names(stored)
+        self._rows = {}
         if bool(names) == (given is None):
             raise InputError(
                 f"give the future values of {listed(names)} as `covariates`" if names else "the model has no covariates"
@@ -54,7 +59,8 @@ class Future:
         return found
 
     def _given(self, sequence: Dataset) -> np.ndarray:
-        [series], [name] = sequence.names, sequence.sequence_names
+        [series] = sequence.names
+        [name] = sequence.sequence_names
         pooled = [(name, "0"), tuple(name.rsplit("/", 1))]
         keys = [(series, name), *pooled * (series == "pooled"), (series, "0")]
         keys += [] if self._named else [("series", name), ("series", "0")]
@@ -69,7 +75,6 @@ class Future:
             wanted = (ahead >= 0) & (ahead < self._steps)
             found[ahead[wanted]] = (table.covariates or sequence).values[wanted]
         for step in np.flatnonzero(np.isnan(found).any(axis=1))[:1]:
-            raise InputError(
-                f"`covariates` has no complete row for step {step + 1} after {name if series == 'pooled' else series!r}"
-            )
+            whose = name if series == "pooled" else series
+            raise InputError(f"`covariates` has no complete row for step {step + 1} after {whose!r}")
         return found

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gpuhmm.backends.layout import FILTERED, SMOOTHED
-from gpuhmm.batches.layout import series_key
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.families.emission import Context
 from gpuhmm.families.supports import circular_mean, wrapped
@@ -72,17 +71,14 @@ def _last_states(probabilities: np.ndarray) -> np.ndarray:
 
 class Futures:
     def __init__(self, stored: StoredFit, case: Case) -> None:
-        parameters = stored.parameters(case.place)
-        assert parameters
         self._stored = stored
         self._place = case.place
-        self._parameters = parameters
-        self._entered = np.flatnonzero((parameters.occupancy > 0) | (not case.fitted))
+        self._parameters = stored.required_parameters(case.place)
+        self._entered = np.flatnonzero((self._parameters.occupancy > 0) | (not case.fitted))
         self._emission = stored.emission(case.place)
-        self._priors = stored.priors(case.place)
-        self._predictive = self._emission.predictive(parameters.emission, self._priors)
-        self._random = np.random.default_rng(series_key(stored.settings.seed, stored.names[case.place]))
-        self._resolution = np.nan_to_num(self._priors.get("resolution", 0))
+        self._predictive = stored.predictive(case.place, self._parameters)
+        self._random = stored.generator(stored.names[case.place])
+        self._resolution = np.nan_to_num(stored.priors(case.place).get("resolution", 0))
         self._numbers = len(stored.outline.text_columns) < len(stored.columns)
 
     def simulate(self, sequence: Dataset, ending: np.ndarray, covariates: np.ndarray) -> Iterator[Steps]:

@@ -49,8 +49,7 @@ class New(NamedTuple):
     def case(self, stored: StoredFit) -> tuple[Case, np.ndarray]:
         """Its sequences with their history, and the place of each of its own steps among those."""
         assert self.place is not None
-        parameters = stored.parameters(self.place)
-        assert parameters
+        parameters = stored.required_parameters(self.place)
         data, _, sources = self.extended(stored, whole=False)
         steps = np.flatnonzero(sources >= 0)
         return Case(data, self.place, parameters, fitted=False), steps[np.argsort(sources[steps])]

@@ -1,6 +1,6 @@
 """Whole paths through the regimes: sampled ones, the likeliest, and the visits of any."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -32,18 +32,17 @@ def check_rows(stored: StoredFit, series: Names, count: int) -> None:
 
 
 def path_table(
-    stored: StoredFit, series: Names, found: Iterator[tuple[int, Matched, np.ndarray]], counter: str | None
+    stored: StoredFit, series: Names, found: Iterable[tuple[int, Matched, np.ndarray]], counter: str | None
 ) -> pd.DataFrame:
     """From each series' labels as [path, step]. The column `counter` numbers the paths."""
-    tables, codes, names = [], [], dict[object, int]()
+    tables = []
+    codes = []
+    names = dict[object, int]()
     for index, matched, labels in found:
-        data, shown = stored.chosen(index, series), stored.shown_steps(index, series)
-        own = np.array(
-            [
-                names.setdefault(name, len(names))
-                for name in [*matched.names, *[naming.UNVISITED] * bool((labels < 0).any())]
-            ]
-        )
+        data = stored.chosen(index, series)
+        shown = stored.shown_steps(index, series)
+        entered = [*matched.names, naming.UNVISITED] if (labels < 0).any() else matched.names
+        own = np.array([names.setdefault(name, len(names)) for name in entered])
         codes.append(own[labels[:, shown]].ravel())
         table = pd.DataFrame(keys_of([data])).astype({"series": str, "sequence": str})
         table = table.iloc[np.tile(np.arange(len(table)), len(labels))]
@@ -54,28 +53,21 @@ def path_table(
 def sampled(stored: StoredFit, series: Names, count: int, k_plus: int | None, backend: str) -> pd.DataFrame:
     check_rows(stored, series, count)
 
-    def found() -> Iterator[tuple[int, Matched, np.ndarray]]:
+    def found() -> Iterable[tuple[int, Matched, np.ndarray]]:
         for index, matched in all_matched(stored, series, k_plus):
             [whole] = stored.own_cases([index])
             draws = np.unique(matched.draws[((np.arange(count) + 0.5) * len(matched.draws) / count).astype(int)])
             labels = Labels(stored, whole, k_plus)
             for _, drawn in stored.paths([whole.under(draws)], backend, count):
-                paths = np.vstack(
-                    [
-                        labels.firsts[draws[part.draws], None] + labels.settled(part._replace(draws=draws[part.draws]))
-                        for part in drawn
-                    ]
-                )
+                paths = np.vstack([labels.settled(part._replace(draws=draws[part.draws])) for part in drawn])
                 yield index, matched, matched.labels[labels.entered][paths[np.arange(count) * len(paths) // count]]
 
     return path_table(stored, series, found(), "path")
 
 
 def likeliest(stored: StoredFit, series: Names, k_plus: int | None) -> pd.DataFrame:
-    found = (
-        (index, matched, _likeliest(stored, index, matched)[None])
-        for index, matched in all_matched(stored, series, k_plus)
-    )
+    every = all_matched(stored, series, k_plus)
+    found = ((index, matched, _likeliest(stored, index, matched)[None]) for index, matched in every)
     return path_table(stored, series, found, None)
 
 
@@ -88,20 +80,14 @@ def _likeliest(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
     states = states[np.argsort(matched.owners[states] % matched.count, kind="stable")]
     firsts = np.searchsorted(matched.owners[states] % matched.count, np.arange(matched.count))
     given = stored.given(Case(data, index, visited))
+    densities = []
     with np.errstate(divide="ignore"):
-        densities = [
-            np.logaddexp.reduceat(
-                log_densities(given.family, part, given.coefficients[states]) + np.log(matched.shares[states]),
-                firsts,
-                axis=1,
-            )
-            for part in np.split(given.features, np.arange(CHUNK, len(data.times), CHUNK))
-        ]
+        for part in np.split(given.features, np.arange(CHUNK, len(data.times), CHUNK)):
+            by_state = log_densities(given.family, part, given.coefficients[states]) + np.log(matched.shares[states])
+            densities.append(np.logaddexp.reduceat(by_state, firsts, axis=1))
         start = matched.total(visited.start).mean(axis=0)
-        transitions = matched.transitions()
-        transitions = (
-            np.tile(start, (1, matched.count, 1)) if transitions is None else transitions.mean(axis=0, keepdims=True)
-        )
+        by_draw = matched.transitions()
+        transitions = np.tile(start, (1, matched.count, 1)) if by_draw is None else by_draw.mean(axis=0, keepdims=True)
         if stored.transitions.covariates.columns:
             transitions = np.zeros((len(data.times), matched.count, matched.count))
             for draw, order in zip(matched.draws[few], matched.states()[few] % matched.count, strict=True):
@@ -116,11 +102,10 @@ def episodes(stored: StoredFit, states: pd.DataFrame) -> pd.DataFrame:
     states = states[states["state"].notna()]
     keys = [pd.factorize(states[name])[0] for name in ("series", "sequence", "state")]
     firsts = np.flatnonzero(np.any([np.diff(key, prepend=-1) != 0 for key in keys], axis=0))
-    lengths, table = (
-        np.diff(firsts, append=len(states)),
-        states.iloc[firsts][["series", "sequence", "state"]].reset_index(drop=True),
-    )
-    stamps, certainty = states["time"].to_numpy(), np.add.reduceat(states["prob"].to_numpy(), firsts) / lengths
+    lengths = np.diff(firsts, append=len(states))
+    table = states.iloc[firsts][["series", "sequence", "state"]].reset_index(drop=True)
+    stamps = states["time"].to_numpy()
+    certainty = np.add.reduceat(states["prob"].to_numpy(), firsts) / lengths
     table = table.assign(start=stamps[firsts], end=stamps[firsts + lengths - 1], length=lengths)
     usual = {name: times.usual_step(stored.data(stored.places[name])) for name in table["series"].unique()}
     if any(pair != (1, "") for pair in usual.values()):

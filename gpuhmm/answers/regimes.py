@@ -1,6 +1,7 @@
 """Tables of the matched states."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,18 +26,18 @@ BY_COLUMN = dict.fromkeys(("level", "spread", "mean", "sd"), ("column",))
 
 def regimes(stored: StoredFit, series: Names, k_plus: int | None, interval: float) -> pd.DataFrame:
     """A series has blanks for the parameters of other series' families."""
-    keys, rows, headings = [], [], _Headings(stored)
+    keys = []
+    rows = []
+    headings = cache(partial(_headings, stored))
     for index, matched in all_matched(stored, series, k_plus, with_visits=True):
         parameters = _parameters(stored, index, matched)
         lengths = _dwell(stored, index, matched, k_plus)
         step, unit = times.usual_step(stored.data(index))
         visits = [lengths[0]] if lengths else []
         visits += [step * own for own in visits if unit or step != 1]
-        names = [
-            "occupancy",
-            *["dwell", "dwell_time"][: len(visits)],
-            *(heading for name in parameters for heading in headings.of(name, index)),
-        ]
+        names = ["occupancy", "dwell", "dwell_time"][: 1 + len(visits)]
+        for name in parameters:
+            names += _code_headings(stored, index) if name == "code_probability" else headings(name)
         flat = (values.reshape(*values.shape[:2], -1) for values in parameters.values())
         figures = quantiles(np.dstack([matched.occupancy(stored.visits(index).observed), *visits, *flat]), interval)
         if lengths:
@@ -44,30 +45,24 @@ def regimes(stored: StoredFit, series: Names, k_plus: int | None, interval: floa
         blank = np.isnan(figures[0]).all(axis=0).tolist()
         shown = [place for place, name in enumerate(names) if name and not blank[place]]
         columns = [names[place] + ending for place in shown for ending in ENDINGS]
-        rows += [
-            dict(zip(columns, row, strict=True))
-            for row in figures[..., shown].transpose(1, 2, 0).reshape(matched.count, -1).tolist()
-        ]
-        keys += [
-            (
-                stored.names[index],
-                matched.count,
-                matched.k_plus,
-                len(matched.draws),
-                matched.clean_share,
-                name,
-                rare,
-                unit,
-            )
-            for name, rare in zip(matched.names, matched.rare, strict=True)
-        ]
-    table = pd.DataFrame(
-        keys, columns=["series", "regimes", "k_plus", "draws", "clean_share", "state", "rare", "time_unit"]
-    )
-    table = table.assign(state=as_states([key[5] for key in keys])).drop(
-        columns=["time_unit"] * (not table["time_unit"].any())
-    )
-    return table.join(pd.DataFrame(rows))
+        by_regime = figures[..., shown].transpose(1, 2, 0).reshape(matched.count, -1).tolist()
+        head = head_of(stored, index, matched) | {"draws": len(matched.draws), "clean_share": matched.clean_share}
+        for name, rare, row in zip(matched.names, matched.rare, by_regime, strict=True):
+            keys.append(head | {"state": name, "rare": rare, "time_unit": unit})
+            rows.append(dict(zip(columns, row, strict=True)))
+    table = key_table(keys).join(pd.DataFrame(rows))
+    return table if table["time_unit"].any() else table.drop(columns="time_unit")
+
+
+def head_of(stored: StoredFit, index: int, matched: Matched) -> dict[str, Any]:
+    """The first columns of a series' rows."""
+    return {"series": stored.names[index], "regimes": matched.count, "k_plus": matched.k_plus}
+
+
+def key_table(keys: list[dict[str, Any]]) -> pd.DataFrame:
+    """The columns that say what each row is about. A column of regimes is all numbers or all text."""
+    table = pd.DataFrame(keys)
+    return table.assign(**{name: as_states([key[name] for key in keys]) for name in table if name.endswith("state")})
 
 
 def _parameters(stored: StoredFit, index: int, matched: Matched) -> Arrays:
@@ -103,13 +98,8 @@ def by_chain(stored: StoredFit) -> Any:
         used = counts >= min(LEAST_DRAWS, counts.max())  # one with fewer would cut all the others short
         places = np.argsort(owners, kind="stable")[starts_of(counts)[used, None] + np.arange(counts[used].min())]
         places = xarray.DataArray(places, {"chain": np.flatnonzero(used), "place": np.arange(places.shape[1])})
-        own = _relabelled(stored, index, matched)
-        own = (
-            own.drop_vars("rare")
-            .isel(draw=places)
-            .rename(place="draw")
-            .assign_coords({name: np.arange(matched.count) for name in ("state", "to_state") if name in own.dims})
-        )
+        own = _relabelled(stored, index, matched).drop_vars("rare").isel(draw=places).rename(place="draw")
+        own = own.assign_coords({name: np.arange(matched.count) for name in ("state", "to_state") if name in own.dims})
         found.append(own.expand_dims(series=[stored.names[index]], axis=2))
     return xarray.concat(found, "series", join="outer", combine_attrs="drop")
 
@@ -117,24 +107,21 @@ def by_chain(stored: StoredFit) -> Any:
 def _relabelled(stored: StoredFit, index: int, matched: Matched, k_plus: int | None = None) -> Any:
     import xarray
 
-    parameters = {
-        name: values for name, values in _parameters(stored, index, matched).items() if not np.isnan(values).all()
-    }
-    dimensions = {name: (BY_COLUMN | stored.dimensions)[name] for name in parameters}
-    variables: dict[str, Any] = {
-        name: (("draw", "state", *dimensions[name]), values) for name, values in parameters.items()
-    }
+    variables: dict[str, Any] = {}
+    labels: dict[str, Any] = {}
+    for name, values in _parameters(stored, index, matched).items():
+        if not np.isnan(values).all():
+            dimensions = (BY_COLUMN | stored.dimensions)[name]
+            variables[name] = ("draw", "state", *dimensions), values
+            labels |= {dimension: stored.labels(dimension) for dimension in dimensions}
     variables["occupancy"] = ("draw", "state"), matched.occupancy(stored.visits(index).observed)
     if lengths := _dwell(stored, index, matched, k_plus):
         variables["dwell"] = ("draw", "state"), lengths[0]
         variables["transition"] = ("draw", "state", "to_state"), matched.transitions()
     if stored.transitions.covariates.columns:
-        variables["transition_slope"] = (
-            ("draw", "state", "to_state", "covariate"),
-            between(matched, matched.visited.states["transition_slope"]),
-        )
-        dimensions["transition_slope"] = ("covariate",)
-    labels: dict[str, Any] = {name: stored.labels(name) for own in dimensions.values() for name in own}
+        slopes = between(matched, matched.visited.states["transition_slope"])
+        variables["transition_slope"] = ("draw", "state", "to_state", "covariate"), slopes
+        labels["covariate"] = stored.labels("covariate")
     labels |= {"state": as_states(matched.names), "rare": ("state", matched.rare)}
     return xarray.Dataset(variables, labels, {"clean_share": matched.clean_share})
 
@@ -161,7 +148,7 @@ def between(matched: Matched, values: np.ndarray) -> np.ndarray:
 
 
 def _dwell(stored: StoredFit, index: int, matched: Matched, k_plus: int | None) -> tuple[np.ndarray, np.ndarray] | None:
-    """As `dwell.of_regimes` gives it. The sampler's own states have the model's, and a mixture has none."""
+    """The mean visit lengths, as from `dwell.of_regimes`. Under `k_plus` they are the model's. A mixture has none."""
     if (transitions := matched.transitions()) is None:
         return None
     if k_plus:
@@ -173,38 +160,29 @@ def quantiles(draws: np.ndarray, interval: float) -> np.ndarray:
     """The median and the interval's ends along the first axis, at the ranks that give few draws the right coverage."""
     tail = (1 - fields.number("interval", interval, 0.01, 0.9999)) / 2
     ranks = np.clip(np.array([0.5, tail, 1 - tail]) * (len(draws) + 1) - 1, 0, len(draws) - 1)
-    ranked, below = np.sort(draws, axis=0), ranks.astype(int)
-    low, high = ranked[below], ranked[np.ceil(ranks).astype(int)]
+    ranked = np.sort(draws, axis=0)
+    below = ranks.astype(int)
+    low = ranked[below]
+    high = ranked[np.ceil(ranks).astype(int)]
     with np.errstate(invalid="ignore"):  # the only state's dwell is infinite
         return np.where(low == high, low, low + (ranks - below).reshape(-1, *[1] * (draws.ndim - 1)) * (high - low))
 
 
-class _Headings:
-    """For each entry of a parameter. One that says nothing beside the others has none."""
+def _code_headings(stored: StoredFit, index: int) -> list[str]:
+    codes = stored.priors(index)["code_value"]
+    return [f"probability[{code[0]:.0f}]" * bool(len(code) == 1 and np.isfinite(code[0])) for code in codes]
 
-    def __init__(self, stored: StoredFit) -> None:
-        self._stored, self._known = stored, dict[str, list[str]]()
-        self._possible: Any = (stored.values("resolved_priors").get("possible", np.zeros((1, 1))) > 0).any(axis=0)
 
-    def of(self, name: str, index: int) -> list[str]:
-        if name == "code_probability":
-            codes = self._stored.priors(index)["code_value"]
-            return [f"probability[{code[0]:.0f}]" * bool(len(code) == 1 and np.isfinite(code[0])) for code in codes]
-        if name not in self._known:
-            self._known[name] = list(self._entries(name))
-        return self._known[name]
-
-    def _entries(self, name: str) -> Iterator[str]:
-        dimensions, by_name = (
-            (BY_COLUMN | self._stored.dimensions)[name],
-            isinstance(self._stored.model.emission, Product),
-        )
-        labels = [self._stored.labels(dimension) for dimension in dimensions]
-        named = [
-            len(own) > 1 or "column" not in dimension or by_name
-            for dimension, own in zip(dimensions, labels, strict=True)
-        ]
-        for places in np.ndindex(*map(len, labels)):
-            parts = [own[place] for own, place, wanted in zip(labels, places, named, strict=True) if wanted]
-            shown = places[0] > places[1] if name == "covariance" else name != "probability" or self._possible[places]
-            yield (f"{name}[{', '.join(parts)}]" if parts else name) * bool(shown)
+def _headings(stored: StoredFit, name: str) -> list[str]:
+    """A heading for each entry of a parameter. It is empty for an entry that is redundant or impossible."""
+    dimensions = (BY_COLUMN | stored.dimensions)[name]
+    labels = [stored.labels(dimension) for dimension in dimensions]
+    by_name = isinstance(stored.model.emission, Product)
+    named = [axis for axis, own in enumerate(labels) if len(own) > 1 or "column" not in dimensions[axis] or by_name]
+    possible: Any = (stored.values("resolved_priors").get("possible", np.zeros((1, 1))) > 0).any(axis=0)
+    found = []
+    for places in np.ndindex(*map(len, labels)):
+        parts = [labels[axis][places[axis]] for axis in named]
+        shown = places[0] > places[1] if name == "covariance" else name != "probability" or possible[places]
+        found.append((f"{name}[{', '.join(parts)}]" if parts else name) * bool(shown))
+    return found

@@ -8,7 +8,6 @@ from scipy.special import ndtri
 
 from gpuhmm.answers.states import headings, keys_of
 from gpuhmm.backends.layout import PREDICTED
-from gpuhmm.batches.layout import series_key
 from gpuhmm.families.emission import Context, Predictive
 from gpuhmm.families.supports import wrapped
 from gpuhmm.inference.queries import Query
@@ -42,11 +41,10 @@ def _uniform_residuals(stored: StoredFit, case: Case, predicted: np.ndarray) -> 
     """Where a value has a probability of its own, as a count or a rounded one has, it is drawn within that."""
     data = case.data
     emission = stored.emission(case.place)
-    priors = stored.priors(case.place)
-    predictive = emission.predictive(case.parameters.emission, priors)
+    predictive = stored.predictive(case.place, case.parameters)
     context = Context.of(data, emission.lags)
-    random = np.random.default_rng(series_key(stored.settings.seed, data.names[0]))
-    half = np.fmax(priors.get("resolution", 0), 0) / 2
+    random = stored.generator(data.names[0])
+    half = np.fmax(stored.priors(case.place).get("resolution", 0), 0) / 2
     values = np.where(emission.observed(data)[:, None], data.values, np.nan)
     for column in emission.angles:
         values[:, column] = wrapped(values[:, column])

@@ -19,20 +19,21 @@ def sensitivity(stored: StoredFit, priors: dict[str, Any]) -> pd.DataFrame:
     with np.errstate(invalid="ignore"):  # a failed series, or one whose draws the new prior all rules out
         weights = np.where(k_plus > 0, np.exp(logs - logs.max(axis=0)), np.nan)
     weights /= weights.sum(axis=0)
-    shares = np.column_stack(
-        [(weights * (k_plus == count)).sum(axis=0) for count in range(1, max(k_plus.max(), 1) + 1)]
-    )
+    counts = range(1, max(k_plus.max(), 1) + 1)
+    shares = np.column_stack([(weights * (k_plus == count)).sum(axis=0) for count in counts])
     table = pd.DataFrame({"series": stored.names, "k_plus_mode": pd.array(shares.argmax(axis=1) + 1, dtype="Int64")})
     table = table.assign(k_plus_prob=shares.max(axis=1), weights_ess=np.nan_to_num(1 / (weights**2).sum(axis=0)))
     table.loc[table["k_plus_prob"].isna(), "k_plus_mode"] = pd.NA
-    return table.join(pd.DataFrame(shares, columns=range(1, shares.shape[1] + 1)).add_prefix("p_k_plus_"))
+    return table.join(pd.DataFrame(shares, columns=counts).add_prefix("p_k_plus_"))
 
 
 def _log_ratio(stored: StoredFit, name: str, prior: Any) -> np.ndarray:
-    """Of the new prior's density to the old one's, at each draw, up to a constant."""
-    model, draws = stored.model, stored.values("posterior")
+    """The log ratio of the new prior's density to the old one's, at each draw, up to a constant."""
+    model = stored.model
+    draws = stored.values("posterior")
     if name == "k_prior" and isinstance(model, UnknownK):
-        old, new = model.log_k_prior(), replace(model, k_prior=prior).log_k_prior()
+        old = model.log_k_prior()
+        new = replace(model, k_prior=prior).log_k_prior()
         if len(new) > len(old):
             raise InputError(
                 f"the fit's prior ends at K = {len(old)}, so its draws can't stand for one that goes further"

@@ -16,28 +16,22 @@ from gpuhmm.transitions import paths
 
 
 def simulate(stored: StoredFit, series: Names, count: int, seed: int) -> pd.DataFrame:
-    """Each replicate has a draw of its own, with the likeliest number of regimes, and keeps to that draw's visited
-    states.
-    """
+    """Each replicate has its own draw, with the likeliest number of regimes, and keeps to its visited states."""
     check_rows(stored, series, count)
-    found, values = [], []
+    found = []
+    values = []
     for index, matched in all_matched(stored, series, None):
-        data, emission, visited = stored.data(index), stored.emission(index), matched.visited
+        visited = matched.visited
         random = np.random.default_rng(series_key(fields.whole("seed", seed, 0, 2**63 - 1), stored.names[index]))
         draws = np.resize(random.permutation(matched.draws), count)
-        states = np.array(
-            [starts_of(visited.k)[draw] + _path(stored, index, visited.select(draw[None]), random) for draw in draws]
-        )
-        drawn = _values(
-            emission.predictive(visited.emission, stored.priors(index)), data, states, emission.lags, random
-        )
-        whole = stored.parameters(index)
-        assert whole
+        states = np.array([_path(stored, index, visited.select(draw[None]), random) for draw in draws])
+        states = states + starts_of(visited.k)[draws, None]
+        lags = stored.emission(index).lags
+        drawn = _values(stored.predictive(index, visited), stored.data(index), states, lags, random)
+        whole = stored.required_parameters(index)
         found.append((index, matched, matched.labels[whole.occupancy > 0][states]))
         values.append(drawn[:, stored.shown_steps(index, series)].reshape(-1, len(stored.columns)))
-    return path_table(stored, series, iter(found), "replicate").assign(
-        **value_columns(stored.outline, np.vstack(values))
-    )
+    return path_table(stored, series, found, "replicate").assign(**value_columns(stored.outline, np.vstack(values)))
 
 
 def _path(stored: StoredFit, index: int, draw: Parameters, random: np.random.Generator) -> np.ndarray:
@@ -57,21 +51,17 @@ def _values(
 
     A value that lacks its lags or covariates is the fitted one, as the model takes that as given.
     """
-    values, context = np.repeat(data.values[None], len(states), axis=0), Context.of(data, lags)
+    values = np.repeat(data.values[None], len(states), axis=0)
+    context = Context.of(data, lags)
     within = ranges(0 * data.lengths, data.lengths)
-    rounds = (
-        np.split(np.argsort(within, kind="stable"), np.cumsum(np.bincount(within))[:-1])
-        if lags
-        else [np.arange(len(within))]
-    )
+    rounds = [np.arange(len(within))]
+    if lags:
+        rounds = np.split(np.argsort(within, kind="stable"), np.cumsum(np.bincount(within))[:-1])
     for steps in rounds:
-        before = np.where(
-            (within[steps, None] > np.arange(lags))[..., None], values[:, steps[:, None] - 1 - np.arange(lags)], np.nan
-        )
-        own = Context(
-            before.reshape(states[:, steps].size, lags, len(data.columns)),
-            np.tile(context.covariates[steps], (len(states), 1)),
-        )
+        has_lag = within[steps, None] > np.arange(lags)
+        before = np.where(has_lag[..., None], values[:, steps[:, None] - 1 - np.arange(lags)], np.nan)
+        covariates = np.tile(context.covariates[steps], (len(states), 1))
+        own = Context(before.reshape(len(covariates), lags, len(data.columns)), covariates)
         with np.errstate(all="ignore"):
             drawn = predictive.draw(states[:, steps].ravel(), own, random).reshape(len(states), len(steps), -1)
         values[:, steps] = np.where(np.isnan(drawn), values[:, steps], drawn)

@@ -1,6 +1,7 @@
 """Tables and arrays with a row for each time point."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,7 +42,8 @@ def new_states(stored: StoredFit, news: list[New], asked: Asked) -> pd.DataFrame
 def state_probabilities(stored: StoredFit, series: str | None, asked: Asked) -> Any:
     import xarray
 
-    [(case, (probabilities, *_))] = timelines(stored, stored.own_cases([index := stored.one(series)]), asked)
+    index = stored.one(series)
+    [(case, (probabilities, *_))] = timelines(stored, stored.own_cases([index]), asked)
     stored.check_found(int(np.isfinite(probabilities).all()), 1, asked.k_plus)
     matched = stored.matched(index, asked.k_plus)
     assert matched
@@ -57,11 +59,11 @@ def cosegmentation(stored: StoredFit, series: str | None, every: int, backend: s
     steps = slice(None, None, fields.whole("every", every, 1, 10**9))
     if (size := len(case.data.times[steps])) > MOST_COMPARED:
         raise InputError(f"that compares {size:,} time points, and the limit is {MOST_COMPARED:,}; raise `every`")
-    together, count = np.zeros((size, size), np.float32), 0
+    together = np.zeros((size, size), np.float32)
+    count = 0
     regimes = Labels(stored, case, None)
-    for paths in (
-        regimes.of_states[regimes.firsts[part.draws, None] + regimes.settled(part)[:, steps]] for part in drawn
-    ):
+    for part in drawn:
+        paths = regimes.of_states[regimes.settled(part)[:, steps]]
         for members in ((paths == state).astype(np.float32) for state in range(paths.max() + 1)):
             together += (used := members[members.any(axis=1)]).T @ used
         count += len(paths)
@@ -76,79 +78,60 @@ def _coordinates(data: Dataset, dimension: str, steps: slice, prefix: str = "") 
 
 def keys_of(every: list[Dataset]) -> dict[str, Any]:
     """The columns that say which step each row is."""
-    lengths, sequences = (
-        [len(data.times) for data in every],
-        pd.Categorical([name for data in every for name in data.sequence_names]),
-    )
+    owners = np.repeat(np.arange(len(every)), [len(data.times) for data in every])
+    sequences = pd.Categorical([name for data in every for name in data.sequence_names])
     return {
-        "series": pd.Categorical.from_codes(
-            np.repeat(np.arange(len(every)), lengths), [data.names[0] for data in every]
-        ),
+        "series": pd.Categorical.from_codes(owners, [data.names[0] for data in every]),
         "sequence": sequences.repeat(np.concatenate([data.lengths for data in every])),
         "time": np.concatenate([data.times for data in every]),
     }
 
 
 def value_columns(outline: Dataset, values: np.ndarray) -> dict[str, Any]:
-    found = (
-        pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), outline.symbols)
-        if name in outline.text_columns
-        else own
-        for name, own in zip(outline.columns, values.T, strict=True)
-    )
-    return dict(zip(headings("value", outline.columns), found, strict=True))
+    found = {}
+    for heading, name, own in zip(headings("value", outline.columns), outline.columns, values.T, strict=True):
+        if name in outline.text_columns:
+            own = pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), outline.symbols)
+        found[heading] = own
+    return found
 
 
 def _table(
-    stored: StoredFit,
-    every: list[Dataset],
-    found: Iterator[tuple[Case, Timeline]],
-    steps: dict[str, Any],
-    asked: Asked,
+    stored: StoredFit, every: list[Dataset], found: Iterator[tuple[Case, Timeline]], steps: dict[str, Any], asked: Asked
 ) -> pd.DataFrame:
-    """`steps` has the steps of any case that holds more than is shown.
+    """The table of states. Where only some of a case's steps are to be shown, `steps` has them under its name.
 
     A series with no draws keeps its rows, with blanks.
     """
-    lengths, numeric = (
-        np.array([len(data.times) for data in every]),
-        ~np.isin(stored.columns, stored.outline.text_columns),
-    )
-    starts, codes = (
-        dict(zip((data.names[0] for data in every), starts_of(lengths), strict=True)),
-        np.full(lengths.sum(), -1, np.int32),
-    )
-    figures, names, chances = (
-        np.full((2 + numeric.sum(), lengths.sum()), np.nan),
-        dict[Any, int](),
-        dict[Any, np.ndarray](),
-    )
+    lengths = np.array([len(data.times) for data in every])
+    starts = dict(zip((data.names[0] for data in every), starts_of(lengths), strict=True))
+    numeric = ~np.isin(stored.columns, stored.outline.text_columns)
+    codes = np.full(lengths.sum(), -1, np.int32)
+    figures = np.full((2 + numeric.sum(), len(codes)), np.nan)
+    names: dict[Any, int] = {}
+    chances: dict[Any, np.ndarray] = defaultdict(lambda: np.zeros(len(codes)))
     for case, (probabilities, changes, levels) in found:
-        shown, matched = steps.get(name := case.data.names[0], slice(None)), stored.matched(case.place, asked.k_plus)
-        states, probabilities = _likeliest(stored, case, probabilities, asked)[shown], probabilities[shown]
+        name = case.data.names[0]
+        shown = steps.get(name, slice(None))
+        matched = stored.matched(case.place, asked.k_plus)
+        states = _likeliest(stored, case, probabilities, asked)[shown]
+        probabilities = probabilities[shown]
         rows = slice(starts[name], starts[name] + len(states))
         figures[:, rows] = probabilities[np.arange(len(states)), states], changes[shown], *levels[shown].T[numeric]
         if matched:
             own = [*matched.names, *[naming.UNVISITED] * (not case.fitted)]
             codes[rows] = np.array([names.setdefault(one, len(names)) for one in own])[states]
             for one, column in zip(own if asked.probabilities else (), probabilities.T, strict=False):
-                if one not in chances:
-                    chances[one] = np.zeros(len(codes))
                 chances[one][rows] = column.round(4)
     if asked.k_plus:
         stored.check_found(int((codes[starts_of(lengths)] >= 0).sum()), len(every), asked.k_plus)
-    table = keys_of(every) | {
-        "state": naming.state_column(codes, list(names)),
-        "prob": figures[0].round(4),
-        "change_prob": figures[1].round(4),
-    }
+    table = keys_of(every) | {"state": naming.state_column(codes, list(names))}
+    table |= {"prob": figures[0].round(4), "change_prob": figures[1].round(4)}
     table |= dict(zip(np.array(headings("level", stored.columns))[numeric].tolist(), figures[2:], strict=True))
     table |= value_columns(every[0], np.concatenate([data.values for data in every]))
     frame = pd.DataFrame(table | probability_columns(chances, codes >= 0), copy=False)
-    frame.attrs |= {
-        "column": stored.columns[0],
-        "regimes": naming.as_states(list(names)),
-    }  # for a plot's label and colours
+    frame.attrs["column"] = stored.columns[0]  # for a plot's label
+    frame.attrs["regimes"] = naming.as_states(list(names))  # and for its colours
     return frame
 
 
@@ -159,7 +142,7 @@ def probability_columns(chances: dict[Any, np.ndarray], found: np.ndarray) -> di
 
 
 def _likeliest(stored: StoredFit, case: Case, probabilities: np.ndarray, asked: Asked) -> np.ndarray:
-    """Holding to a least visit would look ahead, so filtered states don't."""
+    """Each step's likeliest regime. Filtered states ignore `least_visit`, since enforcing it would look ahead."""
     if stored.merging and stored.merging.least_visit and not (asked.k_plus or asked.filtered):
         least = math.ceil(stored.merging.least_steps(stored.data(case.place).lengths.sum()))
         return lasting(probabilities[:, : -1 if case.fitted else None], case.data.lengths, least)

@@ -69,26 +69,21 @@ class Tables:
 
         `save` keeps them.
         """
-        stored, anchors = self.stored, self.stored.anchors.copy()
+        anchors = self.stored.anchors.copy()
         given = {naming.text_of(key): name for key, name in names.items()} if isinstance(names, Mapping) else None
         unused = set(given or ())
-        for index, matched in regimes.all_matched(stored, series, None):
+        for index, matched in regimes.all_matched(self.stored, series, None):
             own = list(map(naming.text_of, matched.names))
-            found = [
-                (given or dict(zip(own, names, strict=False))).get(key, name)
-                for key, name in zip(own, matched.names, strict=True)
-            ]
+            renaming = given or dict(zip(own, names, strict=False))
+            found = [renaming.get(key, name) for key, name in zip(own, matched.names, strict=True)]
             unused -= set(own)
-            anchors[index] = naming.anchors_of(naming.checked(found), stored.profiles(index, matched))
+            anchors[index] = naming.anchors_of(naming.checked(found), self.stored.profiles(index, matched))
         for key in unused:
             raise InputError(f"there is no regime {key!r}")
-        layout = dict(self.tree.groups["constant_data"]) | {"anchors": Variable(("series",), anchors)}
-        groups = {name: dict(group) for name, group in self.tree.groups.items()} | {"constant_data": layout}
-        return type(self)(Tree(self.tree.attributes, groups))
+        return type(self)(self.tree.with_variables("constant_data", {"anchors": Variable(("series",), anchors)}))
 
     def __repr__(self) -> str:
-        kind, family = self.model.kind, self.model.emission.title
-        return f"<Fit: {len(self.series):,} series, {kind} model, {family} emissions>"
+        return f"<Fit: {len(self.series):,} series, {self.model.kind} model, {self.model.emission.title} emissions>"
 
     @property
     def config(self) -> dict[str, dict[str, Any]]:
@@ -123,9 +118,7 @@ class Tables:
         return counts.summary(self.stored, series)
 
     def distribution(self, quantity: str = "regimes") -> pd.DataFrame:
-        """The probability of each number of regimes, or p(K+) for "k_plus" and p(K) for "k". It has a row for each
-        series.
-        """
+        """A row for each series: the probability of each number of regimes, or p(K+) for "k_plus" and p(K) for "k"."""
         shares = self.stored.shares(fields.choice("quantity", quantity, ("regimes", "k_plus", "k")))
         return counts.by_count(shares, self.series, "series", quantity)
 
@@ -252,9 +245,8 @@ class Tables:
         **reading: Any,
     ) -> pd.DataFrame:
         """`states`, for new data, which is taken as by `score`. State −1 is any that the fitted data didn't visit."""
-        return states.new_states(
-            self.stored, self._new(data, reading, follows), states.Asked(k_plus, filtered, probabilities, backend)
-        )
+        asked = states.Asked(k_plus, filtered, probabilities, backend)
+        return states.new_states(self.stored, self._new(data, reading, follows), asked)
 
     def forecast(
         self,
@@ -280,11 +272,10 @@ class Tables:
         """The whole file, as a DataTree."""
         import xarray
 
-        groups = {
-            name: xarray.Dataset({key: tuple(variable) for key, variable in group.items()})
-            for name, group in self.tree.groups.items()
-        }
-        return xarray.DataTree.from_dict({"/": xarray.Dataset(attrs=self.tree.attributes), **groups})
+        groups = {"/": xarray.Dataset(attrs=self.tree.attributes)}
+        for name, group in self.tree.groups.items():
+            groups[name] = xarray.Dataset({key: tuple(variable) for key, variable in group.items()})
+        return xarray.DataTree.from_dict(groups)
 
     def to_arviz(self) -> Any:
         """What the installed ArviZ works on: InferenceData before version 1, and a DataTree from it on.

@@ -15,7 +15,8 @@ from gpuhmm.regimes.visits import go_betweens, without_go_betweens
 
 # A level that depends on lags or covariates is averaged over some of the draws: so many at least, and for a short
 # series as many as make this number of steps.
-CONTEXT_DRAWS, CONTEXT_STEPS = 32, 1 << 15
+CONTEXT_DRAWS = 32
+CONTEXT_STEPS = 1 << 15
 LEAST_WEIGHED = 1e-6  # a state that is less probable is left out of such a level
 CHUNK = 1 << 15  # predictions at a time, to stay in the cache
 
@@ -34,7 +35,7 @@ class Asked(NamedTuple):
 
 
 def timelines(stored: StoredFit, cases: Iterable[Case], options: Asked) -> Iterator[tuple[Case, Timeline]]:
-    """The labels' probabilities are from the draws with the chosen number of regimes, as is all that is filtered."""
+    """The regimes' probabilities, and all filtered figures, use only the draws with the chosen number of regimes."""
     k_plus, filtered, _, backend = options
     conditioning = FILTERED if filtered else SMOOTHED
     for group in in_groups(cases):
@@ -55,7 +56,7 @@ def timelines(stored: StoredFit, cases: Iterable[Case], options: Asked) -> Itera
 
 
 class _Question:
-    """One case's query, and the means to read its result."""
+    """Builds one case's query, and turns its result into a timeline."""
 
     def __init__(self, stored: StoredFit, case: Case, k_plus: int | None, filtered: bool) -> None:
         matched = stored.matched(case.place, k_plus)
@@ -66,7 +67,6 @@ class _Question:
             case = case.under(matched.draws)
             regimes = regimes[labels > -2]
             labels = labels[labels > -2]
-        self._stored = stored
         self._case = case
         self._count = matched.count if matched else 0
         self.means = _Means(stored, case)
@@ -93,10 +93,9 @@ class _Question:
             weights = part[steps, states].astype(float)
             means = self.means.at(self._states[states], first + steps)
             totals = np.bincount(steps, weights, len(part))
+            sums = np.column_stack([np.bincount(steps, weights * own, len(part)) for own in means.T])
             with np.errstate(invalid="ignore"):
-                levels.append(
-                    np.column_stack([np.bincount(steps, weights * own, len(part)) / totals for own in means.T])
-                )
+                levels.append(sums / totals[:, None])
         return np.vstack(levels)
 
     def timeline(self, found: Found, levels: np.ndarray | None) -> Timeline:
@@ -112,11 +111,10 @@ class _Question:
 
 
 class Labels:
-    """Of the states that a case's paths may enter."""
+    """The regime of each state that a case's paths may enter."""
 
     def __init__(self, stored: StoredFit, case: Case, k_plus: int | None) -> None:
-        whole = stored.parameters(case.place)
-        assert whole
+        whole = stored.required_parameters(case.place)
         self.entered = (whole.occupancy > 0) | (len(whole.start) == len(case.parameters.start))
         self._labels = stored.regimes(case.place, whole, k_plus).labels[self.entered].astype(np.int64)
         self.firsts = starts_of(case.parameters.k)
@@ -127,7 +125,7 @@ class Labels:
         self._settles = bool(stored.merging) and not (k_plus or self._emission.lags)
 
     def settling(self) -> Settling | None:
-        """What gives each step between regimes to the nearer, if any draw has states for such steps."""
+        """Some states only bridge two regimes. If any draw has one, this gives its steps to the nearer regime."""
         case = self._case
         if not (self._settles and (between := go_betweens(case.parameters, self._labels)).any()):
             return None
@@ -150,7 +148,9 @@ class Labels:
         return Settling(draws, settle)
 
     def settled(self, drawn: Drawn) -> np.ndarray:
-        return settling.apply(drawn) if (settling := self.settling()) else drawn.paths
+        """The paths after settling, with their states numbered through all the draws."""
+        settling = self.settling()
+        return self.firsts[drawn.draws, None] + (settling.apply(drawn) if settling else drawn.paths)
 
 
 class _Means:
@@ -162,7 +162,7 @@ class _Means:
     def __init__(self, stored: StoredFit, case: Case) -> None:
         emission = stored.emission(case.place)
         count = len(case.parameters.start)
-        self._mean = emission.predictive(case.parameters.emission, stored.priors(case.place)).mean
+        self._mean = stored.predictive(case.place, case.parameters).mean
         self._angles = emission.angles
         self.context = Context.of(case.data, emission.lags) if emission.has_context else None
         self.terms = np.zeros((count, 0), np.float32)

@@ -1,6 +1,7 @@
 """Tables of the transitions between regimes, and of what drives them."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -9,12 +10,11 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers.derived import completed
-from gpuhmm.answers.regimes import ENDINGS, all_matched, between, quantiles
+from gpuhmm.answers.regimes import ENDINGS, all_matched, between, head_of, key_table, quantiles
 from gpuhmm.data.cells import symbol_text
 from gpuhmm.data.covariates import regressor_places
 from gpuhmm.data.options import is_named, listed, plain
 from gpuhmm.errors import InputError
-from gpuhmm.posterior.naming import as_states
 from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import Names, StoredFit
 
@@ -23,19 +23,21 @@ MOST_SETTINGS = 10_000
 
 
 def transitions(stored: StoredFit, series: Names, k_plus: int | None, at: At, interval: float) -> pd.DataFrame:
-    keys, figures = [], []
+    keys = []
+    figures = []
     for head, matched, transitions in _matrices(stored, series, k_plus, at):
         keys += [head | {"from_state": one, "to_state": other} for one, other in product(matched.names, repeat=2)]
         figures.append(_means(transitions, interval))
-    return _table(keys, figures, "prob")
+    return key_table(keys).join(_columns(figures, "prob"))
 
 
 def stationary(stored: StoredFit, series: Names, k_plus: int | None, at: At, interval: float) -> pd.DataFrame:
-    keys, figures = [], []
+    keys = []
+    figures = []
     for head, matched, transitions in _matrices(stored, series, k_plus, at):
         keys += [head | {"state": name} for name in matched.names]
         figures.append(_means(_long_run(transitions, matched.average(matched.visited.start)), interval))
-    return _table(keys, figures, "share")
+    return key_table(keys).join(_columns(figures, "share"))
 
 
 def _long_run(transitions: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -51,25 +53,20 @@ def slopes(stored: StoredFit, series: Names, interval: float) -> pd.DataFrame:
     if not stored.transitions.covariates.columns:
         raise InputError("the fit has no covariates on its transitions; --transition-covariate adds them")
     keys = []
-    own: list[np.ndarray] = []
-    standard: list[np.ndarray] = []
+    own = []
+    standard = []
     labels = stored.labels("covariate")
     places = _driving_places(stored)
     for index, matched in all_matched(stored, series, None):
         sources, targets = np.nonzero(~np.eye(matched.count, dtype=bool) & stored.transitions.constraints.allowed[1:])
         values = between(matched, matched.visited.states["transition_slope"])[:, sources, targets][..., places]
-        keys += [
-            {
-                "series": stored.names[index],
-                "from_state": matched.names[j],
-                "to_state": matched.names[k],
-                "covariate": labels[place],
-            }
-            for (j, k), place in product(zip(sources, targets, strict=True), places)
-        ]
-        for found, units in ((own, 1), (standard, stored.priors(index)["transition_unit"][places])):
-            found.append(quantiles((values * units).reshape(len(values), -1), interval).T)
-    return _table(keys, own, "slope").join(_table([{}] * len(keys), standard, "standard_slope"))
+        for source, target in zip(sources, targets, strict=True):
+            pair = {"from_state": matched.names[source], "to_state": matched.names[target]}
+            keys += [{"series": stored.names[index], **pair, "covariate": labels[place]} for place in places]
+        units = stored.priors(index)["transition_unit"][places]
+        own.append(quantiles(values.reshape(len(values), -1), interval).T)
+        standard.append(quantiles((values * units).reshape(len(values), -1), interval).T)
+    return key_table(keys).join(_columns(own, "slope")).join(_columns(standard, "standard_slope"))
 
 
 def covariate_range(stored: StoredFit, name: str, index: int) -> list[Any]:
@@ -90,10 +87,9 @@ def _matrices(
     for index, matched in all_matched(stored, series, k_plus):
         if (transitions := matched.transitions()) is None:
             raise InputError("a mixture has no transitions; its weights are the regimes' occupancy")
-        each = _driven(stored, index, matched, rows) if at else [None]
-        for setting, own in zip(settings, each, strict=True):
-            head = {"series": stored.names[index], "regimes": matched.count, "k_plus": matched.k_plus}
-            yield head | setting, matched, transitions if own is None else between(matched, own)
+        matrices = map(partial(between, matched), _driven(stored, index, matched, rows)) if at else [transitions]
+        for setting, own in zip(settings, matrices, strict=True):
+            yield head_of(stored, index, matched) | setting, matched, own
 
 
 def _driven(stored: StoredFit, index: int, matched: Matched, rows: np.ndarray) -> Any:
@@ -104,18 +100,15 @@ def _driven(stored: StoredFit, index: int, matched: Matched, rows: np.ndarray) -
 
 
 def _driving_places(stored: StoredFit) -> list[int]:
-    """Of the covariates that have slopes on the transitions, among all the data's."""
+    """The places, among all the data's covariates, of those that have slopes on the transitions."""
     return regressor_places(stored.outline.covariate_labels, stored.transitions.covariates.columns)
 
 
 def _settings(stored: StoredFit, at: Mapping[str, Any]) -> tuple[list[dict[str, Any]], np.ndarray]:
     """Every combination of the values, also as rows of the covariates, with NaN for those that have none."""
     labels = stored.outline.covariate_labels
-    driving = list(
-        dict.fromkeys(
-            column for column, _ in labels if column and is_named(column, stored.transitions.covariates.columns)
-        )
-    )
+    columns = dict.fromkeys(column for column, _ in labels if column)
+    driving = [column for column in columns if is_named(column, stored.transitions.covariates.columns)]
     for name in (name for name in at if plain(name) not in map(plain, driving)):
         raise InputError(f"{name!r} is no covariate of the transitions; the fit has {listed(driving) or 'none'}")
     lists = [np.ravel(np.array(values, object)) for values in at.values()]
@@ -145,9 +138,5 @@ def _means(draws: np.ndarray, interval: float) -> np.ndarray:
     return np.column_stack([cells.mean(axis=0), *quantiles(cells, interval)[1:]])
 
 
-def _table(keys: list[dict[str, Any]], figures: list[np.ndarray], name: str) -> pd.DataFrame:
-    table = pd.DataFrame(keys)
-    table = table.assign(
-        **{column: as_states([key[column] for key in keys]) for column in table if column.endswith("state")}
-    )
-    return table.join(pd.DataFrame(np.vstack(figures), columns=[name + ending for ending in ENDINGS]))
+def _columns(figures: list[np.ndarray], name: str) -> pd.DataFrame:
+    return pd.DataFrame(np.vstack(figures), columns=[name + ending for ending in ENDINGS])

@@ -22,7 +22,5 @@ def log_densities(family: Specialisation, features: np.ndarray, coefficients: np
 
 @compiled
 def _densities(address: int, features: np.ndarray, packed: np.ndarray, found: np.ndarray) -> None:
-    call(
-        address,
-        (pointer_to(packed), pointer_to(packed), len(packed), pointer_to(features), len(features), pointer_to(found)),
-    )
+    coefficients = pointer_to(packed)
+    call(address, (coefficients, coefficients, len(packed), pointer_to(features), len(features), pointer_to(found)))

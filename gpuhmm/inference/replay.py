@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import FINISHED, PADDING
-from gpuhmm.backends.ops import Op, Workspace
+from gpuhmm.backends.ops import Op
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.batches.layout import Layout
 from gpuhmm.batches.scheduler import Scheduler
@@ -19,7 +19,8 @@ PATHS = 400  # for a series, at least, where an answer is their average
 BATCH_BYTES = 64 << 20  # beside the messages
 FIRST_SWEEP = 1 << 30  # beyond any run's, so that no random number is used twice
 MOST_TRIES = 256  # at a path that visits every state
-SHRINKAGE, FEW_CHAINS = 16, 256  # a batch of more chains than this is made anew once it can shrink so many times
+SHRINKAGE = 16  # a batch is made anew once it can shrink so many times,
+FEW_CHAINS = 256  # if it has more chains than this
 Item = TypeVar("Item")
 
 
@@ -63,8 +64,7 @@ class Replayer:
 
     def replay(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Iterator[Drawn]]]:
         """Each request with its paths, which come a few at a time."""
-        results = (result for tasks in in_batches(self._tasks(requests)) for result in self._run(tasks))
-        for _, parts in groupby(results, key=lambda result: id(result[0])):
+        for _, parts in groupby(self._run(requests), key=lambda result: id(result[0])):
             request, first = next(parts)
             yield request, chain([first], (drawn for _, drawn in parts))  # noqa: B031
 
@@ -83,12 +83,13 @@ class Replayer:
                 task = _Task(request, numbers[first : first + most])
                 yield task, share * len(task.numbers)
 
-    def _run(self, tasks: list[_Task]) -> Iterator[tuple[Request, Drawn]]:
-        for task, paths in zip(tasks, self._paths(tasks, 0), strict=True):
-            yield task.request, Drawn(task.numbers // task.request.copies, paths)
+    def _run(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Drawn]]:
+        for tasks in in_batches(self._tasks(requests)):
+            for task, paths in zip(tasks, self._paths(tasks, 0), strict=True):
+                yield task.request, Drawn(task.numbers // task.request.copies, paths)
 
     def _paths(self, tasks: list[_Task], tries: int) -> list[np.ndarray]:
-        """Each task's, after so many tries that have failed.
+        """Draw each task's paths, after this many failed `tries`.
 
         A path that must visit all its states is drawn again until it does. Once most do, the others go on in a batch of
         their own, with the random numbers that they would have had.
@@ -96,8 +97,7 @@ class Replayer:
         counts = np.array([len(task.numbers) for task in tasks])
         visits_all = np.repeat([task.request.given.visits_all for task in tasks], counts)
         ops = (Op.SAMPLE_PATHS, Op.REDO_PATHS) if self._ordered else (Op.ALLOCATE_POINTS,)
-        workspace = self._workspace
-        scheduler = self._load(workspace, tasks, FIRST_SWEEP + tries)
+        scheduler = self._load(tasks, FIRST_SWEEP + tries)
         while True:
             scheduler.sweep((*ops, Op.TALLY), 1)
             tries += 1
@@ -107,7 +107,7 @@ class Replayer:
             scheduler.chains["idle"][~failed] = FINISHED
             scheduler.update()
         firsts = scheduler.chains[starts_of(counts)]
-        padded = workspace.peek("paths")
+        padded = self._workspace.peek("paths")
         found = [_unpadded(padded, *own) for own in zip(firsts["path"], firsts["span"], counts, strict=True)]
         masks = {place: own for place, own in enumerate(np.split(failed, starts_of(counts)[1:])) if own.any()}
         again = [tasks[place]._replace(numbers=tasks[place].numbers[own]) for place, own in masks.items()]
@@ -115,15 +115,15 @@ class Replayer:
             found[place][own] = paths
         return found
 
-    def _load(self, workspace: Workspace, tasks: list[_Task], sweep: int) -> Scheduler:
+    def _load(self, tasks: list[_Task], sweep: int) -> Scheduler:
+        workspace = self._workspace
         each = [task.request.given.under(task.numbers // task.request.copies) for task in tasks]
         k = np.concatenate([given.k for given in each])
         cells = np.concatenate([given.rows for given in each])
         owners = np.repeat(np.arange(len(tasks)), [len(task.numbers) for task in tasks])
         numbers = np.concatenate([task.numbers for task in tasks])
-        layout = Layout(
-            [one.name for one in each], [one.lengths for one in each], owners, numbers, self._seed, cut=False
-        )
+        names = [given.name for given in each]
+        layout = Layout(names, [given.lengths for given in each], owners, numbers, self._seed, cut=False)
         chains = layout.chains.copy()
         chains["k"] = k
         chains["sweep"] = sweep

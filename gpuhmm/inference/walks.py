@@ -174,9 +174,8 @@ def _pack(
 
 def _read_back(workspace: Workspace, tasks: list[Task], walks: np.ndarray, firsts: np.ndarray) -> None:
     sums = workspace.peek("step_sums", sum(task.found.sums.size for task in tasks))
-    by_draw = workspace.peek(
-        "by_draw", int(walks[-1]["by_draw"] + walks[-1]["kept_floats"] * len(tasks[-1].query.kept))
-    )
+    last = walks[-1]
+    by_draw = workspace.peek("by_draw", int(last["by_draw"] + last["kept_floats"] * len(tasks[-1].query.kept)))
     highest = workspace.peek("highest", WIDTH * int(walks["k"].sum()))
     likelihoods = workspace.peek("log2_likelihoods", WIDTH * len(walks))
     start = 0

@@ -1,5 +1,7 @@
 """Cluster the draws' regimes, with one from each draw in each cluster."""
 
+from functools import partial
+
 import numpy as np
 import scipy
 
@@ -31,7 +33,8 @@ def cluster(points: np.ndarray, pivot: int, scaled: int) -> tuple[np.ndarray, np
     return orders, clean, centres
 
 
-def _find_nearest_clusters(
+@partial(compiled, fastmath={"reassoc", "contract"})  # lets the sum be vectorised
+def _nearest_clusters(
     points: np.ndarray, centres: np.ndarray, precisions: np.ndarray, constants: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The costs as [draw, regime, cluster], each cluster's nearest regime, and whether that pairs them all."""
@@ -52,9 +55,6 @@ def _find_nearest_clusters(
             clean[draw] &= orders[draw, nearest] < 0
             orders[draw, nearest] = regime
     return costs, orders, clean
-
-
-_nearest_clusters = compiled(_find_nearest_clusters, fastmath={"reassoc", "contract"})  # lets the sum be vectorised
 
 
 @compiled

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpuhmm import backends, config, fields
-from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.batches.layout import series_key
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.errors import InputError, SeriesError
-from gpuhmm.families.emission import Emission
+from gpuhmm.families.emission import Emission, Predictive
 from gpuhmm.inference.forward_backward import ForwardBackward
 from gpuhmm.inference.queries import Drawn, Found, Given, Query
 from gpuhmm.inference.replay import PATHS, Replayer, Request, in_batches
@@ -63,9 +63,9 @@ class Inferring(StoredDraws):
     def choices(self) -> np.ndarray:
         """What `auto` chose for each series."""
         stored = self.values("constant_data").get("choice")
-        return np.array(
-            [NOT_CHOSEN] * len(self.names) if stored is None else list(map(cache(Choice.from_json), stored))
-        )
+        if stored is None:
+            return np.array([NOT_CHOSEN] * len(self.names))
+        return np.array(list(map(cache(Choice.from_json), stored)))
 
     def family_title(self, index: int) -> str:
         return str(self.choices[index]) or self.model.emission.title
@@ -77,6 +77,13 @@ class Inferring(StoredDraws):
 
     def emission(self, index: int) -> Emission:
         return self.encoder(index).emission
+
+    def predictive(self, index: int, parameters: Parameters) -> Predictive:
+        return self.emission(index).predictive(parameters.emission, self.priors(index))
+
+    def generator(self, name: str) -> np.random.Generator:
+        """It is seeded by the series' name, so that an answer doesn't depend on which other series were asked for."""
+        return np.random.default_rng(series_key(self.settings.seed, name))
 
     def transition_matrices(self, index: int, parameters: Parameters, covariates: np.ndarray) -> np.ndarray:
         """[row, cell]: the draws' matrices end to end, at each row of the covariates; or once, if none acts on them."""
@@ -102,7 +109,7 @@ class Inferring(StoredDraws):
         return case._replace(parameters=replace(case.parameters, concentrations=self.concentrations(case.place)))
 
     def given(self, case: Case) -> Given:
-        """A case as the operations take it. The case itself is the context."""
+        """Encode a case for the compiled operations. The case goes along as the `context`."""
         encoder = self.encoder(case.place)
         priors = dict[str, Any](self.priors(case.place))
         if not case.fitted:  # the rounding term keeps a fit from collapsing, but is no part of a predictive density
@@ -125,7 +132,7 @@ class Inferring(StoredDraws):
         )
 
     def paths(self, cases: Iterable[Case], backend: str, paths: int = PATHS) -> Iterator[tuple[Case, Iterator[Drawn]]]:
-        """At least so many for each case. Through fitted data, each visits just the states that its draw's own did."""
+        """Draw at least `paths` for each case. A path through fitted data visits the states that its draw did."""
         requests = (Request(self.given(case), np.arange(len(case.parameters.k)), paths) for case in cases)
         for replayer, alike in self._by_family(requests, Replayer, backend):
             for request, drawn in replayer.replay(alike):
@@ -139,7 +146,7 @@ class Inferring(StoredDraws):
     def _by_family(
         self, work: Iterable[Work], kind: Callable[..., Any], backend: str
     ) -> Iterator[tuple[Any, list[Work]]]:
-        """Runs of the work that share compiled code, each with the algorithm that is to do it."""
+        """Group the work by family, as each has its own compiled code, and give each group an algorithm to run it."""
         fields.choice("backend", backend, backends.BACKENDS)
         for group in in_batches((one, share_of_group(len(one.given.features))) for one in work):
             steps = sum(len(one.given.features) * len(one.given.k) for one in group)
@@ -149,5 +156,5 @@ class Inferring(StoredDraws):
             for one in group:
                 by_choice.setdefault(self.choices[one.given.context.place], []).append(one)
             for alike in by_choice.values():
-                family: Specialisation = max((one.given.family for one in alike), key=lambda own: own.most_missing)
+                family = max((one.given.family for one in alike), key=lambda own: own.most_missing)
                 yield kind(chosen, family, self.model.ordered, self.settings.seed), alike

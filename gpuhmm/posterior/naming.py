@@ -21,15 +21,11 @@ FARTHEST = 9.0  # a squared distance, in spreads, beyond which a regime is anoth
 def by_number(matched: Matched, names: Sequence[str]) -> Matched:
     """The states that the model numbers or the data names come first. `names` has the text for each number, if any."""
     numbers = matched.total(matched.visited.states["number"] + 1)[0].astype(int) - 1
-    order, count = np.argsort(np.where(numbers < 0, np.inf, numbers), kind="stable"), (numbers >= 0).sum()
-    found = (
-        [
-            *(names[number] for number in numbers[order[:count]]),
-            *(f"unnamed {place + 1}" for place in range(matched.count - count)),
-        ]
-        if names
-        else list(range(matched.count))
-    )
+    order = np.argsort(np.where(numbers < 0, np.inf, numbers), kind="stable")
+    found: list[Any] = list(range(matched.count))
+    if names:
+        found = [names[number] for number in np.sort(numbers[numbers >= 0])]
+        found += [f"unnamed {place + 1}" for place in range(matched.count - len(found))]
     return replace(matched, rare=matched.rare & (numbers < 0)).renamed(order, found)
 
 
@@ -52,23 +48,18 @@ def by_anchors(matched: Matched, text: str, profiles: Arrays, numbered: bool) ->
     names = anchors.pop("names")
     if numbered or not profiles:
         return replace(matched, names=names) if len(names) == matched.count else matched
-    costs = _distances(
-        profiles, {key: np.array(values) for key, values in anchors.items()}, (matched.count, len(names))
-    )
-    costs[
-        np.array(matched.names, object)[:, None]
-        == np.array([name if isinstance(name, str) else None for name in names])
-    ] = -FARTHEST
+    anchored = {key: np.array(values) for key, values in anchors.items()}
+    costs = _distances(profiles, anchored, (matched.count, len(names)))
+    texts = np.array([name if isinstance(name, str) else None for name in names])
+    costs[np.array(matched.names, object)[:, None] == texts] = -FARTHEST
     regimes, places = scipy.optimize.linear_sum_assignment(np.minimum(costs, FARTHEST))
     found = np.full(matched.count, len(names))
     found[regimes] = np.where(costs[regimes, places] < FARTHEST, places, len(names))
     order = np.argsort(found, kind="stable")
     first = next_number(names)
     kept = [names[place] for place in found[order] if place < len(names)]
-    others = [
-        name if is_given(name := matched.names[regime]) else first + place
-        for place, regime in enumerate(order[len(kept) :])
-    ]
+    unmatched = (matched.names[regime] for regime in order[len(kept) :])
+    others = [name if is_given(name) else first + place for place, name in enumerate(unmatched)]
     return matched.renamed(order, kept + others)
 
 
@@ -83,15 +74,12 @@ def is_given(name: Any) -> bool:
 
 def _distances(new: Arrays, old: Arrays, shape: tuple[int, int]) -> np.ndarray:
     terms = []
+    shared = new.keys() & old.keys()
     with np.errstate(all="ignore"):
-        if "level" in new and "level" in old:
+        if "level" in shared:
             spreads = new["spread"][:, None], old["spread"]
             terms += [(new["level"][:, None] - old["level"]) / np.hypot(*spreads), np.log(spreads[0] / spreads[1])]
-        if (
-            "probability" in new
-            and "probability" in old
-            and old["probability"].shape[1:] == new["probability"].shape[1:]
-        ):
+        if "probability" in shared and old["probability"].shape[1:] == new["probability"].shape[1:]:
             terms.append(2 * (np.sqrt(new["probability"][:, None]) - np.sqrt(old["probability"])))
     return sum((2 * np.nansum(term**2, axis=2) for term in terms), np.zeros(shape))
 
@@ -105,7 +93,7 @@ def state_column(codes: np.ndarray, names: Sequence[Any]) -> Any:
 
 
 def as_states(names: Sequence[Any]) -> list[Any]:
-    """For a column of a small table."""
+    """The names for a small table's column: numbers if all are numbers, and otherwise text."""
     return list(names if all(isinstance(name, int) for name in names) else map(text_of, names))
 
 

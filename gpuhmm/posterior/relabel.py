@@ -45,7 +45,7 @@ class Matched:
 
     @property
     def k_plus(self) -> int:
-        """The likeliest among these draws."""
+        """The commonest number of visited states among the chosen draws."""
         return int(np.bincount(self.visited.k[self.draws]).argmax())
 
     def renamed(self, order: np.ndarray, names: list[Any]) -> "Matched":
@@ -59,25 +59,22 @@ class Matched:
         """[draw, regime]: each one's state among the visited ones, where it has just one."""
         return np.argsort(self.owners)[-len(self.draws) * self.count :].reshape(len(self.draws), self.count)
 
-    def total(self, values: np.ndarray) -> np.ndarray:
-        """Over each regime's states, from [visited state, ...]."""
-        return self._weighted(values, np.ones(len(values)))
-
-    def average(self, values: np.ndarray) -> np.ndarray:
-        """Likewise, with the states weighted by their steps."""
-        return self._weighted(values, self.shares)
-
-    def _weighted(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sums = sums_by(self.owners, weights, values, len(self.draws) * self.count)
+    def total(self, values: np.ndarray, weights: np.ndarray | float = 1) -> np.ndarray:
+        """Sum values of [visited state, ...] over each regime's states."""
+        sums = sums_by(self.owners, np.full(len(values), weights, float), values, len(self.draws) * self.count)
         return sums.reshape(len(self.draws), self.count, *values.shape[1:])
 
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """Average them instead, with the states weighted by their steps."""
+        return self.total(values, self.shares)
+
     def occupancy(self, observed: np.ndarray) -> np.ndarray:
-        """As a share of the observed steps, from each visited state's."""
+        """Each regime's share of the observed steps, from each visited state's count of them."""
         steps = self.total(observed)
         return steps / steps.sum() * len(steps)
 
     def parameters(self, states: Arrays) -> Arrays:
-        """A regime's are its states' average. Its spread includes that between them."""
+        """A regime's parameters are the average of its states'. Its spread includes the spread between their means."""
         found = {name: self.average(values) for name, values in states.items()}
         for centre, spread in (("mean", "sd"), ("level", "spread")):
             for column in self.angles if centre in states else ():  # so that an interval may pass through ±π
@@ -95,7 +92,7 @@ class Matched:
         return found
 
     def transitions(self) -> np.ndarray | None:
-        """Given that the path stays among the visited states."""
+        """The transition probabilities between regimes, given that the path stays among the visited states."""
         if self.visited.transitions is None:
             return None
         found = self.between(self.visited.transitions, self.shares)
@@ -132,9 +129,9 @@ def match(
     gaps: int,
     observed: Callable[[], np.ndarray],
 ) -> Matched:
-    """Some draw must have `count` regimes.
+    """Match the labels of the draws that have `count` regimes, of which there must be one at least.
 
-    The series has so many steps with no value. `observed` finds each visited state's other steps, which takes time.
+    `gaps` counts the steps with no value. `observed` counts each visited state's other steps, which takes time.
     """
     visited = parameters.visited()
     draws, labels, owners, shares = _assign(parameters.k, regimes.labels, visited.occupancy.astype(float), count)
@@ -144,8 +141,8 @@ def match(
     points = _points(owners[states], shares[states], signatures, labels, regimes.probes, len(draws), count)
     if (numbers := visited.states.get("number")) is not None:
         named = numbers[:, None] == np.unique(numbers[numbers >= 0])
-        names = sums_by(owners, np.full(len(owners), NAME_WEIGHT), named, len(draws) * count)
-        points = np.concatenate([points, names.reshape(len(draws), count, named.shape[1])], axis=2)
+        by_number = sums_by(owners, np.full(len(owners), NAME_WEIGHT), named, len(draws) * count)
+        points = np.concatenate([points, by_number.reshape(len(draws), count, named.shape[1])], axis=2)
     orders, clean, centres = cluster(points, int(visited.log_likelihood[draws].argmax()), signatures.shape[1])
     _put_in_order(orders, labels, owners)
 
@@ -160,9 +157,8 @@ def match(
     ranks = np.lexsort((emission.rank(centres[:, : signatures.shape[1]], steps / steps.sum()), rare))
     _put_in_order(ranks[None].repeat(len(draws), axis=0), labels, owners)
     clean_share = np.count_nonzero(clean) / len(draws)
-    return Matched(
-        draws, visited, labels, owners, shares, clean_share, rare[ranks], emission.angles, list(range(count))
-    )
+    names = list(range(count))
+    return Matched(draws, visited, labels, owners, shares, clean_share, rare[ranks], emission.angles, names)
 
 
 @compiled

@@ -59,12 +59,11 @@ class StoredFit(Inferring):
         if self._remerged is None:
             return self.tree
         each = ((index, self.parameters(index)) for index in range(len(self.names)))
-        groups = {name: dict(group) for name, group in self.tree.groups.items()}
-        groups["parameters"] |= regime_variables([self.regimes(index, own) for index, own in each if own])
-        return Tree(self.tree.attributes, groups)
+        labels = regime_variables([self.regimes(index, own) for index, own in each if own])
+        return self.tree.with_variables("parameters", labels)
 
     def regimes(self, index: int, parameters: Parameters, k_plus: int | None = None) -> Regimes:
-        """Asking for a K+ leaves the states unmerged."""
+        """Which regime each state belongs to. If a K+ is asked for, each visited state is a regime of its own."""
         if k_plus is not None or not self.merging:
             labels = np.full(len(parameters.start), -1)
             labels[parameters.occupancy > 0] = ranges(0 * parameters.k_plus, parameters.k_plus)
@@ -83,16 +82,13 @@ class StoredFit(Inferring):
         return list(self.values("constant_data")["sequence_name"]) if self.names == ["pooled"] else []
 
     def indices(self, series: Names) -> list[int]:
-        """A pooled fit's members all stand for it."""
+        """The places of the named series. In a pooled fit, the name of any member gives the pooled series."""
         names: Any = self.names if series is None else series if np.ndim(series) else [series]
         if not len(names):
             raise InputError("no series was named; leave `series` out for all")
-        if unknown := [name for name in map(str, names) if name not in self.places and not self._members(name)]:
+        if unknown := [name for name in map(str, names) if name not in self.places and name not in self._member_places]:
             raise InputError(f"the fit has no series {unknown[0]!r}")
         return list(dict.fromkeys(self.places.get(name, 0) for name in map(str, names)))
-
-    def _members(self, name: str) -> list[int]:
-        return self._member_places.get(name, [])
 
     @cached_property
     def _member_places(self) -> dict[str, list[int]]:
@@ -108,7 +104,7 @@ class StoredFit(Inferring):
         if series is None or not self.members or "pooled" in (names := np.ravel(np.array(series, object))):
             return slice(None)
         named = np.zeros(len(self.members), bool)
-        named[[place for name in names for place in self._members(str(name))]] = True
+        named[[place for name in names for place in self._member_places.get(str(name), [])]] = True
         return np.repeat(named, self.data(index).lengths)
 
     def chosen(self, index: int, series: Names) -> Dataset:
@@ -187,45 +183,30 @@ class StoredFit(Inferring):
     def profiles(self, index: int, matched: Matched) -> Arrays:
         """What each regime is like, in terms that don't depend on the family."""
         found = matched.parameters(self.moments(index, matched.visited))
-        found |= (
-            {"probability": matched.average(chances)}
-            if (chances := matched.visited.emission.get("probability")) is not None
-            else {}
-        )
+        if "probability" in matched.visited.emission:
+            found["probability"] = matched.average(matched.visited.emission["probability"])
         return {name: np.median(values, axis=0).reshape(matched.count, -1) for name, values in found.items()}
 
     def moments(self, index: int, visited: Parameters) -> Arrays:
         """Each state's level and spread, unless they need a user's code that isn't there."""
         with suppress(UndefinedError), np.errstate(all="ignore"):
-            return {
-                "level": self.levels(index, visited),
-                "spread": self.emission(index).spreads(visited.emission, self.priors(index)),
-            }
+            levels = self.levels(index, visited)
+            return {"level": levels, "spread": self.emission(index).spreads(visited.emission, self.priors(index))}
         return {}
 
     def visits(self, index: int) -> Visits:
-        return self.remembered(index, "visits", lambda: self._find_visits([index])[index])
+        return self.remembered(index, "visits", lambda: find_visits(self, [index])[index])
 
     def prepare_visits(self, indices: Iterable[int]) -> None:
         """Find these series' visits together, which is quicker than one at a time."""
-        for index, visits in self._find_visits(indices).items():
+        for index, visits in find_visits(self, indices).items():
             self.remembered(index, "visits", partial(Visits._make, visits))
-
-    def _find_visits(self, indices: Iterable[int]) -> dict[int, Visits]:
-        """If paths need a user's code that isn't there, the stored occupancies stand in."""
-        cases = list(self.own_cases(indices))
-        found = {case.place: Visits(case.parameters.occupancy, None) for case in cases}
-        with suppress(UndefinedError):
-            found |= {case.place: visits for case, visits in find_visits(self, cases)}
-        return found
 
     def levels(self, index: int, visited: Parameters) -> np.ndarray:
         """[visited state, column]: its mean, or with terms, its mean prediction over its steps."""
-        emission = self.emission(index)
-        if not emission.has_context:
+        if not self.emission(index).has_context:
             count = len(visited.start)
-            mean = emission.predictive(visited.emission, self.priors(index)).mean
-            return mean(np.arange(count), Context.none(count, len(self.columns)))
+            return self.predictive(index, visited).mean(np.arange(count), Context.none(count, len(self.columns)))
         if (levels := self.visits(index).levels) is None:
             raise UndefinedError("a level with terms needs the family's density")
         return levels

@@ -1,12 +1,14 @@
-"""What each visited state's own steps say of it, where its parameters don't say it all."""
+"""Each visited state's observed steps, mean prediction and transition counts, from one new path under each draw."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.errors import UndefinedError
 from gpuhmm.families.emission import Context
 from gpuhmm.inference.queries import Drawn
 from gpuhmm.posterior.inferring import Case, Inferring
@@ -29,16 +31,15 @@ def gap_count(data: Dataset) -> int:
     return count if count > FEW_GAPS * len(data.values) else 0
 
 
-def find_visits(stored: Inferring, cases: Iterable[Case]) -> Iterator[tuple[Case, Visits]]:
-    """From a new path under each draw, for the series that need those."""
-    wanted = []
-    for case in cases:
-        if stored.model.ordered or gap_count(case.data) or stored.emission(case.place).has_context:
-            wanted.append(case)
-        else:
-            yield case, Visits(case.parameters.occupancy, None)
-    for case, drawn in stored.paths(wanted, "auto", paths=1):
-        yield case, _along(stored, case, drawn)
+def find_visits(stored: Inferring, indices: Iterable[int]) -> dict[int, Visits]:
+    """The stored occupancies serve where no path is needed, or where paths need a user's code that isn't there."""
+    cases = list(stored.own_cases(indices))
+    found = {case.place: Visits(case.parameters.occupancy, None) for case in cases}
+    with suppress(UndefinedError):
+        if not stored.model.ordered:
+            cases = [case for case in cases if gap_count(case.data) or stored.emission(case.place).has_context]
+        found |= {case.place: _along(stored, case, drawn) for case, drawn in stored.paths(cases, "auto", paths=1)}
+    return found
 
 
 def _along(stored: Inferring, case: Case, drawn: Iterator[Drawn]) -> Visits:
@@ -87,7 +88,7 @@ class _Levels:
     def __init__(self, stored: Inferring, case: Case) -> None:
         emission = stored.emission(case.place)
         self._angles = emission.angles
-        self._mean = emission.predictive(case.parameters.emission, stored.priors(case.place)).mean
+        self._mean = stored.predictive(case.place, case.parameters).mean
         self._data = case.data
         self._context = Context.of(case.data, emission.lags)
         self._steps = np.zeros((len(case.parameters.start), len(case.data.columns)))

@@ -11,7 +11,7 @@ from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.results.selection import Selections
-from gpuhmm.variables import Arrays, Variable, Variables
+from gpuhmm.variables import Arrays, Variable, Variables, values_of
 
 NOT_THE_FAMILYS = ("occupancy", "initial", "weight", "regime", "probe_percent")
 WINDOW = 256  # series, at most
@@ -26,10 +26,7 @@ class _Window:
         self.series = series
         self.remembered: dict[Any, Any] = {}
         self._tree = selections.between(series.start, series.stop)
-        self._ends = {
-            name: (ends[series.start : series.stop + 1] - ends[series.start]).tolist()
-            for name, ends in selections.ends.items()
-        }
+        self._ends = selections.ends
         self._thinned: dict[str, np.ndarray] = {}
 
     @cached_property
@@ -39,7 +36,8 @@ class _Window:
     def parameter(self, name: str, index: int) -> np.ndarray:
         dimensions, values = self._tree.groups["parameters"][name]
         ends = self._ends[dimensions[0]]
-        return values[ends[index - self.series.start] : ends[index - self.series.start + 1]]
+        first = ends[self.series.start]
+        return values[ends[index] - first : ends[index + 1] - first]
 
     def draws(self, name: str, index: int) -> np.ndarray:
         """[chain, draw]."""
@@ -62,7 +60,7 @@ class StoredDraws:
         return list(self.tree.attributes["sources"].split())
 
     def values(self, group: str) -> dict[str, np.ndarray]:
-        return _values(self.tree, group)
+        return values_of(self.tree.groups[group])
 
     def draws(self, quantity: str) -> np.ndarray:
         """[chain, draw, series]."""
@@ -80,12 +78,9 @@ class StoredDraws:
     @cached_property
     def dimensions(self) -> dict[str, tuple[str, ...]]:
         """Of each of the family's parameters, after that of the states."""
-        variables = self._outline.groups["parameters"].items()
-        return {
-            name: dimensions[1:]
-            for name, (dimensions, _) in variables
-            if dimensions[0] == "state" and name not in NOT_THE_FAMILYS
-        }
+        group = self._outline.groups["parameters"]
+        names = [name for name in group if group[name].dimensions[0] == "state" and name not in NOT_THE_FAMILYS]
+        return {name: group[name].dimensions[1:] for name in names}
 
     def labels(self, dimension: str) -> list[str]:
         group = self._outline.groups["parameters"]
@@ -128,6 +123,12 @@ class StoredDraws:
     def parameters(self, index: int) -> Parameters | None:
         """A failed series has none, nor has a run that was interrupted before it stored any."""
         return self.remembered(index, "parameters", lambda: self._read_parameters(index))
+
+    def required_parameters(self, index: int) -> Parameters:
+        """Those of a series that is known to have some."""
+        parameters = self.parameters(index)
+        assert parameters
+        return parameters
 
     def _read_parameters(self, index: int) -> Parameters | None:
         window = self._window(index)
@@ -178,12 +179,13 @@ class StoredDraws:
         return self._selections.between(0, 0)
 
 
-def _values(tree: Tree, group: str) -> dict[str, np.ndarray]:
-    return {name: values for name, (_, values) in tree.groups[group].items()}
-
-
 def _dataset(tree: Tree) -> Dataset:
-    layout, observed = _values(tree, "constant_data"), _values(tree, "observed_data")
+    layout = values_of(tree.groups["constant_data"])
+    observed = values_of(tree.groups["observed_data"])
+    covariates = None
+    if "covariate" in observed:
+        labels = list(zip(observed["covariate_column"], observed["covariate_level"], strict=True))
+        covariates = Covariates(labels, observed["covariate_value"])
     return Dataset(
         names=list(layout["series"]),
         sequence_counts=layout["sequence_count"],
@@ -196,10 +198,5 @@ def _dataset(tree: Tree) -> Dataset:
         symbols=list(observed["symbol"]) if "symbol" in observed else None,
         time_step=tree.attributes["time_step"],
         numeric=tuple(observed["column"][observed["is_text"] == 0]) if "is_text" in observed else (),
-        covariates=Covariates(
-            list(zip(observed["covariate_column"], observed["covariate_level"], strict=True)),
-            observed["covariate_value"],
-        )
-        if "covariate" in observed
-        else None,
+        covariates=covariates,
     )

@@ -4,7 +4,7 @@ Draws are [series, chain, draw]. A quantity that never varies has an R-hat of 1 
 is constant in each chain, but differs between them, has an infinite R-hat.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -151,14 +151,14 @@ def _assign_scores(ranked: np.ndarray, order: np.ndarray, by_doubled_rank: np.nd
 
 def effective_sizes(draws: np.ndarray) -> np.ndarray:
     _, chains, length = draws.shape
-    means, varying = draws.mean(axis=2), _varies(draws)
-    times = _autocorrelation_times(
-        np.ascontiguousarray(draws - means[..., None], float), means.var(axis=1, ddof=1), varying
-    )
+    means = draws.mean(axis=2)
+    centred = np.ascontiguousarray(draws - means[..., None], float)
+    times = _autocorrelation_times(centred, means.var(axis=1, ddof=1), _varies(draws))
     return chains * length / np.maximum(times, 1 / np.log10(chains * length))
 
 
-def _mean_product(centred: np.ndarray, lag: int | np.int64) -> float:
+@partial(compiled, fastmath={"reassoc", "contract"})  # lets the sum be vectorised
+def _autocovariance(centred: np.ndarray, lag: int | np.int64) -> float:
     total = 0.0
     for index in range(len(centred)):  # iterating over the array would hide that its rows are contiguous
         chain = centred[index]
@@ -166,9 +166,6 @@ def _mean_product(centred: np.ndarray, lag: int | np.int64) -> float:
         for draw in range(len(later)):
             total += chain[draw] * later[draw]
     return total / centred.size
-
-
-_autocovariance = compiled(_mean_product, fastmath={"reassoc", "contract"})  # lets the sum be vectorised
 
 
 @compiled
@@ -182,12 +179,16 @@ def _autocorrelation_times(centred: np.ndarray, between: np.ndarray, varying: np
         chains = centred[series]
         lag = np.int64(0)  # a literal would be compiled for by itself
         variance = _autocovariance(chains, lag)
-        within, pooled = variance * length / (length - 1), variance + between[series]
-        total, ceiling, even = 0.0, np.inf, 1.0
+        within = variance * length / (length - 1)
+        pooled = variance + between[series]
+        total = 0.0
+        ceiling = np.inf
+        even = 1.0
         pair = even + 1 - (within - _autocovariance(chains, lag + 1)) / pooled
         while lag + 4 < length and pair > 0:
             ceiling = min(ceiling, pair)
-            total, lag = total + ceiling, lag + 2
+            total += ceiling
+            lag += 2
             even = 1 - (within - _autocovariance(chains, lag)) / pooled
             pair = even + 1 - (within - _autocovariance(chains, lag + 1)) / pooled
         times[series] = 2 * total - 1 + (even if even > 0 or pair >= 0 else 0)

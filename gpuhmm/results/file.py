@@ -1,7 +1,7 @@
 """A tree of labelled arrays, and writing it as one netCDF-4 file. `docs/results.md` describes its contents."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +25,19 @@ class Tree(NamedTuple):
     attributes: dict[str, Any]
     groups: Mapping[str, Group]
 
+    def mapped(self, change: Callable[[Variable], np.ndarray]) -> "Tree":
+        """A tree in memory, in which each variable has the values that `change` gives for it."""
+        groups = {}
+        for name, group in self.groups.items():
+            groups[name] = {key: variable._replace(values=change(variable)) for key, variable in group.items()}
+        return Tree(self.attributes, groups)
+
+    def with_variables(self, name: str, variables: Group) -> "Tree":
+        """A tree in memory, with these variables put in one group."""
+        groups = {key: dict(group) for key, group in self.groups.items()}
+        groups[name] |= variables
+        return Tree(self.attributes, groups)
+
 
 def growing_axis(variable: Variable) -> int | None:
     """The axis along which more series would extend it."""
@@ -32,12 +45,12 @@ def growing_axis(variable: Variable) -> int | None:
 
 
 def blank(values: np.ndarray) -> float:
-    """What a failed series has."""
+    """The value that fills a failed series' part of this array."""
     return np.nan if values.dtype.kind == "f" else 0
 
 
-class _Patient(io.FileIO):
-    """On leaving its context it adds the heaps' checksums, or raises a failed write: HDF5 can crash if it sees one."""
+class _ErrorDeferringFile(io.FileIO):
+    """HDF5 can crash if it sees a failed write, so that is raised only on exit. Otherwise exit adds the checksums."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "w+")
@@ -71,10 +84,10 @@ class _Patient(io.FileIO):
 
 
 def write_trees(trees: Iterable[Tree], path: Location, folder: Path | None = None) -> None:
-    """As one tree, with their series end to end. Only one is held at a time."""
+    """Write the trees as one, with their series end to end. Only one is held in memory at a time."""
     with (
         replacing(path, folder) as partial,
-        _Patient(partial) as target,
+        _ErrorDeferringFile(partial) as target,
         h5py.File(target, "w", track_order=True, libver=LIBRARY) as file,
     ):
         dimensions: dict[str, dict[str, tuple[str, ...]]] = {}
@@ -90,12 +103,13 @@ def write_trees(trees: Iterable[Tree], path: Location, folder: Path | None = Non
 
 
 def _append(group: h5py.Group, name: str, variable: Variable) -> tuple[str, ...]:
-    values, axis = variable.values, growing_axis(variable)
-    values = values.astype(np.int64) if values.dtype.kind == "M" else values
+    axis = growing_axis(variable)
+    is_time = variable.values.dtype.kind == "M"
+    values = variable.values.astype(np.int64) if is_time else variable.values
     if name not in group:
         kind = h5py.string_dtype() if values.dtype.kind == "O" else values.dtype
         group.create_dataset(name, data=values, dtype=kind, **_storage(values, axis))
-        if variable.values.dtype.kind == "M":
+        if is_time:
             group[name].attrs["units"] = TIME_UNITS
     elif axis is not None and values.shape[axis]:
         start = group[name].shape[axis]
@@ -106,7 +120,8 @@ def _append(group: h5py.Group, name: str, variable: Variable) -> tuple[str, ...]
 
 def _storage(values: np.ndarray, axis: int | None) -> dict[str, Any]:
     """Every chunk is a zlib stream, for its checksum: HDF5's own passes a chunk of zeros. Floats hardly compress."""
-    chunks, room = [max(size, 1) for size in values.shape], CHUNK
+    chunks = [max(size, 1) for size in values.shape]
+    room = CHUNK
     if axis is not None:
         chunks[axis] = max(chunks[axis], 1 if values.ndim == 3 else 64)
     for place in sorted(range(values.ndim), key=lambda place: place == axis):
@@ -114,13 +129,8 @@ def _storage(values: np.ndarray, axis: int | None) -> dict[str, Any]:
         room //= chunks[place]
     limits = tuple(None if place == axis or not size else size for place, size in enumerate(values.shape))
     whole = values.dtype.kind == "i"
-    return {
-        "chunks": tuple(chunks),
-        "maxshape": limits,
-        "compression": "gzip",
-        "compression_opts": int(whole),
-        "shuffle": whole,
-    }
+    compression = {"compression": "gzip", "compression_opts": int(whole), "shuffle": whole}
+    return {"chunks": tuple(chunks), "maxshape": limits} | compression
 
 
 def _name_dimensions(group: h5py.Group, variables: dict[str, tuple[str, ...]]) -> None:

@@ -11,7 +11,8 @@ from typing import IO
 import numpy as np
 
 HEAP = b"GCOL"  # how each starts; its size is eight bytes further on
-SUPERBLOCK, END = b"\x89HDF\r\n\x1a\n\x03", slice(28, 36)  # the version that we write, and where it has the file's end
+SUPERBLOCK = b"\x89HDF\r\n\x1a\n\x03"  # the version that we write
+END = slice(28, 36)  # where the superblock has the file's end
 ENTRY = np.dtype([("start", "<u8"), ("size", "<u8"), ("checksum", "<u8")])
 
 

@@ -24,24 +24,26 @@ def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, A
     """All of one job's shards in order, and the attributes of their whole."""
     found: dict[int, Location] = {}
     whole: dict[str, Any] = {}
-    counts: set[int] = set()
+    total = 1
     for path in paths:
         attributes = open_tree(path).attributes
         if "shard" not in attributes:
             raise InputError(f"{path} is not a shard; fit with --shard I/N makes those")
         index, count = map(int, attributes.pop("shard").split("/"))
-        whole, counts = whole or attributes, counts | {count}
-        if problem := differences(whole, attributes) or "they were cut into different numbers of shards" * (
-            len(counts) > 1
-        ):
+        if not found:
+            whole = attributes
+            total = count
+        problem = differences(whole, attributes)
+        if problem or count != total:
+            problem = problem or "they were cut into different numbers of shards"
             raise InputError(f"{paths[0]} and {path} are of different jobs: {problem}")
         if not have_the_same_defaults(attributes, whole):
             raise InputError(f"{paths[0]} and {path} were begun with different default priors; run the older again")
         if index in found:
             raise InputError(f"shard {index}/{count} is given twice, as {found[index]} and {path}")
         found[index] = path
-    if missing := [str(index) for index in range(1, max(counts, default=1) + 1) if index not in found]:
-        raise InputError(f"of {max(counts, default=1)} shards, these are missing: {', '.join(missing[:20])}")
+    if missing := [str(index) for index in range(1, total + 1) if index not in found]:
+        raise InputError(f"of {total} shards, these are missing: {', '.join(missing[:20])}")
     return [found[index] for index in sorted(found)], whole
 
 
@@ -70,13 +72,11 @@ def join_series(trees: Sequence[Tree]) -> Tree:
 
 def _join(groups: list[Group], axis_of: Callable[[Variable], int | None]) -> Group:
     """The variables that all have. Only some parts may have the regimes' names, which a job adds as it finishes."""
-    return {
-        name: first
-        if (axis := axis_of(first)) is None
-        else first._replace(values=np.concatenate([group[name].values for group in groups], axis))
-        for name, first in groups[0].items()
-        if all(name in group for group in groups)
-    }
+    joined = {name: first for name, first in groups[0].items() if all(name in group for group in groups)}
+    for name, first in joined.items():
+        if (axis := axis_of(first)) is not None:
+            joined[name] = first._replace(values=np.concatenate([group[name].values for group in groups], axis))
+    return joined
 
 
 def _chain_axis(variable: Variable) -> int | None:
@@ -89,46 +89,43 @@ def _join_chains(trees: list[Tree]) -> dict[str, Group]:
     if len(trees) == 1:
         return groups
     reasons = np.array([tree.groups["constant_data"]["failure"].values for tree in trees]).max(axis=0)
-    failed, posterior = reasons != "", _join([tree.groups["posterior"] for tree in trees], _chain_axis)
+    failed = reasons != ""
+    posterior = _join([tree.groups["posterior"] for tree in trees], _chain_axis)
     for _, values in posterior.values():
         if values.ndim == 3:
             values[..., failed] = blank(values)
-    return groups | {
-        "posterior": posterior,
-        "constant_data": groups["constant_data"] | {"failure": Variable(("series",), reasons)},
-        "parameters": (parameters := _parameters([tree.groups["parameters"] for tree in trees], failed)),
-        "convergence": _convergence(trees, posterior, parameters, failed),
-    }
+    groups["posterior"] = posterior
+    groups["constant_data"] = groups["constant_data"] | {"failure": Variable(("series",), reasons)}
+    groups["parameters"] = _parameters([tree.groups["parameters"] for tree in trees], failed)
+    groups["convergence"] = _convergence(trees, posterior, groups["parameters"], failed)
+    return groups
 
 
 def _convergence(trees: list[Tree], posterior: Group, parameters: Group, failed: np.ndarray) -> Group:
     k_plus, likelihood = (posterior[name].values.transpose(2, 0, 1) for name in ("k_plus", "log_likelihood"))
-    group, assessment = trees[0].groups["convergence"], assess(k_plus, likelihood)
+    group = trees[0].groups["convergence"]
+    assessment = assess(k_plus, likelihood)
     k = parameters["k"].values.astype(np.int64)
     for series, span in enumerate(pairwise(ends_of(k.sum(axis=(1, 2))))) if "regime" in parameters else ():
         if k[series].any():
             regimes = Regimes(*(parameters[name].values[slice(*span)] for name in ("regime", "probe_percent")))
             assessment[list(OF_REGIMES)][series] = assess_regimes(regimes, k[series])
     figures = {name: assessment[name] for name in ASSESSMENT.names or () if name in group}
-    near = (
-        tree.groups["convergence"]["near_k_max"].values * tree.groups["posterior"]["k"].values[..., 0].size
-        for tree in trees
-    )
-    figures["near_k_max"] = sum(map(np.rint, near)) / k_plus[0].size
+    shares = (tree.groups["convergence"]["near_k_max"].values for tree in trees)
+    draws = (tree.groups["posterior"]["k"].values[..., 0].size for tree in trees)
+    near = sum(np.rint(share * count) for share, count in zip(shares, draws, strict=True))
+    figures["near_k_max"] = near / k_plus[0].size
     figures |= {name: group[name].values for name in ("sweeps", "thinning")}
-    return group | {
-        name: Variable(("series",), np.where(failed, blank(values), values)) for name, values in figures.items()
-    }
+    return group | {name: Variable(("series",), np.where(failed, blank(own), own)) for name, own in figures.items()}
 
 
 def _parameters(groups: list[Group], failed: np.ndarray) -> Group:
     joined = _join(groups, lambda variable: 0 if variable.dimensions[0] in ("state", "cell") else _chain_axis(variable))
     order = np.arange(len(groups) * len(failed)).reshape(len(groups), -1).T[~failed].ravel()
+    sizes = [group["k"].values.astype(np.int64) for group in groups]
     for name, (dimensions, values) in joined.items():
         if power := {"state": 1, "cell": 2}.get(dimensions[0]):
-            lengths = np.concatenate(
-                [(group["k"].values.astype(np.int64) ** power).sum(axis=(1, 2)) for group in groups]
-            )
+            lengths = np.concatenate([(k**power).sum(axis=(1, 2)) for k in sizes])
             joined[name] = Variable(dimensions, parts_of(values, lengths, order))
     joined["k"].values[failed] = 0
     return joined

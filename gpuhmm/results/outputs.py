@@ -75,10 +75,8 @@ def _is_data(path: Path, head: bytes, tree: Tree) -> bool:
     """By where it was read from, or else by its header, as it may have come through Python or been copied."""
     if set(signature(path).split()) & set(tree.attributes["sources"].split()):
         return True
-    header = {
-        plain(cell.strip('"'))
-        for cell in re.split(r"[,;\t|]", head.decode("utf-8-sig", "replace").split("\n")[0].strip())
-    }
+    first_line = head.decode("utf-8-sig", "replace").split("\n")[0].strip()
+    header = {plain(cell.strip('"')) for cell in re.split(r"[,;\t|]", first_line)}
     wide = json.loads(tree.attributes["reading"])["wide"]
     names = tree.groups["constant_data"]["series"] if wide else tree.groups["observed_data"]["column"]
     return STATES_COLUMN not in header and set(map(plain, names.values[:2])) <= header

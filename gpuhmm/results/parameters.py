@@ -1,6 +1,6 @@
 """One series' draws of the parameters."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -42,15 +42,9 @@ class Parameters:
         kept = self.occupancy > 0
         transitions = None if self.transitions is None else self.transitions[_in_both(self.k, kept)]
         states = {name: values.compress(kept, axis=0) for name, values in self.states.items()}
-        return Parameters(
-            self.k_plus,
-            self.log_likelihood,
-            self.occupancy[kept],
-            self.start[kept],
-            transitions,
-            states,
-            self.concentrations,
-        )
+        occupancy = self.occupancy[kept]
+        start = self.start[kept]
+        return replace(self, k=self.k_plus, occupancy=occupancy, start=start, transitions=transitions, states=states)
 
     def select(self, draws: np.ndarray) -> "Parameters":
         states = ranges(starts_of(self.k)[draws], self.k[draws])
@@ -65,13 +59,13 @@ class Parameters:
         )
 
     def spread(self, count: int) -> np.ndarray:
-        """The places of so many of the draws at most, evenly spaced."""
+        """The places of at most `count` evenly spaced draws."""
         return np.unique(((np.arange(count) + 0.5) * len(self.k) / max(count, 1)).astype(int))
 
     def cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each transition's state before and after, numbered through all the draws, and its probability.
 
-        A mixture's are its weights.
+        In a mixture, the probability is the weight of the state after.
         """
         widths = np.repeat(self.k, self.k)
         targets = ranges(np.repeat(starts_of(self.k), self.k), widths)

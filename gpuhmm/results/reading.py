@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
@@ -21,10 +21,8 @@ CHUNK_CACHE = 4 << 20  # bytes for each variable, so that neighbouring series do
 Spans = Mapping[str, slice]  # by dimension
 
 
-class _Stored(NamedTuple):
-    dimensions: tuple[str, ...]
-    dataset: h5py.Dataset
-    units: str | bytes | None
+def index_of(spans: Spans, dimensions: tuple[str, ...]) -> tuple[slice, ...]:
+    return tuple(spans.get(dimension, slice(None)) for dimension in dimensions)
 
 
 def open_tree(location: Location) -> Tree:
@@ -35,9 +33,7 @@ def open_tree(location: Location) -> Tree:
             if not heaps.are_whole(raw):
                 raise ValueError("its text has changed")
         file = h5py.File(copy, rdcc_nbytes=CHUNK_CACHE)  # an open file outlasts its name, so a copy can be removed
-        attributes: dict[str, Any] = {
-            name: value.decode() if isinstance(value, bytes) else value for name, value in file.attrs.items()
-        }
+        attributes = {name: _decoded(value) for name, value in file.attrs.items()}
         attributes.pop("_NCProperties", None)  # which xarray adds
         return Tree(upgraded_attributes(attributes, path), FileGroups(file, path, {}, {}))
 
@@ -100,18 +96,19 @@ class _Catalogue:
 
     def __init__(self, group: h5py.Group) -> None:
         bare = NO_COORDINATE.encode()
-        self.datasets = {
-            name: own for name in group if not (own := group[name]).attrs.get("NAME", b"").startswith(bare)
-        }
-        self._described: dict[str, _Stored] = {}
+        members = {name: group[name] for name in group}  # `items` would hide the error from a damaged one
+        self.datasets = {name: own for name, own in members.items() if not own.attrs.get("NAME", b"").startswith(bare)}
+        self._described: dict[str, tuple[tuple[str, ...], h5py.Dataset, Any]] = {}
 
-    def describe(self, name: str) -> _Stored:
+    def read(self, name: str, spans: Spans) -> Variable:
         if name not in self._described:
             dataset = self.datasets[name]
             dimensions = (name,) if dataset.is_scale else tuple(axis[0].name.rsplit("/", 1)[1] for axis in dataset.dims)
             readable = dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset
-            self._described[name] = _Stored(dimensions, readable, dataset.attrs.get("units"))
-        return self._described[name]
+            self._described[name] = dimensions, readable, dataset.attrs.get("units")
+        dimensions, readable, units = self._described[name]
+        values = readable[index_of(spans, dimensions)]
+        return Variable(dimensions, _dates(values, units) if units else values)
 
 
 class _FileGroup(Mapping[str, Variable]):
@@ -126,7 +123,7 @@ class _FileGroup(Mapping[str, Variable]):
             if name not in self:
                 raise KeyError(name)
             with noticing_damage(self._path):
-                self._read[name] = self._variable(*self._catalogue.describe(name))
+                self._read[name] = self._catalogue.read(name, self._spans)
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:
@@ -138,10 +135,6 @@ class _FileGroup(Mapping[str, Variable]):
     def __len__(self) -> int:
         return len(self._catalogue.datasets)
 
-    def _variable(self, dimensions: tuple[str, ...], dataset: h5py.Dataset, units: str | bytes | None) -> Variable:
-        values = dataset[tuple(self._spans.get(dimension, slice(None)) for dimension in dimensions)]
-        return Variable(dimensions, _dates(values, units) if units else values)
-
 
 def _dates(values: np.ndarray, units: str | bytes) -> np.ndarray:
     """xarray chooses its own units when it saves a file again."""
@@ -149,5 +142,8 @@ def _dates(values: np.ndarray, units: str | bytes) -> np.ndarray:
         return values.astype("datetime64[us]")
     from xarray.coding.times import decode_cf_datetime
 
-    text = units.decode() if isinstance(units, bytes) else units
-    return np.asarray(decode_cf_datetime(values, text, "proleptic_gregorian"), "datetime64[us]")
+    return np.asarray(decode_cf_datetime(values, _decoded(units), "proleptic_gregorian"), "datetime64[us]")
+
+
+def _decoded(attribute: Any) -> Any:
+    return attribute.decode() if isinstance(attribute, bytes) else attribute

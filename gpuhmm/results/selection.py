@@ -5,7 +5,7 @@ import numpy as np
 from gpuhmm.data.dataset import ends_of
 from gpuhmm.ragged import parts_of
 from gpuhmm.results.file import Tree, growing_axis
-from gpuhmm.results.reading import FileGroups, in_memory
+from gpuhmm.results.reading import FileGroups, in_memory, index_of
 from gpuhmm.variables import Variable
 
 VERIFIED = 1000  # series at a time
@@ -16,18 +16,17 @@ def take_series(tree: Tree, places: np.ndarray) -> Tree:
     if np.array_equal(places, np.arange(len(sizes["series"]))):
         return tree
 
-    def take(variable: Variable) -> Variable:
+    def take(variable: Variable) -> np.ndarray:
+        dimensions, values = variable
         if (axis := growing_axis(variable)) is None:
-            return variable
-        values, dimension = variable.values, variable.dimensions[axis]
-        if dimension == "series":
-            return variable._replace(values=values.take(places, axis))
+            return values
+        if dimensions[axis] == "series":
+            return values.take(places, axis)
         if values.dtype.kind == "O":
-            return variable._replace(values=values[parts_of(np.arange(len(values)), sizes[dimension], places)])
-        return variable._replace(values=parts_of(values, sizes[dimension], places))
+            return values[parts_of(np.arange(len(values)), sizes[dimensions[axis]], places)]
+        return parts_of(values, sizes[dimensions[axis]], places)
 
-    groups = {name: {key: take(variable) for key, variable in group.items()} for name, group in tree.groups.items()}
-    return Tree(tree.attributes, groups)
+    return tree.mapped(take)
 
 
 class Selections:
@@ -43,20 +42,11 @@ class Selections:
         spans = {name: slice(ends[start], ends[min(stop, self.count)]) for name, ends in self.ends.items()}
         if isinstance(groups, FileGroups):
             return Tree(attributes, groups.within(spans))
-
-        def within(variable: Variable) -> Variable:
-            return variable._replace(
-                values=variable.values[tuple(spans.get(name, slice(None)) for name in variable.dimensions)]
-            )
-
-        return Tree(
-            attributes,
-            {name: {key: within(variable) for key, variable in group.items()} for name, group in groups.items()},
-        )
+        return self._tree.mapped(lambda variable: variable.values[index_of(spans, variable.dimensions)])
 
 
 def read_series(tree: Tree, places: np.ndarray) -> Tree:
-    """The places are in order."""
+    """Read the series at these places, which must be in order."""
     return take_series(in_memory(Selections(tree).between(places[0], places[-1] + 1)), places - places[0])
 
 
@@ -69,7 +59,8 @@ def verify(tree: Tree) -> None:
 
 def _sizes(tree: Tree) -> dict[str, np.ndarray]:
     """Each series' entries along each dimension that grows with the series."""
-    layout, k = tree.groups["constant_data"], tree.groups["parameters"]["k"].values.astype(np.int64)
+    layout = tree.groups["constant_data"]
+    k = tree.groups["parameters"]["k"].values.astype(np.int64)
     sequences = layout["sequence_count"].values
     return {
         "series": np.ones(len(k), np.int64),

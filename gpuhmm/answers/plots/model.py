@@ -6,6 +6,7 @@ from scipy.special import ndtri
 
 from gpuhmm.answers.checks import autocorrelations, order_test
 from gpuhmm.answers.plots.style import (
+    ABOVE,
     INK,
     MAIN,
     MOST_LABELS,
@@ -20,11 +21,13 @@ from gpuhmm.answers.plots.style import (
 from gpuhmm.answers.tables import Tables
 
 USUAL_LAGS = 30
+LINES = ("-", "--", ":", "-.")
 
 
 def transitions(table: pd.DataFrame, axes: Axes = None) -> Axes:
     """One series' mean transition matrix. `table` is from `Fit.transitions`."""
-    axes, names = prepared(axes), one_series(table, "to_state", "transitions")["to_state"].unique()
+    axes = prepared(axes)
+    names = one_series(table, "to_state", "transitions")["to_state"].unique()
     matrix = table["prob"].to_numpy()[: len(names) ** 2].reshape(len(names), -1)
     axes.imshow(np.sqrt(matrix), cmap="Blues", vmin=0, vmax=1.1)  # the root brings out the rare transitions
     for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= 7 else ():
@@ -43,49 +46,39 @@ def switching(fit: Tables, covariate: str, series: str | None = None, axes: Axes
         from matplotlib import pyplot
 
         axes = pyplot.subplots(1, 2, figsize=(10, 3.4), layout="constrained")[1]
-    at = {covariate: (values := fit.covariate_range(covariate, series))}
-    transitions, order = (
-        fit.transitions(series, at=at).query("from_state != to_state"),
-        list(fit.regimes(series)["state"]),
-    )
-    for own, table, keys, name in zip(
-        axes,
-        (transitions, fit.stationary(series, at=at)),
-        (["from_state", "to_state"], ["state"]),
-        ("prob", "share"),
-        strict=True,
-    ):
-        for place, (states, part) in enumerate(table.groupby(keys, sort=False)):
-            tint, label = colour(states[0], order), " to ".join(map(str, states)) if states[1:] else title(states[0])
-            style, figures = (
-                ("-", "--", ":", "-.")[place % max(len(order) - 1, 1) % 4 * bool(states[1:])],
-                part.filter(like=name).to_numpy().T,
-            )
-            if isinstance(values[0], str):
-                own.errorbar(
-                    np.arange(len(values)) + 0.05 * place,
-                    figures[0],
-                    np.abs(figures[1:] - figures[0]),
-                    fmt="o",
-                    color=tint,
-                    label=label,
-                )
-                own.set_xticks(range(len(values)), values, parse_math=False)
-            elif figures[0].any():
-                own.plot(values, figures[0], style, color=tint, label=label)
-                own.fill_between(values, *figures[1:], color=tint, alpha=0.15, linewidth=0)
-        prepared(own).set(
-            ylim=(0, None),
-            ylabel=f"{'transition probability' if name == 'prob' else 'share in the long run'}, with 90% interval",
-        )
+    values = fit.covariate_range(covariate, series)
+    changes = fit.transitions(series, at={covariate: values}).query("from_state != to_state")
+    order = list(fit.regimes(series)["state"])
+    left, right = axes
+    for place, ((source, target), part) in enumerate(changes.groupby(["from_state", "to_state"], sort=False)):
+        line = LINES[place % max(len(order) - 1, 1) % len(LINES)]
+        _curve(left, values, part.filter(like="prob"), place, line, colour(source, order), f"{source} to {target}")
+    shares = fit.stationary(series, at={covariate: values})
+    for place, (state, part) in enumerate(shares.groupby("state", sort=False)):
+        _curve(right, values, part.filter(like="share"), place, "-", colour(state, order), title(state))
+    for own, quantity in ((left, "transition probability"), (right, "share in the long run")):
+        prepared(own).set(ylim=(0, None), ylabel=f"{quantity}, with 90% interval")
         own.set_xlabel(covariate, parse_math=False)
         legend_above(own, 6)
     return axes
 
 
+def _curve(axes: Axes, values: list, table: pd.DataFrame, place: int, line: str, tint: str, label: str) -> None:
+    """Draw a mean and its interval. Over the levels of a text covariate they are points, shifted aside by `place`."""
+    figures = table.to_numpy().T
+    if isinstance(values[0], str):
+        errors = np.abs(figures[1:] - figures[0])
+        axes.errorbar(np.arange(len(values)) + 0.05 * place, figures[0], errors, fmt="o", color=tint, label=label)
+        axes.set_xticks(range(len(values)), values, parse_math=False)
+    elif figures[0].any():
+        axes.plot(values, figures[0], line, color=tint, label=label)
+        axes.fill_between(values, *figures[1:], color=tint, alpha=0.15, linewidth=0)
+
+
 def residuals(table: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
     """One series' pseudo-residuals against a standard normal's quantiles. `table` is from `Fit.residuals`."""
-    axes, scores = prepared(axes), np.sort(_residuals(table, column).dropna())
+    axes = prepared(axes)
+    scores = np.sort(_residuals(table, column).dropna())
     expected = ndtri((np.arange(len(scores)) + 0.5) / len(scores))
     shown = (np.abs(expected) > 2.5) | (np.arange(len(scores)) % -(-(len(scores) + 1) // 1000) == 0)
     axes.axline((0, 0), slope=1, color=MUTED, linewidth=0.8)
@@ -95,25 +88,21 @@ def residuals(table: pd.DataFrame, column: str | None = None, axes: Axes = None)
 
 
 def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
-    """Of one series' pseudo-residuals, with the band that holds 90% of it if they are independent.
+    """The autocorrelation of one series' pseudo-residuals, with a band that holds 90% of it if they are independent.
 
     It goes on as far as the lag that `check` finds worst, if the check fails there.
     """
-    axes, scores = prepared(axes), _residuals(table, column).to_numpy()
+    axes = prepared(axes)
+    scores = _residuals(table, column).to_numpy()
     lengths = np.bincount(pd.factorize(table["sequence"])[0])
     found, counts = autocorrelations(scores, lengths, int(lengths.max()) // 2)
     (_, fails), lag = order_test(found, counts, 1)
     found = found[: max(USUAL_LAGS, (lag + 2) * fails)]
-    axes.axhspan(
-        *np.array([-1, 1]) * ndtri(0.95) / np.sqrt(max(counts[0], 1)),
-        color=MUTED,
-        alpha=0.25,
-        linewidth=0,
-        label="90% if independent",
-    )
+    limit = ndtri(0.95) / np.sqrt(max(counts[0], 1))
+    axes.axhspan(-limit, limit, color=MUTED, alpha=0.25, linewidth=0, label="90% if independent")
     axes.vlines(np.arange(len(found)) + 1, 0, found, color=MAIN, linewidth=min(3, 120 / len(found)))
     axes.set(xlabel="lag", ylabel="autocorrelation")
-    axes.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+    axes.legend(**ABOVE)
     return axes
 
 

@@ -7,12 +7,8 @@ from matplotlib import dates
 
 from gpuhmm.answers.plots.style import (
     INK,
-    LEAST_LEVELS,
     MAIN,
-    MOST_CELLS,
     MOST_LABELS,
-    MOST_MEMBERS,
-    MOST_POINTS,
     MUTED,
     Axes,
     colour,
@@ -24,25 +20,36 @@ from gpuhmm.answers.plots.style import (
 )
 from gpuhmm.errors import InputError
 
+MOST_POINTS = 20_000
+MOST_MEMBERS = 50  # that a heat map names
+MOST_CELLS = 2000  # rows or columns of a heat map
+LEAST_LEVELS = 0.2  # the levels' standard deviation, beside the values'
+
 
 def regimes(states: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
     """One series' values with its regimes shaded. `states` is from `Fit.states` or `Fit.decode`.
 
     The mean level is drawn only if it tells the regimes apart, as it doesn't those of volatility.
     """
-    axes, states = prepared(axes, (10, 3)), one_series(states, "change_prob", "states")
+    axes = prepared(axes, (10, 3))
+    states = one_series(states, "change_prob", "states")
     name = next(name for name in states if name.startswith("value")) if column is None else f"value[{column}]"
     shown = states.assign(place=_places(states, axes)).iloc[:: -(-len(states) // MOST_POINTS)]
-    values, level, order = shown[name], name.replace("value", "level", 1), order_of(states)
+    values = shown[name]
+    level = name.replace("value", "level", 1)
+    order = order_of(states)
     if isinstance(values.dtype, pd.CategoricalDtype):
-        symbols, values = values.cat.categories, values.cat.codes.where(values.notna())
+        symbols = values.cat.categories
+        values = values.cat.codes.where(values.notna())
         every = -(-len(symbols) // MOST_LABELS)
         axes.set_yticks(range(0, len(symbols), every), map(repr, symbols[::every]), parse_math=False)
     elif level in shown and not shown[level].std() < LEAST_LEVELS * values.std():
         axes.plot(shown["place"], shown[level], color=INK, linewidth=0.8, alpha=0.7, label="mean level", zorder=4)
-    edges, size = np.repeat(_edges(shown["place"].to_numpy()), 2)[1:-1], np.clip(3000 / len(shown), 2, 14)
+    edges = _edges(shown["place"].to_numpy())
+    size = np.clip(3000 / len(shown), 2, 14)
     for state, points in shown.groupby("state", observed=True):
-        inside, own = np.repeat((shown["state"] == state).to_numpy(bool, na_value=False), 2), colour(state, order)
+        inside = np.repeat((shown["state"] == state).to_numpy(bool, na_value=False), 2)
+        own = colour(state, order)
         axes.fill_between(edges, 0, 1, inside, color=own, alpha=0.14, linewidth=0, transform=axes.get_xaxis_transform())
         axes.scatter(points["place"], values[points.index], size, own, linewidths=0, label=title(state), zorder=3)
     axes.set_ylabel(column or states.attrs.get("column", "value"), parse_math=False)
@@ -55,18 +62,14 @@ def regimes(states: pd.DataFrame, column: str | None = None, axes: Axes = None) 
 
 def probabilities(states: pd.DataFrame, axes: Axes = None) -> Axes:
     """Every regime's probability, stacked. `states` is from `Fit.states` with `probabilities=True`."""
-    axes, states = prepared(axes, (10, 1.5)), one_series(states, "change_prob", "states")
+    axes = prepared(axes, (10, 1.5))
+    states = one_series(states, "change_prob", "states")
     if not (order := [state for state in order_of(states) if f"p_{state}" in states]):
         raise InputError("this plots the regimes' probabilities, as fit.states(name, probabilities=True) gives them")
     shown = states.assign(place=_places(states, axes)).iloc[:: -(-len(states) // MOST_POINTS)]
     heights = np.repeat(shown[[f"p_{state}" for state in order]].to_numpy().T, 2, axis=1)
-    axes.stackplot(
-        np.repeat(_edges(shown["place"].to_numpy()), 2)[1:-1],
-        heights,
-        colors=[colour(state, order) for state in order],
-        alpha=0.8,
-        linewidth=0,
-    )
+    colours = [colour(state, order) for state in order]
+    axes.stackplot(_edges(shown["place"].to_numpy()), heights, colors=colours, alpha=0.8, linewidth=0)
     axes.set(ylim=(0, 1), yticks=(0, 1), ylabel="probability")
     axes.margins(x=0.005)
     return axes
@@ -74,15 +77,11 @@ def probabilities(states: pd.DataFrame, axes: Axes = None) -> Axes:
 
 def changes(states: pd.DataFrame, axes: Axes = None) -> Axes:
     """The probability of a change at each of one series' time points."""
-    axes, states = prepared(axes, (10, 1.5)), one_series(states, "change_prob", "states")
+    axes = prepared(axes, (10, 1.5))
+    states = one_series(states, "change_prob", "states")
     likely = states["change_prob"].to_numpy() > 0.005
-    axes.vlines(
-        _places(states, axes)[likely],
-        0,
-        states["change_prob"][likely],
-        color=INK,
-        linewidth=np.clip(300 / len(states), 0.6, 2.5),
-    )
+    width = np.clip(300 / len(states), 0.6, 2.5)
+    axes.vlines(_places(states, axes)[likely], 0, states["change_prob"][likely], color=INK, linewidth=width)
     axes.set(ylim=(0, 1.05), yticks=(0, 1), ylabel="p(change)")
     return axes
 
@@ -90,21 +89,24 @@ def changes(states: pd.DataFrame, axes: Axes = None) -> Axes:
 def members(states: pd.DataFrame, axes: Axes = None) -> Axes:
     """A heat map of the likeliest regime, with a row for each member of a pooled fit, or for each series."""
     key = "sequence" if states["series"].nunique() == 1 else "series"
-    (rows, names), order = pd.factorize(states[key]), order_of(states)
-    axes, stamps = prepared(axes, (10, 4)), np.unique(states["time"])
+    rows, names = pd.factorize(states[key])
+    order = order_of(states)
+    axes = prepared(axes, (10, 4))
+    stamps = np.unique(states["time"])
     aligned = len(stamps) <= 4 * np.bincount(rows).max()  # or else most of the map would be empty
     columns = np.searchsorted(stamps, states["time"]) if aligned else states.groupby(rows).cumcount().to_numpy()
-    down, across = -(-len(names) // MOST_CELLS), -(-(columns.max() + 1) // MOST_CELLS)
+    down = -(-len(names) // MOST_CELLS)
+    across = -(-(columns.max() + 1) // MOST_CELLS)
     image = np.ones((rows.max() // down + 1, columns.max() // across + 1, 3))
     for state in order:
         own = (states["state"] == state).to_numpy(bool, na_value=False) & (rows % down == 0) & (columns % across == 0)
         image[rows[own] // down, columns[own] // across] = matplotlib.colors.to_rgb(colour(state, order))
         axes.scatter([], [], 30, colour(state, order), marker="s", label=title(state))
     axes.imshow(image, aspect="auto", interpolation="none", extent=(-0.5, columns.max() + 0.5, len(names) - 0.5, -0.5))
-    every, ticks = -(-len(names) // MOST_MEMBERS), np.unique(np.linspace(0, columns.max(), 7).astype(int))
-    axes.set_yticks(
-        range(0, len(names), every), [str(name)[:30] for name in names[::every]], parse_math=False, fontsize="small"
-    )
+    every = -(-len(names) // MOST_MEMBERS)
+    ticks = np.unique(np.linspace(0, columns.max(), 7).astype(int))
+    labels = [str(name)[:30] for name in names[::every]]
+    axes.set_yticks(range(0, len(names), every), labels, parse_math=False, fontsize="small")
     axes.set_xticks(ticks, pd.Series(stamps[ticks] if aligned else ticks).astype(str))
     axes.set_xlabel("time" if aligned else "steps from each one's start")
     legend_above(axes)
@@ -113,20 +115,15 @@ def members(states: pd.DataFrame, axes: Axes = None) -> Axes:
 
 def forecast(states: pd.DataFrame, ahead: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
     """One sequence's latest values, and its forecast with the band between the outer quantiles."""
-    axes, ahead = prepared(axes, (10, 2.5)), one_series(ahead, "mean", "forecast")
+    axes = prepared(axes, (10, 2.5))
+    ahead = one_series(ahead, "mean", "forecast")
     ahead = ahead[ahead["column"] == (column or ahead["column"].iloc[0])]
-    name, bounds = "value" if "value" in states else f"value[{ahead['column'].iloc[0]}]", ahead.filter(regex=r"^q\d")
-    past, (low, high) = states.tail(5 * len(ahead)), (float(name[1:]) for name in bounds.columns[[0, -1]])
+    name = "value" if "value" in states else f"value[{ahead['column'].iloc[0]}]"
+    past = states.tail(5 * len(ahead))
+    low, high = ahead.filter(regex=r"^q\d").columns[[0, -1]]
+    label = f"{float(high[1:]) - float(low[1:]):g}% interval"
     axes.plot(past["time"], past[name], ".-", color=INK, linewidth=0.6, markersize=3)
-    axes.fill_between(
-        ahead["time"],
-        bounds.iloc[:, 0],
-        bounds.iloc[:, -1],
-        color=MAIN,
-        alpha=0.2,
-        linewidth=0,
-        label=f"{high - low:g}% interval",
-    )
+    axes.fill_between(ahead["time"], ahead[low], ahead[high], color=MAIN, alpha=0.2, linewidth=0, label=label)
     axes.plot(ahead["time"], ahead.get("q50", ahead["mean"]), color=MAIN, label="median" if "q50" in ahead else "mean")
     axes.set_ylabel(ahead["column"].iloc[0], parse_math=False)
     _concise_dates(axes, past["time"].to_numpy())
@@ -135,9 +132,10 @@ def forecast(states: pd.DataFrame, ahead: pd.DataFrame, column: str | None = Non
 
 
 def _edges(places: np.ndarray) -> np.ndarray:
-    """Halfway between neighbours."""
+    """Each point's left and right edge, which lie halfway to its neighbours."""
     halves = np.diff(places) / 2
-    return np.concatenate([places[:1] - halves[:1].sum(), places[:-1] + halves, places[-1:] + halves[-1:].sum()])
+    middles = np.repeat(places[:-1] + halves, 2)
+    return np.concatenate([places[:1] - halves[:1].sum(), middles, places[-1:] + halves[-1:].sum()])
 
 
 def _concise_dates(axes: Axes, stamps: np.ndarray) -> None:

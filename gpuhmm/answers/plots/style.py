@@ -9,22 +9,23 @@ import pandas as pd
 from gpuhmm.errors import InputError
 
 Axes = Any
-MAIN, SECOND, INK, MUTED = "#2a6fbb", "#e69f00", "#222222", "#999999"
+MAIN = "#2a6fbb"
+SECOND = "#e69f00"
+INK = "#222222"
+MUTED = "#999999"
 # Okabe and Ito's colours come first, as they suit colour-blind readers.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#b8a800"]
 PALETTE += [matplotlib.colors.to_hex(matplotlib.colormaps["tab20b"](7 * index % 20)) for index in range(20)]
-MOST_POINTS = 20_000
 MOST_LABELS = 12
-MOST_CHAINS = 8
-MOST_MEMBERS, MOST_CELLS = 50, 2000  # of a heat map: names, and rows or columns
-LEAST_LEVELS = 0.2  # the levels' standard deviation, beside the values'
+LEGEND = {"frameon": False, "fontsize": "small"}
+ABOVE = LEGEND | {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}  # for a legend above its axes
 
 
 def colour(state: Any, states: Sequence[Any] = ()) -> str:
     """By a regime's number, or by its name's place among `states`."""
-    place = (
-        state if not isinstance(state, str) else list(states).index(state) if state in states and state != "new" else -1
-    )
+    place = state
+    if isinstance(state, str):
+        place = list(states).index(state) if state in states and state != "new" else -1
     return PALETTE[int(place) % len(PALETTE)] if place >= 0 else MUTED
 
 
@@ -48,26 +49,11 @@ def one_series(table: Any, column: str, method: str) -> pd.DataFrame:
 
 
 def legend_above(axes: Axes, columns: int = MOST_LABELS + 1) -> Any:
-    handles = [
-        one
-        for one in (*axes.lines, *axes.collections, *axes.containers)
-        if not one.get_label().startswith(("_child", "_nolegend"))
-    ]
-    legend = axes.legend(
-        handles,
-        ["." for _ in handles],
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=columns,
-        frameon=False,
-        borderaxespad=0,
-        handletextpad=0.3,
-        columnspacing=1,
-        fontsize="small",
-    )
-    for text, handle in zip(
-        legend.get_texts(), handles, strict=True
-    ):  # a user's name is neither hidden nor mathematics
+    artists = *axes.lines, *axes.collections, *axes.containers
+    handles = [one for one in artists if not one.get_label().startswith(("_child", "_nolegend"))]
+    legend = axes.legend(handles, ["."] * len(handles), ncols=columns, handletextpad=0.3, columnspacing=1, **ABOVE)
+    # The labels are set afterwards, so that a user's name is neither hidden nor read as mathematics.
+    for text, handle in zip(legend.get_texts(), handles, strict=True):
         text.set(text=handle.get_label()[:30], parse_math=False)
     return legend
 

@@ -6,11 +6,10 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 from matplotlib import style
-from matplotlib.figure import Figure
 
 from gpuhmm.answers import formatting, plots
 from gpuhmm.answers.report import words
-from gpuhmm.answers.report.section import Section, image
+from gpuhmm.answers.report.section import Section, image, new_figure
 from gpuhmm.answers.tables import Tables
 from gpuhmm.posterior.stored_fit import Names
 
@@ -21,14 +20,12 @@ SPARK_WIDTH = 20  # numbers of regimes
 
 def render(fit: Tables, series: Names, backend: str) -> str:
     rows = formatting.by_doubt(fit.summary())
-    sound, layout = rows[rows["clean_share"].notna()], fit.stored.tree.groups["constant_data"]
+    sound = rows[rows["clean_share"].notna()]
     if series is None:
-        chosen = pd.concat(
-            [sound[~sound["doubtful"]].head(PLOTTED // 2), sound[sound["doubtful"]].head(PLOTTED // 2), sound]
-        )
+        doubtful = sound["doubtful"]
+        chosen = pd.concat([sound[~doubtful].head(PLOTTED // 2), sound[doubtful].head(PLOTTED // 2), sound])
         series = list(chosen["series"].drop_duplicates().head(PLOTTED)) or list(rows["series"][:1])
     details = sound.set_index("series").reindex(fit.summary(series)["series"]).dropna(subset="status")
-    members = list(layout["sequence_name"].values) if fit.series == ["pooled"] else []
     template = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -40,11 +37,13 @@ def render(fit: Tables, series: Names, backend: str) -> str:
             columns=fit.stored.tree.groups["observed_data"]["column"].values,
             attributes=fit.stored.tree.attributes,
             finding=words.of_many(rows, fit.model),
-            overview=_overview(rows) if len(sound) > 1 else None,
+            overview=image(plots.overview(rows, new_figure(2.2).subplots())) if len(sound) > 1 else None,
             rows=list(rows.head(LISTED).itertuples()),
             sparks=_sparks(fit, rows.head(LISTED)),
             anchors={name: f"series-{place}" for place, name in enumerate(details.index)},
-            details=[Section(fit, row, series if members else None, backend) for row in details.itertuples()],
+            details=[
+                Section(fit, row, series if fit.stored.members else None, backend) for row in details.itertuples()
+            ],
             least_clean=formatting.LEAST_CLEAN,
         )
 
@@ -53,18 +52,8 @@ def _sparks(fit: Tables, rows: pd.DataFrame) -> list[tuple[str, str]]:
     """Each series' distribution of regimes as an SVG path of bars, and in words."""
     shares = fit.distribution().loc[rows["series"]]
     width = 100 / max(shares.shape[1], SPARK_WIDTH // 2)
-    return [
-        (
-            "".join(
-                f"M{(k - 1) * width:.1f} 16v-{16 * p:.1f}h{0.8 * width:.1f}V16z" for k, p in row.items() if p >= 0.02
-            ),
-            formatting.likeliest(row),
-        )
-        for _, row in shares.iterrows()
-    ]
-
-
-def _overview(rows: pd.DataFrame) -> str:
-    figure = Figure((11, 2.2), layout="constrained")
-    plots.overview(rows, figure.subplots())
-    return image(figure)
+    sparks = []
+    for _, row in shares.iterrows():
+        bars = (f"M{(k - 1) * width:.1f} 16v-{16 * p:.1f}h{0.8 * width:.1f}V16z" for k, p in row.items() if p >= 0.02)
+        sparks.append(("".join(bars), formatting.likeliest(row)))
+    return sparks

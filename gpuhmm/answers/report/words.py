@@ -15,21 +15,20 @@ def counted(count: int, noun: str) -> str:
 
 
 def of_many(summary: pd.DataFrame, model: Model) -> str:
-    counts, statuses = summary["regimes"].value_counts().head(3), summary["status"].value_counts()
+    counts = summary["regimes"].value_counts().head(3)
+    statuses = summary["status"].value_counts()
     if isinstance(model, FiniteHMM):
         found = f"Each of these {len(summary):,} series was fitted with {counted(model.states, 'regime')}."
     else:
-        shares = (
-            f"{count:,} {'has' if count == 1 else 'have'} {counted(regimes, 'regime')}"
-            for regimes, count in counts.items()
-        )
-        found = f"Of these {len(summary):,} series, {_listed(list(shares)) or 'none could be fitted'}."
-    unsure = (
-        f" The results for {statuses['not converged']:,} are unsure, as their sampling did not converge."
-        if "not converged" in statuses
-        else ""
-    )
-    return found + unsure + (f" {statuses['failed']:,} could not be fitted." if "failed" in statuses else "")
+        shares = []
+        for regimes, count in counts.items():
+            shares.append(f"{count:,} {'has' if count == 1 else 'have'} {counted(regimes, 'regime')}")
+        found = f"Of these {len(summary):,} series, {_listed(shares) or 'none could be fitted'}."
+    if "not converged" in statuses:
+        found += f" The results for {statuses['not converged']:,} are unsure, as their sampling did not converge."
+    if "failed" in statuses:
+        found += f" {statuses['failed']:,} could not be fitted."
+    return found
 
 
 def of_one(subject: str, probability: float, regimes: pd.DataFrame, model: Model) -> str:
@@ -44,7 +43,8 @@ def of_one(subject: str, probability: float, regimes: pd.DataFrame, model: Model
 
 
 def _regime(row: dict[str, float]) -> str:
-    name, said = str(title(row["state"])), [f"takes {row['occupancy']:.0%} of the time"]
+    name = str(title(row["state"]))
+    said = [f"takes {row['occupancy']:.0%} of the time"]
     if "level" in row and not np.isnan(row["level"] + row["spread"]):
         decimals = int(np.clip(1 - np.floor(np.log10(row["spread"] or 1)), 0, 12))
         said.append(f"at a level of {row['level']:,.{decimals}f} with a spread of {row['spread']:,.{decimals}f}")
@@ -57,9 +57,10 @@ def _regime(row: dict[str, float]) -> str:
 
 
 def latest(states: pd.DataFrame, episodes: pd.DataFrame) -> str:
-    """Of one sequence."""
+    """A sentence on the regime that one sequence ends in."""
     since = pd.Series(episodes["start"].to_numpy()[-1:]).astype(str).item()
-    since, state = since if episodes["start"].dtype.kind == "M" else f"time {since}", title(episodes["state"].iloc[-1])
+    since = since if episodes["start"].dtype.kind == "M" else f"time {since}"
+    state = title(episodes["state"].iloc[-1])
     return f"It ends in {state}, with probability {states['prob'].iloc[-1]:.2f}, and has been there since {since}."
 
 
