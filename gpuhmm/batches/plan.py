@@ -1,9 +1,7 @@
 """How a long chain's work is spread, and the launches that this adds to a sweep.
 
-All of it depends on the series alone, so that its draws ignore the batch.
+All of it depends on the series alone, so that its draws don't depend on the batch.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,7 +21,7 @@ def cuts_in(lengths: np.ndarray) -> np.ndarray:
 
 
 def most_steps(lanes: np.ndarray) -> np.ndarray:
-    """That each lane can have, wherever the cuts fall."""
+    """The most steps that each lane can have, wherever the cuts fall."""
     strides = -(-lanes["sequence_length"] // STRIDE)
     return np.where(lanes["cuts"], -(-strides // np.maximum(lanes["cuts"], 1)) * STRIDE, lanes["sequence_length"])
 
@@ -42,36 +40,28 @@ def split_shares(attempts: np.ndarray) -> np.ndarray:
 
 
 def _tasks(segments: np.ndarray) -> np.ndarray:
-    """Of an attempt: finding the anchor, a deal for each doubling of the segments dealt, and relabelling."""
+    """The tasks of a split-merge attempt: finding the anchor, one for each doubling of the segments, relabelling."""
     return 2 + np.frexp(segments - 1)[1]
 
 
-class Launches:
-    """Turns a model's operations into those that a batch and its family need."""
-
-    def __init__(self, chains: np.ndarray, lanes: np.ndarray, family: Specialisation) -> None:
-        gathering, metropolis = (
-            [Op.IMPUTE_CELLS] * bool(family.most_missing) + [Op.GATHER_STATISTICS],
-            bool(family.expansion_count),
-        )
-        self._of: dict[Op, Sequence[Op]] = {
-            Op.GATHER_STATISTICS: gathering,
-            Op.UPDATE_PARAMETERS: [Op.EXPAND_LIKELIHOOD, Op.UPDATE_PARAMETERS] * 2 * metropolis,
-        }
-        if len(long := chains[chains["segments"] > 1]):
-            tasks = int((long["attempts"] * (_tasks(long["segments"]) + (MERGE_PASSES + 1) * metropolis)).max())
-            self._of |= {
-                Op.GATHER_STATISTICS: [*gathering, Op.SUM_STATISTICS],
-                Op.SPLIT_MERGE: [Op.SPLIT_MERGE, *[Op.PROPOSAL_SEGMENTS, Op.SPLIT_MERGE] * tasks],
-                Op.TALLY: [Op.CLEAR_COUNTS, Op.COUNT_SEGMENTS, Op.TALLY],
-                Op.COMPACT: [Op.RELABEL_SEGMENTS, Op.COMPACT],
-            }
-        if lanes["cuts"].any():
-            self._of |= {op: [Op.CUT_SEQUENCES, op] for op in (Op.SAMPLE_PATHS, Op.ALLOCATE_POINTS)}
-        if not chains["attempts"].any():
-            self._of[Op.SPLIT_MERGE] = []
-            if not family.draws_from_statistics:
-                self._of[Op.GATHER_STATISTICS] = []
-
-    def of(self, ops: Sequence[Op]) -> list[Op]:
-        return [launch for op in ops for launch in self._of.get(op, [op])]
+def launches(chains: np.ndarray, lanes: np.ndarray, family: Specialisation) -> dict[Op, list[Op]]:
+    """What to launch in place of some of a model's operations, for this batch and its family."""
+    gathering = [Op.IMPUTE_CELLS] * bool(family.most_missing) + [Op.GATHER_STATISTICS]
+    metropolis = bool(family.expansion_count)
+    found = {
+        Op.GATHER_STATISTICS: gathering,
+        Op.UPDATE_PARAMETERS: [Op.EXPAND_LIKELIHOOD, Op.UPDATE_PARAMETERS] * 2 * metropolis,
+    }
+    if len(long := chains[chains["segments"] > 1]):
+        tasks = int((long["attempts"] * (_tasks(long["segments"]) + (MERGE_PASSES + 1) * metropolis)).max())
+        found[Op.GATHER_STATISTICS] = [*gathering, Op.SUM_STATISTICS]
+        found[Op.SPLIT_MERGE] = [Op.SPLIT_MERGE, *[Op.PROPOSAL_SEGMENTS, Op.SPLIT_MERGE] * tasks]
+        found[Op.TALLY] = [Op.CLEAR_COUNTS, Op.COUNT_SEGMENTS, Op.TALLY]
+        found[Op.COMPACT] = [Op.RELABEL_SEGMENTS, Op.COMPACT]
+    if lanes["cuts"].any():
+        found |= {op: [Op.CUT_SEQUENCES, op] for op in (Op.SAMPLE_PATHS, Op.ALLOCATE_POINTS)}
+    if not chains["attempts"].any():
+        found[Op.SPLIT_MERGE] = []
+        if not family.draws_from_statistics:
+            found[Op.GATHER_STATISTICS] = []
+    return found

@@ -39,41 +39,37 @@ class Scheduler:
         self.chains = chains  # as of the last look
         self.overflowed = np.zeros(len(chains), bool)  # their series needed more than MAX_STATES
         self.extent = {"cells": (0, 0), "states": (0, 0)}  # the part of the arrays that the slots take
-        self._launches, lanes, segments = (
-            plan.Launches(chains, layout.lanes, workspace.family),
-            layout.lanes,
-            layout.segments,
-        )
-        self._lanes = np.argsort(-plan.most_steps(lanes), kind="stable").astype(np.int32)
-        self._lane_chains, self._lane_steps = lanes["chain"][self._lanes], plan.most_steps(lanes)[self._lanes]
-        self._proposing, self._growing = bool(chains["attempts"].any()), Op.CHECK_ROOM in ops
-        self._gathering, self._keeping, driven = (
-            op in ops for op in (Op.GATHER_STATISTICS, Op.UPDATE_ROWS, Op.UPDATE_SLOPES)
-        )
-        self._dealt = segments["stop"] - segments["start"]
-        self._dealt = self._dealt[
-            : len(segments) * (self._proposing or self._gathering and workspace.family.expansion_count > 0 or driven)
-        ]
-        self._mixture = bool(workspace.args["mixture"][0])
+        family = workspace.family
+        segments = layout.segments
+        self._replacements = plan.launches(chains, layout.lanes, family)
+        steps = plan.most_steps(layout.lanes)
+        self._lanes = np.argsort(-steps, kind="stable").astype(np.int32)
+        self._lane_chains = layout.lanes["chain"][self._lanes]
+        self._lane_steps = steps[self._lanes]
+        self._proposing = bool(chains["attempts"].any())
+        self._growing = Op.CHECK_ROOM in ops
+        self._gathering = Op.GATHER_STATISTICS in ops
+        self._keeping = Op.UPDATE_ROWS in ops
+        by_segment = self._proposing or (self._gathering and family.expansion_count > 0) or Op.UPDATE_SLOPES in ops
+        self._segment_steps = (segments["stop"] - segments["start"])[: len(segments) * by_segment]
         self._peaks: deque[np.ndarray] = deque(maxlen=REMEMBERED)
         self._blocks = np.zeros(0, np.int64)  # of each chain; after the last for those that have finished
 
-        workspace.set(chain_count=len(chains), segment_count=len(segments))
-        for name, values in {
-            "lanes": lanes,
-            "segments": segments,
-            "proposals": np.zeros(len(chains), PROPOSAL),
-        }.items():
-            workspace.write(name, values)
-        workspace.write("parts", np.array(workspace.family.parts))
-        workspace.set(part_count=len(workspace.family.parts))
-        if self._gathering and workspace.family.most_missing:
-            workspace.reserve("completed", int(chains["span"].sum(dtype=np.int64)) * workspace.family.feature_count)
-        if driven:
+        workspace.set(chain_count=len(chains), segment_count=len(segments), part_count=len(family.parts))
+        workspace.write("lanes", layout.lanes)
+        workspace.write("segments", segments)
+        workspace.write("proposals", np.zeros(len(chains), PROPOSAL))
+        workspace.write("parts", np.array(family.parts))
+        if self._gathering and family.most_missing:
+            workspace.reserve("completed", int(chains["span"].sum(dtype=np.int64)) * family.feature_count)
+        if Op.UPDATE_SLOPES in ops:
             cells = int(chains["k"][0]) ** 2 * (len(segments) + RECORD_BLOCKS * len(chains))
-            workspace.reserve("slope_sums", cells * sum_count(workspace.family.slope_count))
+            workspace.reserve("slope_sums", cells * sum_count(family.slope_count))
         self._fit(placed=False)
-        workspace.compile_ahead(self._launches.of(ops))
+        workspace.compile_ahead(self._launches(ops))
+
+    def _launches(self, ops: tuple[Op, ...]) -> list[Op]:
+        return [launch for op in ops for launch in self._replacements.get(op, [op])]
 
     @property
     def sweeps_left(self) -> np.ndarray:
@@ -81,7 +77,7 @@ class Scheduler:
 
     def run(self, *ops: Op, passes: int = 1) -> None:
         """`chains` is then out of date until the next look."""
-        self.workspace.run(self._launches.of(ops), passes)
+        self.workspace.run(self._launches(ops), passes)
 
     def sweep(self, ops: tuple[Op, ...], passes: int) -> None:
         self.launch(ops, passes)
@@ -100,16 +96,14 @@ class Scheduler:
         self._fit(placed=True)
 
     def update(self) -> None:
-        """After a change to `chains`."""
+        """Send `chains` to the backend after a change to it."""
         self._arrange()
         self.workspace.write("chains", self.chains)
 
     def finish_at(self, sweeps: int | np.ndarray) -> None:
-        chains = self.chains
-        chains["until"] = sweeps
-        chains["idle"] = np.where(
-            self.sweeps_left <= 0, FINISHED, np.where(chains["idle"] == WAITING, WAITING, SWEEPING)
-        )
+        self.chains["until"] = sweeps
+        self.chains["idle"][self.chains["idle"] != WAITING] = SWEEPING
+        self.chains["idle"][self.sweeps_left <= 0] = FINISHED
         self.update()
 
     @property
@@ -136,12 +130,15 @@ class Scheduler:
         """New slots go before the old ones if they fit there, and else after, so that chains can move in parallel."""
         slots = np.zeros(len(rooms), SLOT)
         slots["room"] = rooms
-        for field, needs in (("cells", rooms if self._mixture else rooms * (rooms + 1)), ("states", rooms + 1)):
-            (start, stop), total = self.extent[field], int(needs.sum())
-            start = 0 if total <= start else stop
-            slots[field], self.extent[field] = start + starts_of(needs), (start, start + total)
-        for name, (field, width) in self._slotted_arrays().items():
-            self.workspace.reserve(name, self.extent[field][1] * width, keep=True)
+        cells = rooms if self.workspace.args["mixture"][0] else rooms * (rooms + 1)
+        for field, needs in (("cells", cells), ("states", rooms + 1)):
+            start, stop = self.extent[field]
+            start = 0 if needs.sum() <= start else stop
+            slots[field] = start + starts_of(needs)
+            self.extent[field] = start, start + int(needs.sum())
+        for field, widths in self._slotted_arrays().items():
+            for name, width in widths.items():
+                self.workspace.reserve(name, self.extent[field][1] * width, keep=True)
         if placed:
             self.workspace.write("slots", slots)
             self.run(Op.MOVE_CHAINS)
@@ -149,15 +146,14 @@ class Scheduler:
             self.chains[field] = slots[field]
         self._lay_out_segments(rooms)
 
-    def _slotted_arrays(self) -> dict[str, tuple[str, int]]:
-        """The arrays that hold slots: the slot's field that indexes each, and its entries for each index."""
+    def _slotted_arrays(self) -> dict[str, dict[str, int]]:
+        """For each field of a slot, the arrays that it indexes and their entries for each index."""
         family = self.workspace.family
+        matrices = {"counts": 1, "rows": 1, "log_rows": 1, "kept": KEPT_BLOCKS * self._keeping}
         widths = {"parameters": family.parameter_count, "coefficients": family.coefficient_count}
         widths |= {"statistics": family.statistic_count, "margins": 1}
         widths["expansions"] = RECORD_BLOCKS * family.expansion_count * self._gathering
-        matrices = dict.fromkeys(("counts", "rows", "log_rows"), ("cells", 1))
-        matrices["kept"] = "cells", KEPT_BLOCKS * self._keeping
-        return matrices | {name: ("states", width) for name, width in widths.items()}
+        return {"cells": matrices, "states": widths}
 
     def _lay_out_segments(self, rooms: np.ndarray) -> None:
         """Nothing in these arrays has to last from one look to the next."""
@@ -166,8 +162,8 @@ class Scheduler:
         sizes = {
             "sums": states * self.workspace.family.statistic_count,
             "tallies": TALLY_FIELDS * rooms * self._proposing,
+            "partials": (rooms + 1) * self.workspace.family.expansion_count * self._gathering,
         }
-        sizes["partials"] = (rooms + 1) * self.workspace.family.expansion_count * self._gathering
         for name, size in sizes.items():
             self.chains[name] = starts_of((segments + 1) * size)
             self.workspace.reserve(name, int(((segments + 1) * size).sum()))
@@ -178,12 +174,11 @@ class Scheduler:
         blocks = np.where(finished, len(capacities), np.searchsorted(capacities, self.chains["limit"]))
         if np.array_equal(blocks, self._blocks):
             return
-        self._blocks, of_lanes = blocks, blocks.astype(np.uint8)[self._lane_chains]
+        self._blocks = blocks
+        of_lanes = blocks.astype(np.uint8)[self._lane_chains]
         stops = np.cumsum(np.bincount(of_lanes, minlength=len(capacities)))[: len(capacities)].tolist()
         order = np.argsort(of_lanes, kind="stable")[: stops[-1]]
-        spans = zip(capacities, [0, *stops], stops, strict=False)
+        used = [Block(*span) for span in zip(capacities, [0, *stops], stops, strict=False) if span[1] < span[2]]
         self.workspace.set(lane_count=len(order))
         self.workspace.write("order", self._lanes[order])
-        self.workspace.arrange(
-            [Block(*span) for span in spans if span[1] < span[2]], self._lane_steps[order], self._dealt
-        )
+        self.workspace.arrange(used, self._lane_steps[order], self._segment_steps)

@@ -33,7 +33,8 @@ class Codes(Emission):
         return Encoded(features, features, prior, np.zeros(len(series.columns)), np.zeros(MOST_CODES + 1), 0.0)
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
-        chances, codes = np.exp(parameters[:, 1:]), np.nan_to_num(resolved["code_value"])
+        chances = np.exp(parameters[:, 1:])
+        codes = np.nan_to_num(resolved["code_value"])
         mean = np.einsum("sk,skc->sc", chances, codes)
         sd = np.sqrt(np.einsum("sk,skc->sc", chances, (codes - mean[:, None]) ** 2))
         return by_column(mean=mean, sd=sd) | {"code_probability": Variable(("code",), chances)}
@@ -58,9 +59,8 @@ class Codes(Emission):
         sums = np.cumsum(states["code_probability"], axis=1)
 
         def draw(chosen: np.ndarray, _: Context, random: np.random.Generator) -> np.ndarray:
-            return resolved["code_value"][
-                (sums[chosen] < sums[chosen, -1:] * random.random((len(chosen), 1))).sum(axis=1)
-            ]
+            levels = sums[chosen, -1:] * random.random((len(chosen), 1))
+            return resolved["code_value"][(sums[chosen] < levels).sum(axis=1)]
 
         return Predictive(lambda chosen, _: states["mean"][chosen], draw)
 

@@ -39,11 +39,8 @@ class Density(Family):
         fields.choice("support", self.support, SUPPORTS)
         if missing := [name for name in ("parameters", "log_density", "draw") if not getattr(self, name, None)]:
             raise InputError(f"the {self.name} family must define {' and '.join(missing)}")
-        if (
-            self.zero_inflated is not None
-            and fields.switch("zero_inflated", self.zero_inflated)
-            and self.support != "counts"
-        ):
+        inflated = self.zero_inflated is not None and fields.switch("zero_inflated", self.zero_inflated)
+        if inflated and self.support != "counts":
             raise InputError("zero_inflated is for counts; positive values and proportions always have a mass at 0")
         if self.resolution is not None:
             fields.number("resolution", self.resolution, 0)

@@ -70,7 +70,7 @@ class Distribution(Density):
         return dataset
 
     def check_normalised(self) -> None:
-        """At a few usual values of the parameters. Some may miss, as a density need not hold for every combination."""
+        """Check that it sums to 1 at a few usual parameters. Some may miss, as not every combination need be valid."""
         random = np.random.default_rng(0)
         forms = self.parameters | (self.priors or {})
         usual = np.column_stack([_usual_values(name, forms[name], random) for name in self.parameters])
@@ -78,9 +78,8 @@ class Distribution(Density):
         log_totals = self.tabulated(4 * POINTS).log_totals(usual, np.reshape(drawn, (TRIALS, POINTS)))
         errors = np.nan_to_num(np.abs(log_totals), nan=np.inf)
         if errors[middle := np.argsort(errors)[len(errors) // 2]] > MOST_ERROR:
-            where = ", ".join(
-                f"{name} = {value:.3g}" for name, value in zip(self.parameters, usual[middle], strict=True)
-            )
+            pairs = zip(self.parameters, usual[middle], strict=True)
+            where = ", ".join(f"{name} = {value:.3g}" for name, value in pairs)
             total = np.exp(min(log_totals[middle], 700))
             raise InputError(
                 f"the {self.name} family's density is not normalised: at {where}, its total probability over the "

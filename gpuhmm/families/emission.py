@@ -32,7 +32,7 @@ class Context(NamedTuple):
     covariates: np.ndarray  # [step, covariate]
 
     def at(self, steps: Any) -> "Context":
-        """At a slice of the steps, or at their places."""
+        """The context at a slice of the steps, or at their places."""
         return Context(*(own[steps] if isinstance(steps, slice) else _rows(own, steps) for own in self))
 
     @staticmethod
@@ -42,10 +42,8 @@ class Context(NamedTuple):
     @staticmethod
     def of(series: Dataset, order: int) -> "Context":
         """Lags from before a sequence's start are NaN."""
-        lags, steps = (
-            np.empty((len(series.values), order, len(series.columns))),
-            ranges(0 * series.lengths, series.lengths),
-        )
+        lags = np.empty((len(series.values), order, len(series.columns)))
+        steps = ranges(0 * series.lengths, series.lengths)
         for lag in range(order):
             lags[:, lag] = np.where(steps[:, None] > lag, np.roll(series.values, lag + 1, axis=0), np.nan)
         return Context(lags, series.covariate_values)
@@ -83,7 +81,7 @@ class Emission(ABC):
 
     @property
     def angles(self) -> list[int]:
-        """The columns that hold them."""
+        """The columns that hold angles."""
         return []
 
     @abstractmethod
@@ -145,7 +143,7 @@ class Emission(ABC):
 
     @abstractmethod
     def free_parameters(self, resolved: Arrays, states: int) -> float:
-        """Of so many states."""
+        """The number of free parameters that so many states have."""
 
     def rank(self, signatures: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """What to order states by: the first coordinate in which they differ at least half as much as in any."""

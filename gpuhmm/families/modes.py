@@ -18,7 +18,7 @@ def level_switches(values: np.ndarray) -> int:
 
 
 def jump_correlation(values: np.ndarray) -> tuple[float, int]:
-    """Of successive jumps that are too small to be switches, and how many pairs there are.
+    """The correlation of successive jumps that are too small to be switches, and how many pairs there are.
 
     It is −1 if they are too few.
     """
@@ -27,20 +27,18 @@ def jump_correlation(values: np.ndarray) -> tuple[float, int]:
         return -1, 1
     jumps[np.abs(jumps) > 2.5 / 0.675 * quantiles(np.abs(jumps[moving]), 0.5)[0]] = np.nan
     first, second = (part[np.isfinite(jumps[1:] + jumps[:-1])] for part in (jumps[:-1], jumps[1:]))
-    if len(first) < max(LEAST_TRIPLES, np.isfinite(values).sum() / 3) or not (
-        scale := (first @ first + second @ second) / 2
-    ):
+    scale = (first @ first + second @ second) / 2
+    if len(first) < max(LEAST_TRIPLES, np.isfinite(values).sum() / 3) or not scale:
         return -1, 1
     return float(first @ second / scale), len(first)
 
 
 def _switches(values: np.ndarray) -> int:
-    """Between separate modes, if those are visited again and again."""
+    """The number of switches between separate modes, if those are visited again and again, and otherwise 0."""
     bins, heights, _ = histogram(values, scaling.usual_jump(values), 1 / 4)
     peaks = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
-    modes = np.cumsum(
-        (heights + 2 * np.sqrt(heights) < 0.7 * peaks) & (heights <= scipy.ndimage.minimum_filter1d(heights, 9))
-    )[bins]
+    valleys = (heights + 2 * np.sqrt(heights) < 0.7 * peaks) & (heights <= scipy.ndimage.minimum_filter1d(heights, 9))
+    modes = np.cumsum(valleys)[bins]
     return count if (count := int((np.diff(modes) != 0).sum())) >= 4 * len(np.unique(modes)) else 0
 
 
@@ -55,8 +53,5 @@ def histogram(values: np.ndarray, noise: float, smoothing: float) -> tuple[np.nd
     width = max((high - low + 16 * noise) / BINS, noise / 8)
     bins = np.clip((scaling.untied(values) - low + 8 * noise) / width, 0, BINS - 1).astype(int)
     reach = max(noise / width, 1)
-    return (
-        bins,
-        scipy.ndimage.gaussian_filter1d(np.bincount(bins, minlength=BINS).astype(float), smoothing * reach),
-        reach,
-    )
+    counts = np.bincount(bins, minlength=BINS).astype(float)
+    return bins, scipy.ndimage.gaussian_filter1d(counts, smoothing * reach), reach

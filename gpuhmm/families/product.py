@@ -1,6 +1,6 @@
 """A family for each column, where the columns are independent given the state."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,24 +67,21 @@ class Product(Family):
         return replace(super().reading(reading), value=value, symbolic=None, symbolic_columns=kinds, symbols=symbols)
 
     def with_priors(self, keys: Mapping[str, Any]) -> Family:
-        """By column."""
+        """The product under one state's priors, which `keys` gives by column."""
         for column, own in keys.items():
             if column not in self.families or not isinstance(own, Mapping):
-                raise InputError(
-                    f"a state's priors need a table for each of some of the columns {listed(list(self.families))}"
-                )
+                columns = listed(list(self.families))
+                raise InputError(f"a state's priors need a table for each of some of the columns {columns}")
         for column, own in keys.items():  # for its refusals, which depend on the terms that the column will get
             self._with_terms(self.families[column]).with_priors(own)
-        return replace(
-            self, families={column: one.with_priors(keys.get(column, {})) for column, one in self.families.items()}
-        )
+        families = {column: one.with_priors(keys.get(column, {})) for column, one in self.families.items()}
+        return replace(self, families=families)
 
     def with_common_resolution(self, state_priors: Sequence[Mapping[str, Any]]) -> Family:
-        by_column = {column: [keys.get(column, {}) for keys in state_priors] for column in self.families}
-        return replace(
-            self,
-            families={column: one.with_common_resolution(by_column[column]) for column, one in self.families.items()},
-        )
+        families = {}
+        for column, one in self.families.items():
+            families[column] = one.with_common_resolution([keys.get(column, {}) for keys in state_priors])
+        return replace(self, families=families)
 
     def of_columns(self, dataset: Dataset) -> Iterator[Family]:
         """Each column's family, with the terms that it takes."""
@@ -98,18 +95,14 @@ class Product(Family):
             return family
         terms: dict[str, Any] = {key: getattr(family, key) or getattr(self, key) for key in TERM_KEYS}
         terms["covariate"] = (*self.covariate, *family.covariate)
-        terms["shared"] = tuple(
-            name
-            for name in (*self.shared, *family.shared)
-            if name in family.parameter_names or name not in self.parameter_names
-        )
+        of_others = set(self.parameter_names) - set(family.parameter_names)
+        terms["shared"] = tuple(name for name in (*self.shared, *family.shared) if name not in of_others)
         terms["exposure"] = terms["exposure"] if family.takes_exposure else family.exposure
         return replace(family, **terms)
 
     def accept(self, dataset: Dataset) -> Dataset:
-        alphabets = [
-            one.accept(dataset.column(place)).symbols or [] for place, one in enumerate(self.of_columns(dataset))
-        ]
+        families = enumerate(self.of_columns(dataset))
+        alphabets = [one.accept(dataset.column(place)).symbols or [] for place, one in families]
         return dataset.in_alphabet(sorted(set().union(*alphabets), key=natural)) if dataset.symbols else dataset
 
     def emission(self, dataset: Dataset) -> Emission:
@@ -192,10 +185,9 @@ class Columns(Emission):
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         each = [one.predictive(own, its) for one, own, its in self._each(states, resolved)]
 
-        def pairs(context: Context) -> Iterable[tuple[Predictive, Context]]:
-            return (
-                (one, context._replace(lags=context.lags[..., place : place + 1])) for place, one in enumerate(each)
-            )
+        def pairs(context: Context) -> Iterator[tuple[Predictive, Context]]:
+            for place, one in enumerate(each):
+                yield one, context._replace(lags=context.lags[..., place : place + 1])
 
         return Predictive(
             lambda chosen, context: np.hstack([one.mean(chosen, own) for one, own in pairs(context)]),
@@ -226,16 +218,16 @@ def _side_by_side(each: list[Variables], axis: int) -> Variables:
     """Each variable with the columns along an axis, and NaN for those that lack it."""
     joined = {}
     for name in dict.fromkeys(name for variables in each for name in variables):
-        found = {place: variables[name] for place, variables in enumerate(each) if name in variables}
-        own = {
-            place: values if "column" in dimensions else np.expand_dims(values, axis)
-            for place, (dimensions, values) in found.items()
-        }
+        own = {}
+        for place, variables in enumerate(each):
+            if name in variables:
+                dimensions, values = variables[name]
+                own[place] = values if "column" in dimensions else np.expand_dims(values, axis)
         shape = np.max([values.shape for values in own.values()], axis=0)
         shape[axis] = len(each)
         whole = np.full(shape, np.nan)
         for place, values in own.items():
             spans: Any = (place, *map(slice, np.delete(values.shape, axis)))
             np.moveaxis(whole, axis, 0)[spans] = values.squeeze(axis)
-        joined[name] = Variable(tuple(dict.fromkeys(("column", *next(iter(found.values())).dimensions))), whole)
+        joined[name] = Variable(tuple(dict.fromkeys(("column", *each[min(own)][name].dimensions))), whole)
     return joined

@@ -40,14 +40,12 @@ def beside(scales: Scales, values: np.ndarray, regressors: np.ndarray, ordered: 
     if not regressors.shape[1] or len(values) < max(width, regressors.shape[1] + 3):
         return scales
     starts = np.unique(np.linspace(0, len(values) - width, min(WINDOWS, len(values) // width)).astype(int))
-    design, targets = (one[starts[:, None] + np.arange(width)] for one in (regressors, values[:, None]))
-    design, targets = (
-        one - one.mean(axis=1, keepdims=True) for one in (design / (regressors.std(axis=0) + 1e-300), targets)
-    )
+    windows = starts[:, None] + np.arange(width)
+    design = regressors[windows] / (regressors.std(axis=0) + 1e-300)
+    design, targets = (one - one.mean(axis=1, keepdims=True) for one in (design, values[:, None][windows]))
     residuals = targets - design @ (np.linalg.pinv(design, 1e-9) @ targets)
-    noise = np.median(np.sqrt((residuals**2).sum(axis=(1, 2)) / (width - regressors.shape[1] - 1))) / (
-        1 if ordered else 3
-    )
+    sds = np.sqrt((residuals**2).sum(axis=(1, 2)) / (width - regressors.shape[1] - 1))
+    noise = np.median(sds) / (1 if ordered else 3)
     return scales._replace(noise=np.clip(noise, scales.spread / 1000, scales.noise)) if noise else scales
 
 
@@ -78,7 +76,7 @@ def _measure_column(values: np.ndarray, ordered: bool, unit: float) -> tuple[flo
 
 
 def _tied_spread(values: np.ndarray, centre: float, unit: float) -> float:
-    """Of values that are nearly all at their centre."""
+    """The spread of values that are nearly all at their centre."""
     if len(distances := np.sort(np.abs(values[values != centre] - centre))):
         return distances[len(distances) // 2]
     return unit or (_last_digit(centre) / 10 if len(values) > 1 else abs(centre) or 1.0)
@@ -101,7 +99,7 @@ def untied(values: np.ndarray) -> np.ndarray:
 
 
 def _last_digit(value: float) -> float:
-    """Its place when the value is written to at most twelve figures, and at least one decimal."""
+    """The place of the last digit when the value is written to at most twelve figures, and at least one decimal."""
     place = Decimal(f"{value:.12g}").normalize().as_tuple().exponent
     return max(10.0 ** min(int(place), -1), 1e-12 * abs(value))
 
@@ -122,8 +120,10 @@ def resolution_of(ranked: np.ndarray) -> float:
     firsts = np.flatnonzero(np.diff(ranked, prepend=-np.inf))
     if len(firsts) == len(ranked):
         return 0.0
-    distinct, counts = ranked[firsts], np.diff(firsts, append=len(ranked))
-    gaps, ties = np.diff(distinct), np.minimum(counts[1:], counts[:-1]) - 1
+    distinct = ranked[firsts]
+    counts = np.diff(firsts, append=len(ranked))
+    gaps = np.diff(distinct)
+    ties = np.minimum(counts[1:], counts[:-1]) - 1
     order = np.argsort(gaps)
     usual = [gaps[order][np.searchsorted(np.cumsum(ties[order]), ties.sum() / 2)]] if ties.any() else []
     for step in usual + ([gaps.min()] if len(gaps) > 1 else []):  # any two values lie on a grid

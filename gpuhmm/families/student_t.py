@@ -73,7 +73,7 @@ class _Density(Distribution):
         return stdtr(df, (y - location) / scale)
 
     def rounding_term(self, density: Any, y: Any, **parameters: Any) -> Any:
-        """The Gaussian's."""
+        """The same term as the Gaussian has."""
         return -0.5 / parameters["scale"] ** 2
 
 
@@ -81,11 +81,10 @@ class _StudentT(LocationScale):
     """Degrees of freedom that are fixed stay in the config, and out of the results."""
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
-        return {
-            name: values
-            for name, values in super().decode(parameters, resolved).items()
-            if name not in self.fixed & {"df"}
-        }
+        decoded = super().decode(parameters, resolved)
+        if "df" in self.fixed:
+            del decoded["df"]
+        return decoded
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         """Half the range that holds 68% of the values, as a standard deviation may not exist."""

@@ -25,31 +25,21 @@ class Term(NamedTuple):
 class Terms:
     def __init__(self, family: Family, dataset: Dataset, order: int) -> None:
         labels = dataset.covariate_labels
-        self.order, self._period, self._sizes = (
-            order,
-            family.season,
-            {"slope": len(labels), "season": len(HARMONICS), "coefficient": order},
-        )
+        self.order = order
+        self._period = family.season
+        self._sizes = {"slope": len(labels), "season": len(HARMONICS), "coefficient": order}
         self.log_factor: int | None = None  # the covariate that holds each sequence's, where `auto` gives them
         self._step = labels.index(STEP) if family.season else 0
         places = regressor_places(labels, family.covariate)
         self.all = [Term("slope", place, is_named(labels[place][0], family.shared)) for place in places]
         # A harmonic needs over two steps to its cycle, but for a cosine, which needs just two.
-        cycles = [(family.season or 0) / (1 + place // 2) for place in range(len(HARMONICS))]
-        self.all += [
-            Term("season", place, True)
-            for place, cycle in enumerate(cycles)
-            if cycle > 2 or (cycle == 2 and not place % 2)
-        ]
+        for place in range(len(HARMONICS)):
+            cycle = (family.season or 0) / (1 + place // 2)
+            if cycle > 2 or (cycle == 2 and not place % 2):
+                self.all.append(Term("season", place, True))
         self.all += [Term("coefficient", lag, "coefficient" in family.shared) for lag in range(order)]
-        self.exposure = next(
-            (
-                place
-                for place, (column, _) in enumerate(labels)
-                if family.exposure and is_named(column, [family.exposure])
-            ),
-            None,
-        )
+        named = [family.exposure] if family.exposure else []
+        self.exposure = next((place for place, (column, _) in enumerate(labels) if is_named(column, named)), None)
         if len(self.all) > MOST_TERMS:
             raise InputError(
                 f"the mean has {len(self.all)} terms, counting each level of a text covariate; the limit is "
@@ -96,9 +86,7 @@ class Terms:
         return found
 
     def values(self, variables: dict[str, np.ndarray], ending: str = "") -> np.ndarray:
-        """The reverse."""
-        return (
-            np.stack([variables[name + ending][..., 0, place] for name, place, _ in self.all], -1)
-            if self.all
-            else np.zeros(0)
-        )
+        """The reverse of `variables`."""
+        if not self.all:
+            return np.zeros(0)
+        return np.stack([variables[name + ending][..., 0, place] for name, place, _ in self.all], -1)

@@ -39,13 +39,12 @@ def as_begun(job: Job, header: dict[str, Any]) -> Job:
     model = replace(job.model, emission=family)
     if isinstance(model, Merged):
         model = replace(model, merge=False, regime_count=None, least_visit=None)
-    return replace(
-        job, model=model, attributes=with_config(job.attributes, tables) | {"sampler_version": 1}, cuts=False
-    )
+    attributes = with_config(job.attributes, tables) | {"sampler_version": 1}
+    return replace(job, model=model, attributes=attributes, cuts=False)
 
 
 def decisions_of(job: Job, header: dict[str, Any]) -> dict[str, Decision]:
-    """By series, if a release that stored none wrote this header. The default priors of format 2 are still today's."""
+    """The decisions by series, if this header's release stored none. Format 2's default priors are still today's."""
     family = job.model.emission
     if header["sampler_version"] == 1:
         return {series.names[0]: _under_first_defaults(job.model, series) for series in job.dataset.each_series()}
@@ -97,15 +96,14 @@ def completed(arrays: Arrays, run: Run) -> Arrays:
 
 
 def upgrade_chains(run: Run, header: dict[str, Any]) -> None:
-    if header["format_version"] == 1 and isinstance(family := run.piece.model.emission, StudentT):
-        _upgrade_student_t(run, family.df)
-
-
-def _upgrade_student_t(run: Run, df: Any) -> None:
-    """Format 1 had (location, precision) for each state, and left the density's constant out of the likelihoods.
+    """For a Student-t, format 1 had (location, precision) for each state, and likelihoods that lacked the constant.
 
     Now the log scale follows the location, and then what is fixed.
     """
+    family = run.piece.model.emission
+    if header["format_version"] != 1 or not isinstance(family, StudentT):
+        return
+    df: Any = family.df
     constant = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * np.log(df * np.pi)
     constants = constant * np.array([np.isfinite(member.encoded.features[:, 0]).sum() for member in run.members])
     run.draws.trace["log_likelihood"] += constants[:, None]
@@ -124,8 +122,6 @@ def _upgrade_student_t(run: Run, df: Any) -> None:
         new = upgraded(part.states[:, 1:], part.chains["chain"], part.chains["k_plus"])
         return part._replace(states=np.column_stack([part.states[:, 0], new]))
 
-    run.draws.parameter_draws, run.epoch.parameter_draws = (
-        of_draws(run.draws.parameter_draws),
-        list(map(of_draws, run.epoch.parameter_draws)),
-    )
+    run.draws.parameter_draws = of_draws(run.draws.parameter_draws)
+    run.epoch.parameter_draws = list(map(of_draws, run.epoch.parameter_draws))
     run.epoch.chain_state = [of_chains(part) if part.started else part for part in run.epoch.chain_state]

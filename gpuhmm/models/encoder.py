@@ -75,9 +75,8 @@ class Encoder:
         priors = []
         for state, emission in enumerate(self._by_state):
             prefix = f"{OF_STATE}{state} "
-            own = emission.encode(
-                series, {key.removeprefix(prefix): resolved[key] for key in resolved if prefix in key}
-            )
+            own_priors = {key.removeprefix(prefix): resolved[key] for key in resolved if prefix in key}
+            own = emission.encode(series, own_priors)
             if not np.array_equal(own.features, encoded.features, equal_nan=True):
                 raise SeriesError("it varies too little to set the units of priors for each state")
             priors.append(np.append(own.prior, own.shared))

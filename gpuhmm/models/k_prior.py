@@ -28,11 +28,10 @@ def log_k_prior(k_prior: Any, k_max: int) -> np.ndarray:
     else:
         r, *rest = [1, *numbers] if form == "geometric" else numbers
         logs = gammaln(r + x) - gammaln(x + 1)
-        logs += (
-            betaln(r + rest[0], x + rest[1])
-            if form == "bnb"
-            else xlog1py(x, -fields.positive("k_prior's p", rest[0], 1))
-        )
+        if form == "bnb":
+            logs += betaln(r + rest[0], x + rest[1])
+        else:
+            logs += xlog1py(x, -fields.positive("k_prior's p", rest[0], 1))
     logs = logs[np.isfinite(logs)]
     return logs - logsumexp(logs)
 

@@ -24,7 +24,7 @@ def has_same_shape(stored: StoredFit, settings: Settings) -> bool:
 
 
 def kept_draws(stored: StoredFit, indices: dict[int, int], job: Piece, places: np.ndarray) -> Tree:
-    """Of the series at these places in the job. `indices` has their places in the fit."""
+    """The earlier results of the series at these places in the job. `indices` has their places in the fit."""
     earlier = read_series(stored.tree, np.array([indices[place] for place in places.tolist()]))
     empty = assemble(Run.abandoned(job.part(places, job.chains), job.settings.stages()))
     groups = dict(empty.groups) | {name: _conformed(earlier.groups[name], empty.groups[name]) for name in OF_THE_DRAWS}

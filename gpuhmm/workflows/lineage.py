@@ -15,7 +15,7 @@ from gpuhmm.posterior.stored_fit import StoredFit
 from gpuhmm.results.file import Tree
 from gpuhmm.variables import Variable
 
-PATHS = 4  # of each fit, that are compared
+PATHS = 4  # that are compared, from each fit
 
 
 class Ancestor(NamedTuple):
@@ -38,11 +38,11 @@ def with_inherited_names(earlier: StoredFit, ancestors: dict[str, Ancestor], tre
         for index, paths in _regime_paths(stored, indices):
             place, origins = sampled[index]
             if place in before:
-                old, new = earlier.matched(place), stored.matched(index)
+                old = earlier.matched(place)
+                new = stored.matched(index)
                 assert old and new
-                shared = _shared_steps(
-                    before[place][:, origins[origins >= 0]], paths[:, origins >= 0], old.count, new.count
-                )
+                common = origins >= 0
+                shared = _shared_steps(before[place][:, origins[common]], paths[:, common], old.count, new.count)
                 heirs = dict(enumerate(range(old.count))) if stored.transitions.labels.numbered else _heirs(shared)
                 matched = new.renamed(*_inherited(old.names, new.names, heirs))
                 anchors[index] = naming.anchors_of(matched.names, stored.profiles(index, matched))
@@ -69,7 +69,7 @@ def _regime_paths(stored: StoredFit, indices: Iterable[int]) -> Iterator[tuple[i
 
 
 def _shared_steps(old: np.ndarray, new: np.ndarray, old_count: int, new_count: int) -> np.ndarray:
-    """[old regime, new regime], summed over pairs of paths."""
+    """[old regime, new regime]: the steps that they have in common, summed over pairs of paths."""
     pairs = old[: len(new)] * new_count + new[: len(old)]
     return np.bincount(pairs.ravel(), minlength=old_count * new_count).reshape(old_count, new_count)
 

@@ -19,7 +19,9 @@ from gpuhmm.results.parameters import Parameters
 from gpuhmm.settings import Settings
 from gpuhmm.workflows.warm import decision_of, warm_starts, with_new_state
 
-CHAINS, WARMUP, DRAWS = 4, 50, 200
+CHAINS = 4
+WARMUP = 50
+DRAWS = 200
 DRIVEN_WARMUP = 500  # slopes on the transitions start again from 0, and steep ones are slow to climb
 
 
@@ -29,22 +31,22 @@ class Refit(NamedTuple):
 
 
 def refit(stored: StoredFit, wanted: list[Refit], backend: str) -> list[Parameters | None]:
-    """None for a series whose run fails."""
+    """Fresh draws for each series, or None for one whose run fails."""
     if not wanted:
         return []
     piece = _piece(stored, wanted, backend)
-    (run := Run(piece)).finish(backends.choose(backend, large=piece.suits_gpu), lambda **progress: None, lambda: False)
+    run = Run(piece)
+    run.finish(backends.choose(backend, large=piece.suits_gpu), lambda **progress: None, lambda: False)
     each = enumerate(run.draws.parameter_draws.by_member(np.arange(len(wanted)), CHAINS))
     return [None if number in run.draws.failures else run.parameters_of(number, own) for number, own in each]
 
 
 def prior_densities(stored: StoredFit, wanted: Refit, features: np.ndarray) -> np.ndarray:
-    """Of these steps in a new state, whose parameters are averaged over their prior. They lack the family's offset."""
-    states, case = prior_states(_piece(stored, [wanted], "cpu"), backends.choose("cpu")), wanted.case
-    given = stored.given(case._replace(parameters=replace(case.parameters, states=states)))
-    return logsumexp(log_densities(given.family, features, given.coefficients), axis=1) - np.log(
-        len(given.coefficients)
-    )
+    """These steps' log densities in a new state, averaged over its prior. They lack the family's offset."""
+    states = prior_states(_piece(stored, [wanted], "cpu"), backends.choose("cpu"))
+    given = stored.given(wanted.case._replace(parameters=replace(wanted.case.parameters, states=states)))
+    logs = log_densities(given.family, features, given.coefficients)
+    return logsumexp(logs, axis=1) - np.log(len(given.coefficients))
 
 
 def _piece(stored: StoredFit, wanted: list[Refit], backend: str) -> Piece:

@@ -29,7 +29,7 @@ CHUNK = 512  # steps whose weights are worked out at a time
 
 
 class _Scores:
-    """Of one new series."""
+    """The scores of one new series' steps, as far as they have been worked out."""
 
     def __init__(self, stored: StoredFit, new: New, adapt: bool) -> None:
         self._stored = stored
@@ -68,7 +68,7 @@ class _Scores:
         return Refit(self.case._replace(data=data.where(kept)), entered)
 
     def query(self) -> Query:
-        """For the steps that are left, with their sequences' history."""
+        """The query for the steps that are left, with their sequences' history."""
         wanted = np.zeros(len(self.case.data.times), bool)
         wanted[self._wanted[self._scored :]] = True
         kept = with_any(self.case.data, wanted)
@@ -117,18 +117,18 @@ class _Scores:
         doubtful = np.flatnonzero((entries + self._usual + 1 > scores + MISSED)[:stop])
         self._entered = False
         if len(doubtful):
-            anew = (
-                entries[doubtful] + offsets[doubtful] + prior_densities(self._stored, self.so_far(), features[doubtful])
-            )
+            densities = prior_densities(self._stored, self.so_far(), features[doubtful])
+            anew = entries[doubtful] + offsets[doubtful] + densities
             for step, score in zip(doubtful, anew, strict=True):
                 if score > scores[step] + MISSED:
-                    scores[step], self._entered = np.logaddexp(scores[step], score), True
+                    scores[step] = np.logaddexp(scores[step], score)
+                    self._entered = True
                     return int(step) + 1
         return stop
 
 
 def _usual_score(stored: StoredFit, case: Case) -> float:
-    """Of a fitted step."""
+    """The mean log-likelihood of a fitted step."""
     steps = stored.emission(case.place).observed(stored.data(case.place)).sum()
     return case.parameters.log_likelihood.mean() / max(steps, 1)
 
@@ -149,9 +149,12 @@ def _scored(stored: StoredFit, news: list[New], backend: str, adapt: bool) -> li
 
 
 def score(stored: StoredFit, news: list[New], by: str, backend: str, adapt: bool) -> pd.DataFrame:
-    """A series that wasn't fitted has blanks."""
+    """The table of scores, in which a series that wasn't fitted has blanks."""
     fields.choice("by", by, ("series", "sequence", "step"))
-    scores, seen, unseen, figures = [], [], [], []
+    scores = []
+    seen = []
+    unseen = []
+    figures = []
     for group in in_batches((new, share_of_group(len(new.data.times))) for new in news):
         for new, one in zip(group, _scored(stored, group, backend, adapt), strict=True):
             scores.append(one.scores if one else np.full(len(new.data.times), np.nan))
@@ -167,8 +170,8 @@ def score(stored: StoredFit, news: list[New], by: str, backend: str, adapt: bool
         return table.assign(log_likelihood=np.where(blank, np.nan, steps), observed=observed)
     firsts = starts_of(np.concatenate([data.lengths if by == "sequence" else data.series_lengths for data in every]))
     table = table.iloc[firsts, : 1 + (by == "sequence")].astype(str).reset_index(drop=True)
-    counts, totals = np.add.reduceat(observed, firsts, dtype=np.int64), np.add.reduceat(steps, firsts)
-    table = table.assign(
-        observations=counts, log_likelihood=totals, per_observation=totals / np.where(counts, counts, np.nan)
-    )
+    counts = np.add.reduceat(observed, firsts, dtype=np.int64)
+    table["observations"] = counts
+    table["log_likelihood"] = np.add.reduceat(steps, firsts)
+    table["per_observation"] = table["log_likelihood"] / np.where(counts, counts, np.nan)
     return table if by == "sequence" else table.join(pd.DataFrame(figures, columns=["effective_draws", "refits"]))

@@ -19,13 +19,12 @@ from gpuhmm.workflows.warm import decision_of, warm_starts, with_new_state
 
 
 def update_settings(stored: StoredFit, **changes: Any) -> Settings:
-    """The fit's, with a shorter warm-up. How it used the machine is not passed on."""
-    old, changes = stored.settings, {key: value for key, value in changes.items() if value is not None}
-    old = replace(old, backend=Settings.backend, memory=None, checkpoint_every=Settings.checkpoint_every)
+    """The fit's settings, with a shorter warm-up. How it used the machine is not passed on."""
+    changes = {key: value for key, value in changes.items() if value is not None}
+    old = replace(stored.settings, backend=Settings.backend, memory=None, checkpoint_every=Settings.checkpoint_every)
     if old.fixed and "max_sweeps" not in changes:
-        return replace(
-            old, warmup=min(WARM_CHECK if old.warmup is None else old.warmup, WARM_CHECK - WARM_DRAWS), **changes
-        )
+        warmup = min(WARM_CHECK if old.warmup is None else old.warmup, WARM_CHECK - WARM_DRAWS)
+        return replace(old, warmup=warmup, **changes)
     return replace(old, warmup=None, draws=None, warm=True, **changes)
 
 
@@ -60,7 +59,7 @@ def update_job(stored: StoredFit, revised: Revised, settings: Settings) -> Job:
 
 
 def _ancestors(stored: StoredFit, revised: Revised) -> dict[str, Ancestor]:
-    """By name, for each series that has draws in the fit."""
+    """Each series' place and steps in the fit, by name, if it has draws there."""
     ends = ends_of(stored.dataset.series_lengths)
     failed = stored.values("constant_data")["failure"] != ""
     found = {}

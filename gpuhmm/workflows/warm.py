@@ -21,7 +21,7 @@ MOST_STARTS = 8  # more chains share these
 
 
 def warm_starts(stored: StoredFit, cases: Iterable[Case], chains: int, backend: str) -> dict[str, Warm]:
-    """By name. Each chain has a path under a draw of its own, from the chain that had its number."""
+    """The starts by series name. Each chain gets a path under a draw from the earlier chain with its number."""
     whole = (case if case.parameters.concentrations else stored.with_concentrations(case) for case in cases)
     few = (case.under(case.parameters.spread(min(chains, MOST_STARTS))) for case in whole)
     found = {}
@@ -36,7 +36,7 @@ def warm_starts(stored: StoredFit, cases: Iterable[Case], chains: int, backend: 
 
 
 def with_new_state(paths: np.ndarray, steps: np.ndarray, model: Model) -> np.ndarray:
-    """These steps are in a state of their own, in each path for which the model has one to spare."""
+    """The paths with these steps in a state of their own, wherever the model has one to spare."""
     labels = paths.max(axis=1, keepdims=True) + 1
     spare = (labels < model.most_states) & (not model.transitions.labels.numbered)
     return np.where(steps & spare, labels, paths).astype(np.int16)
@@ -56,7 +56,8 @@ def carry_on(earlier: Tree, job: Job) -> Job:
     """The job, with its series that haven't converged in an earlier result set to go on from their stage there."""
     stored = StoredFit(earlier)
     cases = stored.own_cases(np.flatnonzero(status(stored) == "not converged").tolist())
-    stages, warm = len(stored.settings.stages()), warm_starts(stored, cases, job.settings.chains, "cpu")
+    stages = len(stored.settings.stages())
+    warm = warm_starts(stored, cases, job.settings.chains, "cpu")
     if stages == len(job.settings.stages()):  # the budget has grown by less than a stage
         warm = {}
     steps = stored.dataset.series_lengths

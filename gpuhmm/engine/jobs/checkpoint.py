@@ -23,7 +23,8 @@ from gpuhmm.variables import Arrays, Variable, values_of
 
 
 def save(run: Run, path: Path) -> None:
-    draws, epoch = run.draws, run.epoch
+    draws = run.draws
+    epoch = run.epoch
     header = run.piece.attributes | {"backends": sorted(run.backends), "failures": draws.failures}
     arrays: dict[str, Any] = {"header": json.dumps(header), "series": run.piece.series}
     arrays |= {"running": epoch.running, "until": epoch.until, "trace": epoch.trace}
@@ -52,7 +53,7 @@ def save_decisions(job: Piece, path: Path) -> None:
 
 
 def load_decisions(dataset: Dataset, path: Path) -> dict[str, Decision]:
-    """By series. Each has only the priors of its own family."""
+    """The decisions by series name. Each has only the priors of its own family."""
     header, arrays = _load(path)
     offsets = np.split(arrays["offsets"], starts_of(dataset.sequence_counts)[1:])
     found = {}

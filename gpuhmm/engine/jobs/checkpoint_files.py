@@ -27,7 +27,7 @@ class File(NamedTuple):
 
 
 class CheckpointFiles(NamedTuple):
-    """It is small, so that a cluster's workers can be sent it."""
+    """A job's files in a folder. This object is small, so that it can be sent to a cluster's workers."""
 
     folder: Path
     key: str
@@ -42,9 +42,13 @@ class CheckpointFiles(NamedTuple):
         return self.folder / f"{self.key}{DECISIONS}"
 
     def listing(self) -> list[File]:
-        """Of any job: finished series, and then checkpoints from the oldest to the newest."""
+        """The files of any job: finished series, and then checkpoints from the oldest to the newest."""
         paths = self.folder.iterdir() if self.folder.exists() else []
-        found = [_file(path, name) for path in paths if (name := NAME.fullmatch(path.name))]
+        found = []
+        for path in paths:
+            if name := NAME.fullmatch(path.name):
+                chains = range(int(name["first"]), int(name["end"]))
+                found.append(File(path, name["job"], chains, int(name["count"]) if name["count"] else None))
         return sorted(found, key=lambda file: (-1 if file.number is None else file.number, file.path.name))
 
     def stem(self, extent: Extent) -> str:
@@ -52,7 +56,7 @@ class CheckpointFiles(NamedTuple):
         return f"{self.key}-part-{digest}-chains-{extent.chains.start}-{extent.chains.stop}"
 
     def newest(self, extent: Extent) -> Path | None:
-        """Of the checkpoints of just these series and chains."""
+        """The newest checkpoint of just these series and chains."""
         stem = f"{self.stem(extent)}-"
         return next((file.path for file in reversed(self.listing()) if file.path.name.startswith(stem)), None)
 
@@ -71,8 +75,3 @@ class CheckpointFiles(NamedTuple):
             with suppress(OSError), reaching(previous):  # or else it goes when the job ends
                 remove(previous)
         return path
-
-
-def _file(path: Path, name: re.Match[str]) -> File:
-    chains = range(int(name["first"]), int(name["end"]))
-    return File(path, name["job"], chains, int(name["count"]) if name["count"] else None)

@@ -47,7 +47,7 @@ class CheckpointStore(MemoryStore):
                 remove(file.path)
 
     def save_decisions(self, whole: Piece) -> None:
-        """Those of all the job, of which this store may have only a shard."""
+        """Save the whole job's decisions, though this store may have only a shard of it."""
         try:
             checkpoint.save_decisions(whole, self.files.decisions)
         except OSError as error:
@@ -56,13 +56,10 @@ class CheckpointStore(MemoryStore):
     def keep_from(self, output: Path) -> None:
         """Take the series with no warm start as they are in an earlier result of the job."""
         kept = ~np.isin(self.job.dataset.names, list(self.job.warm)) & self.free_of(self.job.extent)
-        if kept.any():
-            self.parts.append(
-                Part(Extent(self.job.series[kept], self.job.chains), partial(_read, output), np.flatnonzero(kept))
-            )
+        self._add_stored(output, self.job.extent, kept)
 
     def begin(self, extent: Extent) -> Run:
-        """From its checkpoint, less the series that were short of memory in that process: this one may have more."""
+        """Restore it from its checkpoint. Series that were short of memory start again, as there may now be more."""
         if not any(extent is other for other in self.stopped):
             return super().begin(extent)
         self.stopped = [other for other in self.stopped if other is not extent]
@@ -98,13 +95,16 @@ class CheckpointStore(MemoryStore):
         verify(tree := open_tree(file.path))
         series = self.job.series[[self._places[name] for name in tree.groups["constant_data"]["series"].values]]
         extent = Extent(series, file.chains)
-        if (wanted := self.free_of(extent) & self._without(extent, series[too_large(tree)])).any():
-            self.parts.append(
-                Part(Extent(series[wanted], file.chains), partial(_read, file.path), np.flatnonzero(wanted))
-            )
+        self._add_stored(file.path, extent, self.free_of(extent) & self._without(extent, series[too_large(tree)]))
+
+    def _add_stored(self, path: Path, extent: Extent, wanted: np.ndarray) -> None:
+        """Count the wanted series of a results file as done."""
+        if wanted.any():
+            done = Extent(extent.series[wanted], extent.chains)
+            self.parts.append(Part(done, partial(_read, path), np.flatnonzero(wanted)))
 
     def _take_up_checkpoint(self, file: File) -> None:
-        """Less the series that have been finished since, or that a newer checkpoint has."""
+        """Take up its series, except those that have been finished since or that a newer checkpoint has."""
         series = checkpoint.inspect(file.path)[1]
         if (free := self.free_of(Extent(series, file.chains))).any():
             self.stopped.append(extent := Extent(series[free], file.chains))

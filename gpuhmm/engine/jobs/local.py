@@ -18,7 +18,8 @@ from gpuhmm.terminal import say
 
 def sample(backend: Backend, store: MemoryStore, report: Report, stop: Stop) -> None:
     """If stopped, it leaves a checkpoint if the store has files, and otherwise the draws so far."""
-    job, run = store.job, None
+    job = store.job
+    run = None
     store.room = backend.piece_bytes
     report(planned=sum(map(job.first_work, store.remaining())))
     every = job.settings.checkpoint_every if store.files else math.inf
@@ -52,7 +53,8 @@ def _begin(store: MemoryStore, report: Report) -> Run:
 
 def _refill(run: Run, store: MemoryStore, report: Report) -> Run | None:
     """Hand over the finished series, if no others are left or waiting ones can have their places."""
-    piece, staying = run.piece, run.unfinished_series
+    piece = run.piece
+    staying = run.unfinished_series
     joining = store.job.room_beside(staying, store.waiting(piece.extent), store.room) if len(staying) else staying
     if len(staying) and not len(joining):
         return run
@@ -65,5 +67,4 @@ def _refill(run: Run, store: MemoryStore, report: Report) -> Run | None:
 def _keep_draws_so_far(run: Run, store: MemoryStore) -> None:
     run.cut_short(whole_stages=bool(store.parts))
     store.add(run.piece.extent, assemble(run))
-    for extent in store.remaining():
-        store.add(extent, assemble(Run.abandoned(store.job.part(*extent), run.draws.stages)))
+    store.abandon_remaining(run.draws.stages)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
+from gpuhmm.engine.sampling.assemble import assemble
 from gpuhmm.engine.sampling.piece import Extent, Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.results.file import Tree
 from gpuhmm.results.merge import in_series_order, join_series
 from gpuhmm.results.selection import take_series
+from gpuhmm.settings import Stage
 
 
 class Part(NamedTuple):
@@ -21,9 +23,9 @@ class Part(NamedTuple):
 
 
 class MemoryStore:
-    """This one holds them in memory, and can't outlive its process."""
+    """Holds the results in memory, so it can't outlive its process."""
 
-    files: CheckpointFiles | None = None  # where one that does keeps them
+    files: CheckpointFiles | None = None  # only a store that outlives its process has files
 
     def __init__(self, job: Piece) -> None:
         self.job = job
@@ -35,6 +37,11 @@ class MemoryStore:
 
     def add(self, extent: Extent, tree: Tree) -> None:
         self.parts.append(Part(extent, partial(take_series, tree), np.arange(len(extent.series))))
+
+    def abandon_remaining(self, stages: list[Stage]) -> None:
+        """Give the series that are left results with no draws, in the shape that these stages give."""
+        for extent in self.remaining():
+            self.add(extent, assemble(Run.abandoned(self.job.part(*extent), stages)))
 
     def save(self, run: Run) -> None:
         pass
@@ -52,24 +59,26 @@ class MemoryStore:
 
     def waiting(self, *under_way: Extent) -> np.ndarray:
         """The series of which no chain has been begun."""
-        begun = [series for series, _ in self._taken(*under_way)]
-        return self.job.series[~np.isin(self.job.series, np.concatenate([[], *begun]))]
+        return self._other_series([series for series, _ in self._taken(*under_way)])
 
     def remaining(self, *under_way: Extent) -> list[Extent]:
-        job, waiting = self.job, self.waiting(*under_way)
-        begun = [Extent(series, gap) for series, taken in self._split(*under_way) for gap in _gaps(job.chains, taken)]
-        return self.stopped + begun + [Extent(series, job.chains) for series in job.split_to_fit(waiting, self.room)]
+        chains = self.job.chains
+        begun = [Extent(series, gap) for series, taken in self._split(*under_way) for gap in _gaps(chains, taken)]
+        waiting = self.job.split_to_fit(self.waiting(*under_way), self.room)
+        return self.stopped + begun + [Extent(series, chains) for series in waiting]
 
     def trees(self) -> Iterator[Tree]:
         """All the results in order, no more at a time than a run holds."""
         split = [series for series, _ in self._split()]
-        whole = ~np.isin(self.job.series, np.concatenate([[], *split]))
-        runs = np.split(self.job.series[whole], np.flatnonzero(np.diff(self.job.series[whole]) > 1) + 1)
-        windows = sorted(
-            [*split, *(window for run in runs for window in self.job.split_to_fit(run))], key=lambda window: window[0]
-        )
+        whole = self._other_series(split)
+        runs = np.split(whole, np.flatnonzero(np.diff(whole) > 1) + 1)
+        windows = split + [window for run in runs for window in self.job.split_to_fit(run)]
+        windows.sort(key=lambda window: window[0])
         trees = in_series_order((tree for series in windows for tree in self._gather(series)), self.job.attributes)
         return map(self.job.finish, trees) if self.job.finish else trees
+
+    def _other_series(self, groups: list[np.ndarray]) -> np.ndarray:
+        return self.job.series[~np.isin(self.job.series, np.concatenate([[], *groups]))]
 
     def _taken(self, *under_way: Extent) -> list[Extent]:
         return [*(part.extent for part in self.parts), *self.stopped, *under_way]
@@ -97,8 +106,6 @@ def _overlap(one: range, other: range) -> bool:
 
 def _gaps(whole: range, taken: Iterable[range]) -> list[range]:
     ordered = sorted(taken, key=lambda chains: chains.start)
-    starts, stops = (
-        [whole.start, *(chains.stop for chains in ordered)],
-        [*(chains.start for chains in ordered), whole.stop],
-    )
+    starts = [whole.start, *(chains.stop for chains in ordered)]
+    stops = [*(chains.start for chains in ordered), whole.stop]
     return [range(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]

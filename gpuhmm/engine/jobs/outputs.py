@@ -46,11 +46,8 @@ def with_smaller_budget(output: Path, attributes: dict[str, Any]) -> Tree | None
     with suppress(InputError):
         tree = open_tree(output)
         budgets = [json.loads(one.get("job", "{}")).get(BUDGET_KEY, BUDGET) for one in (tree.attributes, attributes)]
-        if (
-            budgets[0] < budgets[1]
-            and "job" in tree.attributes
-            and not differences(tree.attributes, attributes, BUDGET_KEY)
-        ):
+        grown = budgets[0] < budgets[1] and "job" in tree.attributes
+        if grown and not differences(tree.attributes, attributes, BUDGET_KEY):
             verify(tree)
             return tree
     return None
@@ -66,11 +63,10 @@ def as_begun(job: Job, output: Path, folder: Path) -> Job:
             header = open_tree(path).attributes if is_result else checkpoint.inspect(path)[0]
             begun = migration.as_begun(job, header)
             if not differences(header, begun.attributes, BUDGET_KEY):
-                found = (
-                    checkpoint.load_decisions(job.dataset, path)
-                    if path in decisions
-                    else migration.decisions_of(begun, header)
-                )
+                if path in decisions:
+                    found = checkpoint.load_decisions(job.dataset, path)
+                else:
+                    found = migration.decisions_of(begun, header)
                 return replace(begun, settled={**job.settled, **found})
     return job
 

@@ -1,7 +1,7 @@
 """See a job through, here or on a cluster, into memory or into a file."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +12,7 @@ from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
 from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore
 from gpuhmm.engine.jobs.memory_store import MemoryStore
 from gpuhmm.engine.jobs.outputs import as_begun, claimed, is_finished, with_smaller_budget
-from gpuhmm.engine.sampling.assemble import assemble
 from gpuhmm.engine.sampling.piece import Job, Piece
-from gpuhmm.engine.sampling.run import Run
 from gpuhmm.errors import InputError
 from gpuhmm.models import Model
 from gpuhmm.progress import Report, progress_bar
@@ -50,18 +48,19 @@ def executor(
         from gpuhmm.engine.jobs import cluster
     except ImportError:
         raise InputError("a cluster or several GPUs need Dask: install gpuhmm with the extra `cluster`") from None
-    opened = (
-        cluster.connected(scheduler) if scheduler else cluster.on_devices(backends.gpus(devices)) if devices else None
-    )
-    with opened or nullcontext(client) as connection:
+    opened: AbstractContextManager[Any] = nullcontext(client)
+    if scheduler:
+        opened = cluster.connected(scheduler)
+    elif devices:
+        opened = cluster.on_devices(backends.gpus(devices))
+    with opened as connection:
 
         def on_cluster(job: Piece) -> Executor:
-            backend, description = (
-                "cuda" if devices else settings.backend,
-                f"a cluster of {len(connection.nthreads())} workers",
-            )
+            backend = "cuda" if devices else settings.backend
+            description = f"a cluster of {len(connection.nthreads())} workers"
             if backend == "auto" and not job.suits_gpu:
-                backend, description = "cpu", f"the CPUs of {description}, as a job this small should be slower on GPUs"
+                backend = "cpu"
+                description = f"the CPUs of {description}, as a job this small should be slower on GPUs"
             return Executor(description, partial(cluster.sample, connection, backend))
 
         yield on_cluster
@@ -73,11 +72,10 @@ def _here(job: Piece) -> Executor:
 
 
 def into_memory(job: Job, where: ExecutorFor, progress: bool) -> Tree:
-    """After Ctrl-C, the draws so far."""
-    store = MemoryStore(piece := Piece.whole(job).shard())
-    stop = _sample(store, where(piece), progress)
-    for extent in store.remaining():
-        store.add(extent, assemble(Run.abandoned(piece.part(*extent), job.settings.stages())))
+    """Sample the job and return its result. After Ctrl-C, the result has the draws so far."""
+    store = MemoryStore(Piece.whole(job).shard())
+    stop = _sample(store, where, progress)
+    store.abandon_remaining(job.settings.stages())
     tree = join_series(list(store.trees()))
     if stop:
         if (tree.groups["constant_data"]["failure"].values != "").all():
@@ -107,7 +105,7 @@ def into_file(
                 say(f"Going on with the {len(job.warm):,} series of {output} that have not converged.")
         elif progress and (len(folder.parts) > bool(job.kept) or folder.stopped):
             say(f"Resuming from {path}.")
-        stop = _sample(folder, where(folder.job), progress)
+        stop = _sample(folder, where, progress)
         if folder.remaining():
             say(f"Stopped. The same command carries on from {path}.")
             stop.obey()
@@ -115,8 +113,9 @@ def into_file(
         return True
 
 
-def _sample(store: MemoryStore, where: Executor, progress: bool) -> signals.Stop:
+def _sample(store: MemoryStore, executor_for: ExecutorFor, progress: bool) -> signals.Stop:
     job = store.job
+    where = executor_for(job)
     if progress:
         say(f"Read {job.dataset.describe()}.")
         say(f"Fitting the {job.model.kind} model with {job.describe_families()} on {where.description}.")

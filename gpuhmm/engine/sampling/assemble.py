@@ -8,7 +8,6 @@ from gpuhmm.data.covariates import heading
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.engine.sampling.breakdown import breakdowns
 from gpuhmm.engine.sampling.decisions import stacked_priors
-from gpuhmm.engine.sampling.draws import Draws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.families.terms import HARMONICS
@@ -23,21 +22,21 @@ DECODED = 1 << 16  # states at a time, as each needs a copy of its priors
 
 
 def assemble(run: Run) -> Tree:
-    piece, dataset, draws = run.piece, run.piece.dataset, run.draws
-    places = np.array([member.index for member in run.members], np.int64)
-    broken = breakdowns(piece, draws, piece.choices[places]) | draws.failures
+    piece = run.piece
+    places = run.places
+    broken = breakdowns(piece, run.draws, piece.choices[places]) | run.draws.failures
     failures = run.unfit | {int(places[member]): reason for member, reason in broken.items()}
     sound = ~np.isin(np.arange(len(places)), list(broken))
     priors = stacked_priors(piece.decisions, piece.examples.values())
-    run.find_regimes(np.setdiff1d(np.flatnonzero(sound), list(draws.regimes)).astype(int))
-    posterior = _posterior(run, places, sound)
+    run.find_regimes(np.setdiff1d(np.flatnonzero(sound), list(run.draws.regimes)).astype(int))
+    posterior = _posterior(run, sound)
     groups = {
         "posterior": posterior,
-        "observed_data": _observations(dataset),
-        "constant_data": _layout(dataset, failures) | _choices(piece),
-        "convergence": _convergence(piece, draws, places, sound, posterior["k"].values),
+        "observed_data": _observations(piece.dataset),
+        "constant_data": _layout(piece.dataset, failures) | _choices(piece),
+        "convergence": _convergence(run, sound, posterior["k"].values),
         "resolved_priors": {name: own for name, own in priors.items() if not name.startswith(OF_STATE)},
-        "parameters": _parameters(piece, draws, places, sound, priors),
+        "parameters": _parameters(run, sound, priors),
     }
     _add_coordinates(piece, groups)
     return Tree(piece.attributes | {"backend": "+".join(sorted(run.backends))}, groups)
@@ -69,31 +68,32 @@ def _labels(dimension: str, labels: Any) -> Variable:
     return Variable((dimension,), np.array(labels, object))
 
 
-def _by_series(values: np.ndarray, piece: Piece, places: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """From members to series, along the last axis."""
-    if sound.sum() == len(piece.series):
+def _by_series(values: np.ndarray, run: Run, sound: np.ndarray) -> np.ndarray:
+    """Turn a last axis of members into one of series, with blanks for the series that have no sound draws."""
+    if sound.sum() == len(run.piece.series):
         return np.ascontiguousarray(values)
-    spread = np.full((*values.shape[:-1], len(piece.series)), blank(values), values.dtype)
-    spread[..., places[sound]] = values[..., sound]
+    spread = np.full((*values.shape[:-1], len(run.piece.series)), blank(values), values.dtype)
+    spread[..., run.places[sound]] = values[..., sound]
     return spread
 
 
-def _posterior(run: Run, places: np.ndarray, sound: np.ndarray) -> Group:
+def _posterior(run: Run, sound: np.ndarray) -> Group:
     group = {"draw": Variable(("draw",), np.arange(len(run.draws.trace)))}
     for name in ("k_plus", "k", *run.piece.model.concentrations, "log_likelihood"):
         values = run.draws.trace[name].transpose(2, 0, 1)
         if name == "log_likelihood":
             values = np.add(values, [member.encoded.log_offset for member in run.members], order="C")
-        group[name] = Variable(("chain", "draw", "series"), _by_series(values, run.piece, places, sound))
+        group[name] = Variable(("chain", "draw", "series"), _by_series(values, run, sound))
     return group
 
 
-def _convergence(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarray, k: np.ndarray) -> Group:
-    figures = {name: draws.assessment[name] for name in OF_STATES + OF_REGIMES * bool(piece.model.merging())}
-    figures["near_k_max"] = share_near_k_max(k, piece.model)[places]
+def _convergence(run: Run, sound: np.ndarray, k: np.ndarray) -> Group:
+    draws = run.draws
+    figures = {name: draws.assessment[name] for name in OF_STATES + OF_REGIMES * bool(run.piece.model.merging())}
+    figures["near_k_max"] = share_near_k_max(k, run.piece.model)[run.places]
     figures["sweeps"] = np.array([0, *(stage.draws[-1] for stage in draws.stages)])[draws.completed]
     figures["thinning"] = np.array([0, *(stage.draws.step for stage in draws.stages)])[draws.completed]
-    return {name: Variable(("series",), _by_series(values, piece, places, sound)) for name, values in figures.items()}
+    return {name: Variable(("series",), _by_series(values, run, sound)) for name, values in figures.items()}
 
 
 def _observations(dataset: Dataset) -> Group:
@@ -116,16 +116,16 @@ def _layout(dataset: Dataset, failures: dict[int, str]) -> Group:
     }
 
 
-def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarray, priors: Group) -> Group:
+def _parameters(run: Run, sound: np.ndarray, priors: Group) -> Group:
     """Unpadded draws end to end, by series, then chain, then draw."""
-    stage, chains, count = draws.stages[0], len(piece.chains), piece.family.parameter_count
-    parameter_draws = (
-        draws.parameter_draws
-        if sound.all()
-        else draws.parameter_draws.select(sound[draws.parameter_draws.draws["chain"] // chains])
-    )
-    k = np.zeros((len(piece.series), chains, len(stage.parameter_draws)), np.int16)
-    k[places[sound]] = parameter_draws.draws["k"].reshape(sound.sum(), *k.shape[1:])
+    piece = run.piece
+    stage = run.draws.stages[0]
+    count = piece.family.parameter_count
+    parameter_draws = run.draws.parameter_draws
+    if not sound.all():
+        parameter_draws = parameter_draws.select(sound[parameter_draws.draws["chain"] // len(piece.chains)])
+    k = np.zeros((len(piece.series), len(piece.chains), len(stage.parameter_draws)), np.int16)
+    k[run.places[sound]] = parameter_draws.draws["k"].reshape(sound.sum(), *k.shape[1:])
     group = {
         "draw": Variable(("draw",), np.array([stage.draws.index(sweep) for sweep in stage.parameter_draws], np.int64)),
         "k": Variable(("series", "chain", "draw"), k),
@@ -135,22 +135,21 @@ def _parameters(piece: Piece, draws: Draws, places: np.ndarray, sound: np.ndarra
     if piece.model.ordered:
         group["transition"] = Variable(("cell",), parameter_draws.transitions(count))
     if piece.model.merging():
-        found = [draws.regimes[member] for member in np.flatnonzero(sound).tolist() if member in draws.regimes]
+        found = [run.draws.regimes[member] for member in np.flatnonzero(sound).tolist() if member in run.draws.regimes]
         group |= regime_variables(found)
     return group | _emissions(piece, parameter_draws.parameters(count), k.sum(axis=(1, 2)), priors)
 
 
 def _emissions(piece: Piece, parameters: np.ndarray, counts: np.ndarray, priors: Group) -> Group:
-    """Each series has so many of the states. A state has NaN for the parameters of other series' families."""
+    """The states' parameters, where `counts` has each series' states. Other families' parameters are NaN."""
     group: Group = {}
     owners = np.repeat(np.arange(len(counts)), counts)
     for choice, example in piece.examples.items():
         states = np.flatnonzero((piece.choices == choice)[owners])
         for own in np.array_split(states, 1 + len(states) // DECODED):
             resolved = {name: priors[name].values.take(owners[own], axis=0) for name in example}
-            for name, (dimensions, values) in (
-                piece.encoders[choice].decode(parameters.take(own, axis=0), resolved).items()
-            ):
+            decoded = piece.encoders[choice].decode(parameters.take(own, axis=0), resolved)
+            for name, (dimensions, values) in decoded.items():
                 if name not in group:
                     group[name] = Variable(("state", *dimensions), np.full((len(owners), *values.shape[1:]), np.nan))
                 group[name].values[own] = values

@@ -41,9 +41,8 @@ class Batch(Layout):
     ) -> None:
         present, series = np.unique(owners, return_inverse=True)
         self.members = [members[index] for index in present]
-        super().__init__(
-            [one.name for one in self.members], [one.lengths for one in self.members], series, numbers, seed, cut
-        )
+        names = [one.name for one in self.members]
+        super().__init__(names, [one.lengths for one in self.members], series, numbers, seed, cut)
 
     @staticmethod
     def whole(members: Sequence[Member], chains: int, seed: int) -> "Batch":

@@ -11,12 +11,11 @@ NOT_FINITE = "its likelihood is not finite; if values are tied, set resolution, 
 
 
 def breakdowns(piece: Piece, draws: Draws, choices: np.ndarray) -> dict[int, str]:
-    """The reason for each, by member."""
-    found = dict.fromkeys(
-        np.flatnonzero(~np.isfinite(draws.trace["log_likelihood"]).all(axis=(0, 2))).tolist(), NOT_FINITE
-    )
-    chains, count = draws.parameter_draws.draws["chain"], piece.family.parameter_count
-    last = draws.parameter_draws.select(np.diff(chains, append=-1) != 0)
+    """The members that broke down, with the reason for each."""
+    finite = np.isfinite(draws.trace["log_likelihood"]).all(axis=(0, 2))
+    found = dict.fromkeys(np.flatnonzero(~finite).tolist(), NOT_FINITE)
+    count = piece.family.parameter_count
+    last = draws.parameter_draws.select(np.diff(draws.parameter_draws.draws["chain"], append=-1) != 0)
     occupied = last.occupancy(count) > 0
     owners = np.repeat(last.draws["chain"] // len(piece.chains), last.draws["k"])[occupied]
     for choice, encoder in piece.encoders.items():

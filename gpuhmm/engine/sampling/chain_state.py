@@ -50,25 +50,28 @@ class ChainState(NamedTuple):
 
 
 def kept_places(chains: np.ndarray) -> np.ndarray:
-    """Of these chains' rows in the array `kept`."""
+    """The places of these chains' transition rows in the array `kept`."""
     k = chains["kept"].astype(np.int64)
     starts = np.repeat(KEPT_BLOCKS * chains["cells"], k + 1) + np.repeat(chains["room"], k + 1) * ranges(0 * k, k + 1)
     return ranges(starts, np.repeat(k, k + 1))
 
 
 def read_chain_state(scheduler: Scheduler, numbers: np.ndarray, sweeps: np.ndarray) -> ChainState:
-    """Of a batch whose chains have these numbers and have made so many sweeps, all that haven't overflowed."""
-    workspace, family, running = scheduler.workspace, scheduler.workspace.family, ~scheduler.overflowed
-    live, chains = scheduler.chains[running], np.zeros(running.sum(), CHAIN_STATE)
-    chains["chain"], chains["sweeps"] = numbers[running], sweeps[running]
+    """The state of a batch's chains, except any that overflowed. They have these numbers and counts of sweeps."""
+    workspace = scheduler.workspace
+    running = ~scheduler.overflowed
+    live = scheduler.chains[running]
+    chains = ChainState.unstarted(numbers[running]).chains
+    chains["sweeps"] = sweeps[running]
     for name in CARRIED:
         chains[name] = live[name]
     end = scheduler.extent["states"][1]
-    parameters = workspace.read("parameters", end * family.parameter_count).reshape(end, family.parameter_count)
+    count = workspace.family.parameter_count
+    parameters = workspace.read("parameters", end * count).reshape(end, count)
     states = workspace.read("margins", end)["log_weight"], parameters
     return ChainState(
         chains,
-        workspace.read("shared").reshape(-1, family.columns)[running],
+        workspace.read("shared").reshape(-1, workspace.family.columns)[running],
         slices_of(workspace.peek("paths"), live["path"], live["span"]),
         np.column_stack([slices_of(values, live["states"], live["k_plus"]) for values in states]),
         workspace.read("kept")[kept_places(live)] if live["kept"].any() else np.zeros(0),

@@ -17,7 +17,8 @@ def constrain(paths: np.ndarray, steps: list[np.ndarray], batch: Batch, k: np.nd
     for chain, count in zip(batch.chains, k, strict=True):
         member = batch.members[chain["series"]]
         places = chain["path"] + steps[chain["series"]]
-        labels, known = paths[places].astype(np.int64), member.encoded.known
+        labels = paths[places].astype(np.int64)
+        known = member.encoded.known
         if not kind.numbered:
             paths[places] = _with_names(labels, known, count)
         else:
@@ -32,17 +33,15 @@ def _overlap(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
 def _with_names(labels: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
     """Each name goes to the cluster that has most of its steps."""
     names = np.unique(known[known >= 0], return_inverse=True)[1]
-    labels[known >= 0] = scipy.optimize.linear_sum_assignment(
-        _overlap(names, np.maximum(labels[known >= 0], 0), count), maximize=True
-    )[1][names]
+    overlap = _overlap(names, np.maximum(labels[known >= 0], 0), count)
+    labels[known >= 0] = scipy.optimize.linear_sum_assignment(overlap, maximize=True)[1][names]
     return labels
 
 
 def _numbered(labels: np.ndarray, known: np.ndarray, member: Member, allowed: np.ndarray) -> np.ndarray:
-    """The clusters in order of level, or for a left-to-right chain of time, unless another order breaks far fewer
-    rules.
-    """
-    count, positions = allowed.shape[1], member.encoded.positions
+    """Number the clusters by level, or by time if left to right, unless another order breaks far fewer rules."""
+    count = allowed.shape[1]
+    positions = member.encoded.positions
     onward = not np.tril(allowed[1:], -1).any()
     if onward and len(member.lengths) == 1:
         return _segments(positions, count)
@@ -53,28 +52,20 @@ def _numbered(labels: np.ndarray, known: np.ndarray, member: Member, allowed: np
     agreed = _overlap(labels[known >= 0], known[known >= 0], count)
     if count > MOST_PERMUTED:
         return scipy.optimize.linear_sum_assignment(agreed + 0.5 * np.eye(count), maximize=True)[1][labels]
-    inner, orders = (
-        np.delete(np.arange(len(labels)), starts_of(member.lengths)),
-        np.array(list(permutations(range(count)))),
-    )
-    broken = (_overlap(labels[inner - 1], labels[inner], count) * ~allowed[1:][orders[..., None], orders[:, None]]).sum(
-        axis=(1, 2)
-    )
-    costs = (
-        broken
-        + np.sqrt(broken.min() + 1) * (np.arange(len(orders)) > 0)
-        - 4 * agreed[np.arange(count), orders].sum(axis=1)
-    )
+    inner = np.delete(np.arange(len(labels)), starts_of(member.lengths))
+    orders = np.array(list(permutations(range(count))))
+    transitions = _overlap(labels[inner - 1], labels[inner], count)
+    broken = (transitions * ~allowed[1:][orders[..., None], orders[:, None]]).sum(axis=(1, 2))
+    reordering = np.sqrt(broken.min() + 1) * (np.arange(len(orders)) > 0)
+    costs = broken + reordering - 4 * agreed[np.arange(count), orders].sum(axis=1)
     return orders[costs.argmin()][labels]
 
 
 def _segments(positions: np.ndarray, count: int) -> np.ndarray:
-    """By binary segmentation of the levels and of their spread."""
+    """A left-to-right path, by binary segmentation of the levels and of their spread."""
     centred = np.nan_to_num(positions - np.nanmedian(positions, axis=0))
-    sums, cuts = (
-        np.cumsum(np.pad(np.hstack([centred, np.abs(centred)]), ((1, 0), (0, 0))), axis=0),
-        np.array([0, len(centred)]),
-    )
+    sums = np.cumsum(np.pad(np.hstack([centred, np.abs(centred)]), ((1, 0), (0, 0))), axis=0)
+    cuts = np.array([0, len(centred)])
     steps = np.arange(len(centred))
     for _ in range(min(count, len(steps)) - 1):
         start, stop = (np.repeat(ends, np.diff(cuts)) for ends in (cuts[:-1], cuts[1:]))

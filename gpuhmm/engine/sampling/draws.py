@@ -28,15 +28,16 @@ class Draws:
         return Draws(stages, trace, np.zeros(members, np.int64), np.full(members, np.nan, ASSESSMENT))
 
     def take_over(self, other: "Draws", theirs: np.ndarray, ours: np.ndarray) -> None:
-        """All that belongs to those members of another run but the parameter draws."""
-        self.trace[:, ours], self.completed[ours] = other.trace[:, theirs], other.completed[theirs]
+        """Copy all that belongs to those members of another run, except the parameter draws."""
+        self.trace[:, ours] = other.trace[:, theirs]
+        self.completed[ours] = other.completed[theirs]
         self.assessment[ours] = other.assessment[theirs]
         pairs = list(zip(theirs.tolist(), ours.tolist(), strict=True))
         self.regimes |= {place: other.regimes[member] for member, place in pairs if member in other.regimes}
         self.failures |= {place: other.failures[member] for member, place in pairs if member in other.failures}
 
     def add_parameters(self, parts: list[ParameterDraws]) -> None:
-        """Put them in order, less those that are not of their member's last completed stage."""
+        """Add these draws in order, keeping only those of each member's last completed stage."""
         parts = [self.parameter_draws, *parts]
         chains, sweeps = (np.concatenate([part.draws[name] for part in parts]) for name in ("chain", "sweep"))
         completed = self.completed[chains // self.trace.shape[2]]

@@ -45,6 +45,10 @@ class Epoch:
     def owners(self, chain_state: ChainState) -> np.ndarray:
         return chain_state.chains["chain"] // len(self.piece.chains)
 
+    def own_numbers(self, chain_state: ChainState) -> np.ndarray:
+        """Each chain's number within its series."""
+        return self.piece.chains.start + chain_state.chains["chain"] % len(self.piece.chains)
+
     def like_the_first(self, chain_state: ChainState) -> np.ndarray:
         """Which chains have the first's family, and so can share its batch."""
         choices = self._choices[self.owners(chain_state)]
@@ -52,9 +56,8 @@ class Epoch:
 
     def sweeps_left(self, chain_state: ChainState) -> int:
         first = chain_state.chains[0]
-        return int(
-            self.until[np.searchsorted(self.running, first["chain"] // len(self.piece.chains))] - first["sweeps"]
-        )
+        place = np.searchsorted(self.running, first["chain"] // len(self.piece.chains))
+        return int(self.until[place] - first["sweeps"])
 
     def fail(self, members: np.ndarray, reason: str) -> None:
         for member in np.unique(members).tolist():
@@ -73,8 +76,7 @@ class Epoch:
         return True
 
     def batch(self, chain_state: ChainState) -> Batch:
-        chains, numbers = self.piece.chains, chain_state.chains["chain"]
-        own = chains.start + numbers % len(chains)
+        own = self.own_numbers(chain_state)
         return Batch(self.members, self.owners(chain_state), own, self.piece.settings.seed, self.piece.cuts)
 
     def _take_batches(
@@ -100,7 +102,7 @@ class Epoch:
         return swept, waiting.select(staying)
 
     def _choose_batches(self, backend: Backend, waiting: ChainState) -> list[tuple[Workspace, np.ndarray]]:
-        """One for each family if they all fit in the memory, and otherwise as much as fits of the first."""
+        """One batch for each family if they all fit in the memory, and otherwise as much as fits of the first."""
         owners = self.owners(waiting)
         choices = self._choices[owners]
         batches = []
@@ -110,9 +112,8 @@ class Epoch:
             family = self.piece.families[self.members[owners[chains[0]]].choice]
             workspace = backend.open(family, self.piece.model.sliced)
             batches.append((workspace, chains))
-            shares.append(
-                memory_shares(workspace, self.steps[owners[chains]], owners[chains], waiting.chains["k"][chains])
-            )
+            own = owners[chains]
+            shares.append(memory_shares(workspace, self.steps[own], own, waiting.chains["k"][chains]))
         total = sum(share.sum() for share in shares)
         if self._together and len(batches) > 1 and 0 < total <= 1:
             for (workspace, _), share in zip(batches, shares, strict=True):

@@ -11,7 +11,8 @@ from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.engine.sampling.recorder import Recorder
 from gpuhmm.progress import Report
 
-MOST_PASSES, PATIENCE = 64, 0.25  # between two looks at the chains: sweeps, and seconds if the backend allows
+MOST_PASSES = 64  # sweeps between two looks at the chains
+PATIENCE = 0.25  # seconds between two looks, if the backend allows
 Pause = Callable[[], bool]  # asked after each look
 
 
@@ -24,7 +25,7 @@ class Loaded(NamedTuple):
 
 
 def sweep_together(batches: list[Loaded], ops: tuple[Op, ...], report: Report, pause: Pause) -> None:
-    """To their end, or after a pause until every chain is level with the one that is furthest on."""
+    """Sweep them to their end, or after a pause until every chain is level with the one that is furthest on."""
     pace = least = batches[0].scheduler.workspace.least_passes
     pausing = False
     while going := [batch for batch in batches if batch.scheduler.sweeps_left.any()]:

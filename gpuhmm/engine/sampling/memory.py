@@ -13,26 +13,17 @@ FILL = 0.8
 
 
 def memory_shares(workspace: Workspace, steps: np.ndarray, owners: np.ndarray, k: np.ndarray) -> np.ndarray:
-    """What each of these chains should be given. Neighbours with one owner share their observations."""
-    family, states = workspace.family, np.maximum(k, LEAST_STATES * (1 + workspace.sliced))
+    """The share of the memory that each chain needs. Neighbours with one owner share their observations."""
+    family = workspace.family
+    states = np.maximum(k, LEAST_STATES * (1 + workspace.sliced))
     room = states + SPARE_STATES + workspace.headroom + 2
     cell = sum(ARRAYS[name].itemsize for name in ("counts", "rows", "log_rows"))
-    state = (
-        8 * (family.parameter_count + family.statistic_count + (RECORD_BLOCKS + 1) * family.expansion_count)
-        + 4 * family.coefficient_count
-        + ARRAYS["margins"].itemsize
-    )
+    doubles = family.parameter_count + family.statistic_count + (RECORD_BLOCKS + 1) * family.expansion_count
+    state = 8 * doubles + 4 * family.coefficient_count + ARRAYS["margins"].itemsize
     draw = ARRAYS["trace"].itemsize + ARRAYS["places"].itemsize
-    step = (
-        2
-        + 4 * workspace.sliced
-        + 4 * family.feature_count * ((np.diff(owners, prepend=-1) != 0) + 1 * bool(family.most_missing))
-    )
-    step = (
-        step
-        + 8 * (family.slope_count + 2) * (family.slope_count > 0)
-        + workspace.message_bytes * states
-        + (steps > LONG) * 8 * room * (family.statistic_count + family.expansion_count) / SEGMENT
-    )
+    features = 4 * family.feature_count * ((np.diff(owners, prepend=-1) != 0) + 1 * bool(family.most_missing))
+    slopes = 8 * (family.slope_count + 2) * (family.slope_count > 0)
+    segment_sums = (steps > LONG) * 8 * room * (family.statistic_count + family.expansion_count) / SEGMENT
+    step = 2 + 4 * workspace.sliced + features + slopes + workspace.message_bytes * states + segment_sums
     needs = steps * step + SLOTS * room * (room * cell + state) + HELD_DRAWS * draw
     return needs / (FILL * workspace.memory)

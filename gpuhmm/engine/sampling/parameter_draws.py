@@ -27,7 +27,7 @@ class ParameterDraws(NamedTuple):
 
     @staticmethod
     def select_from(parts: Sequence["ParameterDraws"], chosen: np.ndarray) -> "ParameterDraws":
-        """Those at some indices of the joined parts, whose values are large, and so are copied only once."""
+        """The draws at some indices of the joined parts. The values are large, so they are copied only once."""
         draws = np.concatenate([part.draws for part in parts])[chosen]
         values = np.empty(draws["length"].sum())
         places = starts_of(draws["length"])
@@ -44,21 +44,20 @@ class ParameterDraws(NamedTuple):
 
     def widened(self, count: int, wanted: int) -> "ParameterDraws":
         """With each state's parameters padded with zeros."""
-        return (
-            self
-            if count == wanted
-            else self.with_parameters(count, np.pad(self.parameters(count), ((0, 0), (0, wanted - count))))
-        )
+        if count == wanted:
+            return self
+        return self.with_parameters(count, np.pad(self.parameters(count), ((0, 0), (0, wanted - count))))
 
     def with_parameters(self, count: int, parameters: np.ndarray) -> "ParameterDraws":
-        """In place of the `count` that each state has."""
-        draws, k = self.draws.copy(), self.draws["k"]
-        rest, own = draws["length"] - count * k, parameters.shape[1] * k
+        """With these parameters in place of the `count` that each state has."""
+        draws = self.draws.copy()
+        k = self.draws["k"]
+        rest = draws["length"] - count * k
+        own = parameters.shape[1] * k
         values = np.append(parameters, slices_of(self.values, starts_of(draws["length"]) + count * k, rest))
         draws["length"] = own + rest
-        return ParameterDraws(
-            draws, parts_of(values, np.append(own, rest), np.arange(2 * len(k)).reshape(2, -1).T.ravel())
-        )
+        interleaved = np.arange(2 * len(k)).reshape(2, -1).T.ravel()
+        return ParameterDraws(draws, parts_of(values, np.append(own, rest), interleaved))
 
     def by_member(self, members: np.ndarray, chains: int) -> Iterator["ParameterDraws"]:
         """The draws must be in order."""

@@ -83,7 +83,8 @@ class Piece(Job):
     @staticmethod
     def whole(job: Job) -> "Piece":
         """Decide all that the job hasn't settled. The values are checked before any priors are scaled to them."""
-        dataset, model = job.dataset, job.model
+        dataset = job.dataset
+        model = job.model
         decisions = [job.settled.get(series.names[0]) or chosen(model, series) for series in dataset.each_series()]
         if any(own.choice.offsets for own in decisions) and not has_offsets(dataset):
             dataset = with_offsets(dataset, all_offsets(dataset, decisions))
@@ -121,7 +122,8 @@ class Piece(Job):
             if own.priors:
                 [name] = series.names
                 try:
-                    encoded = self.encoders[own.choice].encode(series, priors := values_of(own.priors))
+                    priors = values_of(own.priors)
+                    encoded = self.encoders[own.choice].encode(series, priors)
                     members.append(
                         Member(index, name, series.lengths, encoded, priors, own.choice, self.warm.get(name))
                     )
@@ -147,13 +149,14 @@ class Piece(Job):
 
     @property
     def suits_gpu(self) -> bool:
-        """It depends on the job alone, so that every shard and every restart of it has the same backend."""
+        """Whether a GPU would pay. It depends on the job alone, so every shard and restart has the same backend."""
         return self.gpu_loads >= 1
 
     @property
     def gpu_loads(self) -> float:
         """How many GPUs it could keep busy enough to pay."""
-        k, lengths = self.model.starting_states(np.arange(START_GROUPS)).mean(), self.dataset.lengths
+        k = self.model.starting_states(np.arange(START_GROUPS)).mean()
+        lengths = self.dataset.lengths
         steps = self._costs.sum() * len(self.chains) * self.family.columns * max(k / USUAL_STATES, 1)
         depth = np.where(plan.cuts_in(lengths), plan.STRETCH, lengths).max() if self.model.ordered else 0
         return backends.gpu_loads(steps, int(depth))
@@ -190,7 +193,7 @@ class Piece(Job):
         return replace(shards[index - 1], finish=self.finish)
 
     def split(self, count: int) -> list["Piece"]:
-        """Into `count` pieces of about equal cost, or fewer if there can't be so many."""
+        """Split it into `count` pieces of about equal cost, or fewer if there can't be so many."""
         ends = _even_ends(self._costs, min(count, len(self.series)))
         slowest = np.add.reduceat(self._costs, ends[:-1]).max() / self._costs.sum()
         parts = min(count, len(self.chains)) if self.settings.fixed else 1
@@ -214,7 +217,8 @@ class Piece(Job):
     @cached_property
     def _needs(self) -> np.ndarray:
         """Each series' bytes."""
-        stage, k = self.settings.stages()[0], self.model.starting_states(np.arange(START_GROUPS))
+        stage = self.settings.stages()[0]
+        k = self.model.starting_states(np.arange(START_GROUPS))
         parameter_draws = 8 * int(ParameterDraws.lengths(k, self.family.parameter_count, self.model.ordered).mean())
         draws = len(self.chains) * (len(stage.draws) * DRAW.itemsize + len(stage.parameter_draws) * parameter_draws)
         return draws + self.dataset.series_lengths * (8 * self.family.feature_count + 2 * len(self.chains))
@@ -226,7 +230,8 @@ class Piece(Job):
 
 def _even_ends(costs: np.ndarray, count: int) -> list[int]:
     """The bounds of `count` runs of about equal cost, none of them empty."""
-    middles, ends = np.cumsum(costs) - costs / 2, [0]
+    middles = np.cumsum(costs) - costs / 2
+    ends = [0]
     for left in range(count, 0, -1):
         spent = middles[ends[-1]] - costs[ends[-1]] / 2
         end = int(np.searchsorted(middles, spent + (middles[-1] + costs[-1] / 2 - spent) / left))

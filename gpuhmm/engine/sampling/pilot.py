@@ -21,31 +21,34 @@ from gpuhmm.engine.sampling.start import first_paths
 from gpuhmm.settings import Stage
 
 LEAST_STEPS = 2048  # a series with more gets a pilot
-WINDOWS, WINDOW = 8, 64  # evenly spread, and the steps of each
+WINDOWS = 8  # spread evenly over the series
+WINDOW = 64  # steps
 SWEEPS = 300
-CHUNK, SEQUENCE_COST, PILOT_COST = 30_000_000, 32, 30_000  # in steps: a chunk takes a few seconds, and bounded memory
+CHUNK = 30_000_000  # steps, which take a few seconds and bounded memory
+SEQUENCE_COST = 32  # in steps
+PILOT_COST = 30_000  # in steps
 
 
 class _Pilot(Epoch):
     def batch(self, chain_state: ChainState) -> Batch:
         """A chain's pilot is that of its starting group."""
-        return Batch(self.members, self.owners(chain_state), _groups(self, chain_state), self.piece.settings.seed)
+        groups = self.own_numbers(chain_state) % START_GROUPS
+        return Batch(self.members, self.owners(chain_state), groups, self.piece.settings.seed)
 
 
 def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
     """Give new chains their first paths, a chunk at a time. Returns whether all have them, unless paused."""
+    model = epoch.piece.model
+    long = np.array([one.encoded.splittable and not one.warm for one in epoch.members], bool)
+    long &= (epoch.steps > LEAST_STEPS) & (model.splits_and_merges() and model.transitions.is_plain)
+    costs = epoch.steps + SEQUENCE_COST * np.array([len(one.lengths) for one in epoch.members]) + PILOT_COST * long
     while places := [place for place, part in enumerate(epoch.chain_state) if not part.started]:
         waiting = epoch.chain_state[places[0]]
-        owners, members = epoch.owners(waiting), epoch.members
-        long = (
-            np.array([one.encoded.splittable and not one.warm for one in members])
-            & (epoch.steps > LEAST_STEPS)
-            & (epoch.piece.model.splits_and_merges() and epoch.piece.model.transitions.is_plain)
-        )
-        costs = epoch.steps + SEQUENCE_COST * np.array([len(one.lengths) for one in members]) + PILOT_COST * long
+        owners = epoch.owners(waiting)
         alike = epoch.like_the_first(waiting)
         chosen = alike & (np.cumsum(costs[owners] * alike) - costs[owners[0]] < CHUNK)
-        plain, piloted = waiting.select(chosen & ~long[owners]), waiting.select(chosen & long[owners])
+        plain = waiting.select(chosen & ~long[owners])
+        piloted = waiting.select(chosen & long[owners])
         parts = [*_settled(epoch, plain, backend), _piloted(epoch, piloted, backend), waiting.select(~chosen)]
         epoch.chain_state[places[0] : places[0] + 1] = [part for part in parts if len(part.chains)]
         if not chosen.all() and pause():
@@ -53,55 +56,54 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
     return True
 
 
-def _groups(epoch: Epoch, chain_state: ChainState) -> np.ndarray:
-    return (epoch.piece.chains.start + chain_state.chains["chain"] % len(epoch.piece.chains)) % START_GROUPS
-
-
 def _clustered(epoch: Epoch, chains: ChainState) -> ChainState:
-    if not len(chains.chains):
-        return chains
-    return first_paths(epoch.batch(chains), epoch.piece.model, chains.chains["chain"]).widened(
-        epoch.piece.family.parameter_count
-    )
+    started = first_paths(epoch.batch(chains), epoch.piece.model, chains.chains["chain"])
+    return started.widened(epoch.piece.family.parameter_count)
+
+
+def _unrecorded(
+    kind: type[Epoch], epoch: Epoch, members: list[Member], chains: ChainState, sweeps: int, backend: Backend
+) -> list[ChainState]:
+    """Start these chains from k-means, and make so many sweeps without recording a draw."""
+    running = np.unique(epoch.owners(chains))
+    never = range(SWEEPS + 1, SWEEPS + 2)
+    schedule = schedules([Stage(never, never)] * len(running))
+    trace = np.zeros((1, len(chains.chains)), DRAW)
+    short = kind(epoch.piece, members, epoch.failures, running, schedule, np.full(len(running), sweeps), trace, [])
+    short.chain_state = [_clustered(short, chains)]
+    short.advance(backend, lambda **progress: None, lambda: False)
+    return short.chain_state
 
 
 def _settled(epoch: Epoch, chains: ChainState, backend: Backend) -> list[ChainState]:
     """Chains that go on from a finished stage have no settling of their own, so they make a sweep with it first."""
-    started = _clustered(epoch, chains)
+    if not len(chains.chains):
+        return []
     if not chains.chains["sweeps"].any():
-        return [started]
-    running, never = np.unique(epoch.owners(chains)), range(SWEEPS + 1, SWEEPS + 2)
-    schedule, trace = schedules([Stage(never, never)] * len(running)), np.zeros((1, len(chains.chains)), DRAW)
-    first = Epoch(
-        epoch.piece, epoch.members, epoch.failures, running, schedule, np.ones(len(running), int), trace, [started]
-    )
-    first.advance(backend, lambda **progress: None, lambda: False)
-    for part in first.chain_state:
+        return [_clustered(epoch, chains)]
+    parts = _unrecorded(Epoch, epoch, epoch.members, chains, 1, backend)
+    for part in parts:
         part.chains["sweeps"] = chains.chains["sweeps"][np.searchsorted(chains.chains["chain"], part.chains["chain"])]
-    return first.chain_state
+    return parts
 
 
 def _piloted(epoch: Epoch, chains: ChainState, backend: Backend) -> ChainState:
-    """Less those of any series that fails in its pilot."""
+    """The chains as their pilots leave them, without those of any series that fails in its pilot."""
+    if not len(chains.chains):
+        return chains
     owners = epoch.owners(chains)
-    running, never = np.unique(owners), range(SWEEPS + 1, SWEEPS + 2)
     members = list(epoch.members)
-    for member in running:
+    for member in np.unique(owners):
         members[member] = _sample_of(members[member])
-    _, firsts, copies = np.unique(
-        owners * START_GROUPS + _groups(epoch, chains), return_index=True, return_inverse=True
-    )
-    schedule, trace = schedules([Stage(never, never)] * len(running)), np.zeros((1, len(firsts)), DRAW)
-    pilot = _Pilot(epoch.piece, members, epoch.failures, running, schedule, np.full(len(running), SWEEPS), trace, [])
-    pilot.chain_state = [_clustered(pilot, chains.select(firsts))][: len(firsts)]
-    pilot.advance(backend, lambda **progress: None, lambda: False)
+    groups = owners * START_GROUPS + epoch.own_numbers(chains) % START_GROUPS
+    _, firsts, copies = np.unique(groups, return_index=True, return_inverse=True)
+    parts = _unrecorded(_Pilot, epoch, members, chains.select(firsts), SWEEPS, backend)
     if not (sound := ~np.isin(owners, list(epoch.failures))).any():
         return chains.select(sound)
-    ended = ChainState.join(pilot.chain_state)
+    ended = ChainState.join(parts)
     order = np.argsort(ended.chains["chain"])
-    copied = ended.select(
-        order[np.searchsorted(ended.chains["chain"], chains.chains["chain"][firsts[copies[sound]]], sorter=order)]
-    )
+    pilots = chains.chains["chain"][firsts[copies[sound]]]
+    copied = ended.select(order[np.searchsorted(ended.chains["chain"], pilots, sorter=order)])
     copied.chains["chain"] = chains.chains["chain"][sound]
     return _spread(epoch, copied)
 
@@ -115,19 +117,22 @@ def _sampled_steps(member: Member) -> np.ndarray:
 
 
 def _sample_of(member: Member) -> Member:
-    """Its name gives it random numbers of its own."""
-    steps, encoded = _sampled_steps(member), member.encoded
+    """The member cut down to its windows. A new name gives it random numbers of its own."""
+    steps = _sampled_steps(member)
+    encoded = member.encoded
     sample = replace(encoded, features=encoded.features[steps], positions=encoded.positions[steps])
     return replace(member, name=f"{member.name}\0pilot", lengths=np.full(WINDOWS, WINDOW), encoded=sample)
 
 
 def _spread(epoch: Epoch, piloted: ChainState) -> ChainState:
-    """With paths through the whole series, which have states only in the windows."""
-    batch, chains = epoch.batch(piloted), piloted.chains.copy()
+    """The chains with paths through the whole series, which have states only in the windows."""
+    batch = epoch.batch(piloted)
+    chains = piloted.chains.copy()
     firsts = starts_of(np.array([len(member.encoded.features) for member in batch.members]))
     rows = batch.places[firsts[:, None] + np.array([_sampled_steps(member) for member in batch.members])]
     places = rows[batch.chains["series"]] + (batch.chains["path"] - batch.chains["values"])[:, None]
     paths = np.full(batch.chains["span"].sum(dtype=np.int64), PADDING, np.int16)
     paths[places.ravel()] = piloted.paths[piloted.paths != PADDING]
-    chains["span"], chains["sweeps"] = batch.chains["span"], 0
+    chains["span"] = batch.chains["span"]
+    chains["sweeps"] = 0
     return piloted._replace(chains=chains, paths=paths)

@@ -18,10 +18,7 @@ SCHEDULE = np.dtype([(name, "i8") for name in ("first_draw", "draw_every", "firs
 
 
 def schedules(stages: list[Stage]) -> np.ndarray:
-    return np.array(
-        [(draws.start, draws.step, parameter_draws.start, parameter_draws.step) for draws, parameter_draws in stages],
-        SCHEDULE,
-    )
+    return np.array([(draws.start, draws.step, kept.start, kept.step) for draws, kept in stages], SCHEDULE)
 
 
 class Recorder:
@@ -30,15 +27,20 @@ class Recorder:
     ) -> None:
         """The batch's chains have these schedules and numbers, and fill these columns of `trace`, [draw, chain]."""
         self.parameter_draws: list[ParameterDraws] = []
-        self._scheduler, self._workspace, self._schedule = scheduler, scheduler.workspace, schedule
-        self._numbers, self._trace, self._columns = numbers, trace, columns
+        self._scheduler = scheduler
+        self._workspace = scheduler.workspace
+        self._schedule = schedule
+        self._numbers = numbers
+        self._trace = trace
+        self._columns = columns
         self._most_kept = min(self._workspace.memory / (8 * HELD_SHARE), MOST_KEPT)
         self._promised = 0  # of the parameter draws: the most that the sweeps since the last fetch can have taken
         self._room = 0  # for them
         chains = scheduler.chains
         for kind in ("draw", "keep"):
             # A chain counts its sweeps from 0, after the settling draws, and a schedule counts them from 1.
-            first, every = schedule[f"first_{kind}"] + SETTLING_DRAWS - 1, schedule[f"{kind}_every"]
+            first = schedule[f"first_{kind}"] + SETTLING_DRAWS - 1
+            every = schedule[f"{kind}_every"]
             chains[f"next_{kind}"] = first + _passed(first, every, chains["sweep"]) * every
             chains[f"{kind}_every"] = every
         for name in ("trace", "places"):
@@ -46,7 +48,7 @@ class Recorder:
         self._clear()
 
     def make_room(self, passes: int) -> int:
-        """For so many more sweeps, or as many as there can be room for, which it returns."""
+        """Make room for the draws of so many more sweeps, or of as many as fit. Returns that number of sweeps."""
         while (needed := self._most_values(passes)) > self._most_kept and passes > 1:
             passes //= 2
         if self._scheduler.chains["recorded"].max() + passes > HELD_DRAWS or self._promised + needed > self._room:
@@ -69,20 +71,16 @@ class Recorder:
         entries = _file_draws(_words(draws), places, recorded, first_row, self._columns, _words(self._trace))
         if len(entries):
             slots, owners = np.divmod(entries, len(chains))
-            sweeps = schedule["first_draw"][owners] + (first_row[owners] + slots) * schedule["draw_every"][owners]
-            self.parameter_draws.append(self._fetch_parameters(owners, sweeps, draws["k"][entries], places[entries]))
+            rows = first_row[owners] + slots
+            starts = places[entries].astype(np.int64)
+            found = np.zeros(len(entries), PARAMETER_DRAW)
+            found["chain"] = self._numbers[owners]
+            found["sweep"] = schedule["first_draw"][owners] + rows * schedule["draw_every"][owners]
+            found["k"] = draws["k"][entries]
+            found["length"] = lengths = self._lengths(found["k"])
+            values = self._workspace.peek("parameter_draws", int(lengths.sum()))
+            self.parameter_draws.append(ParameterDraws(found, slices_of(values, starts, lengths)))
         self._clear()
-
-    def _fetch_parameters(
-        self, owners: np.ndarray, sweeps: np.ndarray, k: np.ndarray, places: np.ndarray
-    ) -> ParameterDraws:
-        draws = np.zeros(len(owners), PARAMETER_DRAW)
-        draws["chain"], draws["sweep"], draws["k"] = self._numbers[owners], sweeps, k
-        draws["length"] = lengths = self._lengths(draws["k"])
-        return ParameterDraws(
-            draws,
-            slices_of(self._workspace.peek("parameter_draws", int(lengths.sum())), places.astype(np.int64), lengths),
-        )
 
     def _clear(self) -> None:
         self._scheduler.chains["recorded"] = self._promised = 0
@@ -99,7 +97,7 @@ class Recorder:
 
 
 def _words(draws: np.ndarray) -> np.ndarray:
-    """With a last axis of each one's words."""
+    """View each draw as 64-bit words along a new last axis, which compiled code can copy."""
     return draws[..., None].view(np.int64)
 
 

@@ -33,9 +33,11 @@ class Run:
     """A running member is in the stage after the last that it completed."""
 
     def __init__(self, piece: Piece) -> None:
-        self.piece, self._chains = piece, len(piece.chains)
+        self.piece = piece
+        self._chains = len(piece.chains)
         self.members, self.unfit = piece.members()
-        self.series = piece.series[[member.index for member in self.members]]  # the members', in the job
+        self.places = np.array([member.index for member in self.members], np.int64)  # of the members in the piece
+        self.series = piece.series[self.places]  # their places in the job
         self.draws = Draws.blank(piece.settings.stages(), len(self.members), self._chains)
         self.backends: set[str] = set()
         everyone = np.arange(len(self.members))
@@ -44,7 +46,7 @@ class Run:
 
     @staticmethod
     def abandoned(piece: Piece, stages: list[Stage]) -> "Run":
-        """With no draws, in arrays of the shape that these stages give."""
+        """A run with no draws, whose arrays have the shape that these stages give."""
         run = Run(piece)
         run.draws = Draws.blank(stages, len(run.members), len(piece.chains))
         run.draws.failures = dict.fromkeys(range(len(run.members)), INTERRUPTED)
@@ -59,24 +61,23 @@ class Run:
         return self.series[self.epoch.running]
 
     def work_left(self) -> int:
-        """In steps, to the end of each running member's stage."""
-        ends = self.stage_ends(np.arange(len(self.members)))
-        owners = [self.epoch.owners(part) for part in self.epoch.chain_state]
-        left = (
-            ends[members] - part.chains["sweeps"] for members, part in zip(owners, self.epoch.chain_state, strict=True)
-        )
-        return sum(int(self.epoch.steps[members] @ sweeps) for members, sweeps in zip(owners, left, strict=True))
+        """The steps that are left to sample before each running member ends its stage."""
+        total = 0
+        for part in self.epoch.chain_state:
+            owners = self.epoch.owners(part)
+            total += int(self.epoch.steps[owners] @ (self.stage_ends(owners) - part.chains["sweeps"]))
+        return total
 
     def begin(self, running: np.ndarray, chain_state: list[ChainState], until: np.ndarray | None = None) -> None:
         """Start an epoch, which by default lasts until the first of these members ends its stage."""
-        chain_state, draws = [part for part in chain_state if len(part.chains)], self.draws
+        chain_state = [part for part in chain_state if len(part.chains)]
+        draws = self.draws
         if until is None:
             sweeps = np.zeros(len(self.members), np.int64)
             for part in chain_state:
                 sweeps[part.chains["chain"] // self._chains] = part.chains["sweeps"]
-            until = sweeps[running] + (self.stage_ends(running) - sweeps[running]).min(
-                initial=draws.stages[-1].draws[-1]
-            )
+            left = self.stage_ends(running) - sweeps[running]
+            until = sweeps[running] + left.min(initial=draws.stages[-1].draws[-1])
         schedule = schedules(draws.stages)[draws.completed[running]]
         trace = np.zeros((len(draws.trace), len(running) * self._chains), DRAW)
         self.epoch = Epoch(self.piece, self.members, draws.failures, running, schedule, until, trace, chain_state)
@@ -86,7 +87,8 @@ class Run:
         self.backends.add(backend.name)
         if not (start_chains(self.epoch, backend, pause) and self.epoch.advance(backend, report, pause)):
             return False
-        before, work = len(self.epoch.running), self.work_left()
+        before = len(self.epoch.running)
+        work = self.work_left()
         self._check()
         report(planned=self.work_left() - work, chains=(before - len(self.epoch.running)) * self._chains)
         return True
@@ -105,18 +107,16 @@ class Run:
         run = Run(replace(piece, attributes=piece.attributes | versions))
         _, old, new = np.intersect1d(self.series, run.series, return_indices=True)
         renumbered = np.full(len(self.members), -1)
-        renumbered[old], run.backends = new, self.backends
+        renumbered[old] = new
+        run.backends = self.backends
         run.draws.take_over(self.draws, old, new)
         fresh = np.setdiff1d(np.arange(len(run.members)), new)
         staying = renumbered[self.epoch.running] >= 0
-        running = np.union1d(renumbered[self.epoch.running[staying]], fresh)
-        chain_state = [
-            run._unstarted(fresh),
-            *(self._renumber(part, renumbered) for part in self.epoch.chain_state),
-        ]
-        run.begin(running, chain_state, None if len(fresh) else self.epoch.until[staying])
-        places = np.searchsorted(running, renumbered[self.epoch.running[staying]])
-        run._trace()[:, places] = self._trace()[:, staying]
+        carried = renumbered[self.epoch.running[staying]]
+        running = np.union1d(carried, fresh)
+        chain_state = [self._renumber(part, renumbered) for part in self.epoch.chain_state]
+        run.begin(running, [run._unstarted(fresh), *chain_state], None if len(fresh) else self.epoch.until[staying])
+        run._trace()[:, np.searchsorted(running, carried)] = self._trace()[:, staying]
         run.draws.parameter_draws = self._renumber(self.draws.parameter_draws, renumbered)
         run.epoch.parameter_draws = [self._renumber(part, renumbered) for part in self.epoch.parameter_draws]
         return run
@@ -126,25 +126,29 @@ class Run:
 
         With `whole_stages` those must be a whole stage's, to match the results that are already stored.
         """
-        epoch, draws, stage = self.epoch, self.draws, self.draws.stages[0]
+        epoch = self.epoch
+        draws = self.draws
+        stage = draws.stages[0]
         if not (whole_stages or draws.completed.any()):
             reached = max(int(part.chains["sweeps"][0]) for part in epoch.chain_state)
             if reached >= stage.draws[0]:
                 stage = Stage(*(range(sweeps.start, reached + 1, sweeps.step) for sweeps in stage))
-            draws.stages, epoch.trace = [stage], epoch.trace[: len(stage.draws)]
+            draws.stages = [stage]
+            epoch.trace = epoch.trace[: len(stage.draws)]
             draws.trace = draws.trace[: len(stage.draws)]
         first = draws.completed == 0
         for part in epoch.chain_state:
-            epoch.fail(
-                epoch.owners(part)[first[epoch.owners(part)] & (part.chains["sweeps"] < stage.draws[-1])], INTERRUPTED
-            )
+            owners = epoch.owners(part)
+            epoch.fail(owners[first[owners] & (part.chains["sweeps"] < stage.draws[-1])], INTERRUPTED)
         self._complete(first[epoch.running])
         self.begin(epoch.running[:0], [])
 
     def _check(self) -> None:
         """Assess the members that have ended a stage, and begin the next epoch with those that go on."""
-        epoch, draws = self.epoch, self.draws
-        due, trace = epoch.until == self.stage_ends(epoch.running), self._trace()
+        epoch = self.epoch
+        draws = self.draws
+        due = epoch.until == self.stage_ends(epoch.running)
+        trace = self._trace()
         self._complete(due)
         finite = np.isfinite(trace["log_likelihood"]).all(axis=(0, 2))
         staying = ~due | (finite & ~has_converged(draws.assessment[epoch.running]))
@@ -152,23 +156,20 @@ class Run:
         running = epoch.running[staying]
         self.begin(running, [part.select(np.isin(epoch.owners(part), running)) for part in epoch.chain_state])
         parameter_draws = ParameterDraws.join(epoch.parameter_draws if len(running) else [])
-        self.epoch.parameter_draws = [
-            parameter_draws.select(
-                np.isin(parameter_draws.draws["chain"] // self._chains, epoch.running[staying & ~due])
-            )
-        ]
+        mid_stage = np.isin(parameter_draws.draws["chain"] // self._chains, epoch.running[staying & ~due])
+        self.epoch.parameter_draws = [parameter_draws.select(mid_stage)]
         self._trace()[:] = trace[:, staying]
-        for count in np.unique(
-            draws.completed[epoch.running[staying & due]]
-        ):  # the next stage keeps some of these draws
-            earlier, later = draws.stages[count - 1].draws, draws.stages[count].draws
+        for count in np.unique(draws.completed[epoch.running[staying & due]]):  # the next stage keeps some draws
+            earlier = draws.stages[count - 1].draws
+            later = draws.stages[count].draws
             rows = np.array([earlier.index(sweep) for sweep in later if sweep in earlier])
             places = np.flatnonzero(due[staying] & (draws.completed[running] == count))
             self._trace()[: len(rows), places] = self._trace()[rows[:, None], places]
 
     def _complete(self, due: np.ndarray) -> None:
         """Make the epoch's draws of these running members their own, and assess them."""
-        draws, members = self.draws, self.epoch.running[due]
+        draws = self.draws
+        members = self.epoch.running[due]
         if len(members) == len(self.members):
             draws.trace = trace = self._trace()
         else:
@@ -184,43 +185,39 @@ class Run:
 
     def find_regimes(self, members: np.ndarray) -> None:
         """Merge the states of these members' parameter draws, and assess the regimes."""
-        piece, draws = self.piece, self.draws
+        piece = self.piece
         if not (rule := piece.model.merging()):
             return
 
         def find(number: int, own: ParameterDraws) -> None:
-            member, k = self.members[number], own.draws["k"]
-            series, parameters = piece.dataset.between(member.index, member.index + 1), self.parameters_of(number, own)
-            draws.regimes[number] = find_regimes(series, piece.encoders[member.choice], member.priors, parameters, rule)
-            draws.assessment[list(OF_REGIMES)][number] = assess_regimes(
-                draws.regimes[number], k.reshape(self._chains, -1)
-            )
+            if not len(own.draws):
+                return
+            member = self.members[number]
+            series = piece.dataset.between(member.index, member.index + 1)
+            parameters = self.parameters_of(number, own)
+            regimes = find_regimes(series, piece.encoders[member.choice], member.priors, parameters, rule)
+            self.draws.regimes[number] = regimes
+            k = own.draws["k"].reshape(self._chains, -1)
+            self.draws.assessment[list(OF_REGIMES)][number] = assess_regimes(regimes, k)
 
-        pairs = [
-            pair
-            for pair in zip(members.tolist(), draws.parameter_draws.by_member(members, self._chains), strict=True)
-            if len(pair[1].draws)
-        ]
         with ThreadPoolExecutor(numba.get_num_threads()) as threads:
-            list(threads.map(lambda pair: find(*pair), pairs))
+            list(threads.map(find, members.tolist(), self.draws.parameter_draws.by_member(members, self._chains)))
 
     def parameters_of(self, number: int, own: ParameterDraws) -> Parameters:
         """A member's draws, in the data's units."""
-        member, k, count = self.members[number], own.draws["k"], self.piece.family.parameter_count
-        stage = self.draws.stages[self.draws.completed[number] - 1]
-        trace = self.draws.trace[
-            (own.draws["sweep"] - stage.draws.start) // stage.draws.step, number, own.draws["chain"] % self._chains
-        ]
+        k = own.draws["k"]
+        count = self.piece.family.parameter_count
+        sweeps = self.draws.stages[self.draws.completed[number] - 1].draws
+        rows = (own.draws["sweep"] - sweeps.start) // sweeps.step
+        trace = self.draws.trace[rows, number, own.draws["chain"] % self._chains]
         transitions = own.transitions(count) if self.piece.model.ordered else None
-        states, concentrations = (
-            self.piece.states_of(member, own.parameters(count)),
-            {name: trace[name] for name in self.piece.model.concentrations},
-        )
+        states = self.piece.states_of(self.members[number], own.parameters(count))
+        concentrations = {name: trace[name] for name in self.piece.model.concentrations}
         likelihoods = trace["log_likelihood"]
         return Parameters(k, likelihoods, own.occupancy(count), own.start(count), transitions, states, concentrations)
 
     def _trace(self) -> np.ndarray:
-        """The epoch's, as [draw, running member, chain]."""
+        """The epoch's trace, as [draw, running member, chain]."""
         return self.epoch.trace.reshape(len(self.epoch.trace), len(self.epoch.running), self._chains)
 
     def stage_ends(self, members: np.ndarray) -> np.ndarray:

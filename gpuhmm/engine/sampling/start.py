@@ -19,7 +19,8 @@ OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the transitions
 
 def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
     """The batch's chains, which have these numbers, before their first sweep."""
-    chains, chain_state = batch.chains.copy(), ChainState.unstarted(numbers).chains
+    chains = batch.chains.copy()
+    chain_state = ChainState.unstarted(numbers).chains
     named = batch.stacked("named")[chains["series"]]
     labels = model.transitions.labels
     chains["k"] = np.maximum(model.starting_states(batch.numbers), named)
@@ -52,7 +53,7 @@ def _start_warm(chains: np.ndarray, paths: np.ndarray, places: list[np.ndarray],
 
 
 def start(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainState | None = None) -> Scheduler:
-    """The chains then wait to be told when to finish."""
+    """Load the batch and make its settling draws. The chains then wait to be told when to finish."""
     scheduler = _load(workspace, batch, model, chain_state or first_paths(batch, model, batch.chains["number"]))
     scheduler.finish_at(SETTLING_DRAWS)
     while (left := int(scheduler.sweeps_left.max())) > 0:
@@ -61,25 +62,25 @@ def start(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
 
 
 def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainState) -> Scheduler:
-    chains, sweeps = batch.chains.copy(), chain_state.chains["sweeps"]
+    chains = batch.chains.copy()
+    sweeps = chain_state.chains["sweeps"]
     for name in CARRIED:
         chains[name] = chain_state.chains[name]
-    chains["sweep"], chains["next_draw"] = np.where(sweeps, SETTLING_DRAWS + sweeps, 0), -1
+    chains["sweep"] = np.where(sweeps, SETTLING_DRAWS + sweeps, 0)
+    chains["next_draw"] = -1
     splittable = batch.stacked("splittable")[chains["series"]] & model.splits_and_merges()
     chains["attempts"] = plan.attempts(chains["segments"]) * splittable
     chains["split_share"] = plan.split_shares(chains["attempts"])
-    chains["named"], chains["kept"] = (
-        batch.stacked("named")[chains["series"]],
-        chains["k"] * (len(chain_state.rows) > 0),
-    )
+    chains["named"] = batch.stacked("named")[chains["series"]]
+    chains["kept"] = chains["k"] * (len(chain_state.rows) > 0)
     workspace.set(**model.settings(), prior_stride=batch.members[0].encoded.prior_stride)
     scheduler = Scheduler(workspace, batch, chains, model.sweep())
-    count, occupied = scheduler.extent["states"][1], ranges(chains["states"], chains["k_plus"])
-    margins, parameters = np.zeros(count, MARGIN), np.zeros((count, workspace.family.parameter_count))
-    margins["log_weight"][occupied], parameters[occupied] = (
-        chain_state.states[:, 0],
-        chain_state.states[:, 1 : 1 + parameters.shape[1]],
-    )
+    count = scheduler.extent["states"][1]
+    occupied = ranges(chains["states"], chains["k_plus"])
+    margins = np.zeros(count, MARGIN)
+    parameters = np.zeros((count, workspace.family.parameter_count))
+    margins["log_weight"][occupied] = chain_state.states[:, 0]
+    parameters[occupied] = chain_state.states[:, 1 : 1 + parameters.shape[1]]
     arrays = {
         "values": batch.padded("features"),
         "priors": batch.stacked("prior"),

@@ -3,7 +3,6 @@
 A state's parameters are in a vector: its own, then its copies of the shared ones, then the fixed ones.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -31,13 +30,14 @@ OWN, SHARED, FIXED = range(3)
 ROUNDING = "(rounding)"  # the variance of a rounding error, which is a fixed parameter
 SLOPE_SD = 2.0  # on the link's scale, for a standard deviation of the covariate
 LEAST_NOISE = 1e-3  # of logs, logits and angles, for the default priors; a constant would overflow them
-DRAWS_FOR_A_MEAN, DRAWS_FOR_A_SPREAD = 16, 1024  # where the density gives none
+DRAWS_FOR_A_MEAN = 16  # where the density gives none
+DRAWS_FOR_A_SPREAD = 1024
 
 Key = str | int  # a parameter's name, or a term's place
 
 
 class Priors(NamedTuple):
-    """Of one series."""
+    """The priors of one series."""
 
     of: dict[str, Prior | float]  # each named parameter's prior or fixed value, on its link's scale
     hyperprior: tuple[float, float, float] = (0, 0, 0)  # see `device/hyperprior.py`
@@ -47,22 +47,21 @@ class Priors(NamedTuple):
 class Metropolis(Emission):
     def __init__(self, distribution: Density, family: Family, dataset: Dataset, order: int = 0) -> None:
         """`family` gives the terms."""
-        self.distribution, self.family, self.terms = distribution, family, Terms(family, dataset, order)
-        self.support, self.links = SUPPORTS[distribution.support], distribution.links
-        self.first, self.fixed = next(iter(self.links)), self._fixed()
-        roles: dict[Key, int] = {
-            name: FIXED if name in self.fixed else int(name in (*family.shared, *distribution.shared))
-            for name in self.links
-        }
+        self.distribution = distribution
+        self.family = family
+        self.terms = Terms(family, dataset, order)
+        self.support = SUPPORTS[distribution.support]
+        self.links = distribution.links
+        self.first = next(iter(self.links))
+        self.fixed = {name for name, given in (distribution.priors or {}).items() if not isinstance(given, dict)}
+        shared = (*family.shared, *distribution.shared)
+        roles: dict[Key, int] = {name: FIXED if name in self.fixed else int(name in shared) for name in self.links}
         roles |= {place: int(term.is_shared) for place, term in enumerate(self.terms.all)}
         roles |= {ROUNDING: FIXED} if self.support.continuous else {}
         self.keys = sorted(roles, key=roles.__getitem__)
         self.separate, self.size = (sum(role < limit for role in roles.values()) for limit in (SHARED, FIXED))
         self.switching = np.array([not term.is_shared for term in self.terms.all], bool)
         self.guides = 1 + len(self.angles) + min(int(self.switching.sum()), guide.MOST_SLOPES)
-
-    def _fixed(self) -> set[str]:
-        return {name for name, given in (self.distribution.priors or {}).items() if not isinstance(given, dict)}
 
     @property
     def lags(self) -> int:
@@ -94,25 +93,29 @@ class Metropolis(Emission):
         return compile_density(self._formula(predictors, symbols.get(ROUNDING)), terms, self.guides)
 
     def _formula(self, predictors: dict[str, Expression], rounding: Expression | None) -> Expression:
-        y, inner = symbol("y", DATA), symbol("inner", DATA)
+        y = symbol("y", DATA)
+        inner = symbol("inner", DATA)
         own = {name: INVERSES[self.links[name]](predictors[name]) for name in self.distribution.parameters}
         density: Any = self.distribution.trace(inner, own)
         if rounding is not None:
             density += rounding * self.distribution.rounding_term(density, inner, **own)
         if "zero_mass" not in predictors:
             return density
-        zero, other = -np.logaddexp(0, -predictors["zero_mass"]), density - np.logaddexp(0, predictors["zero_mass"])
+        zero = -np.logaddexp(0, -predictors["zero_mass"])
+        other = density - np.logaddexp(0, predictors["zero_mass"])
         return np.where(y == 0, zero if self.support.continuous else np.logaddexp(zero, other), other)
 
     def parts(self, dataset: Dataset) -> list[Part]:
         self.support.check(dataset, self.family.name)
         if self.terms.has_factor:
-            exposures, counts = self.terms.exposures(Context.of(dataset, 0)), dataset.values[:, 0]
+            exposures = self.terms.exposures(Context.of(dataset, 0))
+            counts = dataset.values[:, 0]
             for row in np.flatnonzero((exposures < 0) | ((exposures == 0) & (counts > 0)))[:1]:
                 raise InputError(
                     f"{dataset.locate(row)}: a count of {counts[row]:g} can't have an exposure of {exposures[row]:g}"
                 )
-        density, guides = self.density, self.guides
+        density = self.density
+        guides = self.guides
         part = Part(
             modules=(draws.__name__, guide.__name__, density.code),
             columns=1,
@@ -195,17 +198,12 @@ class Metropolis(Emission):
         return Encoded(features, positions, table, np.array([priors.shared]), start, offsets.sum())
 
     def _sample(self, values: np.ndarray, regressors: np.ndarray, ordered: bool) -> Sample:
-        if (
-            self.distribution.support in ("real", "positive")
-            and len(values)
-            and not 1e-15 < (np.abs(values).max() or 1) < 1e15
-        ):
-            raise SeriesError(f"its largest value, {np.abs(values).max():g}, is outside 1e-15 to 1e15; rescale it")
+        largest = np.abs(values).max(initial=0)
+        if self.distribution.support in ("real", "positive") and not 1e-15 < (largest or 1) < 1e15:
+            raise SeriesError(f"its largest value, {largest:g}, is outside 1e-15 to 1e15; rescale it")
         scaled = np.unwrap(values) if self.angles else self.support.scale(values)
         scales = scaling.measure(scaled[:, None], ordered or bool(self.angles), np.zeros(1))
-        centre, spread, noise, _ = (
-            float(measure[0]) for measure in scaling.beside(scales, scaled, regressors, ordered)
-        )
+        centre, spread, noise, _ = np.ravel(scaling.beside(scales, scaled, regressors, ordered)).tolist()
         least = 0 if self.distribution.support == "real" else LEAST_NOISE
         return Sample(values, centre, max(spread, least), max(noise, least))
 
@@ -214,29 +212,28 @@ class Metropolis(Emission):
         return np.zeros(1), np.ones(1)
 
     def _regressors(self, context: Context, resolved: Arrays) -> np.ndarray:
-        """Standardised."""
-        return (self.terms.regressors(context) - self.terms.values(resolved, "_centre")) / self.terms.values(
-            resolved, "_unit"
-        )
+        """[step, term]: the regressors, standardised."""
+        centred = self.terms.regressors(context) - self.terms.values(resolved, "_centre")
+        return centred / self.terms.values(resolved, "_unit")
 
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        context, seen, (centre, spread) = Context.of(series, self.lags), self.observed(series), self._units(resolved)
-        y, exposures = scaling.standardise(series.values[seen, 0], centre, spread), self.terms.exposures(context)[seen]
+        context = Context.of(series, self.lags)
+        seen = self.observed(series)
+        (centre, spread) = self._units(resolved)
+        y = scaling.standardise(series.values[seen, 0], centre, spread)
+        exposures = self.terms.exposures(context)[seen]
         regressors = self._regressors(context, resolved)[seen]
         inner = np.where((y == 0) & self.support.has_zero_mass, 0.5, y)  # the density is not used at such zeros
-        symbols = {"y": y, "inner": inner, "offset": np.log(exposures)} | {
-            f"x{place}": x for place, x in enumerate(regressors.T)
-        }
+        symbols = {"y": y, "inner": inner, "offset": np.log(exposures)}
+        symbols |= {f"x{place}": x for place, x in enumerate(regressors.T)}
         pairs = as_pairs(evaluate(self.density.features, symbols), len(y))[:, self.density.feature_floats]
         rates = y * (exposures.mean() / exposures) if len(y) else y
         features = np.full((len(seen), self.guides + pairs.shape[1]), np.nan)
-        # A lag would take the levels out of what splits are dealt by, so it is left in where those are separate modes.
-        explained = np.arange(len(self.terms)) < len(self.terms) - (
-            self.lags if self.lags and modes.level_switches(y) else 0
-        )
-        features[seen] = np.hstack(
-            [guide.features(self._positions(rates), regressors, explained, self.switching), pairs]
-        )
+        # Splits allocate points by their residuals. Lags would remove the levels, so separate modes leave them out.
+        left_out = self.lags if self.lags and modes.level_switches(y) else 0
+        explained = np.arange(len(self.terms)) < len(self.terms) - left_out
+        guides = guide.features(self._positions(rates), regressors, explained, self.switching)
+        features[seen] = np.hstack([guides, pairs])
         return features, seen * -np.log(spread).item()
 
     def _positions(self, values: np.ndarray) -> np.ndarray:
@@ -248,30 +245,25 @@ class Metropolis(Emission):
         return np.where(np.isneginf(scaled), scaled[np.isfinite(scaled)].min(initial=0) - 1, scaled)[:, None]
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
-        columns, (centre, spread) = dict(zip(self.keys, parameters.T, strict=True)), self._units(resolved)
-        named = self._in_units(
-            {name: INVERSES[link](columns[name])[:, None] for name, link in self.links.items()}, centre, spread
-        )
-        own = {name: named[name] for name in self.distribution.parameters}
-        decoded = by_column(**(self.distribution.moments(**own) if self.distribution.moments else {}) | named)
+        columns = dict(zip(self.keys, parameters.T, strict=True))
+        centre, spread = self._units(resolved)
+        standard = {name: INVERSES[link](columns[name])[:, None] for name, link in self.links.items()}
+        named = self._in_units(standard, centre, spread)
+        decoded = by_column(**self._moments(named) | named)
         if not len(self.terms):
             return decoded
-        slopes = (
-            spread
-            * np.column_stack([columns[place] for place in range(len(self.terms))])
-            / self.terms.values(resolved, "_unit")
-        )
-        at_zero = (
-            centre
-            + spread * columns[self.first][:, None]
-            - (slopes * self.terms.values(resolved, "_centre")).sum(axis=1, keepdims=True)
-        )
-        only_season = all(term.variable == "season" for term in self.terms.all)
-        return (
-            decoded
-            | ({} if only_season else by_column(**{"constant" if self.lags else "intercept": at_zero}))
-            | self.terms.variables(slopes)
-        )
+        slopes = np.column_stack([columns[place] for place in range(len(self.terms))])
+        slopes = spread * slopes / self.terms.values(resolved, "_unit")
+        if any(term.variable != "season" for term in self.terms.all):
+            shift = (slopes * self.terms.values(resolved, "_centre")).sum(axis=1, keepdims=True)
+            at_zero = centre + spread * columns[self.first][:, None] - shift
+            decoded |= by_column(**{"constant" if self.lags else "intercept": at_zero})
+        return decoded | self.terms.variables(slopes)
+
+    def _moments(self, parameters: Arrays) -> Arrays:
+        """The figures that the density gives beside its parameters, if any."""
+        own = {name: parameters[name] for name in self.distribution.parameters}
+        return self.distribution.moments(**own) if self.distribution.moments else {}
 
     def _in_units(self, named: Arrays, centre: np.ndarray, spread: np.ndarray) -> Arrays:
         """Parameters for standardised values, as those for centre + spread × such a value."""
@@ -294,18 +286,15 @@ class Metropolis(Emission):
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         with np.errstate(all="ignore"):  # an empty state may be infinitely wide
-            vectors, (centre, spread), distribution = (
-                self._vectors(states, resolved),
-                self._units(resolved),
-                self.distribution,
-            )
+            vectors = self._vectors(states, resolved)
+        centre, spread = self._units(resolved)
+        distribution = self.distribution
         zero_mass = states["zero_mass"][:, 0] if "zero_mass" in self.links else np.zeros(len(vectors[self.first]))
 
         def parameters(chosen: np.ndarray, context: Context) -> Arrays:
             own = {name: vectors[name][chosen] for name in distribution.parameters}
-            own[self.first] += sum(
-                vectors[place][chosen] * x for place, x in enumerate(self._regressors(context, resolved).T)
-            )
+            regressors = self._regressors(context, resolved)
+            own[self.first] += sum(vectors[place][chosen] * x for place, x in enumerate(regressors.T))
             own[self.first] += np.log(self.terms.exposures(context))
             return {name: INVERSES[self.links[name]](values) for name, values in own.items()}
 
@@ -319,59 +308,50 @@ class Metropolis(Emission):
 
         def mean(chosen: np.ndarray, context: Context) -> np.ndarray:
             own = parameters(chosen, context)
-            own |= distribution.moments(**own) if distribution.moments else {}
+            own |= self._moments(own)
             if (name := next((name for name in ("mean", "location") if name in own), None)) is None:
                 random = np.random.default_rng(0)
                 return np.mean([draw(chosen, context, random) for _ in range(DRAWS_FOR_A_MEAN)], axis=0)
             return ((1 - zero_mass[chosen]) * (centre + spread * own[name]))[:, None]
 
         def cdf(chosen: np.ndarray, context: Context, values: np.ndarray) -> np.ndarray:
-            y, zeros = (values[:, 0] - centre) / spread, zero_mass[chosen]
+            y = (values[:, 0] - centre) / spread
+            zeros = zero_mass[chosen]
             return (zeros * (y >= 0) + (1 - zeros) * distribution.cdf(y, **parameters(chosen, context)))[:, None]
 
         return Predictive(mean, draw, cdf) if distribution.cdf else Predictive(mean, draw)
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        """From draws, where the density gives none. An angle's is circular."""
-        own = {name: states[name] for name in self.distribution.parameters}
-        own |= self.distribution.moments(**own) if self.distribution.moments else {}
+        """The standard deviations, from draws where the density gives none. An angle's is circular."""
+        own = {name: states[name] for name in self.distribution.parameters} | self._moments(states)
         if "sd" in own:
             return own["sd"]
         many = {name: np.repeat(states[name], DRAWS_FOR_A_SPREAD) for name in self.distribution.parameters}
         drawn = self.distribution.draw(np.random.default_rng(0), **many).reshape(-1, DRAWS_FOR_A_SPREAD)
-        return (np.sqrt(-2 * np.log(np.abs(np.exp(1j * drawn).mean(axis=1)))) if self.angles else drawn.std(axis=1))[
-            :, None
-        ]
+        if self.angles:
+            return np.sqrt(-2 * np.log(np.abs(np.exp(1j * drawn).mean(axis=1, keepdims=True))))
+        return drawn.std(axis=1, keepdims=True)
 
     def line(self, series: Dataset) -> np.ndarray | None:
+        if self.angles:
+            return None
         with np.errstate(all="ignore"):
-            return (
-                None
-                if self.angles
-                else self._positions(series.values[:, 0] / self.terms.exposures(Context.of(series, 0)))[:, 0]
-            )
+            return self._positions(series.values[:, 0] / self.terms.exposures(Context.of(series, 0)))[:, 0]
 
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
-        return np.column_stack(list(self._coordinates(states, resolved)))
-
-    def _coordinates(self, states: Arrays, resolved: Arrays) -> Iterator[np.ndarray]:
         """Where the density gives a mean and a standard deviation, they stand for its parameters."""
-        vectors, noise = self._vectors(states, resolved), self._noise(resolved)
-        yield (self._positions(states["mean"][:, 0]) if "mean" in self.links else vectors[self.first]) / noise
+        vectors = self._vectors(states, resolved)
+        noise = min(float(resolved["noise"].item()), 1.0 if self.angles else np.inf)
+        has_sd = self.distribution.moments and np.isfinite(states.get("sd", np.nan)).any()
+        found = [(self._positions(states["mean"][:, 0]) if "mean" in self.links else vectors[self.first]) / noise]
         for key in self.keys[: self.separate]:
             if isinstance(key, int):
-                yield vectors[key] / noise
+                found.append(vectors[key] / noise)
             elif self.links[key] == "logit":
-                yield 2 * np.arcsin(np.sqrt(states[key][:, 0]))
+                found.append(2 * np.arcsin(np.sqrt(states[key][:, 0])))
             elif key != self.first:
-                yield (
-                    np.log(states["sd"][:, 0])
-                    if self.distribution.moments and np.isfinite(states.get("sd", np.nan)).any()
-                    else vectors[key]
-                )
-
-    def _noise(self, resolved: Arrays) -> float:
-        return min(float(resolved["noise"].item()), 1.0 if self.angles else np.inf)
+                found.append(np.log(states["sd"][:, 0]) if has_sd else vectors[key])
+        return np.column_stack(found)
 
     def free_parameters(self, resolved: Arrays, states: int) -> float:
         return states * self.separate + self.size - self.separate
