@@ -27,7 +27,9 @@ SWITCHING = [switching.MODELS[name] for name in ("driven and forbidden", "priors
 
 
 def models(family, all_kinds):
-    yield gpuhmm.TelescopingHMM(family, weights="dynamic", k_prior={"uniform": 45})
+    """Each capacity is a kernel of its own, so only some families reach the wide ones."""
+    is_wide = all_kinds or family in (EVERY["categorical"], EVERY["terms"])
+    yield gpuhmm.TelescopingHMM(family, weights="dynamic", k_prior={"uniform": 45 if is_wide else 8})
     if all_kinds:
         yield gpuhmm.InfiniteHMM(family, gamma={"gamma": [2, 0.3]})
         yield gpuhmm.Mixture(family, weights="dynamic", k_prior={"uniform": 45})

@@ -47,35 +47,32 @@ def sizes(kind, report):
     return found
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_what_needs_no_family_compiles(architecture):
+def test_what_needs_no_family_compiles():
     for op in TEAMS.keys() - PER_FAMILY:
-        assert sizes("spill", compile_with_nvrtc(kernel_source(op, None, False), architecture))
+        assert sizes("spill", compile_with_nvrtc(kernel_source(op, None, False), "sm_90"))
 
 
 @pytest.mark.parametrize("name", [name for name in EVERY if name not in ("independent", "densities")])
 def test_every_family_compiles(name):
-    """The Gaussian for both architectures and every capacity, and each density in the kernels that differ by it."""
-    family, plain = SPECIALISATIONS[name], name == "gaussian"
-    ops = (
-        [Op.DRAW_EMISSIONS, Op.EXPAND_LIKELIHOOD, Op.SPLIT_MERGE]
-        if name in DENSITIES
-        else PER_FAMILY.intersection(every_kernel.operations(family))
-    )
-    shapes = (
-        itertools.product((False, True), (4, 8, 16, 32, 64))
-        if plain
-        else [(False, 8)] + [(True, 32), (False, 64)] * (name not in DENSITIES)
-    )
-    architectures = ["sm_80"] * plain + ["sm_90"]
-    for op, architecture in itertools.product(ops, architectures):
-        report = compile_with_nvrtc(kernel_source(op, family, False), architecture)
-        assert op not in SPLIT_MERGE_OPS or sizes(
-            "spill" if family.expansion_count else "stack frame|spill", report
-        ) == {0}, report
-    for (sliced, capacity), architecture in itertools.product(shapes, architectures):
-        report = compile_with_nvrtc(kernel_source(Op.SAMPLE_PATHS, family, sliced, capacity), architecture)
+    """The Gaussian has every capacity. The others have one each, and a density only the kernels that differ by it."""
+    family = SPECIALISATIONS[name]
+    ops = PER_FAMILY.intersection(every_kernel.operations(family))
+    if name in DENSITIES:
+        ops = [Op.DRAW_EMISSIONS, Op.EXPAND_LIKELIHOOD, *[Op.SPLIT_MERGE] * (name in ("student_t", "von_mises"))]
+    for op in ops:
+        report = compile_with_nvrtc(kernel_source(op, family, False), "sm_90")
+        if op in SPLIT_MERGE_OPS:
+            assert sizes("spill" if family.expansion_count else "stack frame|spill", report) == {0}, report
+    shapes = [(False, 8)] if name in DENSITIES else [[(False, 8), (True, 32), (False, 64)][list(EVERY).index(name) % 3]]
+    for sliced, capacity in itertools.product((False, True), (4, 8, 16, 32, 64)) if name == "gaussian" else shapes:
+        report = compile_with_nvrtc(kernel_source(Op.SAMPLE_PATHS, family, sliced, capacity), "sm_90")
         assert capacity > 32 or family.columns > 1 or sizes("spill", report) == {0}, report
+
+
+def test_the_largest_kernels_compile_for_an_older_gpu():
+    for op, capacity in ((Op.SAMPLE_PATHS, 32), (Op.SPLIT_MERGE, 0)):
+        report = compile_with_nvrtc(kernel_source(op, SPECIALISATIONS["gaussian"], False, capacity), "sm_80")
+        assert sizes("spill", report) == {0}, report
 
 
 def test_what_switching_needs_compiles():

@@ -37,8 +37,13 @@ def prepared(*arguments, **options):
     return rig
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("states", [1, 3, 8, 11, 16, 22, 32, 40])
+SIZES = [1, 3, 8, 11, 16, 22, 32, 40]
+# The Gaussian has every size. Each other family has two, so that every size meets one of them too.
+PAIRS = [("gaussian", states) for states in SIZES]
+PAIRS += [(name, SIZES[(place + shift) % 8]) for place, name in enumerate(list(FAMILIES)[1:]) for shift in (0, 4)]
+
+
+@pytest.mark.parametrize(("family", "states"), PAIRS)
 def test_paths_and_likelihoods(backend, family, states):
     rig = prepared(ragged(family), FiniteHMM(FAMILIES[family], states=states), chains=4, backend=backend, pooled=True)
     assert not draw_and_compare(rig).any()

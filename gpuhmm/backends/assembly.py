@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.device import hyperprior
 from gpuhmm.device.modules import load_module
 
 FUNCTIONS = {
@@ -25,7 +26,7 @@ FUNCTIONS = {
     "accumulate": ("statistics observation thread threads", "None"),
     # Draws a state's parameters, from the prior if its statistics are 0, and sets its coefficients.
     "draw": ("statistics priors shared parameters coefficients stream k occupied", "None"),
-    # Draws the scale or rate that the states share, from the occupied states' parameters.
+    # Draws the scale or rate that the states share. A conjugate part has a `shared_term` for `hyperprior.py` instead.
     "draw_shared": ("priors shared parameters occupied stream", "None"),
     # Copies a row, with its missing cells drawn given the others. The statistics and the proposals then use the copy.
     "impute": ("observation parameters completed stream position", "None"),
@@ -45,10 +46,10 @@ POINTERS |= {f"{name}s": f"{name}_count" for name in ("prior", "parameter", "coe
 OTHER_TYPES = {"stream": "Stream", "work": "Pointer", "path": "Pointer"}
 HEAD = """
 from importlib import import_module
-from gpuhmm.device.intrinsics.compiler import inlined
-from gpuhmm.device.intrinsics.philox import Stream, substream
-from gpuhmm.device.intrinsics.pointers import Pointer, stack_doubles
-from gpuhmm.device.intrinsics.vectors import Vector
+from gpuhmm.device import hyperprior
+from gpuhmm.device.intrinsics import Pointer, Stream, Vector, inlined
+from gpuhmm.device.intrinsics.philox import substream
+from gpuhmm.device.intrinsics.pointers import stack_doubles
 from gpuhmm.device.modules import load_module
 """
 
@@ -108,20 +109,26 @@ def _loader(module: str) -> Callable[[str], ModuleType]:
 
 def _function(name: str, parts: Sequence[Part], modules: list[str], totals: dict[str, int]) -> Iterator[str]:
     """Its lines."""
-    parameters, result = FUNCTIONS[name][0].split(), FUNCTIONS[name][1]
+    parameters = FUNCTIONS[name][0].split()
+    result = FUNCTIONS[name][1]
     types = ("Pointer" if one in POINTERS else OTHER_TYPES.get(one, "int") for one in parameters)
     yield f"@inlined\ndef {name}({', '.join(map('{}: {}'.format, parameters, types))}) -> {result}:"
     yield f"room = stack_doubles({max(1, *(part.room for part in parts))})"
-    calls, offsets = [], Counter[str]()
+    calls = []
+    offsets = Counter[str]()
     for place, part in enumerate(parts):
         given: dict[str, Any] = {one: getattr(part, one) for one in (*totals, "most_missing")} | dict(part.constants)
         given |= {"all_features": totals["feature_count"], "all_parameters": totals["parameter_count"]}
         given |= {"stream": f"substream(stream, {place})"}
         given |= {one: f"{one} + {offsets[count]}" for one, count in POINTERS.items()}
         for module in part.modules:
-            if function := getattr(_loader(module)(module), name, None):
+            owner, alias = _loader(module)(module), f"module{modules.index(module)}"
+            if name == "draw_shared" and hasattr(owner, "shared_term"):
+                given["shared_term"] = f"{alias}.shared_term"
+                owner, alias = hyperprior, "hyperprior"
+            if function := getattr(owner, name, None):
                 arguments = (str(given.get(one, one)) for one in inspect.signature(function).parameters)
-                calls.append(f"module{modules.index(module)}.{name}({', '.join(arguments)})")
+                calls.append(f"{alias}.{name}({', '.join(arguments)})")
         offsets.update({count: getattr(part, count) for count in totals})
     yield from calls if result == "None" else [f"return {' + '.join(calls) or 0.0}"]
 

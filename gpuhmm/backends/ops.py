@@ -1,7 +1,7 @@
 """The operations that sweeps are made of, and what a backend must offer to run them.
 
 Each operation is a pair of twins with one name: a Numba function in `cpu/` and a kernel in `kernels/`. Both take the
-arguments of `layout.py` and work on one chain, lane or segment at a time. They pass over the chains that are idle.
+arguments of `layout.py` and work on one chain, lane or segment at a time. Idle chains are passed over.
 """
 
 import math
@@ -70,6 +70,7 @@ SPLIT_MERGE_OPS = {Op.SPLIT_MERGE, Op.PROPOSAL_SEGMENTS}
 PER_FAMILY = _DENSITY_PER_LANE | SPLIT_MERGE_OPS | _EMISSIONS_PER_SEGMENT | {Op.DRAW_EMISSIONS, Op.UPDATE_PARAMETERS}
 PER_FAMILY |= {Op.SWAP_NUMBERS, Op.FORWARD_BACKWARD}
 PER_WALK = {Op.FORWARD_BACKWARD, Op.SUM_TILES}
+PER_ACTIVE_CHAIN = {*Op} - PER_LANE - PER_SEGMENT - PER_WALK - {Op.CHECK_ROOM, Op.MOVE_CHAINS}
 
 
 class Block(NamedTuple):

@@ -9,18 +9,8 @@ from collections import deque
 
 import numpy as np
 
-from gpuhmm.backends.layout import (
-    FINISHED,
-    KEPT_BLOCKS,
-    MAX_STATES,
-    PROPOSAL,
-    RECORD_BLOCKS,
-    SLOT,
-    SPARE_STATES,
-    SWEEPING,
-    TALLY_FIELDS,
-    WAITING,
-)
+from gpuhmm.backends import layout as memory_layout
+from gpuhmm.backends.layout import FINISHED, KEPT_BLOCKS, MAX_STATES, PROPOSAL, RECORD_BLOCKS, SLOT, SWEEPING, WAITING
 from gpuhmm.backends.ops import Block, Op, Workspace
 from gpuhmm.backends.transitions.slopes import sum_count
 from gpuhmm.batches import plan
@@ -116,7 +106,7 @@ class Scheduler:
         self._peaks.append(np.maximum(chains["peak"], chains["k"]))
         recent = np.where(self.overflowed, chains["k_plus"], np.max(self._peaks, axis=0))
         wanted = np.minimum(recent + self.workspace.headroom * self._growing, MAX_STATES).astype(np.int64)
-        spare = SPARE_STATES * self._proposing
+        spare = memory_layout.SPARE_STATES * self._proposing
         rooms = (wanted + (spare + ROOM_STEP - 1)) & -ROOM_STEP
         start, stop = self.extent["states"]
         if (recent + spare > chains["room"]).any() or stop - start > SLACK * (rooms.sum() + len(rooms)):
@@ -161,7 +151,7 @@ class Scheduler:
         states = np.where(segments > 1, rooms * self._gathering, 2 * self._proposing)
         sizes = {
             "sums": states * self.workspace.family.statistic_count,
-            "tallies": TALLY_FIELDS * rooms * self._proposing,
+            "tallies": memory_layout.TALLY_FIELDS * rooms * self._proposing,
             "partials": (rooms + 1) * self.workspace.family.expansion_count * self._gathering,
         }
         for name, size in sizes.items():

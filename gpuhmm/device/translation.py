@@ -55,9 +55,11 @@ class Translation:
 
 class _Function:
     def __init__(self, translation: Translation, function: Any) -> None:
-        self._translation, self._globals = translation, function.__globals__
+        self._translation = translation
+        self._globals = function.__globals__
         self._tree: Any = ast.parse(inspect.getsource(function)).body[0]
-        self._locals, self._temporaries = set(function.__code__.co_varnames), count()
+        self._locals = set(function.__code__.co_varnames)
+        self._temporaries = count()
 
     def definition(self, name: str) -> str:
         tree = self._tree
@@ -138,7 +140,7 @@ class _Function:
                 return f"{self._value(owner)}.{field}"
             case ast.Name("WIDTH"):
                 return "1"
-            case ast.Name() if inspect.isfunction(passed := self._evaluate(node)):
+            case ast.Name() | ast.Attribute() if inspect.isfunction(passed := self._evaluate(node)):
                 return f"[](auto&&... given) {{ return {self._translation.name_of(passed)}(given...); }}"
             case ast.Constant() | ast.Name() | ast.Attribute() | ast.UnaryOp(ast.USub(), ast.Constant()):
                 return _literal(self._evaluate(node))

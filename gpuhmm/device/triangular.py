@@ -1,4 +1,4 @@
-"""Small lower-triangular matrices, packed by rows."""
+"""Small lower-triangular matrices, packed by rows, and the copying of such arrays."""
 
 import math
 
@@ -30,3 +30,9 @@ def solve_transposed(factor: Pointer, size: int, vector: Pointer) -> None:
         vector[i] /= row[i]
         for j in range(i):
             vector[j] -= row[j] * vector[i]
+
+
+@inlined
+def copy(source: Pointer, target: Pointer, count: int) -> None:
+    for index in range(count):
+        target[index] = source[index]

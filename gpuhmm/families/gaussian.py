@@ -11,34 +11,23 @@ from scipy.special import ndtr
 from gpuhmm import fields
 from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.device.hyperprior import SHAPE, SHARED_RATE, SHARED_SHAPE, draw_shared_rate
+from gpuhmm.device.hyperprior import SHAPE
 from gpuhmm.device.intrinsics import Pointer, Stream, Vector, floats, inlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.special import normal_density
 from gpuhmm.device.variates import draw_log_gamma, normal
 from gpuhmm.errors import InputError
-from gpuhmm.families import scaling
+from gpuhmm.families import normal_prior, scaling
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family, PerColumn, check_per_column
 from gpuhmm.families.location_scale import LocationScale, Normal
-from gpuhmm.families.normal_prior import (
-    MEAN,
-    MEAN_PRECISION,
-    MEAN_WEIGHT,
-    NORMAL_FIELDS,
-    ROUNDING,
-    NormalFamily,
-    log_mean_prior,
-    mean_weight,
-    normal_signature,
-    prior_table,
-)
+from gpuhmm.families.normal_prior import MEAN, MEAN_PRECISION, MEAN_WEIGHT, NORMAL_FIELDS, ROUNDING
 from gpuhmm.families.regression import Regression
 from gpuhmm.variables import Arrays, Variables, by_column
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gaussian(NormalFamily):
+class Gaussian(normal_prior.NormalFamily):
     """variance ~ InvGamma(shape, scale), and mu ~ N(mean, variance / mean_weight) or else N(mean, mean_sd²).
 
     `scale` may be {"gamma": [shape, rate]}, to learn it. `resolution` is the step that the values were rounded to.
@@ -116,7 +105,7 @@ class IndependentColumns(Emission):
         return family.resolve(family.measure(series.values, ordered), family.mean_weight, family.mean_sd)
 
     def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
-        table, scale = prior_table(resolved)
+        table, scale = normal_prior.prior_table(resolved)
         features, offsets = self.observe(series, resolved)
         return Encoded(features, features, table.ravel(), scale, np.tile([0.0, 1.0], len(table)), offsets.sum())
 
@@ -154,7 +143,7 @@ class IndependentColumns(Emission):
         )
 
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
-        return normal_signature(states["mean"], states["sd"], occupancy)
+        return normal_prior.normal_signature(states["mean"], states["sd"], occupancy)
 
     def free_parameters(self, resolved: Arrays, states: int) -> float:
         return 2 * len(resolved["centre"]) * states
@@ -224,28 +213,14 @@ def _set_coefficients(terms: Pointer, mean: float, precision: float, prior: Poin
 
 
 @inlined
-def draw_shared(
-    priors: Pointer,
-    shared: Pointer,
-    parameters: Pointer,
-    all_parameters: int,
-    occupied: int,
-    stream: Stream,
-    columns: int,
-) -> None:
-    for column in range(columns):
-        prior = priors + column * NORMAL_FIELDS
-        if prior[SHARED_SHAPE] > 0:
-            rate = prior[SHARED_RATE]
-            for k in range(occupied):
-                rate += parameters[k * all_parameters + 2 * column + 1]
-            shared[column] = draw_shared_rate(prior, rate, occupied, stream, column)
+def shared_term(parameters: Pointer, column: int, columns: int, feature_count: int) -> float:
+    return parameters[2 * column + 1]
 
 
 @inlined
 def _posterior(sums: Pointer, prior: Pointer, scale: float) -> tuple[float, float, float]:
     """Under the conjugate prior: the mean's centre and weight, and the variance's scale."""
-    before, mean = mean_weight(prior, scale), sums[1] / sums[0] if sums[0] else 0.0
+    before, mean = normal_prior.mean_weight(prior, scale), sums[1] / sums[0] if sums[0] else 0.0
     weight = before + sums[0]
     squares = max(sums[2] - mean * sums[1], 0.0) + before * sums[0] / weight * (mean - prior[MEAN]) ** 2
     return (before * prior[MEAN] + sums[1]) / weight, weight, scale + 0.5 * (squares + sums[0] * prior[ROUNDING])
@@ -272,7 +247,8 @@ def log_marginal(statistics: Pointer, priors: Pointer, shared: Pointer, paramete
         shape, of_mean = prior[SHAPE] + 0.5 * sums[0], 0.0
         if prior[MEAN_PRECISION]:
             certainty = weight * shape / scale
-            of_mean = log_mean_prior(prior, mean) - 0.5 * (math.log(certainty) - certainty * (mean - centre) ** 2)
+            log_proposal = 0.5 * (math.log(certainty) - certainty * (mean - centre) ** 2)
+            of_mean = normal_prior.log_mean_prior(prior, mean) - log_proposal
             scale = shared[column] + 0.5 * (_squares(sums, prior, mean) + sums[0] * prior[ROUNDING])
         else:
             of_mean = 0.5 * math.log(prior[MEAN_WEIGHT] / weight)

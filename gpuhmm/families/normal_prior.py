@@ -9,16 +9,8 @@ import numpy as np
 from gpuhmm import fields
 from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE
 from gpuhmm.device.intrinsics import Pointer, inlined
-from gpuhmm.families.family import (
-    TERM_KEYS,
-    Family,
-    PerColumn,
-    check_per_column,
-    check_shared,
-    per_column,
-    resolve_shared,
-    shared_prior,
-)
+from gpuhmm.families import family
+from gpuhmm.families.family import TERM_KEYS
 from gpuhmm.families.scaling import Scales, measure
 from gpuhmm.priors import LEAST_SHAPE
 from gpuhmm.variables import Arrays, Variables, by_column, values_of
@@ -31,52 +23,56 @@ MEAN_REACH = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class NormalFamily(Family):
-    mean: PerColumn = None
+class NormalFamily(family.Family):
+    mean: family.PerColumn = None
     shape: float = 2.0
-    scale: PerColumn | fields.Form = None
-    resolution: PerColumn = None
+    scale: family.PerColumn | fields.Form = None
+    resolution: family.PerColumn = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_per_column("mean", self.mean, -fields.MOST)
+        family.check_per_column("mean", self.mean, -fields.MOST)
         fields.number("shape", self.shape, LEAST_SHAPE)
-        check_shared("scale", self.scale)
-        check_per_column("resolution", self.resolution, 0)
+        family.check_shared("scale", self.scale)
+        family.check_per_column("resolution", self.resolution, 0)
 
     def of_column(self, place: int, columns: int) -> Self:
         lists = {key: value for key, value in self.describe().items() if isinstance(value, list | tuple)}
-        numbers = {key: per_column(key, value, None, columns) for key, value in lists.items() if key not in TERM_KEYS}
+        numbers = {
+            key: family.per_column(key, value, None, columns) for key, value in lists.items() if key not in TERM_KEYS
+        }
         return replace(self, **{key: values[place].item() for key, values in numbers.items()})
 
     def measure(self, values: np.ndarray, ordered: bool, otherwise: float | None = None) -> Scales:
         """`otherwise` is a state's standard deviation, where no `scale` tells it."""
-        given = resolve_shared("scale", self.scale, (otherwise or 0) ** 2, values.shape[1])
-        scale = shared_prior("scale", values_of(given))[0]
+        given = family.resolve_shared("scale", self.scale, (otherwise or 0) ** 2, values.shape[1])
+        scale = family.shared_prior("scale", values_of(given))[0]
         return measure(values, ordered, np.sqrt(scale))
 
-    def resolve(self, scales: Scales, mean_weight: PerColumn, mean_sd: PerColumn) -> Variables:
+    def resolve(self, scales: Scales, mean_weight: family.PerColumn, mean_sd: family.PerColumn) -> Variables:
         """Each column's priors in the data's units. With no `mean_sd` the mean's prior is the conjugate one."""
         count = len(scales.centre)
         resolved = by_column(
-            mean=per_column("mean", self.mean, scales.centre, count),
+            mean=family.per_column("mean", self.mean, scales.centre, count),
             shape=np.full(count, float(self.shape)),
-            resolution=per_column("resolution", self.resolution, scales.resolution if self.scale is None else 0, count),
+            resolution=family.per_column(
+                "resolution", self.resolution, scales.resolution if self.scale is None else 0, count
+            ),
             centre=scales.centre,
             spread=scales.spread,
         )
         if mean_sd is None:
             usual = scales.noise**2 / scales.spread**2 / MEAN_REACH**2
-            resolved |= by_column(mean_weight=per_column("mean_weight", mean_weight, usual, count))
+            resolved |= by_column(mean_weight=family.per_column("mean_weight", mean_weight, usual, count))
         else:
-            resolved |= by_column(mean_sd=per_column("mean_sd", mean_sd, None, count))
-        return resolved | resolve_shared("scale", self.scale, scales.noise**2 * self.shape / 2, count)
+            resolved |= by_column(mean_sd=family.per_column("mean_sd", mean_sd, None, count))
+        return resolved | family.resolve_shared("scale", self.scale, scales.noise**2 * self.shape / 2, count)
 
 
 def prior_table(resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """[column, field] in standard units, and the first value of each column's scale."""
     unit = resolved["spread"] ** 2
-    scale, scale_shape, scale_rate = shared_prior("scale", resolved)
+    scale, scale_shape, scale_rate = family.shared_prior("scale", resolved)
     weight, sd = (np.nan_to_num(resolved.get(name, 0 * unit)) for name in ("mean_weight", "mean_sd"))
     precision = np.divide(unit, sd**2, out=0 * unit, where=sd > 0)
     mean = (resolved["mean"] - resolved["centre"]) / resolved["spread"]

@@ -10,7 +10,7 @@ from scipy.special import gammaincc, gammaln
 from gpuhmm import fields
 from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE, SHARED_RATE, SHARED_SHAPE, draw_shared_rate
+from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE
 from gpuhmm.device.intrinsics import Pointer, Stream, Vector, floats, fma, inlined, where
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.variates import draw_log_gamma
@@ -186,14 +186,8 @@ def _set_coefficients(log_intensity: float, coefficients: Pointer) -> None:
 
 
 @inlined
-def draw_shared(
-    priors: Pointer, shared: Pointer, parameters: Pointer, all_parameters: int, occupied: int, stream: Stream
-) -> None:
-    if priors[SHARED_SHAPE] > 0:
-        rate = priors[SHARED_RATE]
-        for k in range(occupied):
-            rate += parameters[k * all_parameters]
-        shared[0] = draw_shared_rate(priors, rate, occupied, stream, 0)
+def shared_term(parameters: Pointer, column: int, columns: int, feature_count: int) -> float:
+    return parameters[0]
 
 
 @inlined

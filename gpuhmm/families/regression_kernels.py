@@ -11,23 +11,16 @@ import math
 
 import numpy as np
 
-from gpuhmm.device.hyperprior import SHAPE, SHARED_RATE, SHARED_SHAPE, draw_shared_rate
+from gpuhmm.device.hyperprior import SHAPE
 from gpuhmm.device.intrinsics import WIDTH, Pointer, Stream, Vector, floats, fma, inlined, jitted
 from gpuhmm.device.intrinsics.compiler import outlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.intrinsics.pointers import as_floats
 from gpuhmm.device.intrinsics.vectors import with_element
-from gpuhmm.device.triangular import cholesky, solve_transposed, triangle
+from gpuhmm.device.triangular import cholesky, copy, solve_transposed, triangle
 from gpuhmm.device.variates import draw_log_gamma, normal
-from gpuhmm.families.normal_prior import (
-    MEAN,
-    MEAN_PRECISION,
-    MEAN_WEIGHT,
-    NORMAL_FIELDS,
-    ROUNDING,
-    log_mean_prior,
-    mean_weight,
-)
+from gpuhmm.families import normal_prior
+from gpuhmm.families.normal_prior import MEAN, MEAN_PRECISION, MEAN_WEIGHT, NORMAL_FIELDS, ROUNDING
 
 LAG_WEIGHT, PRIOR_FIELDS = NORMAL_FIELDS, NORMAL_FIELDS + 1
 MAX_FEATURES = 256
@@ -271,23 +264,8 @@ def _precision(parameters: Pointer, i: int, j: int, columns: int, feature_count:
 
 
 @inlined
-def draw_shared(
-    priors: Pointer,
-    shared: Pointer,
-    parameters: Pointer,
-    all_parameters: int,
-    occupied: int,
-    stream: Stream,
-    columns: int,
-    feature_count: int,
-) -> None:
-    for column in range(columns):
-        prior = priors + column * PRIOR_FIELDS
-        if prior[SHARED_SHAPE] > 0:
-            rate = prior[SHARED_RATE]
-            for k in range(occupied):
-                rate += _precision(parameters + k * all_parameters, column, column, columns, feature_count)
-            shared[column] = draw_shared_rate(prior, rate, occupied, stream, column)
+def shared_term(parameters: Pointer, column: int, columns: int, feature_count: int) -> float:
+    return _precision(parameters, column, column, columns, feature_count)
 
 
 @jitted
@@ -297,9 +275,8 @@ def _factor_conjugate(
     """The posterior's cross-products, under the conjugate prior or one that is like the independent one."""
     count, weight = statistics[0], priors[MEAN_WEIGHT]
     for column in range(0 if weight else columns):
-        weight += mean_weight(priors + column * PRIOR_FIELDS, shared[column]) / columns
-    for index in range(triangle(feature_count + 1)):
-        work[index] = statistics[index]
+        weight += normal_prior.mean_weight(priors + column * PRIOR_FIELDS, shared[column]) / columns
+    copy(statistics, work, triangle(feature_count + 1))
     _add_prior(work, priors, shared, weight, count, columns, feature_count)
     cholesky(work, feature_count + 1, feature_count + 1)
 
@@ -338,7 +315,7 @@ def _log_mean_odds(priors: Pointer, means: Pointer, factor: Pointer, freedom: fl
         for j in range(i):
             row[0] -= row[j + 1] * factor[triangle(j + 1)]
         row[0] /= row[i + 1]
-        total += log_mean_prior(priors + i * PRIOR_FIELDS, means[i]) + 0.5 * freedom * row[0] ** 2
+        total += normal_prior.log_mean_prior(priors + i * PRIOR_FIELDS, means[i]) + 0.5 * freedom * row[0] ** 2
         total += math.log(row[i + 1] / (factor[0] * math.sqrt(freedom)))
     return total
 
@@ -357,8 +334,7 @@ def log_marginal(
     _factor_conjugate(statistics, priors, shared, work, columns, feature_count)
     if priors[MEAN_PRECISION]:
         total = _log_mean_odds(priors, parameters + columns * width, work, 2 * shape, columns)
-        for index in range(triangle(width)):
-            work[index] = statistics[index]
+        copy(statistics, work, triangle(width))
         _centre_on_mean(columns, work, parameters + columns * width)
         for i in range(columns):
             work[triangle(i + 1)] = 0

@@ -17,7 +17,8 @@ from gpuhmm.families import scaling
 from gpuhmm.selection.choice import Choice
 
 WITH_FACTORS = ("negative_binomial", "gamma")  # families whose offset multiplies the mean
-BINS, ROUNDS = 256, 8
+BINS = 256
+ROUNDS = 8
 # Independent values, at most, that a sequence counts as; or it would move to any mode that suits it slightly better.
 WORTH = 16
 LEAST_SD = 0.15  # of the offsets, in units of the noise; smaller ones are left out
@@ -50,11 +51,14 @@ def _template(values: np.ndarray, noise: float) -> Template:
 
 def offsets_of(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """[sequence], from one column's values, with NaN in gaps. They are all 0 where the sequences don't differ."""
-    seen, count = np.isfinite(values), len(lengths)
-    owners, values = np.repeat(np.arange(count), lengths)[seen], scaling.untied(values[seen])
+    seen = np.isfinite(values)
+    count = len(lengths)
+    owners = np.repeat(np.arange(count), lengths)[seen]
+    values = scaling.untied(values[seen])
     if len(np.unique(owners)) < 2:
         return np.zeros(count)
-    noise, sizes = scaling.usual_jump(values), np.bincount(owners, minlength=count)
+    noise = scaling.usual_jump(values)
+    sizes = np.bincount(owners, minlength=count)
     shifts = _starts(values, owners, sizes, noise)
     for _ in range(ROUNDS):
         sd = max(shifts.std(), noise / 2)
@@ -89,7 +93,8 @@ def offsets_beside(values: np.ndarray, lengths: np.ndarray, template: Template, 
 
 def _starts(values: np.ndarray, owners: np.ndarray, sizes: np.ndarray, noise: float) -> np.ndarray:
     """Sequences that span the same several levels start with their ranges in line, however far apart those are."""
-    ranked, firsts = values[np.lexsort((values, owners))], np.cumsum(sizes) - sizes
+    ranked = values[np.lexsort((values, owners))]
+    firsts = np.cumsum(sizes) - sizes
     low, high = (ranked.take(firsts + (share * (sizes - 1)).round().astype(int), mode="clip") for share in (0.05, 0.95))
     span = np.median((high - low)[sizes > 0])
     alike = (np.abs(high - low - span) < 0.2 * span) & (sizes > 0)

@@ -5,29 +5,18 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gpuhmm.answers.checks import autocorrelations, order_test
-from gpuhmm.answers.plots.style import (
-    ABOVE,
-    INK,
-    MAIN,
-    MOST_LABELS,
-    MUTED,
-    Axes,
-    colour,
-    legend_above,
-    one_series,
-    prepared,
-    title,
-)
+from gpuhmm.answers.plots import style
+from gpuhmm.answers.plots.style import ABOVE, INK, MAIN, MOST_LABELS, MUTED
 from gpuhmm.answers.tables import Tables
 
 USUAL_LAGS = 30
 LINES = ("-", "--", ":", "-.")
 
 
-def transitions(table: pd.DataFrame, axes: Axes = None) -> Axes:
+def transitions(table: pd.DataFrame, axes: style.Axes = None) -> style.Axes:
     """One series' mean transition matrix. `table` is from `Fit.transitions`."""
-    axes = prepared(axes)
-    names = one_series(table, "to_state", "transitions")["to_state"].unique()
+    axes = style.prepared(axes)
+    names = style.one_series(table, "to_state", "transitions")["to_state"].unique()
     matrix = table["prob"].to_numpy()[: len(names) ** 2].reshape(len(names), -1)
     axes.imshow(np.sqrt(matrix), cmap="Blues", vmin=0, vmax=1.1)  # the root brings out the rare transitions
     for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= 7 else ():
@@ -40,7 +29,7 @@ def transitions(table: pd.DataFrame, axes: Axes = None) -> Axes:
     return axes
 
 
-def switching(fit: Tables, covariate: str, series: str | None = None, axes: Axes = None) -> Axes:
+def switching(fit: Tables, covariate: str, series: str | None = None, axes: style.Axes = None) -> style.Axes:
     """On two axes: transition probabilities and long-run shares against a covariate, with 90% intervals."""
     if axes is None:
         from matplotlib import pyplot
@@ -52,18 +41,20 @@ def switching(fit: Tables, covariate: str, series: str | None = None, axes: Axes
     left, right = axes
     for place, ((source, target), part) in enumerate(changes.groupby(["from_state", "to_state"], sort=False)):
         line = LINES[place % max(len(order) - 1, 1) % len(LINES)]
-        _curve(left, values, part.filter(like="prob"), place, line, colour(source, order), f"{source} to {target}")
+        _curve(
+            left, values, part.filter(regex="^prob"), place, line, style.colour(source, order), f"{source} to {target}"
+        )
     shares = fit.stationary(series, at={covariate: values})
     for place, (state, part) in enumerate(shares.groupby("state", sort=False)):
-        _curve(right, values, part.filter(like="share"), place, "-", colour(state, order), title(state))
+        _curve(right, values, part.filter(regex="^share"), place, "-", style.colour(state, order), style.title(state))
     for own, quantity in ((left, "transition probability"), (right, "share in the long run")):
-        prepared(own).set(ylim=(0, None), ylabel=f"{quantity}, with 90% interval")
+        style.prepared(own).set(ylim=(0, None), ylabel=f"{quantity}, with 90% interval")
         own.set_xlabel(covariate, parse_math=False)
-        legend_above(own, 6)
+        style.legend_above(own, 6)
     return axes
 
 
-def _curve(axes: Axes, values: list, table: pd.DataFrame, place: int, line: str, tint: str, label: str) -> None:
+def _curve(axes: style.Axes, values: list, table: pd.DataFrame, place: int, line: str, tint: str, label: str) -> None:
     """Draw a mean and its interval. Over the levels of a text covariate they are points, shifted aside by `place`."""
     figures = table.to_numpy().T
     if isinstance(values[0], str):
@@ -75,9 +66,9 @@ def _curve(axes: Axes, values: list, table: pd.DataFrame, place: int, line: str,
         axes.fill_between(values, *figures[1:], color=tint, alpha=0.15, linewidth=0)
 
 
-def residuals(table: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
+def residuals(table: pd.DataFrame, column: str | None = None, axes: style.Axes = None) -> style.Axes:
     """One series' pseudo-residuals against a standard normal's quantiles. `table` is from `Fit.residuals`."""
-    axes = prepared(axes)
+    axes = style.prepared(axes)
     scores = np.sort(_residuals(table, column).dropna())
     expected = ndtri((np.arange(len(scores)) + 0.5) / len(scores))
     shown = (np.abs(expected) > 2.5) | (np.arange(len(scores)) % -(-(len(scores) + 1) // 1000) == 0)
@@ -87,12 +78,12 @@ def residuals(table: pd.DataFrame, column: str | None = None, axes: Axes = None)
     return axes
 
 
-def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
+def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: style.Axes = None) -> style.Axes:
     """The autocorrelation of one series' pseudo-residuals, with a band that holds 90% of it if they are independent.
 
     It goes on as far as the lag that `check` finds worst, if the check fails there.
     """
-    axes = prepared(axes)
+    axes = style.prepared(axes)
     scores = _residuals(table, column).to_numpy()
     lengths = np.bincount(pd.factorize(table["sequence"])[0])
     found, counts = autocorrelations(scores, lengths, int(lengths.max()) // 2)
@@ -107,4 +98,4 @@ def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: Axes =
 
 
 def _residuals(table: pd.DataFrame, column: str | None) -> pd.Series:
-    return one_series(table, "time", "residuals")[f"residual[{column}]" if column else table.columns[3]]
+    return style.one_series(table, "time", "residuals")[f"residual[{column}]" if column else table.columns[3]]

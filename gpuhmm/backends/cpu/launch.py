@@ -22,13 +22,16 @@ LINE = 8  # counters to a cache line, of which each step has its own
 
 
 def run_program(
-    program: np.ndarray, passes: int, tiles: np.ndarray, args: int, scratch: int, share: int, threads: int
+    program: np.ndarray, passes: int, tiles: np.ndarray, idle: Any, args: int, scratch: int, share: int, threads: int
 ) -> None:
-    """`program` has a row for each operation: its address, and its number of items. Each thread has `share` bytes."""
+    """Each thread has `share` bytes of scratch, and `idle` is that field of the chains.
+
+    `program` has a row for each operation: its address, its number of items, and whether to skip idle chains for it.
+    """
     counters = np.zeros((1 + passes * len(program), LINE), np.int64)
 
     def work(thread: int) -> None:
-        while not _take_items(program, counters, tiles, args, scratch + thread * share, threads):
+        while not _take_items(program, counters, tiles, idle, args, scratch + thread * share, threads):
             time.sleep(0)
 
     with ThreadPoolExecutor(threads) as pool:
@@ -71,7 +74,7 @@ def _load(typing: Any, counters: Any, index: Any) -> Any:
 
 @compiled
 def _take_items(
-    program: np.ndarray, counters: np.ndarray, tiles: np.ndarray, args: int, scratch: int, threads: int
+    program: np.ndarray, counters: np.ndarray, tiles: np.ndarray, idle: Any, args: int, scratch: int, threads: int
 ) -> bool:
     """Returns whether the program has ended, or else after a long wait for the other threads.
 
@@ -82,7 +85,7 @@ def _take_items(
         step = _load(counters, 0)
         if step == len(counters) - 1:
             return True
-        function, items = program[step % len(program), 0], program[step % len(program), 1]
+        function, items, skips = program[step % len(program)]
         items = _load(tiles, 0) if items == EACH_TILE else items
         if _load(counters, 0) != step:  # those may be a later sweep's tiles
             continue
@@ -90,7 +93,8 @@ def _take_items(
         first = _add(counters, (step + 1) * LINE, batch)
         while first < claims:
             for item in range(first, min(first + batch, items)):
-                _call(function, args, item, scratch)
+                if not (skips and idle[item]):
+                    _call(function, args, item, scratch)
             count = min(batch, claims - first)
             if _add(counters, (step + 1) * LINE + 1, count) + count == claims:
                 _add(counters, 0, 1)

@@ -16,7 +16,8 @@ from gpuhmm.backends.cpu.paths import single, tile, tiling
 from gpuhmm.backends.cpu.split_merge import deal
 from gpuhmm.backends.cpu.transitions import expand_slopes as slopes
 from gpuhmm.backends.cpu.transitions.kept_rows import try_proposal
-from gpuhmm.backends.ops import PER_FAMILY, SPLIT_MERGE_OPS, Block, Op, Workspace
+from gpuhmm.backends.layout import CHAIN
+from gpuhmm.backends.ops import PER_ACTIVE_CHAIN, PER_FAMILY, SPLIT_MERGE_OPS, Block, Op, Workspace
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.device.intrinsics import WIDTH
 from gpuhmm.device.intrinsics.compiler import compile_callback
@@ -86,12 +87,13 @@ class CpuWorkspace(Workspace):
 
     def run(self, ops: Sequence[Op], passes: int = 1) -> None:
         if (key := tuple(ops)) not in self._programs:
-            self._programs[key] = np.array([row for op in ops for row in self._calls(op)], np.int64).reshape(-1, 2)
+            self._programs[key] = np.array([row for op in ops for row in self._calls(op)], np.int64).reshape(-1, 3)
         addresses = self.args.ctypes.data, int(self.args["scratch"][0])
         tiles = self._buffers["offsets"].view(np.int64)
-        run_program(self._programs[key], passes, tiles, *addresses, 4 * self._share, self._threads)
+        idle = self._buffers.get("chains", np.zeros(0, np.uint8)).view(CHAIN)["idle"]
+        run_program(self._programs[key], passes, tiles, idle, *addresses, 4 * self._share, self._threads)
 
-    def _calls(self, op: Op) -> list[tuple[int, int]]:
+    def _calls(self, op: Op) -> list[tuple[int, int, bool]]:
         """Compile an operation, and the family's entry points that it uses."""
         expands = bool(self.family.parts) and op in (*SPLIT_MERGE_OPS, Op.EXPAND_LIKELIHOOD)
         for name in ENTRY_POINTS.get(op, ()) + ("expand_points",) * expands:
@@ -103,8 +105,8 @@ class CpuWorkspace(Workspace):
             self.set(try_proposal=_compile(try_proposal, ArgumentsType()).address)
         address = _compile(*specialise(op, self.family, self.sliced)).address
         if op is Op.SAMPLE_PATHS:
-            return [(_compile(tiling.cut_tiles, ArgumentsType()).address, 1), (address, EACH_TILE)]
-        return [(address, self.items(op))]
+            return [(_compile(tiling.cut_tiles, ArgumentsType()).address, 1, False), (address, EACH_TILE, False)]
+        return [(address, self.items(op), op in PER_ACTIVE_CHAIN)]
 
     def wait(self) -> None:
         pass

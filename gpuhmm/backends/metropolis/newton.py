@@ -15,7 +15,10 @@ from gpuhmm.device.intrinsics import Pointer, Stream, inlined, jitted, words
 from gpuhmm.device.triangular import cholesky, solve_transposed, triangle
 from gpuhmm.device.variates import box_muller, unit
 
-SAVED, FACTOR, VECTORS, BLOCKS = 1, 2, 3, RECORD_BLOCKS
+SAVED = 1
+FACTOR = 2
+VECTORS = 3
+BLOCKS = RECORD_BLOCKS
 # Of the noise, whose tails let a chain that is far from the mode jump straight there. Its scale is drawn from DF / 2
 # exponentials, which one block of random words gives.
 DF = 8.0
@@ -48,12 +51,6 @@ def record_in(part: PartArrays, k: int) -> Pointer:
     return part.expansions + k * BLOCKS * part.block
 
 
-@inlined
-def copy(source: Pointer, target: Pointer, count: int) -> None:
-    for index in range(count):
-        target[index] = source[index]
-
-
 @jitted
 def factor_posterior(
     expansion: Pointer, at: Pointer, priors: Pointer, shared: Pointer, factor: Pointer, size: int, pivots: int
@@ -62,7 +59,8 @@ def factor_posterior(
 
     Where the likelihood is 0 or its expansion overflows, the prior alone leads the way.
     """
-    last, total = triangle(size + 1) - 1, 0.0
+    last = triangle(size + 1) - 1
+    total = 0.0
     for index in range(last + 1):
         total += expansion[index]
     for index in range(last + 1):

@@ -21,7 +21,9 @@ def prior_of(priors: Pointer, index: int) -> Pointer:
 @jitted
 def expand_prior(prior: Pointer, shared: Pointer, u: float) -> tuple[float, float, float]:
     """Its log density, its slope, and a curvature that is at least that at its mode."""
-    first, second, power = prior[FIRST], prior[SECOND], prior[POWER]
+    first = prior[FIRST]
+    second = prior[SECOND]
+    power = prior[POWER]
     if prior[KIND] == NORMAL:
         return prior[LOG_CONSTANT] - 0.5 * ((u - first) / second) ** 2, (first - u) / second**2, 1 / second**2
     if prior[KIND] == GAMMA:
@@ -33,7 +35,8 @@ def expand_prior(prior: Pointer, shared: Pointer, u: float) -> tuple[float, floa
             power**2 * max(scaled, first),
         )
     if prior[KIND] == BETA:
-        log_sum, mass = log_add(0.0, u), first + second
+        log_sum = log_add(0.0, u)
+        mass = first + second
         share = math.exp(u - log_sum)
         curvature = max(mass * share * (1 - share), first * second / mass)
         return prior[LOG_CONSTANT] + first * u - mass * log_sum, first - mass * share, curvature

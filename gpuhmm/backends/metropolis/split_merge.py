@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from gpuhmm.backends.layout import MERGE_PASSES
 from gpuhmm.backends.metropolis import newton
-from gpuhmm.backends.metropolis.newton import FACTOR, SAVED, VECTORS, PartArrays, copy, parameters_in, record_in
+from gpuhmm.backends.metropolis.newton import FACTOR, SAVED, VECTORS, PartArrays, parameters_in, record_in
 from gpuhmm.backends.metropolis.priors import prior_of, wrapped
 from gpuhmm.device.intrinsics import Pointer, Stream, inlined, jitted
-from gpuhmm.device.triangular import triangle
+from gpuhmm.device.triangular import copy, triangle
 
 OCCAM = 5.0  # nats: about the most that a merge gains by dropping a parameter
 

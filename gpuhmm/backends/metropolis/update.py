@@ -11,16 +11,16 @@ from typing import NamedTuple
 from gpuhmm.backends.cpu.arguments import Arguments, Chain
 from gpuhmm.backends.layout import MAX_STATES, SETTLING_DRAWS
 from gpuhmm.backends.metropolis import newton
-from gpuhmm.backends.metropolis.newton import FACTOR, SAVED, VECTORS, PartArrays, copy, parameters_in, record_in
+from gpuhmm.backends.metropolis.newton import FACTOR, SAVED, VECTORS, PartArrays, parameters_in, record_in
 from gpuhmm.backends.metropolis.priors import PRIOR_FIELDS, prior_of, wrapped
 from gpuhmm.backends.transitions.numbers import number_of
 from gpuhmm.device.intrinsics import Pointer, Stream, inlined, jitted
-from gpuhmm.device.triangular import triangle
+from gpuhmm.device.triangular import copy, triangle
 from gpuhmm.device.variates import uniform
 
 FULL_STEPS = 0.6  # of the updates; the others take a random part of the step, which suits small or skewed states
 SHORTEST = 1 / 64
-LENGTH, THRESHOLD = 1000, 1001  # random numbers, after those of the noise
+LENGTH, THRESHOLD = range(1000, 1002)  # random numbers, after those of the noise
 
 
 class Turn(NamedTuple):

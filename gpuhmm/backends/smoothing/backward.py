@@ -5,36 +5,14 @@ the filter's messages and no densities.
 """
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
-from gpuhmm.backends.smoothing.messages import (
-    THRESHOLD,
-    TOP,
-    carry,
-    flows_in_full,
-    is_too_small,
-    set_plain_form,
-    sum_over_states,
-)
-from gpuhmm.backends.smoothing.walk import (
-    BATCH,
-    CHANCES,
-    FLOWS,
-    FULL_TOTALS,
-    HIGHEST,
-    LATER,
-    NEGLIGIBLE,
-    PLAIN,
-    TOTALS,
-    copy_vectors,
-    keep,
-    matrices_after,
-    message_at,
-    report_change,
-    report_terms,
-    tile_of,
-)
+from gpuhmm.backends.smoothing import messages
+from gpuhmm.backends.smoothing import walk as walks
+from gpuhmm.backends.smoothing.messages import THRESHOLD, TOP
+from gpuhmm.backends.smoothing.walk import BATCH, CHANCES, FLOWS, FULL_TOTALS, HIGHEST, LATER, NEGLIGIBLE, PLAIN, TOTALS
 from gpuhmm.device.intrinsics import Pointer, Vector, floats, fma, inlined, jitted, where
 from gpuhmm.device.intrinsics.elementary import maximum
 from gpuhmm.device.intrinsics.vectors import any_in_team
+from gpuhmm.device.triangular import copy
 
 TINY = 2.0**-110  # sums start from this, so that none is subnormal
 MOST_UNVISITED = 1e-3  # a draw whose path may miss a state more often than this gets paths, which visit them all
@@ -49,34 +27,34 @@ def smooth_window(args: Arguments, walk: Record, first: int, work: Pointer, own:
     """
     chances = own + CHANCES * k
     unfinished = True
-    copy_vectors(work + CHANCES * k, chances, k)
-    copy_vectors(work + HIGHEST * k, own + HIGHEST * k, k)
+    copy(work + CHANCES * k, chances, k)
+    copy(work + HIGHEST * k, own + HIGHEST * k, k)
     for step in range(min(first + args.window, walk.steps + 0) - 1, first - 1, -1):
-        message = message_at(work, step - first + 1, k)
-        set_plain_form(message, own + PLAIN * k, k)
+        message = walks.message_at(work, step - first + 1, k)
+        messages.set_plain_form(message, own + PLAIN * k, k)
         if step + 1 < walk.steps and not args.marks[walk.row + step + 1].starts:
             change = _step_back(args, walk, step, message, work, own, k)
             if walk.sums:
-                report_change(
+                walks.report_change(
                     args, walk, step + 1, where(change > floats(NEGLIGIBLE * TOP), change * floats(1 / TOP), 0)
                 )
-        scale = 1 / sum_over_states(own + PLAIN * k, k)
+        scale = 1 / messages.sum_over_states(own + PLAIN * k, k)
         for state in range(k):
             plain = own[PLAIN * k + state]
             chances[state] = where(plain > floats(NEGLIGIBLE * TOP), plain * scale, 0)
             own[HIGHEST * k + state] = maximum(chances[state], own[HIGHEST * k + state])
         mark = args.marks[walk.row + step]
         if walk.sums:
-            report_terms(args, walk, step, chances, k)
+            walks.report_terms(args, walk, step, chances, k)
             if mark.starts:
-                report_change(args, walk, step, floats(0))
+                walks.report_change(args, walk, step, floats(0))
         if mark.slot >= 0:
-            keep(args, walk, mark.slot, floats(0), chances, k)
-        if step < walk.first_wanted and step % BATCH == 0 and _all_are_visited(tile_of(args, walk), own, k):
+            walks.keep(args, walk, mark.slot, floats(0), chances, k)
+        if step < walk.first_wanted and step % BATCH == 0 and _all_are_visited(walks.tile_of(args, walk), own, k):
             unfinished = False
             break
-    copy_vectors(chances, work + CHANCES * k, k)
-    copy_vectors(own + HIGHEST * k, work + HIGHEST * k, k)
+    copy(chances, work + CHANCES * k, k)
+    copy(own + HIGHEST * k, work + HIGHEST * k, k)
     return unfinished
 
 
@@ -97,14 +75,14 @@ def _step_back(
 
     Both are scaled up by TOP.
     """
-    matrices = matrices_after(args, walk, step, work, k)
+    matrices = walks.matrices_after(args, walk, step, work, k)
     plain = own + PLAIN * k
     shares = own + TOTALS * k
-    carry(plain, matrices, shares, k)
-    if is_too_small(tile_of(args, walk), shares, k):
-        copy_vectors(own + CHANCES * k, work + LATER * k, k)
-        in_full = _step_back_in_full(tile_of(args, walk), matrices, message, work, k)
-        copy_vectors(work + FULL_TOTALS * k, plain, k)
+    messages.carry(plain, matrices, shares, k)
+    if messages.is_too_small(walks.tile_of(args, walk), shares, k):
+        copy(own + CHANCES * k, work + LATER * k, k)
+        in_full = _step_back_in_full(walks.tile_of(args, walk), matrices, message, work, k)
+        copy(work + FULL_TOTALS * k, plain, k)
         return in_full
     for state in range(k):
         shares[state] = own[CHANCES * k + state] * _scaled_inverse(shares[state])
@@ -129,7 +107,7 @@ def _step_back_in_full(tile: Pointer, matrix: Pointer, message: Pointer, work: P
         earlier[state] = floats(TINY)
     change = floats(TINY)
     for target in range(k):
-        total, changed, _ = flows_in_full(tile, matrix, message, flows, target, k)
+        total, changed, _ = messages.flows_in_full(tile, matrix, message, flows, target, k)
         share = work[LATER * k + target] * _scaled_inverse(total)
         change = fma(changed, share, change)
         for state in range(k):

@@ -8,10 +8,11 @@ from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.layout import SMOOTHED
 from gpuhmm.backends.smoothing.backward import smooth_window
 from gpuhmm.backends.smoothing.forward import filter_window
-from gpuhmm.backends.smoothing.walk import HIGHEST, OWN_FIELDS, copy_vectors, message_at
+from gpuhmm.backends.smoothing.walk import HIGHEST, OWN_FIELDS, message_at
 from gpuhmm.device.intrinsics import Pointer, Vector, floats, inlined, jitted
 from gpuhmm.device.intrinsics.pointers import as_double_vectors, as_vectors, stack_vectors
 from gpuhmm.device.intrinsics.vectors import doubles, element
+from gpuhmm.device.triangular import copy
 
 FEW_STATES = 6
 OWN_VECTORS = FEW_STATES * OWN_FIELDS
@@ -28,19 +29,19 @@ def take_walk(args: Arguments, walk: Record, work: Pointer) -> None:
         before[index] = floats(0)
     log2_likelihood = doubles(0)
     for number in range(windows):
-        copy_vectors(before + 2 * k * window * (number > 0), before, 2 * k)
-        copy_vectors(before, saved + 2 * k * number, 2 * k)
+        copy(before + 2 * k * window * (number > 0), before, 2 * k)
+        copy(before, saved + 2 * k * number, 2 * k)
         log2_likelihood += _take_window(args, walk, number * window, work, 0 * k)
     as_double_vectors(args.log2_likelihoods + walk.likelihoods)[0] = log2_likelihood
     for state in range(k):
         work[HIGHEST * k + state] = floats(0)
     for number in range(windows - 1 if args.conditioning == SMOOTHED else -1, -1, -1):
         if number < windows - 1:
-            copy_vectors(saved + 2 * k * number, before, 2 * k)
+            copy(saved + 2 * k * number, before, 2 * k)
             _take_window(args, walk, number * window, work, 0 * k)
         if not element(_take_window(args, walk, number * window, work, 1 + 0 * k), 0):
             break
-    copy_vectors(work + HIGHEST * k, as_vectors(args.highest + walk.highest), k)
+    copy(work + HIGHEST * k, as_vectors(args.highest + walk.highest), k)
 
 
 @jitted

@@ -12,6 +12,7 @@ from gpuhmm.backends.smoothing.messages import TILE_FIELDS, drive
 from gpuhmm.device.intrinsics import WIDTH, Pointer, Vector, floats, fma, inlined
 from gpuhmm.device.intrinsics.pointers import as_vectors, row_of
 from gpuhmm.device.intrinsics.vectors import store_sum
+from gpuhmm.device.triangular import copy
 
 BATCH = 16  # steps whose densities are found together
 NEGLIGIBLE = 2.0**-80  # a probability that counts as 0, which keeps subnormal numbers out of the sums
@@ -31,12 +32,6 @@ def scratch_floats(k: Any, steps: Any, window: int) -> Any:
 def message_at(work: Pointer, place: int, k: int) -> Pointer:
     """Place 0 has the message before the window."""
     return work + k * (DENSITIES + BATCH + 2 * k + 2 * place)
-
-
-@inlined
-def copy_vectors(source: Pointer, target: Pointer, count: int) -> None:
-    for index in range(count):
-        target[index] = source[index]
 
 
 @inlined
@@ -79,4 +74,4 @@ def keep(args: Arguments, walk: Record, slot: int, score: Vector, chances: Point
     kept = as_vectors(row_of(args.by_draw + walk.by_draw, slot, walk.kept_floats))
     kept[0] = score
     if walk.keeps_states:
-        copy_vectors(chances, kept + 1, k)
+        copy(chances, kept + 1, k)

@@ -12,6 +12,7 @@ from gpuhmm.backends.purposes import ROWS
 from gpuhmm.backends.transitions.numbers import number_of
 from gpuhmm.device.intrinsics import Pointer, inlined, jitted
 from gpuhmm.device.special import log_sum
+from gpuhmm.device.triangular import copy
 from gpuhmm.device.variates import draw_log_gamma
 
 CURRENT, PROPOSED, WORK = range(KEPT_BLOCKS)
@@ -51,8 +52,7 @@ def prior_weight(args: Arguments, chain: Chain, row: int, k: int, size: int) -> 
 @jitted
 def copy_rows(args: Arguments, chain: Chain, source: int, target: int, size: int) -> None:
     for row in range(size + 1):
-        for cell in range(row * chain.room, row * chain.room + size):
-            block(args, chain, target)[cell] = block(args, chain, source)[cell]
+        copy(block(args, chain, source) + row * chain.room, block(args, chain, target) + row * chain.room, size)
 
 
 @jitted
@@ -77,11 +77,13 @@ def draw_proposal(
     Where covariates drive the transitions, each cell's gamma has the log rate that the slopes' update left in the work
     block.
     """
-    logs, stream = block(args, chain, PROPOSED), stream_of(args, chain, ROWS)
+    logs = block(args, chain, PROPOSED)
+    stream = stream_of(args, chain, ROWS)
     for row in range(size + 1):
         source = occupied + 1 if row > 0 and row - 1 == gone else row
         for k in range(size):
-            cell, weight = row * chain.room + k, prior_weight(args, chain, row, k, size)
+            cell = row * chain.room + k
+            weight = prior_weight(args, chain, row, k, size)
             count = (
                 counts[source * chain.room + (occupied if k == gone else k)] if row <= occupied and k < occupied else 0
             )

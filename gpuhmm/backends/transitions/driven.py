@@ -10,12 +10,14 @@ from gpuhmm.device.special import log_add
 @inlined
 def driven_row(logits: Pointer, covariates: Pointer, row: Pointer, states: int, slope_count: int) -> None:
     """What it drops is far below the filter's floor, as for any other row."""
-    best, total = floats(-math.inf), floats(0)
+    best = floats(-math.inf)
+    total = floats(0)
     for k in range(states):
         logit = logits[k * (slope_count + 1)]
         for index in range(slope_count):
             logit = fma(logits[k * (slope_count + 1) + 1 + index], covariates[index], logit)
-        row[k], best = logit, where(logit > best, logit, best)
+        row[k] = logit
+        best = where(logit > best, logit, best)
     for k in range(states):
         row[k] = where(row[k] - best > LEAST_POWER, floats(exp2(row[k] - best)), 0)
         total += row[k]
@@ -26,10 +28,12 @@ def driven_row(logits: Pointer, covariates: Pointer, row: Pointer, states: int, 
 
 @jitted
 def log_driven(logits: Pointer, covariates: Pointer, target: int, states: int, slope_count: int) -> float:
-    chosen, total = 0.0, -math.inf
+    chosen = 0.0
+    total = -math.inf
     for k in range(states):
         logit = LN2 * logits[k * (slope_count + 1)]
         for index in range(slope_count):
             logit += LN2 * logits[k * (slope_count + 1) + 1 + index] * covariates[index]
-        chosen, total = logit if k == target else chosen, log_add(total, logit)
+        chosen = logit if k == target else chosen
+        total = log_add(total, logit)
     return chosen - total

@@ -61,8 +61,10 @@ def _log_density(args: Arguments, chain: Chain, purpose: int, value: float) -> f
     else:
         chain.stickiness = value
     total = 0.0
-    base, logs = chain.alpha / chain.k if args.dynamic else chain.alpha, block(args, chain, CURRENT)
-    of_exit, of_stay = math.lgamma(base), math.lgamma(base + chain.stickiness)
+    base = chain.alpha / chain.k if args.dynamic else chain.alpha
+    logs = block(args, chain, CURRENT)
+    of_exit = math.lgamma(base)
+    of_stay = math.lgamma(base + chain.stickiness)
     for row in range(1, chain.k + 1):
         mass = 0.0
         for k in range(chain.k):

@@ -53,15 +53,16 @@ def sums_of(args: Arguments, chain: Chain, index: int, cell: int) -> Pointer:
 @jitted
 def update_cell(args: Arguments, chain: Chain, cell: int, log_total: float) -> None:
     """One turn of two. A stay has no slopes."""
-    j, k, size = cell // chain.k, cell % chain.k, args.slope_count + 0
-    weight, at = prior_weight(args, chain, j + 1, k, chain.k + 0), (j + 1) * chain.room + k
+    j = cell // chain.k
+    k = cell % chain.k
+    size = args.slope_count + 0
+    weight = prior_weight(args, chain, j + 1, k, chain.k + 0)
+    at = (j + 1) * chain.room + k
     if not weight:
         return
-    shape, sums, slopes = (
-        weight + args.counts[chain.cells + at],
-        sums_of(args, chain, 0, cell),
-        logits_of(args, chain, j, k) + 1,
-    )
+    shape = weight + args.counts[chain.cells + at]
+    sums = sums_of(args, chain, 0, cell)
+    slopes = logits_of(args, chain, j, k) + 1
     record = sums_of(args, chain, chain.segments + 0, RECORD_BLOCKS * cell)
     for index in range(1, chain.segments):
         for entry in range(sum_count(size) if chain.turn % 2 == 0 else triangle(size + 1) * (j != k)):
@@ -94,7 +95,8 @@ def _linear(sums: Pointer, slopes: Pointer, size: int) -> float:
 @inlined
 def _expand(record: Pointer, sums: Pointer, slopes: Pointer, shape: float, log_total: float, size: int) -> None:
     """Of the log-likelihood, slopes·Σx − shape·log(total + Σ wait·exp(slopes·x))."""
-    moments, last = sums + triangle(size), triangle(size + 1) - 1
+    moments = sums + triangle(size)
+    last = triangle(size + 1) - 1
     log_rate = log_add(log_total, math.log(sums[last]))
     scale = math.exp(-log_rate) if sums[last] > 0 else 0.0
     for i in range(size):

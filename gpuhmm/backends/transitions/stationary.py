@@ -25,7 +25,8 @@ from gpuhmm.device.intrinsics import Pointer, jitted
 from gpuhmm.device.special import log_add, log_sum
 from gpuhmm.device.variates import normal, uniform
 
-THRESHOLD, LENGTH = 1 << 30, (1 << 30) + 1  # random numbers, after those of the cells
+THRESHOLD = 1 << 30
+LENGTH = (1 << 30) + 1  # random numbers, after those of the cells
 SHORTEST = 1 / 32  # of a nudge, beside the spread of the row's Dirichlet
 
 
@@ -35,7 +36,8 @@ def find_stationary(args: Arguments, chain: Chain, size: int) -> None:
 
     It never subtracts, so it works in logs.
     """
-    start, room = block(args, chain, PROPOSED), chain.room
+    start = block(args, chain, PROPOSED)
+    room = chain.room
     copy_rows(args, chain, PROPOSED, WORK, size)
     transitions = block(args, chain, WORK) + room
     for last in range(size - 1, 0, -1):
@@ -95,9 +97,13 @@ def nudge_row(args: Arguments, chain: Chain, row: int, index: int) -> None:
 
     Many first states can say more than the transitions do, and then fresh rows seldom pass.
     """
-    size, counts, stream = chain.k + 0, args.counts + chain.cells, stream_of(args, chain, ROWS)
-    old, new = block(args, chain, CURRENT) + row * chain.room, block(args, chain, PROPOSED) + row * chain.room
-    length, log_ratio = SHORTEST ** uniform(stream, LENGTH, index), 0.0
+    size = chain.k + 0
+    counts = args.counts + chain.cells
+    stream = stream_of(args, chain, ROWS)
+    old = block(args, chain, CURRENT) + row * chain.room
+    new = block(args, chain, PROPOSED) + row * chain.room
+    length = SHORTEST ** uniform(stream, LENGTH, index)
+    log_ratio = 0.0
     copy_rows(args, chain, CURRENT, PROPOSED, size)
     for k in range(size):
         new[k] += length * normal(stream, cell_number(row, k), index) / math.sqrt(1 + _shape(args, chain, row, k))
@@ -118,7 +124,9 @@ def _shape(args: Arguments, chain: Chain, row: int, k: int) -> float:
 @jitted
 def keep_compacted(args: Arguments, chain: Chain) -> None:
     """Keep the rows in the order that compaction is about to give: the occupied states, and then the others."""
-    rows, places, empty = block(args, chain, CURRENT), block(args, chain, WORK), chain.k_plus + 0
+    rows = block(args, chain, CURRENT)
+    places = block(args, chain, WORK)
+    empty = chain.k_plus + 0
     for k in range(chain.k):
         label = args.margins[chain.states + k].label
         places[k] = label if label >= 0 else empty

@@ -9,23 +9,25 @@ from gpuhmm.backends.cpu.arguments import Arguments, Chain
 from gpuhmm.backends.cpu.emissions.family import log_marginal, propose
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.layout import PART_FIELDS
-from gpuhmm.backends.metropolis.newton import copy
 from gpuhmm.backends.metropolis.parts import PARAMETERS, PRIORS, SEPARATE
 from gpuhmm.backends.metropolis.priors import expand_prior, prior_of
 from gpuhmm.backends.purposes import HELD, SWAP
 from gpuhmm.backends.transitions.dirichlet import prior_weight
 from gpuhmm.backends.transitions.numbers import number_of, number_place, state_priors, state_shared
 from gpuhmm.device.intrinsics import Pointer, inlined, jitted
+from gpuhmm.device.triangular import copy
 from gpuhmm.device.variates import uniform
 
 
 @jitted
 def swap_states(args: Arguments, chain: Chain, saved: Pointer, work: Pointer) -> None:
     """`saved` has room for two states' parameters, and `work` for a state's statistics."""
-    stream, count = stream_of(args, chain, SWAP), args.parameter_count + 0
+    stream = stream_of(args, chain, SWAP)
+    count = args.parameter_count + 0
     for first in range(chain.k if chain.k > 1 else 0):
         second = (first + 1 + int(uniform(stream, first, 0) * (chain.k - 1))) % chain.k
-        one, other = args.parameters + (chain.states + first) * count, args.parameters + (chain.states + second) * count
+        one = args.parameters + (chain.states + first) * count
+        other = args.parameters + (chain.states + second) * count
         alike = _have_the_same_transitions(args, chain, first, second)
         if alike or not (args.stationary or args.slope_count):  # otherwise the rows don't integrate out
             copy(one, saved, count)
@@ -45,7 +47,9 @@ def swap_states(args: Arguments, chain: Chain, saved: Pointer, work: Pointer) ->
 
 @inlined
 def _have_the_same_transitions(args: Arguments, chain: Chain, first: int, second: int) -> bool:
-    one, other, size = number_of(args, chain, first), number_of(args, chain, second), chain.k
+    one = number_of(args, chain, first)
+    other = number_of(args, chain, second)
+    size = chain.k
     alike = args.allowed[one] == args.allowed[other]
     for k in range(size):
         image = other if k == one else one if k == other else k
@@ -57,7 +61,8 @@ def _have_the_same_transitions(args: Arguments, chain: Chain, first: int, second
 @jitted
 def _log_state(args: Arguments, chain: Chain, k: int, index: int, work: Pointer) -> float:
     """The part of its density that its priors bear on. Held parameters are first drawn, unless `index` is −1."""
-    priors, shared = state_priors(args, chain, k), state_shared(args, chain, k)
+    priors = state_priors(args, chain, k)
+    shared = state_shared(args, chain, k)
     statistics = args.statistics + (chain.states + k) * args.statistic_count
     parameters = args.parameters + (chain.states + k) * args.parameter_count
     if index >= 0:
@@ -78,14 +83,14 @@ def _log_path(args: Arguments, chain: Chain) -> float:
     """With the rows integrated out, and less the terms that no swap changes."""
     total = 0.0
     for row in range(chain.k + 1):
-        mass, transitions = 0.0, 0
+        mass = 0.0
+        transitions = 0
         for k in range(chain.k):
-            weight, count = (
-                prior_weight(args, chain, row, k, chain.k + 0),
-                args.counts[chain.cells + row * chain.room + k],
-            )
+            weight = prior_weight(args, chain, row, k, chain.k + 0)
+            count = args.counts[chain.cells + row * chain.room + k]
             if count > 0 and weight == 0:
                 return -math.inf
-            mass, transitions = mass + weight, transitions + count
+            mass = mass + weight
+            transitions = transitions + count
         total += math.lgamma(mass) - math.lgamma(mass + transitions)
     return total

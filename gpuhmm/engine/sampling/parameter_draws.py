@@ -1,4 +1,4 @@
-"""Whole draws of the parameters, unpadded."""
+"""Parameter draws, unpadded."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

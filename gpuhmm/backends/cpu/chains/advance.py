@@ -7,8 +7,7 @@ from gpuhmm.device.intrinsics import Pointer
 
 def advance(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
-    chain.sweep, chain.turn = chain.sweep + 1, 0
+    chain.sweep = chain.sweep + 1
+    chain.turn = 0
     if chain.sweep == chain.until:
         chain.idle = FINISHED

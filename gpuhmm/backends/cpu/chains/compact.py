@@ -2,12 +2,11 @@
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.device.intrinsics import Pointer, inlined
+from gpuhmm.device.triangular import copy
 
 
 def compact(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
     margins, counts = args.margins + chain.states, args.counts + chain.cells
     if has_gaps(args, chain):
         _relabel(args, chain, margins, counts)
@@ -34,8 +33,7 @@ def _relabel(args: Arguments, chain: Record, margins: Pointer, counts: Pointer) 
         label = margins[k].label
         if label >= 0:
             margins[label].log_weight = margins[k].log_weight
-            for index in range(size):
-                parameters[label * size + index] = parameters[k * size + index]
+            copy(parameters + k * size, parameters + label * size, size + 0)
 
 
 @inlined

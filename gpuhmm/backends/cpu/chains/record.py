@@ -7,7 +7,7 @@ from gpuhmm.device.intrinsics.pointers import atomic_add
 
 def record(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle or chain.sweep != chain.next_draw:
+    if chain.sweep != chain.next_draw:
         return
     index = chain.recorded * args.chain_count + item
     draw = args.trace[index]

@@ -11,8 +11,6 @@ from gpuhmm.device.intrinsics import Pointer, jitted
 
 def draw_emissions(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
     priors, shared = priors_of(args, chain)
     _draw_states(args, chain, 0, chain.k_plus + 0)
     family.draw_shared(

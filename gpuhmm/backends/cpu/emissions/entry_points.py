@@ -14,42 +14,38 @@ from gpuhmm.device.intrinsics import WIDTH, Pointer, floats, inlined, where
 from gpuhmm.device.intrinsics.pointers import Doubles, Floats, Integers, Shorts, Vectors, as_vectors, stack_vectors
 from gpuhmm.device.intrinsics.transposes import ramp, transpose
 from gpuhmm.device.intrinsics.vectors import element, with_element
+from gpuhmm.device.triangular import copy
 
 FEW = 32  # features and coefficients, which may be copied to the stack
 
 
 @inlined
-def _held(args: Arguments, coefficients: Pointer, copy: Pointer) -> Pointer:
+def _held(args: Arguments, coefficients: Pointer, held: Pointer) -> Pointer:
     """A copy of a few coefficients. The output can't overlap that, so they are loaded and converted only once."""
     if args.coefficient_count > FEW:
         return coefficients
-    for index in range(args.coefficient_count):
-        copy[index] = coefficients[index]
-    return copy
+    copy(coefficients, held, args.coefficient_count)
+    return held
 
 
-def tile_densities(
-    args: Arguments, coefficients: Vectors, states: int, values: Vectors, steps: int, out: Vectors
-) -> float:
+@inlined
+def _densities(args: Arguments, coefficients: Pointer, count: int, values: Pointer, steps: int, out: Pointer) -> float:
+    held = stack_vectors(FEW)
+    for k in range(count):
+        own = _held(args, coefficients + k * args.coefficient_count, held)
+        for step in range(steps):
+            out[step * count + k] = family.log_density(args, own, values + step * args.feature_count)
+    return 0.0
+
+
+def tile_densities(args: Arguments, coefficients: Vectors, k: int, values: Vectors, steps: int, out: Vectors) -> float:
     """[step, state], with lanes across the vectors."""
-    copy = stack_vectors(FEW)
-    for k in range(states):
-        own = _held(args, coefficients + k * args.coefficient_count, copy)
-        for step in range(steps):
-            out[step * states + k] = family.log_density(args, own, values + step * args.feature_count)
-    return 0.0
+    return _densities(args, coefficients, k, values, steps, out)
 
 
-def lane_densities(
-    args: Arguments, coefficients: Vectors, groups: int, values: Floats, steps: int, out: Vectors
-) -> float:
-    """[step, group], with a group of states across each vector."""
-    copy = stack_vectors(FEW)
-    for group in range(groups):
-        own = _held(args, coefficients + group * args.coefficient_count, copy)
-        for step in range(steps):
-            out[step * groups + group] = family.log_density(args, own, values + step * args.feature_count)
-    return 0.0
+def lane_densities(args: Arguments, coefficients: Vectors, k: int, values: Floats, steps: int, out: Vectors) -> float:
+    """[step, group], with a group of states across each of the k vectors."""
+    return _densities(args, coefficients, k, values, steps, out)
 
 
 def compare_sides(args: Arguments, sides: Vectors, values: Floats, members: Integers, count: int, out: Floats) -> float:

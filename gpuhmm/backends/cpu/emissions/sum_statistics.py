@@ -6,7 +6,7 @@ from gpuhmm.device.intrinsics import Pointer
 
 def sum_statistics(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle or chain.segments == 1:
+    if chain.segments == 1:
         return
     statistics, size = args.statistics + chain.states * args.statistic_count, chain.k_plus * args.statistic_count
     for index in range(size):

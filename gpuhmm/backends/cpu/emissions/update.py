@@ -13,8 +13,6 @@ from gpuhmm.device.intrinsics import Pointer, inlined
 
 def update_parameters(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
     for k in range(chain.k_plus):
         sum_expansion(args, chain, k)
     update_parts(args, chain, _arrays(args, chain))

@@ -4,33 +4,18 @@ import math
 from typing import Any, NamedTuple
 
 from gpuhmm.backends.cpu.arguments import Arguments
+from gpuhmm.backends.cpu.paths import messages as filtering
 from gpuhmm.backends.cpu.paths.densities import BATCH, vectors_for
-from gpuhmm.backends.cpu.paths.messages import (
-    NEAR_FLOOR,
-    TOP_POWER,
-    carry,
-    finish_lane,
-    is_phantom,
-    next_message,
-    rescaling_power,
-)
+from gpuhmm.backends.cpu.paths.messages import NEAR_FLOOR, TOP_POWER
 from gpuhmm.backends.cpu.random import unit_floats
 from gpuhmm.backends.layout import FREE, MOST_DRIVEN
 from gpuhmm.backends.purposes import PATH
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.backends.transitions.driven import driven_row
-from gpuhmm.device.intrinsics import WIDTH, Pointer, Vector, floats, inlined, jitted, where
+from gpuhmm.device.intrinsics import WIDTH, Pointer, Vector, floats, inlined, jitted, pointers, where
 from gpuhmm.device.intrinsics.elementary import maximum, minimum
 from gpuhmm.device.intrinsics.philox import philox
-from gpuhmm.device.intrinsics.pointers import (
-    as_floats,
-    as_integer_vectors,
-    as_integers,
-    as_vectors,
-    call,
-    stack_longs,
-    stack_vectors,
-)
+from gpuhmm.device.intrinsics.pointers import as_floats, stack_vectors
 from gpuhmm.device.intrinsics.transposes import ramp, store_shorts, transpose
 from gpuhmm.device.intrinsics.vectors import any_of, doubles, element, integers, largest, with_element
 from gpuhmm.device.special import normal_density
@@ -92,7 +77,7 @@ def _sample(
 ) -> None:
     held = stack_vectors(TILE_STATES), stack_vectors(TILE_STATES)
     steps = int(element(largest(floats(lengths)), 0))
-    tile = Tile(members, size, capacity, steps, *held, *_carve(args, capacity, steps, as_vectors(scratch)))
+    tile = Tile(members, size, capacity, steps, *held, *_carve(args, capacity, steps, pointers.as_vectors(scratch)))
     _load_parameters(args, tile)
     log2_scale, weakest = _filter(args, tile, lengths)
     if tile.capacity > SELECTED_STATES and not args.slope_count:
@@ -100,7 +85,9 @@ def _sample(
     last_total = _sample_back(args, tile, lengths, states)
     for index in range(tile.size):
         lane = args.lanes[tile.members[index]]
-        finish_lane(lane, element(log2_scale, index), element(last_total, index) * 1.0, element(weakest, index))
+        filtering.finish_lane(
+            lane, element(log2_scale, index), element(last_total, index) * 1.0, element(weakest, index)
+        )
 
 
 @inlined
@@ -156,8 +143,8 @@ def _load_columns(args: Arguments, members: Pointer, size: int, capacity: int, c
 def _load_window(args: Arguments, members: Pointer, size: int, window: Pointer, levels: Pointer, first: int) -> None:
     """Past its end a lane's observations are missing, and its slices, but for the first, are the padding's."""
     width = args.feature_count
-    starts = stack_longs(WIDTH)
-    lefts = stack_longs(WIDTH)
+    starts = pointers.stack_longs(WIDTH)
+    lefts = pointers.stack_longs(WIDTH)
     for index in range(WIDTH):
         lane = args.lanes[members[index if index < size else 0]]
         chain, left = args.chains[lane.chain], min(lane.length - first, 2 * WINDOW)
@@ -177,7 +164,7 @@ def _load_window(args: Arguments, members: Pointer, size: int, window: Pointer, 
 @inlined
 def _load_some(source: Pointer, count: int, filler: float) -> Vector:
     """This may read up to a vector past the end of an array, which the workspace allows for."""
-    return where(ramp() < count, as_vectors(source)[0], filler) if count > 0 else floats(filler)
+    return where(ramp() < count, pointers.as_vectors(source)[0], filler) if count > 0 else floats(filler)
 
 
 @inlined
@@ -190,11 +177,11 @@ def _filter(args: Arguments, tile: Tile, lengths: Vector) -> tuple[Vector, Vecto
             _load_window(args, tile.members, tile.size, tile.window, tile.levels, step)
         if args.sliced and step == 0:
             for k in range(tile.capacity):
-                tile.predicted[k] = carry(args, floats(0), floats(1), tile.predicted[k], tile.levels[0])
+                tile.predicted[k] = filtering.carry(args, floats(0), floats(1), tile.predicted[k], tile.levels[0])
         messages = tile.messages + step * tile.capacity
         if not args.moments and step % BATCH == 0:  # the densities wait in the messages' places
             values, steps = tile.window + step % WINDOW * args.feature_count, min(BATCH, tile.steps - step)
-            call(args.tile_densities, (args, tile.coefficients, tile.capacity, values, steps, messages))
+            pointers.call(args.tile_densities, (args, tile.coefficients, tile.capacity, values, steps, messages))
         shift, top = floats(-math.inf), floats(1)
         if args.moments:  # the commonest family is worked out here, where it fills the filter's waits
             for k in range(tile.capacity):
@@ -205,12 +192,12 @@ def _filter(args: Arguments, tile: Tile, lengths: Vector) -> tuple[Vector, Vecto
                 tile.work[k] = messages[k]
                 shift = maximum(messages[k], shift)
         for k in range(tile.capacity):
-            message = next_message(tile.predicted[k], tile.work[k] - shift, power)
+            message = filtering.next_message(tile.predicted[k], tile.work[k] - shift, power)
             tile.work[k] = messages[k] = message
             top = maximum(message, top)
         log2_scale += doubles(where(step < lengths, shift - floats(power), 0))
         weakest = where(step < lengths, minimum(top, weakest), weakest)
-        power = rescaling_power(top)
+        power = filtering.rescaling_power(top)
         if args.slope_count:
             _drive(args, tile, step)
         _predict(args, tile, tile.work, tile.levels[step + 1])
@@ -241,10 +228,10 @@ def _predict(args: Arguments, tile: Tile, messages: Pointer, level: Vector) -> N
         first = second = third = fourth = floats(0)
         for j in range(tile.capacity):
             message, transitions = messages[j], tile.transitions + (j * tile.capacity + k)
-            first = carry(args, first, message, transitions[0], level)
-            second = carry(args, second, message, transitions[1], level)
-            third = carry(args, third, message, transitions[2], level)
-            fourth = carry(args, fourth, message, transitions[3], level)
+            first = filtering.carry(args, first, message, transitions[0], level)
+            second = filtering.carry(args, second, message, transitions[1], level)
+            third = filtering.carry(args, third, message, transitions[2], level)
+            fourth = filtering.carry(args, fourth, message, transitions[3], level)
         out = tile.predicted + k
         out[0], out[1], out[2], out[3] = first, second, third, fourth
 
@@ -293,7 +280,7 @@ def _step_back(args: Arguments, tile: Tile, step: int, word: Vector, states: Vec
     messages = tile.messages + step * tile.capacity
     total = _cumulate(args, tile, messages, tile.levels[step + 1])
     drawn, message = _pick(tile, messages, unit_floats(word) * total)
-    as_integer_vectors(tile.window)[step % WINDOW] = minimum(drawn, states - 1)
+    pointers.as_integer_vectors(tile.window)[step % WINDOW] = minimum(drawn, states - 1)
     messages[0] = message
     return drawn, message, total
 
@@ -348,7 +335,7 @@ def _cumulate(args: Arguments, tile: Tile, messages: Pointer, level: Vector) -> 
 
 @inlined
 def _weight(args: Arguments, message: Vector, probability: Vector, level: Vector) -> Vector:
-    return carry(args, floats(0), message, probability, level) if args.sliced else message * probability
+    return filtering.carry(args, floats(0), message, probability, level) if args.sliced else message * probability
 
 
 @inlined
@@ -372,7 +359,7 @@ def _check_floor(args: Arguments, members: Pointer, size: int, step: int, messag
     for index in range(size if any_of(messages < NEAR_FLOOR) else 0):
         lane, message = args.lanes[members[index]], element(messages, index)
         near = step < lane.length and message < NEAR_FLOOR
-        if near and is_phantom(args, args.chains[lane.chain], lane.start + step, message):
+        if near and filtering.is_phantom(args, args.chains[lane.chain], lane.start + step, message):
             lane.redo = 1
 
 
@@ -384,9 +371,9 @@ def _store_window(args: Arguments, members: Pointer, size: int, window: Pointer,
         lane = args.lanes[members[index]]
         path, left = args.paths + (args.chains[lane.chain].path + lane.start + first), lane.length - first
         for step in range(0, min(WINDOW, left), WIDTH):
-            drawn = as_integer_vectors(window) + (step + index)
+            drawn = pointers.as_integer_vectors(window) + (step + index)
             if step + WIDTH <= left:
                 store_shorts(path + step, drawn[0])
             else:
                 for offset in range(left - step):
-                    path[step + offset] = as_integers(drawn)[offset]
+                    path[step + offset] = pointers.as_integers(drawn)[offset]

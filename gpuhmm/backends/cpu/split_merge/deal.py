@@ -13,18 +13,8 @@ from typing import NamedTuple
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.emissions.slots import completed_values
 from gpuhmm.backends.cpu.random import stream_of
-from gpuhmm.backends.cpu.split_merge.sides import (
-    ENTRIES,
-    EXITS,
-    Weights,
-    freeze_densities,
-    freeze_transitions,
-    is_split,
-    side_sums,
-    side_tallies,
-    tally_count,
-    work_floats,
-)
+from gpuhmm.backends.cpu.split_merge import sides
+from gpuhmm.backends.cpu.split_merge.sides import ENTRIES, EXITS
 from gpuhmm.backends.layout import PADDING, SPARE_STATES, TALLY_FIELDS
 from gpuhmm.backends.purposes import SIDES
 from gpuhmm.backends.specialisation import Specialisation
@@ -59,7 +49,7 @@ class Deal(NamedTuple):
 
 
 def scratch_floats(emission: Specialisation, capacity: int, steps: int) -> int:
-    return STEP_FLOATS * (steps + RUN) + work_floats(emission, capacity + SPARE_STATES)
+    return STEP_FLOATS * (steps + RUN) + sides.work_floats(emission, capacity + SPARE_STATES)
 
 
 @inlined
@@ -80,24 +70,28 @@ def deal_segment(args: Arguments, chain: Record, proposal: Record, index: int, s
     Either way it leaves the segment's log q, tallies and statistics.
     """
     segment = args.segments[chain.first_segment + index]
-    sums, tallies = side_sums(args, chain, index), side_tallies(args, chain, index)
-    deal, work = (
-        _prepare(args, chain, proposal, index, scratch),
-        scratch + STEP_FLOATS * (segment.stop - segment.start + RUN),
-    )
+    sums = sides.side_sums(args, chain, index)
+    tallies = sides.side_tallies(args, chain, index)
+    deal = _prepare(args, chain, proposal, index, scratch)
+    work = scratch + STEP_FLOATS * (segment.stop - segment.start + RUN)
     for entry in range(2 * args.statistic_count):
         sums[entry] = 0
-    for entry in range(tally_count(chain)):
+    for entry in range(sides.tally_count(chain)):
         tallies[entry] = 0
-    begin, log_q = 0, 0.0
+    begin = 0
+    log_q = 0.0
     while begin < segment.members and proposal.log_q + log_q > proposal.least:
         if deal.members[begin] == deal.anchor:
-            end, deal.odds[0], deal.odds[1] = 1, CERTAIN, CERTAIN
+            end = 1
+            deal.odds[0] = CERTAIN
+            deal.odds[1] = CERTAIN
         else:
             end = min(2 * begin + proposal.dealt, segment.members)
-            _compare_densities(args, chain, deal, freeze_densities(args, chain, proposal, index, work), begin, end)
-            _pass_back(args, deal, freeze_transitions(args, chain, proposal, index, work), begin, end)
-        log_q += _pass_forward(deal, is_split(chain, proposal), begin, end)
+            _compare_densities(
+                args, chain, deal, sides.freeze_densities(args, chain, proposal, index, work), begin, end
+            )
+            _pass_back(args, deal, sides.freeze_transitions(args, chain, proposal, index, work), begin, end)
+        log_q += _pass_forward(deal, sides.is_split(chain, proposal), begin, end)
         _add_round(args, chain, deal, sums, tallies, begin, end)
         begin = end
     segment.log_q = log_q
@@ -105,12 +99,13 @@ def deal_segment(args: Arguments, chain: Record, proposal: Record, index: int, s
 
 @inlined
 def _prepare(args: Arguments, chain: Record, proposal: Record, index: int, scratch: Pointer) -> Deal:
-    segment, path, split = (
-        args.segments[chain.first_segment + index],
-        args.paths + chain.path,
-        is_split(chain, proposal),
-    )
-    members, count, anchor, room = as_integers(scratch), 0, -1, segment.stop - segment.start + RUN
+    segment = args.segments[chain.first_segment + index]
+    path = args.paths + chain.path
+    split = sides.is_split(chain, proposal)
+    members = as_integers(scratch)
+    count = 0
+    anchor = -1
+    room = segment.stop - segment.start + RUN
     for first in range(segment.start, segment.stop, WIDTH):
         labels = load_shorts(path + first)
         found = bits_of(((labels == proposal.first) | (labels == proposal.second)) & (ramp() < segment.stop - first))
@@ -122,7 +117,9 @@ def _prepare(args: Arguments, chain: Record, proposal: Record, index: int, scrat
         for earlier in range(place):
             members[count + earlier] = members[earlier]
         members, anchor = members + place, members[place]
-    segment.members, odds, levels = count, as_doubles(scratch + 3 * room), as_doubles(scratch + 7 * room)
+    segment.members = count
+    odds = as_doubles(scratch + 3 * room)
+    levels = as_doubles(scratch + 7 * room)
     for first in range(0, count if split else 0, RUN):
         random = words(stream_of(args, chain, SIDES), ramp() + first // 4, index, proposal.attempt)
         for word in range(4):
@@ -136,7 +133,8 @@ def _prepare(args: Arguments, chain: Record, proposal: Record, index: int, scrat
 
 @inlined
 def _place_of(path: Pointer, members: Pointer, label: int, rank: int) -> int:
-    place, found = -1, 0
+    place = -1
+    found = 0
     while found <= rank:
         place += 1
         found += path[members[place]] == label
@@ -176,21 +174,25 @@ def _precedes_dealt(deal: Deal, position: int) -> bool:
 
 
 @inlined
-def _pass_back(args: Arguments, deal: Deal, weights: Weights, begin: int, end: int) -> None:
+def _pass_back(args: Arguments, deal: Deal, weights: sides.Weights, begin: int, end: int) -> None:
     first = second = 1.0  # the weights of the round's later members, given this one's side
     for index in range(end - 1, begin - 1, -1):
         position = deal.members[index]
         previous, following = _neighbours(args, deal, position)
         if index == end - 1 or position + 1 == deal.stop:  # the next step is not in the round
             known = _is_member(deal, following) and _precedes_dealt(deal, position)
-            first, second = 1.0 * (following == deal.first or not known), 1.0 * (following == deal.second or not known)
-        matrix, before = weights.after + 4 * (following + 1), weights.before + 2 * (previous + 1)
+            first = 1.0 * (following == deal.first or not known)
+            second = 1.0 * (following == deal.second or not known)
+        matrix = weights.after + 4 * (following + 1)
+        before = weights.before + 2 * (previous + 1)
         first, second = (
             matrix[0] * first + matrix[1] * second,
             (matrix[2] * deal.ratios[index]) * first + (matrix[3] * deal.ratios[index]) * second,
         )
-        odds, pair = second / first, deal.odds + 2 * index
-        pair[0], pair[1] = odds * before[0], odds * before[1]
+        odds = second / first
+        pair = deal.odds + 2 * index
+        pair[0] = odds * before[0]
+        pair[1] = odds * before[1]
         if index == begin or position == deal.start:  # nor is the step before
             unknown = _is_member(deal, previous) and not _follows_dealt(deal, position)
             pair[0] = pair[1] = odds * weights.unknown_before if unknown else pair[int(previous == deal.second)]
@@ -202,9 +204,13 @@ def _pass_back(args: Arguments, deal: Deal, weights: Weights, begin: int, end: i
 @inlined
 def _pass_forward(deal: Deal, drawing: bool, begin: int, end: int) -> float:
     """Returns the log probability of the round's sides."""
-    log_q, product, side = 0.0, 1.0, 0
+    log_q = 0.0
+    product = 1.0
+    side = 0
     for index in range(begin, end):
-        position, pair, level = deal.members[index], deal.odds + 2 * index, deal.levels[index]
+        position = deal.members[index]
+        pair = deal.odds + 2 * index
+        level = deal.levels[index]
         odds = pair[side]
         if drawing:  # both outcomes are worked out, so that a member waits only for a shift
             side = (int(level * (1 + pair[0]) < pair[0]) + 2 * int(level * (1 + pair[1]) < pair[1])) >> side & 1
@@ -213,7 +219,8 @@ def _pass_forward(deal: Deal, drawing: bool, begin: int, end: int) -> float:
             side = int(deal.path[position] == deal.second)
         product *= (side * odds + (1 - side)) / (1 + odds)
         if product < 1 / RANGE:
-            log_q, product = log_q + math.log(product), 1.0
+            log_q = log_q + math.log(product)
+            product = 1.0
     return log_q + math.log(product)
 
 
@@ -226,7 +233,8 @@ def _add_round(
     call(args.gather_sides, (args, sums, values, deal.path, deal.second, deal.members + begin, end - begin))
     for index in range(begin, end):
         position = deal.members[index]
-        (previous, following), side = _neighbours(args, deal, position), int(deal.path[position] == deal.second)
+        (previous, following) = _neighbours(args, deal, position)
+        side = int(deal.path[position] == deal.second)
         if _follows_dealt(deal, position) or not _is_member(deal, previous):
             tallies[(previous + 1) * TALLY_FIELDS + ENTRIES + side] += 1
         tallies[max(following, 0) * TALLY_FIELDS + EXITS + side] += (following >= 0) & ~_is_member(deal, following)

@@ -1,4 +1,4 @@
-"""The emissions of the states that a proposal proposes.
+"""The emissions of the states that a split or a merge proposes.
 
 The merged state is at K+, and the sides in the two places after.
 """
@@ -8,12 +8,13 @@ import math
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.emissions.expand import sum_expansion
 from gpuhmm.backends.cpu.emissions.slots import expansion_of, parameters_of, statistics_of
-from gpuhmm.backends.cpu.split_merge.partition import copy
 from gpuhmm.backends.layout import EXPAND
 from gpuhmm.device.intrinsics import Pointer, inlined, jitted
 from gpuhmm.device.intrinsics.pointers import call
+from gpuhmm.device.triangular import copy
 
-HOPELESS, LOG_RARELY = -8.0, -math.log(32)  # a merge whose log ratio seems below the first is pursued with that chance
+HOPELESS = -8.0  # a merge whose log ratio seems to be below this is seldom pursued
+LOG_RARELY = -math.log(32)  # the chance that it is
 
 
 @inlined
@@ -50,4 +51,5 @@ def follow_pass(args: Arguments, chain: Record, proposal: Record) -> None:
     proposal.log_ratio += call(
         args.metropolis, (args, chain.number, proposal.first, proposal.second, proposal.passes, proposal.attempt)
     )
-    proposal.task, proposal.passes = EXPAND, proposal.passes + 1
+    proposal.task = EXPAND
+    proposal.passes += 1

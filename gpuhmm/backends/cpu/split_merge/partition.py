@@ -11,6 +11,7 @@ from gpuhmm.backends.cpu.emissions.slots import statistics_of
 from gpuhmm.backends.cpu.transitions.terms import add_term, evaluate
 from gpuhmm.device.intrinsics import Pointer, inlined, jitted
 from gpuhmm.device.intrinsics.pointers import as_integers
+from gpuhmm.device.triangular import copy
 
 
 @inlined
@@ -37,17 +38,20 @@ def row_mass(args: Arguments, chain: Record, k: int) -> float:
 @jitted
 def log_partition(args: Arguments, chain: Record, counts: Pointer, size: int, k: int, terms: Pointer) -> float:
     """Of these counts over `size` labels, some perhaps unused, jointly with K = k, or for the infinite model with β."""
-    rows, own_start = 1 if args.mixture else size + 1, not (args.infinite or args.mixture)
+    rows = 1 if args.mixture else size + 1
+    own_start = not (args.infinite or args.mixture)
     held = occupied = 0
     log_weights = 0.0
     for column in range(size):
-        log_weight, before = args.margins[chain.states + column].log_weight, held
+        log_weight = args.margins[chain.states + column].log_weight
+        before = held
         weight = chain.alpha * math.exp(log_weight) if args.infinite else cell_weight(args, chain, k)
         for row in range(rows):
             prior = args.initial if own_start and not row else weight + (chain.stickiness if row == column + 1 else 0.0)
             held = add_term(terms, held, prior, 0.0, counts[row * chain.room + column], 1)
         if held > before:
-            occupied, log_weights = occupied + 1, log_weights + log_weight
+            occupied = occupied + 1
+            log_weights = log_weights + log_weight
     for row in range(rows):
         total = 0
         for column in range(size):
@@ -65,14 +69,16 @@ def column_totals(args: Arguments, chain: Record, counts: Pointer, size: int, k:
     """A state's time points, and the number of rows that lead to it."""
     total = used = 0
     for row in range(1 if args.mixture else size + 1):
-        total, used = total + counts[row * chain.room + k], used + (counts[row * chain.room + k] > 0)
+        total = total + counts[row * chain.room + k]
+        used = used + (counts[row * chain.room + k] > 0)
     return total, used
 
 
 @jitted
 def fold(args: Arguments, chain: Record, source: int, target: int) -> None:
     """Move one label's trial counts to another."""
-    counts, room = trial_counts(args, chain), chain.room
+    counts = trial_counts(args, chain)
+    room = chain.room
     for row in range(1 if args.mixture else chain.k_plus + 1):
         counts[row * room + target] += counts[row * room + source]
         counts[row * room + source] = 0
@@ -85,22 +91,18 @@ def fold(args: Arguments, chain: Record, source: int, target: int) -> None:
 def adopt(args: Arguments, chain: Record, change: int, size: int) -> None:
     for row in range(1 if args.mixture else size + 1):
         copy(trial_counts(args, chain) + row * chain.room, args.counts + (chain.cells + row * chain.room), size)
-    chain.k_plus, chain.k = size, chain.k + change
+    chain.k_plus = size
+    chain.k = chain.k + change
     total_margins(args, chain)
 
 
 @jitted
 def total_margins(args: Arguments, chain: Record) -> None:
-    margins, counts = args.margins + chain.states, args.counts + chain.cells
+    margins = args.margins + chain.states
+    counts = args.counts + chain.cells
     for k in range(chain.k_plus):
         margins[k].occupancy = column_totals(args, chain, counts, chain.k_plus + 0, k)[0]
     for row in range(chain.k_plus + 1):
         margins[row].departures = 0
         for k in range(0 if args.mixture and row else chain.k_plus):
             margins[row].departures += counts[row * chain.room + k]
-
-
-@jitted
-def copy(source: Pointer, target: Pointer, count: int) -> None:
-    for index in range(count):
-        target[index] = source[index]

@@ -10,7 +10,8 @@ from gpuhmm.device.intrinsics.pointers import call
 
 def proposal_segments(args: Arguments, item: int, scratch: Pointer) -> None:
     number = args.segments[item].chain
-    chain, proposal = args.chains[number], args.proposals[number]
+    chain = args.chains[number]
+    proposal = args.proposals[number]
     if has_task(chain, proposal, item - chain.first_segment):
         do_task(args, chain, proposal, item - chain.first_segment, scratch)
 
@@ -27,7 +28,8 @@ def has_task(chain: Record, proposal: Record, index: int) -> bool:
 @jitted
 def do_task(args: Arguments, chain: Record, proposal: Record, index: int, scratch: Pointer) -> None:
     segment = args.segments[chain.first_segment + index]
-    path, steps = args.paths + (chain.path + segment.start), segment.stop - segment.start
+    path = args.paths + (chain.path + segment.start)
+    steps = segment.stop - segment.start
     if proposal.task == DEAL:
         deal_segment(args, chain, proposal, index, scratch)
     elif proposal.task == EXPAND:
@@ -35,11 +37,14 @@ def do_task(args: Arguments, chain: Record, proposal: Record, index: int, scratc
             label = proposal.second if side else proposal.first
             call(args.expand_state, (args, chain.first_segment + index, label, chain.k_plus + 1 + side, scratch))
     elif proposal.task == FIND:
-        label, members = proposal.first if is_split(chain, proposal) else proposal.second, 0
+        label = proposal.first if is_split(chain, proposal) else proposal.second
+        members = 0
         for step in range(steps):
             members += path[step] == label
         segment.members = members
     else:
-        whole, gone, last = min(proposal.first, proposal.second), max(proposal.first, proposal.second), proposal.last
+        whole = min(proposal.first, proposal.second)
+        gone = max(proposal.first, proposal.second)
+        last = proposal.last
         for step in range(steps):
             path[step] = whole if path[step] == gone else gone if path[step] == last else path[step]

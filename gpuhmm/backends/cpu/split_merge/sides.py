@@ -1,5 +1,6 @@
-"""The two sides of a deal: where their counts and statistics are, and the two-state HMM that those give a round.
+"""The two sides of a deal, which is the proposal that allocates a state's points to the two states of a split.
 
+The points are allocated in rounds, each under a two-state HMM that is estimated from the points allocated before.
 Any weights would be valid, as the acceptance uses the deal's probability. But they may depend only on the merged path,
 the anchor and the sides of earlier rounds, which a split and its reverse merge share.
 """
@@ -17,7 +18,7 @@ from gpuhmm.device.intrinsics.pointers import as_doubles, as_vectors, call
 from gpuhmm.device.intrinsics.transposes import ramp
 from gpuhmm.device.special import log_add
 
-ENTRIES, EXITS = 0, 2  # fields of the tallies, each for the two sides; transitions between the sides count as entries
+ENTRIES, EXITS = range(0, 4, 2)  # fields of the tallies, each for both sides; a switch of side is an entry
 # Added to each transition's prior count. Under a sparse prior alone, a round would all but rule out the transitions
 # that earlier rounds hadn't seen, and merges among many states would seldom pass.
 ADDED_COUNT = 0.2
@@ -71,13 +72,17 @@ def _borrowed_share(args: Arguments, chain: Record, proposal: Record, side: int)
 @inlined
 def freeze_densities(args: Arguments, chain: Record, proposal: Record, index: int, work: Pointer) -> Pointer:
     """The sides' coefficients as vectors, with the second side's in the second element."""
-    count, size = args.coefficient_count, args.statistic_count
-    packed, estimates = as_vectors(work), work + count * WIDTH
-    statistics, (priors, shared) = as_doubles(estimates + 2 * count), priors_of(args, chain)
+    count = args.coefficient_count
+    size = args.statistic_count
+    packed = as_vectors(work)
+    estimates = work + count * WIDTH
+    statistics = as_doubles(estimates + 2 * count)
+    priors, shared = priors_of(args, chain)
     whole = statistics_of(args, chain, proposal.first) if is_split(chain, proposal) else merged_statistics(args, chain)
     for side in range(2):
         earlier = side_sums(args, chain, chain.segments) + side * size
-        local, share = side_sums(args, chain, index) + side * size, _borrowed_share(args, chain, proposal, side)
+        local = side_sums(args, chain, index) + side * size
+        share = _borrowed_share(args, chain, proposal, side)
         for entry in range(size):
             statistics[entry] = earlier[entry] + local[entry] + share * whole[entry]
         call(args.estimate_side, (args, statistics, priors, shared, estimates + side * count))
@@ -92,14 +97,20 @@ def freeze_transitions(args: Arguments, chain: Record, proposal: Record, index: 
     split = is_split(chain, proposal)
     mass = row_mass(args, chain, chain.k + split) + ADDED_COUNT * (chain.k_plus + split)
     tallies = side_tallies(args, chain, chain.segments), side_tallies(args, chain, index)
-    stays, crosses = _tally(tallies, proposal.first + 1, ENTRIES), _tally(tallies, proposal.first + 1, ENTRIES + 1)
-    returns, remains = _tally(tallies, proposal.second + 1, ENTRIES), _tally(tallies, proposal.second + 1, ENTRIES + 1)
-    first_out, second_out = stays + crosses, returns + remains
+    stays = _tally(tallies, proposal.first + 1, ENTRIES)
+    crosses = _tally(tallies, proposal.first + 1, ENTRIES + 1)
+    returns = _tally(tallies, proposal.second + 1, ENTRIES)
+    remains = _tally(tallies, proposal.second + 1, ENTRIES + 1)
+    first_out = stays + crosses
+    second_out = returns + remains
     for k in range(chain.k_plus):
-        first_out, second_out = first_out + _tally(tallies, k, EXITS), second_out + _tally(tallies, k, EXITS + 1)
-    first_unit, second_unit = 1 / (mass + first_out), 1 / (mass + second_out)
+        first_out += _tally(tallies, k, EXITS)
+        second_out += _tally(tallies, k, EXITS + 1)
+    first_unit = 1 / (mass + first_out)
+    second_unit = 1 / (mass + second_out)
 
-    before, after = as_doubles(work), as_doubles(work) + 2 * (chain.k_plus + 2)
+    before = as_doubles(work)
+    after = as_doubles(work) + 2 * (chain.k_plus + 2)
     for row in range(1 if args.mixture else chain.k_plus + 1):
         prior = weight if row or args.infinite or args.mixture else args.initial + ADDED_COUNT
         odds = (prior + _tally(tallies, row, ENTRIES + 1)) / (prior + _tally(tallies, row, ENTRIES))
@@ -108,12 +119,16 @@ def freeze_transitions(args: Arguments, chain: Record, proposal: Record, index: 
     for k in range(chain.k_plus):
         log_weight = args.margins[chain.states + k].log_weight
         prior = chain.alpha * math.exp(log_weight) + ADDED_COUNT if args.infinite else weight
-        from_first, from_second = prior + _tally(tallies, k, EXITS), prior + _tally(tallies, k, EXITS + 1)
+        from_first = prior + _tally(tallies, k, EXITS)
+        from_second = prior + _tally(tallies, k, EXITS + 1)
         _set_matrix(after + 4 * (k + 1), from_first * first_unit, 0.0, from_second * second_unit, 0.0)
-    staying, crossing = (weight + chain.stickiness + stays) * first_unit, (weight + crosses) * first_unit
-    returning, remaining = (weight + returns) * second_unit, (weight + chain.stickiness + remains) * second_unit
+    staying = (weight + chain.stickiness + stays) * first_unit
+    crossing = (weight + crosses) * first_unit
+    returning = (weight + returns) * second_unit
+    remaining = (weight + chain.stickiness + remains) * second_unit
     for row in (proposal.first + 1, proposal.second + 1):
-        before[2 * row], before[2 * row + 1] = crossing / staying, remaining / returning
+        before[2 * row] = crossing / staying
+        before[2 * row + 1] = remaining / returning
         _set_matrix(after + 4 * row, staying, crossing, returning, remaining)
     return Weights(before, after, first_unit / second_unit)
 
@@ -121,7 +136,8 @@ def freeze_transitions(args: Arguments, chain: Record, proposal: Record, index: 
 @inlined
 def _side_weight(args: Arguments, chain: Record, proposal: Record) -> float:
     """The prior of a side's cell."""
-    split, margins = is_split(chain, proposal), args.margins + chain.states
+    split = is_split(chain, proposal)
+    margins = args.margins + chain.states
     if not args.infinite:
         return cell_weight(args, chain, chain.k + split) + ADDED_COUNT
     log_whole = log_add(margins[proposal.first].log_weight, -math.inf if split else margins[proposal.second].log_weight)
@@ -136,4 +152,7 @@ def _tally(tallies: tuple[Pointer, Pointer], k: int, field: int) -> int:
 
 @inlined
 def _set_matrix(matrix: Pointer, first: float, second: float, third: float, fourth: float) -> None:
-    matrix[0], matrix[1], matrix[2], matrix[3] = first, second, third, fourth
+    matrix[0] = first
+    matrix[1] = second
+    matrix[2] = third
+    matrix[3] = fourth

@@ -13,17 +13,9 @@ import math
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.emissions.slots import statistics_of
 from gpuhmm.backends.cpu.random import stream_of
+from gpuhmm.backends.cpu.split_merge import partition
 from gpuhmm.backends.cpu.split_merge.new_states import clone_first, copy_state, follow_pass, log_marginal, log_pursuit
-from gpuhmm.backends.cpu.split_merge.partition import (
-    adopt,
-    column_totals,
-    copy,
-    fold,
-    log_partition,
-    merged_statistics,
-    total_margins,
-    trial_counts,
-)
+from gpuhmm.backends.cpu.split_merge.partition import column_totals, log_partition, trial_counts
 from gpuhmm.backends.cpu.split_merge.proposal_segments import do_task, has_task
 from gpuhmm.backends.cpu.split_merge.sides import ENTRIES, EXITS, is_split, side_sums, side_tallies, tally_count
 from gpuhmm.backends.layout import DEAL, EXPAND, FIND, MAX_STATES, MERGE_PASSES, NOTHING, RELABEL, TALLY_FIELDS
@@ -31,14 +23,16 @@ from gpuhmm.backends.purposes import ATTEMPT, SHARE
 from gpuhmm.device.intrinsics import Pointer, inlined, jitted, words
 from gpuhmm.device.intrinsics.pointers import call
 from gpuhmm.device.special import log_add
+from gpuhmm.device.triangular import copy
 from gpuhmm.device.variates import draw_log_gamma, uniform, unit
 
-THRESHOLD, ANCHOR, PURSUIT = 1, 2, 3  # an attempt's random numbers, after those that choose its states
+THRESHOLD, ANCHOR, PURSUIT = range(1, 4)  # an attempt's random numbers, after those that choose its states
 
 
 def split_merge(args: Arguments, item: int, scratch: Pointer) -> None:
-    chain, proposal = args.chains[item], args.proposals[item]
-    if chain.idle or not chain.attempts:
+    chain = args.chains[item]
+    proposal = args.proposals[item]
+    if not chain.attempts:
         return
     if proposal.sweep != chain.sweep:
         _begin(args, chain, proposal, scratch)
@@ -66,9 +60,11 @@ def split_merge(args: Arguments, item: int, scratch: Pointer) -> None:
 def _begin(args: Arguments, chain: Record, proposal: Record, terms: Pointer) -> None:
     for k in range(chain.k_plus):
         args.margins[chain.states + k].log_marginal = log_marginal(args, chain, statistics_of(args, chain, k), k, -1)
-    total_margins(args, chain)
+    partition.total_margins(args, chain)
     proposal.current = log_partition(args, chain, args.counts + chain.cells, chain.k_plus + 0, chain.k + 0, terms)
-    proposal.sweep, proposal.attempt, proposal.task = chain.sweep, -1, NOTHING
+    proposal.sweep = chain.sweep
+    proposal.attempt = -1
+    proposal.task = NOTHING
 
 
 @jitted
@@ -79,18 +75,23 @@ def _level(args: Arguments, chain: Record, proposal: Record, purpose: int) -> fl
 @inlined
 def _propose(args: Arguments, chain: Record, proposal: Record, terms: Pointer) -> None:
     """Begin the next attempt, if any is left."""
-    proposal.attempt, proposal.task = proposal.attempt + 1, NOTHING
+    proposal.attempt = proposal.attempt + 1
+    proposal.task = NOTHING
     if proposal.attempt == chain.attempts:
         return
     random = words(stream_of(args, chain, ATTEMPT), proposal.attempt, 0, 0)
     if unit(random[0]) < chain.split_share:
         if chain.k_plus < MAX_STATES if args.infinite else chain.k < args.k_max:
-            proposal.first, proposal.second = int(unit(random[1]) * chain.k_plus), chain.k_plus
-            proposal.least, proposal.task = -math.inf, FIND
+            proposal.first = int(unit(random[1]) * chain.k_plus)
+            proposal.second = chain.k_plus
+            proposal.least = -math.inf
+            proposal.task = FIND
     elif chain.k_plus > 1:
         proposal.second = _pick_small(args, chain, unit(random[1]))
         proposal.first = (proposal.second + 1 + int(unit(random[2]) * (chain.k_plus - 1))) % chain.k_plus
-        proposal.log_ratio, proposal.passes, proposal.task = _log_merge_ratio(args, chain, proposal, terms), 0, EXPAND
+        proposal.log_ratio = _log_merge_ratio(args, chain, proposal, terms)
+        proposal.passes = 0
+        proposal.task = EXPAND
         if args.expansion_count:
             smaller = min(
                 args.margins[chain.states + proposal.first].occupancy,
@@ -99,7 +100,8 @@ def _propose(args: Arguments, chain: Record, proposal: Record, terms: Pointer) -
             log_chance = log_pursuit(
                 args, chain, proposal.log_ratio, proposal.first + 0, proposal.second + 0, smaller + 0
             )
-            proposal.log_ratio, proposal.task = proposal.log_ratio - log_chance, NOTHING
+            proposal.log_ratio = proposal.log_ratio - log_chance
+            proposal.task = NOTHING
             if math.log(_level(args, chain, proposal, PURSUIT)) < log_chance:
                 follow_pass(args, chain, proposal)
 
@@ -113,7 +115,8 @@ def _end_passes(args: Arguments, chain: Record, proposal: Record, terms: Pointer
     elif _decide_split(args, chain, proposal, terms):
         proposal.task = NOTHING
     else:
-        proposal.task, proposal.last = RELABEL, proposal.second
+        proposal.task = RELABEL
+        proposal.last = proposal.second
 
 
 @inlined
@@ -122,17 +125,17 @@ def _log_merge_ratio(args: Arguments, chain: Record, proposal: Record, terms: Po
 
     The merge's counts and statistics are left on trial.
     """
-    margins, counts, size = args.margins + chain.states, args.counts + chain.cells, chain.k_plus + 0
-    first, second, whole = (
-        margins[proposal.first],
-        margins[proposal.second],
-        margins[min(proposal.first, proposal.second)],
-    )
+    margins = args.margins + chain.states
+    counts = args.counts + chain.cells
+    size = chain.k_plus + 0
+    first = margins[proposal.first]
+    second = margins[proposal.second]
+    whole = margins[min(proposal.first, proposal.second)]
     log_ratio = -_log_choice_odds(chain, first.occupancy + 0, second.occupancy + 0, _all_smallness(args, chain))
     for row in range(1 if args.mixture else size + 1):
         copy(counts + row * chain.room, trial_counts(args, chain) + row * chain.room, size)
-    fold(args, chain, max(proposal.first, proposal.second) + 0, min(proposal.first, proposal.second) + 0)
-    merged = merged_statistics(args, chain)
+    partition.fold(args, chain, max(proposal.first, proposal.second) + 0, min(proposal.first, proposal.second) + 0)
+    merged = partition.merged_statistics(args, chain)
     for index in range(args.statistic_count):
         merged[index] = (
             statistics_of(args, chain, proposal.first)[index] + statistics_of(args, chain, proposal.second)[index]
@@ -154,11 +157,17 @@ def _place_anchor(args: Arguments, chain: Record, proposal: Record) -> None:
     """Choose it uniformly from the points that the segments have just counted, and begin the deal there."""
     segments = args.segments + chain.first_segment
     size = args.margins[chain.states + (proposal.first if is_split(chain, proposal) else proposal.second)].occupancy
-    rank, index = int(_level(args, chain, proposal, ANCHOR) * size), 0
+    rank = int(_level(args, chain, proposal, ANCHOR) * size)
+    index = 0
     while index < chain.segments - 1 and rank >= segments[index].members:
-        rank, index = rank - segments[index].members, index + 1
-    proposal.anchor_segment, proposal.anchor_rank = index, rank
-    proposal.task, proposal.stride, proposal.dealt, proposal.log_q = DEAL, 0, 0, 0.0
+        rank = rank - segments[index].members
+        index = index + 1
+    proposal.anchor_segment = index
+    proposal.anchor_rank = rank
+    proposal.task = DEAL
+    proposal.stride = 0
+    proposal.dealt = 0
+    proposal.log_q = 0.0
     for entry in range(2 * args.statistic_count):
         side_sums(args, chain, chain.segments)[entry] = 0
     for entry in range(tally_count(chain)):
@@ -168,11 +177,13 @@ def _place_anchor(args: Arguments, chain: Record, proposal: Record) -> None:
 @inlined
 def _follow_deal(args: Arguments, chain: Record, proposal: Record) -> None:
     """Add up the segments just dealt, and then deal those halfway between, or decide."""
-    sums, tallies = side_sums(args, chain, chain.segments), side_tallies(args, chain, chain.segments)
+    sums = side_sums(args, chain, chain.segments)
+    tallies = side_tallies(args, chain, chain.segments)
     for index in range(chain.segments):
         if has_task(chain, proposal, index):
             segment = args.segments[chain.first_segment + index]
-            proposal.log_q, proposal.dealt = proposal.log_q + segment.log_q, proposal.dealt + segment.members
+            proposal.log_q = proposal.log_q + segment.log_q
+            proposal.dealt = proposal.dealt + segment.members
             for entry in range(2 * args.statistic_count):
                 sums[entry] += side_sums(args, chain, index)[entry]
             for entry in range(tally_count(chain)):
@@ -190,15 +201,20 @@ def _follow_deal(args: Arguments, chain: Record, proposal: Record) -> None:
                 _accept_merge(args, chain, proposal)
         else:
             clone_first(args, chain, proposal)
-            proposal.log_ratio, proposal.passes, proposal.task = -proposal.log_q, 0, EXPAND
+            proposal.log_ratio = -proposal.log_q
+            proposal.passes = 0
+            proposal.task = EXPAND
             if args.expansion_count:
                 follow_pass(args, chain, proposal)
 
 
 @inlined
 def _decide_split(args: Arguments, chain: Record, proposal: Record, terms: Pointer) -> bool:
-    margins, counts = args.margins + chain.states, trial_counts(args, chain)
-    first, second, log_whole = proposal.first + 0, proposal.second + 0, margins[proposal.first].log_weight
+    margins = args.margins + chain.states
+    counts = trial_counts(args, chain)
+    first = proposal.first + 0
+    second = proposal.second + 0
+    log_whole = margins[proposal.first].log_weight
     _count_split(args, chain, proposal, counts)
     stayed, into_first = column_totals(args, chain, counts, second + 1, first)
     parted, into_second = column_totals(args, chain, counts, second + 1, second)
@@ -214,7 +230,8 @@ def _decide_split(args: Arguments, chain: Record, proposal: Record, terms: Point
         margins[second].log_weight = log_whole + other - log_add(one, other)
         log_ratio -= _log_share_density(args, chain, counts, second + 1, first, second)
     proposed = log_partition(args, chain, counts, second + 1, chain.k + 1, terms)
-    sums, count = side_sums(args, chain, chain.segments), args.statistic_count
+    sums = side_sums(args, chain, chain.segments)
+    count = args.statistic_count
     first_marginal = log_marginal(args, chain, sums, second + 1, 2 * proposal.attempt)
     second_marginal = log_marginal(args, chain, sums + count, second + 2, 2 * proposal.attempt + 1)
     log_ratio += proposed - proposal.current + first_marginal + second_marginal - margins[first].log_marginal
@@ -224,14 +241,12 @@ def _decide_split(args: Arguments, chain: Record, proposal: Record, terms: Point
     if not (passed and _has_rows(args, chain, proposal, 1, -1)):
         margins[first].log_weight = log_whole
         return False
-    margins[first].log_marginal, margins[second].log_marginal, proposal.current = (
-        first_marginal,
-        second_marginal,
-        proposed,
-    )
+    margins[first].log_marginal = first_marginal
+    margins[second].log_marginal = second_marginal
+    proposal.current = proposed
     copy_state(args, chain, sums, second + 1, first)
     copy_state(args, chain, sums + count, second + 2, second)
-    adopt(args, chain, 1, second + 1)
+    partition.adopt(args, chain, 1, second + 1)
     return True
 
 
@@ -258,17 +273,23 @@ def _count_split(args: Arguments, chain: Record, proposal: Record, counts: Point
 @inlined
 def _accept_merge(args: Arguments, chain: Record, proposal: Record) -> None:
     """The lower label stays, and the last takes the place of the higher."""
-    margins, merged = args.margins + chain.states, merged_statistics(args, chain)
-    whole, gone, last = min(proposal.first, proposal.second), max(proposal.first, proposal.second), chain.k_plus - 1
+    margins = args.margins + chain.states
+    merged = partition.merged_statistics(args, chain)
+    whole = min(proposal.first, proposal.second)
+    gone = max(proposal.first, proposal.second)
+    last = chain.k_plus - 1
     margins[whole].log_weight = log_add(margins[whole].log_weight, margins[gone].log_weight)
     margins[whole].log_marginal = margins[chain.k_plus].log_marginal
-    margins[gone].log_weight, margins[gone].log_marginal = margins[last].log_weight, margins[last].log_marginal
+    margins[gone].log_weight = margins[last].log_weight
+    margins[gone].log_marginal = margins[last].log_marginal
     copy_state(args, chain, merged, chain.k_plus + 0, whole + 0)
     copy_state(args, chain, statistics_of(args, chain, last), last, gone + 0)
     if gone < last:
-        fold(args, chain, last, gone + 0)
-    adopt(args, chain, -1, last)
-    proposal.task, proposal.last, proposal.current = RELABEL, last, proposal.proposed
+        partition.fold(args, chain, last, gone + 0)
+    partition.adopt(args, chain, -1, last)
+    proposal.task = RELABEL
+    proposal.last = last
+    proposal.current = proposal.proposed
 
 
 @inlined
@@ -287,7 +308,8 @@ def _all_smallness(args: Arguments, chain: Record) -> float:
 
 @inlined
 def _pick_small(args: Arguments, chain: Record, level: float) -> int:
-    level, picked = level * _all_smallness(args, chain), 0
+    level = level * _all_smallness(args, chain)
+    picked = 0
     for k in range(chain.k_plus - 1):
         level -= _smallness(args.margins[chain.states + k].occupancy)
         picked += level >= 0
@@ -308,7 +330,8 @@ def _log_choice_odds(chain: Record, first: int, second: int, total: float) -> fl
 @jitted
 def _log_share_density(args: Arguments, chain: Record, counts: Pointer, size: int, first: int, second: int) -> float:
     """Of the first state's β given the pair's: a beta in the rows that lead to each, as those are near the tables."""
-    one, other = args.margins[chain.states + first].log_weight, args.margins[chain.states + second].log_weight
+    one = args.margins[chain.states + first].log_weight
+    other = args.margins[chain.states + second].log_weight
     a = column_totals(args, chain, counts, size, first)[1] * 1.0
     b = column_totals(args, chain, counts, size, second)[1] * 1.0
     log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)

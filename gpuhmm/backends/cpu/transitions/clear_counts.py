@@ -7,5 +7,5 @@ from gpuhmm.device.intrinsics import Pointer
 
 def clear_counts(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if not chain.idle and chain.segments > 1:
+    if chain.segments > 1:
         clear(args, chain, args.counts + chain.cells, chain.room)

@@ -13,8 +13,6 @@ from gpuhmm.device.intrinsics import Pointer, jitted
 
 def update_concentrations(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
     if args.alpha_prior.power:
         slope = 1 / chain.k if args.dynamic else 1.0
         cells = add_cells(args, chain, scratch, 0, slope)

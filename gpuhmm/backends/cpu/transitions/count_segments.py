@@ -8,7 +8,8 @@ from gpuhmm.device.intrinsics.pointers import as_integers, atomic_add
 
 def count_segments(args: Arguments, item: int, scratch: Pointer) -> None:
     segment = args.segments[item]
-    chain, counts = args.chains[segment.chain], as_integers(scratch)
+    chain = args.chains[segment.chain]
+    counts = as_integers(scratch)
     if chain.idle or chain.segments == 1:
         return
     clear(args, chain, counts, chain.k)

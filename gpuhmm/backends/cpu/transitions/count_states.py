@@ -8,12 +8,12 @@ from gpuhmm.device.intrinsics import Pointer
 
 def count_states(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
     chain.least_slice = 1
     for index in range(chain.first_segment, chain.first_segment + chain.segments):
         chain.least_slice = min(chain.least_slice, args.segments[index].least_slice)
-    row, needed, log_tail = 0, chain.k_plus + 0, args.margins[chain.states + chain.k_plus].log_tail
+    row = 0
+    needed = chain.k_plus + 0
+    log_tail = args.margins[chain.states + chain.k_plus].log_tail
     while row <= needed <= MAX_STATES:
         if row > chain.k_plus:
             log_tail += log_kept(args, chain, row - 1)

@@ -35,12 +35,15 @@ def wait_count(slope_count: int, states: int, steps: int, segments: int) -> int:
 
 
 def expand_slopes(args: Arguments, item: int, scratch: Pointer) -> None:
-    segment, chain = args.segments[item], args.chains[args.segments[item].chain]
+    segment = args.segments[item]
+    chain = args.chains[args.segments[item].chain]
     if chain.idle:
         return
-    states, index = args.logit_count // (args.slope_count + 1), item - chain.first_segment
+    states = args.logit_count // (args.slope_count + 1)
+    index = item - chain.first_segment
     ends = args.waits + wait_count(args.slope_count, states, chain.path + segment.start, item)
-    blocks, first = as_double_vectors(ends + MOST_DRIVEN), 0
+    blocks = as_double_vectors(ends + MOST_DRIVEN)
+    first = 0
     if chain.turn % 2 == 0:
         _sort(args, chain, segment, index, states, ends, blocks, scratch)
     for j in range(states):
@@ -63,12 +66,12 @@ def _sort(
     """A step's wait starts as a uniform draw, and the spare places' as 1. It also sums the covariates of each cell's
     transitions.
     """
-    steps, width, path = (
-        segment.stop - segment.start,
-        FIELDS + args.slope_count,
-        args.paths + (chain.path + segment.start),
-    )
-    places, levels, count = as_integers(scratch), as_doubles(scratch + MOST_DRIVEN), 0
+    steps = segment.stop - segment.start
+    width = FIELDS + args.slope_count
+    path = args.paths + (chain.path + segment.start)
+    places = as_integers(scratch)
+    levels = as_doubles(scratch + MOST_DRIVEN)
+    count = 0
     for first in range(0, steps, RUN):
         random = words(stream_of(args, chain, WAITS), ramp() + first // 4, index, 0)
         for word in range(4):
@@ -77,16 +80,20 @@ def _sort(
         found = 0 * ramp()
         for first in range(0, steps, WIDTH):
             found += where((load_shorts(path + first) == j) & (ramp() < steps - first), 0 * found + 1, 0)
-        places[j], count = count * WIDTH, count + (int(sum_of(doubles(found))) + WIDTH - 1) // WIDTH
+        places[j] = count * WIDTH
+        count = count + (int(sum_of(doubles(found))) + WIDTH - 1) // WIDTH
         ends[j] = count
         for cell in range(j * states, (j + 1) * states):
             for driver in range(args.slope_count):
                 sums_of(args, chain, index, cell)[triangle(args.slope_count + 1) + driver] = 0
     values = args.values + ((chain.values + segment.start + 1) * args.feature_count - args.slope_count)
     for step in range(steps - (segment.stop == chain.span)):
-        j, k, x = path[step], path[step + 1], values + step * args.feature_count
+        j = path[step]
+        k = path[step + 1]
+        x = values + step * args.feature_count
         if j >= 0 and k >= 0:
-            target, places[j] = _place(blocks, places[j], width), places[j] + 1
+            target = _place(blocks, places[j], width)
+            places[j] = places[j] + 1
             target[WAIT * WIDTH] = levels[step]
             for driver in range(args.slope_count):
                 target[(FIELDS + driver) * WIDTH] = x[driver]
@@ -107,13 +114,12 @@ def _place(blocks: Pointer, place: int, width: int) -> Pointer:
 def _sum_row(
     args: Arguments, chain: Record, index: int, j: int, states: int, blocks: Pointer, count: int, terms: Pointer
 ) -> None:
-    slope_count, size, drawing, logits = (
-        args.slope_count,
-        triangle(args.slope_count + 1),
-        chain.turn % 2 == 0,
-        logits_of(args, chain, j, 0),
-    )
-    sums, row = terms + states, as_doubles(terms + states * (size + 1))
+    slope_count = args.slope_count
+    size = triangle(args.slope_count + 1)
+    drawing = chain.turn % 2 == 0
+    logits = logits_of(args, chain, j, 0)
+    sums = terms + states
+    row = as_doubles(terms + states * (size + 1))
     for entry in range(states * size):
         sums[entry] = doubles(0)
     for k in range(states if drawing else 0):
@@ -141,13 +147,15 @@ def _sum_row(
 @inlined
 def _draw_waits(block: Pointer, row: Pointer, terms: Pointer, states: int) -> None:
     """Each term becomes exp(term − shift)."""
-    shift, rate = doubles(0), doubles(0)
+    shift = doubles(0)
+    rate = doubles(0)
     for k in range(states):
         shift = maximum(terms[k], shift)
     for k in range(states):
         terms[k] = precise.exp(terms[k] - shift)
         rate = fma(terms[k], row[k], rate)
-    block[WAIT], block[SHIFT] = where(block[WAIT] < 1, (0 - precise.log(block[WAIT])) / rate, 0), shift
+    block[WAIT] = where(block[WAIT] < 1, (0 - precise.log(block[WAIT])) / rate, 0)
+    block[SHIFT] = shift
 
 
 @inlined

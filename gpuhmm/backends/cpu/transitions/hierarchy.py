@@ -15,17 +15,21 @@ from gpuhmm.device.variates import draw_log_gamma, unit
 
 def update_hierarchy(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
-    margins, size, weights = args.margins + chain.states, chain.k_plus + 0, stream_of(args, chain, WEIGHTS)
-    all_tables, log_total = 0, -math.inf
+    margins = args.margins + chain.states
+    size = chain.k_plus + 0
+    weights = stream_of(args, chain, WEIGHTS)
+    all_tables = 0
+    log_total = -math.inf
     for k in range(size):
-        base, tables = chain.alpha * math.exp(margins[k].log_weight), 0
+        base = chain.alpha * math.exp(margins[k].log_weight)
+        tables = 0
         for row in range(size + 1):
-            count, extra = args.counts[chain.cells + row * chain.room + k], chain.stickiness if row == k + 1 else 0.0
+            count = args.counts[chain.cells + row * chain.room + k]
+            extra = chain.stickiness if row == k + 1 else 0.0
             tables += count_tables(base, extra, count, stream_of(args, chain, TABLES), cell_number(row, k))
         margins[k].log_weight = draw_log_gamma(tables * 1.0, weights, k, 0)
-        all_tables, log_total = all_tables + tables, log_add(log_total, margins[k].log_weight)
+        all_tables = all_tables + tables
+        log_total = log_add(log_total, margins[k].log_weight)
     if args.alpha_prior.power:
         count = add_totals(args, chain, scratch, 0, chain.stickiness, 1.0)
         terms = scratch, add_term(scratch, count, 0.0, 1.0, chain.sequences, -1), all_tables
@@ -49,7 +53,8 @@ def count_tables(base: float, extra: float, count: int, stream: Stream, number: 
     """
     tables = trial = 1 if count and extra == 0 else 0
     while trial < count:
-        random, mass = words(stream, number, trial, 0), base + extra + trial
+        random = words(stream, number, trial, 0)
+        mass = base + extra + trial
         skip = math.log(unit(random[0])) / math.log1p(-base / mass)
         if not skip < count - trial:
             break

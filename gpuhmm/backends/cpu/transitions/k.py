@@ -17,9 +17,8 @@ from gpuhmm.device.variates import uniform
 
 def draw_k(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
-    in_k, in_inverse = scratch, scratch + 2 * FIELDS * WIDTH  # the path's terms in K, and those in 1/K
+    in_k = scratch  # the path's terms in K
+    in_inverse = scratch + 2 * FIELDS * WIDTH  # and those in 1/K
     size = add_term(in_k, 0, 0.0, args.initial, 0 if args.mixture else chain.sequences, -1)  # the first states
     size = add_term(in_k, size, 1.0 - chain.named, 1.0, chain.named, -1)  # named states have only one labelling
     cells = add_cells(args, chain, in_inverse, 0, chain.alpha) if args.dynamic else 0

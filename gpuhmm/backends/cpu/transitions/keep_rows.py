@@ -6,5 +6,4 @@ from gpuhmm.device.intrinsics import Pointer
 
 
 def keep_rows(args: Arguments, item: int, scratch: Pointer) -> None:
-    if not args.chains[item].idle:
-        keep_compacted(args, args.chains[item])
+    keep_compacted(args, args.chains[item])

@@ -8,8 +8,7 @@ from gpuhmm.device.intrinsics import Pointer
 
 
 def update_rows(args: Arguments, item: int, scratch: Pointer) -> None:
-    if not args.chains[item].idle:
-        update_switching(args, args.chains[item])
+    update_switching(args, args.chains[item])
 
 
 def try_proposal(args: Arguments, number: int, change: int, gone: int, attempt: int) -> float:

@@ -14,19 +14,20 @@ from gpuhmm.device.intrinsics.pointers import as_doubles, as_integers
 
 def make_states(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
-    margins, old = args.margins + chain.states, chain.k_plus
+    margins = args.margins + chain.states
+    old = chain.k_plus
     for k in range(old, chain.k):
         kept = log_kept(args, chain, k)
         margins[k].log_weight = margins[k].log_tail + math.log(-math.expm1(kept))
         margins[k + 1].log_tail = margins[k].log_tail + kept
     # A new row r is born with r cells, whose gamma draws are made together.
-    logs, cells = as_doubles(scratch), 0
+    logs = as_doubles(scratch)
+    cells = 0
     numbers = as_integers(logs + (chain.k * chain.k + WIDTH))
     for row in range(old + 1, chain.k + 1):
         for k in range(row):
-            logs[cells], numbers[cells] = prior_count(args, chain, row, k, chain.k + 0), cell_number(row, k)
+            logs[cells] = prior_count(args, chain, row, k, chain.k + 0)
+            numbers[cells] = cell_number(row, k)
             cells += 1
     shapes_to_log_gammas(logs, numbers, cells, stream_of(args, chain, ROWS))
     for row in range(chain.k + 1):

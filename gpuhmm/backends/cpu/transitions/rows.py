@@ -19,18 +19,16 @@ LEAST_LOG = LEAST_POWER * LN2  # what `rows` drops is far below the filter's flo
 
 def draw_rows(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
     size = chain.k_plus if args.infinite else chain.k
-    rows, width = 1 if args.mixture else size + 1, size + args.infinite  # the infinite model's rows have a remainder
-    logs, numbers = as_doubles(scratch), as_integers(as_doubles(scratch) + (rows * width + WIDTH))
+    rows = 1 if args.mixture else size + 1
+    width = size + args.infinite  # the infinite model's rows have a remainder
+    logs = as_doubles(scratch)
+    numbers = as_integers(as_doubles(scratch) + (rows * width + WIDTH))
     for row in range(rows):
         for k in range(size):
             count = args.counts[chain.cells + row * chain.room + k] if row <= chain.k_plus and k < chain.k_plus else 0
-            logs[row * width + k], numbers[row * width + k] = (
-                prior_count(args, chain, row, k, chain.k + 0) + count,
-                cell_number(row, k),
-            )
+            logs[row * width + k] = prior_count(args, chain, row, k, chain.k + 0) + count
+            numbers[row * width + k] = cell_number(row, k)
         if args.infinite:
             logs[row * width + size] = chain.alpha * math.exp(args.margins[chain.states + size].log_tail)
             numbers[row * width + size] = cell_number(row, MAX_STATES)
@@ -46,20 +44,27 @@ def draw_rows(args: Arguments, item: int, scratch: Pointer) -> None:
 @jitted
 def shapes_to_log_gammas(values: Pointer, numbers: Pointer, count: int, stream: Stream) -> None:
     """In place. `values` needs room for a vector after its end, and `numbers` for 3·count + 48 more."""
-    places, attempt = numbers + (count + WIDTH), 0
-    shapes, waiting = as_doubles(places + count), 0
+    places = numbers + (count + WIDTH)
+    attempt = 0
+    shapes = as_doubles(places + count)
+    waiting = 0
     as_double_vectors(values + count)[0] = doubles(1e6)
     for first in range(0, count, WIDTH):
         block = as_double_vectors(values + first)
         drawn, rejected = try_log_gammas(block[0], stream, as_integer_vectors(numbers + first)[0], attempt)
         rejected &= (1 << min(count - first, WIDTH)) - 1
         while rejected:  # the few rejects are gathered, to be tried again together
-            index, rejected = first + trailing_zeros(rejected), rejected & (rejected - 1)
-            shapes[waiting], numbers[waiting], places[waiting] = values[index], numbers[index], index
+            index = first + trailing_zeros(rejected)
+            rejected = rejected & (rejected - 1)
+            shapes[waiting] = values[index]
+            numbers[waiting] = numbers[index]
+            places[waiting] = index
             waiting += 1
         block[0] = drawn
     while waiting:
-        count, waiting, attempt = waiting, 0, attempt + 1
+        count = waiting
+        waiting = 0
+        attempt = attempt + 1
         as_double_vectors(shapes + count)[0] = doubles(1e6)
         for first in range(0, count, WIDTH):
             block = as_double_vectors(shapes + first)
@@ -67,7 +72,9 @@ def shapes_to_log_gammas(values: Pointer, numbers: Pointer, count: int, stream: 
             for index in range(first, min(first + WIDTH, count)):
                 values[places[index]] = element(drawn, index - first)
                 if rejected >> (index - first) & 1:
-                    shapes[waiting], numbers[waiting], places[waiting] = shapes[index], numbers[index], places[index]
+                    shapes[waiting] = shapes[index]
+                    numbers[waiting] = numbers[index]
+                    places[waiting] = places[index]
                     waiting += 1
 
 
@@ -79,7 +86,8 @@ def store_row(
 
     The draws are left relative to the largest. Returns what else to subtract from them.
     """
-    best, total = -math.inf, 0.0
+    best = -math.inf
+    total = 0.0
     for k in range(width):
         best = max(best, logs[k])
     for k in range(0, width, WIDTH):
@@ -87,7 +95,8 @@ def store_row(
     for k in range(width):
         logs[k] -= best
         total += work[k]
-    log_total, scale = math.log(total) - log_mass, (math.exp(log_mass) if log_mass else 1.0) / total
+    log_total = math.log(total) - log_mass
+    scale = (math.exp(log_mass) if log_mass else 1.0) / total
     for k in range(size):
         args.log_rows[first + k] = logs[k] - log_total
         args.rows[first + k] = work[k] * scale if logs[k] - log_total > LEAST_LOG else 0.0

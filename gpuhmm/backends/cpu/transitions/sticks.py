@@ -27,7 +27,8 @@ def log_kept(args: Arguments, chain: Record, k: int) -> float:
 def _split(args: Arguments, chain: Record, taken: float, left: float, number: int) -> tuple[float, float]:
     """The logs of a Beta(taken, left) draw and of its complement."""
     stream = stream_of(args, chain, SPLIT)
-    first, second = draw_log_gamma(taken, stream, number, 0), draw_log_gamma(left, stream, number, 1)
+    first = draw_log_gamma(taken, stream, number, 0)
+    second = draw_log_gamma(left, stream, number, 1)
     total = log_add(first, second)
     return first - total, second - total
 
@@ -38,7 +39,8 @@ def walk_row(args: Arguments, chain: Record, row: int, log_tail: float, storing:
 
     `log_tail` is β's remainder at its birth: after the occupied states, or after its own state if that is new.
     """
-    k, log_head = max(chain.k_plus, row), 0.0
+    k = max(chain.k_plus, row)
+    log_head = 0.0
     if row <= chain.k_plus:
         log_rest = args.margins[chain.states + row].log_rest
     else:
@@ -52,5 +54,7 @@ def walk_row(args: Arguments, chain: Record, row: int, log_tail: float, storing:
         if storing:
             log_cell = log_rest + log_taken
             args.rows[chain.cells + row * chain.room + k] = math.exp(log_cell) if log_cell > LEAST_LOG else 0.0
-        k, log_rest, log_tail = k + 1, log_rest + log_left, log_tail + kept
+        k = k + 1
+        log_rest = log_rest + log_left
+        log_tail = log_tail + kept
     return k, log_head

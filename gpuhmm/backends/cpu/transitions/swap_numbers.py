@@ -7,5 +7,4 @@ from gpuhmm.device.intrinsics.pointers import as_doubles
 
 
 def swap_numbers(args: Arguments, item: int, scratch: Pointer) -> None:
-    if not args.chains[item].idle:
-        swap_states(args, args.chains[item], as_doubles(scratch), as_doubles(scratch) + 2 * args.parameter_count)
+    swap_states(args, args.chains[item], as_doubles(scratch), as_doubles(scratch) + 2 * args.parameter_count)

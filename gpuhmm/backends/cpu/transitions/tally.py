@@ -12,9 +12,8 @@ WINDOW_VECTORS = WINDOW // WIDTH + 1
 
 def tally(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
-    counts, room = args.counts + chain.cells, chain.room
+    counts = args.counts + chain.cells
+    room = chain.room
     rows = 1 if args.mixture else chain.k + 1
     if chain.segments == 1:  # a longer chain's segments have been counted
         clear(args, chain, counts, room)

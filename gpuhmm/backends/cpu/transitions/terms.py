@@ -20,9 +20,15 @@ def add_term(terms: Pointer, size: int, offset: float, slope: float, count: int,
         return size
     block = as_double_vectors(terms) + size // WIDTH * FIELDS
     if size % WIDTH == 0:
-        block[OFFSET], block[SLOPE], block[COUNT], block[SIGN] = doubles(1), doubles(0), doubles(0), doubles(0)
+        block[OFFSET] = doubles(1)
+        block[SLOPE] = doubles(0)
+        block[COUNT] = doubles(0)
+        block[SIGN] = doubles(0)
     term = as_doubles(block) + size % WIDTH
-    term[OFFSET * WIDTH], term[SLOPE * WIDTH], term[COUNT * WIDTH], term[SIGN * WIDTH] = offset, slope, count, sign
+    term[OFFSET * WIDTH] = offset
+    term[SLOPE * WIDTH] = slope
+    term[COUNT * WIDTH] = count
+    term[SIGN * WIDTH] = sign
     return size + 1
 
 

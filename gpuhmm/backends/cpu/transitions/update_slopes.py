@@ -7,8 +7,6 @@ from gpuhmm.device.intrinsics import Pointer
 
 def update_slopes(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
-    if chain.idle:
-        return
     for j in range(chain.k):
         log_total = draw_log_total(args, chain, j)
         for cell in range(j * chain.k, (j + 1) * chain.k):
