@@ -7,7 +7,7 @@ import numpy as np
 from gpuhmm.data.covariates import offset_label
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
-from gpuhmm.families import FAMILIES, Family, Gaussian, StudentT, check_terms, emission_of
+from gpuhmm.families import FAMILIES, Autoregressive, Family, Gaussian, StudentT, check_terms, emission_of
 from gpuhmm.families.codes import Codes
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import TERM_KEYS
@@ -18,8 +18,11 @@ from gpuhmm.selection import thresholds
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice, Dynamics
 from gpuhmm.selection.offsets import WITH_FACTORS
 
-WITH_A_LAG = StudentT(order=1, shared="coefficient")
-OF_CHANGES = StudentT(order=1, shared="coefficient", shape=1.0)  # a walk's past says little of its coming volatility
+# Stored fits have these choices, which `auto` no longer makes.
+STUDENT_TS = {
+    Dynamics.LAG: StudentT(order=1, shared="coefficient"),
+    Dynamics.CHANGES: StudentT(order=1, shared="coefficient", shape=1.0),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,16 +48,13 @@ class Auto(Family):
     def emission(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Emission:
         if choice.families == ("codes",):
             return Codes()
-        if choice.dynamics == Dynamics.CHANGES:
-            return Differenced(OF_CHANGES.emission(dataset))
-        terms = {key: getattr(self, key) for key in TERM_KEYS if getattr(self, key)}
-        names = choice.families or ("gaussian",)
-        families = [FAMILIES[name](**{} if name == "categorical" and names[1:] else terms) for name in names]
-        families = [WITH_A_LAG] if choice.dynamics == Dynamics.LAG else families
+        families = self._families(choice)
         if len(dataset.columns) == 1 or (len(families) == 1 and families[0].is_joint):
             emission = families[0].emission(dataset)
         else:
             emission = Columns(families * (len(dataset.columns) // len(families)), dataset)
+        if choice.dynamics == Dynamics.CHANGES:
+            return Differenced(emission)
         if not choice.offsets:
             return emission
         places = [dataset.covariate_labels.index(offset_label(column)) for column in dataset.columns]
@@ -62,6 +62,18 @@ class Auto(Family):
             emission.terms.log_factor = places[0]
             return emission
         return WithOffsets(emission, places)
+
+    def _families(self, choice: Choice) -> list[Family]:
+        """One for each column, or one for them all."""
+        if choice.families == ("student_t",) and choice.dynamics in STUDENT_TS:
+            return [STUDENT_TS[choice.dynamics]]
+        if choice.dynamics in (Dynamics.LAG, Dynamics.LAGS):
+            return [Autoregressive(order=int(choice.size or 1))]
+        terms = {key: getattr(self, key) for key in TERM_KEYS if getattr(self, key)}
+        if choice.dynamics == Dynamics.SEASON:
+            terms = {"season": choice.size, "shared": "season"}
+        names = choice.families or ("gaussian",)
+        return [FAMILIES[name](**{} if name == "categorical" and names[1:] else terms) for name in names]
 
 
 def emission_for(family: Family, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Emission:

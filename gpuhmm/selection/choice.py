@@ -11,6 +11,9 @@ class Dynamics(StrEnum):
     LEVELS = ""
     LAG = " with a lag"
     CHANGES = " of the changes"
+    LAGS = " with {size:g} lags"
+    SEASON = " with a season of {size:.4g}"
+    WINDOWS = " of windows of {size:g} steps"
 
 
 @dataclass(frozen=True, order=True)
@@ -18,20 +21,21 @@ class Choice:
     families: tuple[str, ...]  # one for each column, or one for them all
     dynamics: Dynamics = Dynamics.LEVELS
     offsets: bool = False  # whether each sequence has a baseline of its own
+    size: float = 0  # the number of lags, the season's period or the windows' width
 
     def __bool__(self) -> bool:
         return bool(self.families)
 
     def __str__(self) -> str:
-        return ", ".join(self.families) + self.dynamics + " + offsets" * self.offsets
+        return ", ".join(self.families) + self.dynamics.format(size=self.size) + " + offsets" * self.offsets
 
     def to_json(self) -> str:
-        return json.dumps({"families": self.families, "dynamics": self.dynamics.name, "offsets": self.offsets})
+        return json.dumps(vars(self) | {"dynamics": self.dynamics.name})
 
     @staticmethod
     def from_json(text: str) -> "Choice":
         stored = json.loads(text)
-        return Choice(tuple(stored["families"]), Dynamics[stored["dynamics"]], stored["offsets"])
+        return Choice(tuple(stored["families"]), Dynamics[stored["dynamics"]], stored["offsets"], stored["size"])
 
 
 NOT_CHOSEN = Choice(())  # where the user named the family
