@@ -58,7 +58,7 @@ class Auto(Family):
         if not choice.offsets:
             return emission
         places = [dataset.covariate_labels.index(offset_label(column)) for column in dataset.columns]
-        if isinstance(emission, Metropolis) and names[0] in WITH_FACTORS:
+        if isinstance(emission, Metropolis) and choice.families[0] in WITH_FACTORS:
             emission.terms.log_factor = places[0]
             return emission
         return WithOffsets(emission, places)
