@@ -42,6 +42,8 @@ def fit(
     exposure: str | None = None,
     season: float | None = None,
     shared: str | Sequence[str] = (),
+    order: int | None = None,
+    window: int | None = None,
     transition_covariate: str | Sequence[str] | None = None,
     known: str | None = None,
     regime_count: int | None = None,
@@ -67,8 +69,9 @@ def fit(
 
     `data` is an array, a list or dict of arrays, a table, or the path of a file; NaN is a missing value.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
-    `family` replaces the model's, and may be a dict by column. `covariate`, `exposure`, `season` and `shared` set its
-    keys. `transition_covariate` names columns that act on the transitions, and `known` one of known states.
+    `family` replaces the model's, and may be a dict by column. `covariate`, `exposure`, `season`, `shared` and `order`
+    set its keys. `window` asks for regimes of windows of so many steps, for a signal that oscillates.
+    `transition_covariate` names columns that act on the transitions, and `known` one of known states.
 
     Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
     Its draws depend only on its data, its name, the model, those settings and `seed`.
@@ -80,7 +83,9 @@ def fit(
     model = TelescopingHMM() if model is None else model
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
-    model = _with_emission(model, family, covariate=covariate, exposure=exposure, season=season, shared=shared)
+    model = _with_emission(
+        model, family, covariate=covariate, exposure=exposure, season=season, shared=shared, order=order, window=window
+    )
     model = _with_keys(
         model,
         regime_count=regime_count,
@@ -120,7 +125,7 @@ def _with_emission(model: Model, family: Any, **terms: Any) -> Model:
     if family is not None:
         emission = config.build_family({"family": family} if isinstance(family, Mapping) else family)
     terms = {key: value for key, value in terms.items() if value is not None and value != ()}
-    return replace(model, emission=replace(emission, **terms) if terms else emission)
+    return replace(model, emission=config.with_keys(emission, terms))
 
 
 def _with_keys(model: Model, **keys: Any) -> Model:

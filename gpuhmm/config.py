@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 from gpuhmm import fields
 from gpuhmm.errors import InputError
-from gpuhmm.families import FAMILIES, Family, Product
-from gpuhmm.families.family import TERM_KEYS
+from gpuhmm.families import FAMILIES, Family, Gaussian, Product
 from gpuhmm.families.stored_family import user_family
 from gpuhmm.models import MODELS, Model, refuse_foreign_keys
 from gpuhmm.selection.auto import Auto
@@ -49,7 +48,12 @@ def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:
     if isinstance(given, Family):
         return given
     table = dict(given) if isinstance(given, Mapping) else {"family": given}
-    if isinstance(name := table.pop("family", "auto" if table.keys() <= set(TERM_KEYS) else "gaussian"), Mapping):
+    name = table.pop("family", "auto" if table.keys() <= set(_keys(Auto)) else "gaussian")
+    if name == "gaussian" and "window" in table:  # the states of windows are Gaussian
+        for key in sorted(table.keys() - _keys(Auto)):
+            raise InputError(f"window can't go with {key}")
+        name = "auto"
+    if isinstance(name, Mapping):
         families = {column: build_family(one, densities) for column, one in name.items()}
         return _construct(Product, table, "a product", families)
     if "definition" not in table:
@@ -57,6 +61,14 @@ def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:
     else:
         kind = user_family(name, table.pop("definition"), densities or {})
     return _construct(kind, table, f"the {name} family")
+
+
+def with_keys(family: Family, keys: Mapping[str, Any]) -> Family:
+    """The family with these keys set. It refuses any that it doesn't have."""
+    if "window" in keys and family == Gaussian():
+        family = Auto()
+    _check_keys(type(family), keys, f"the {family.name} family")
+    return dataclasses.replace(family, **keys) if keys else family
 
 
 def describe(model: Model, settings: Settings) -> Config:
@@ -77,7 +89,11 @@ def _given(instance: Any) -> dict[str, Any]:
 
 
 def _construct(kind: type[Built], table: Mapping[str, Any], owner: str, *arguments: Any) -> Built:
+    _check_keys(kind, table, owner)
+    return kind(*arguments, **table)
+
+
+def _check_keys(kind: type, table: Mapping[str, Any], owner: str) -> None:
     for key in table:
         if key not in _keys(kind):
             raise InputError(f"{owner} has no key {key!r}; its keys are {', '.join(_keys(kind))}")
-    return kind(*arguments, **table)

@@ -25,6 +25,11 @@ COLUMNS = [
     *("fits_well", "shape_p", "autocorrelation_p", "visits_p"),
     *("skewness", "kurtosis", "autocorrelation", "worst_lag", "advice"),
 ]
+OF_WINDOWS = (  # the advice for each test
+    "the windows' residuals are not normal, so try a wider --window, or more states",
+    "the windows' residuals are correlated, so try a wider --window, of whole periods",
+    "visits are more or less regular in length than the model allows",
+)
 Test = tuple[float, bool]  # its p-value, and whether it fails
 NOT_TESTED = np.nan, False
 
@@ -48,17 +53,18 @@ def _row(stored: StoredFit, case: Case, levels: np.ndarray, visits: Test) -> dic
     """`levels` has each column's uniform residuals. The figures are of the column that does worst."""
     shapes = [_smooth_test([own[~np.isnan(own)]], 4, len(levels)) for own in levels]
     scores = ndtri(levels)
-    lags = int(case.data.lengths.max()) // 2
-    correlations, counts = zip(*(autocorrelations(own, case.data.lengths, lags) for own in scores), strict=True)
+    windows = stored.windows(case)
+    lags = int(windows.lengths.max()) // 2
+    correlations, counts = zip(*(autocorrelations(own, windows.lengths, lags) for own in scores), strict=True)
     orders, worst_lags = zip(*map(partial(order_test, tests=len(levels)), correlations, counts), strict=True)
     worst = _worst(shapes)
     slowest = _worst(orders)
     tests = shapes[worst], orders[slowest] if stored.model.ordered else NOT_TESTED, visits
     skewness, kurtosis = _standard_moments(scores[worst][~np.isnan(scores[worst])])
     family = stored.family_title(case.place)
-    remedies = _advice(family, skewness, kurtosis, worst_lags[slowest])
+    remedies = OF_WINDOWS if windows.width > 1 else _advice(family, skewness, kurtosis, worst_lags[slowest])
     advice = "; ".join(text for text, (_, fails) in zip(remedies, tests, strict=True) if fails)
-    figures = skewness, kurtosis, correlations[slowest][0], worst_lags[slowest]
+    figures = skewness, kurtosis, correlations[slowest][0], windows.width * worst_lags[slowest]
     return dict(zip(COLUMNS, [not advice, *(p for p, _ in tests), *figures, advice], strict=True))
 
 
@@ -155,8 +161,9 @@ def _visits(stored: StoredFit, case: Case, drawn: Iterator[Drawn]) -> Test:
     sources, targets, chances = case.parameters.cells()
     random = stored.generator(case.data.names[0])
     stays = chances[sources == targets] / np.maximum(np.bincount(sources, chances), 1e-300)
-    firsts = np.zeros(len(case.data.times), bool)
-    firsts[starts_of(case.data.lengths)] = True
+    lengths = stored.windows(case).lengths
+    firsts = np.zeros(lengths.sum(), bool)
+    firsts[starts_of(lengths)] = True
     samples = []
     for part in drawn:
         steps = part.paths.shape[1]

@@ -10,6 +10,7 @@ from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.families.emission import Context
 from gpuhmm.families.supports import circular_mean, wrapped
 from gpuhmm.inference.queries import Drawn, Query
+from gpuhmm.posterior.examples import Examples
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.naming import UNVISITED
 from gpuhmm.posterior.stored_fit import StoredFit
@@ -29,7 +30,7 @@ def endings(stored: StoredFit, cases: list[Case], backend: str) -> Iterator[tupl
     for case, drawn in stored.paths(gapped, backend):
         yield case, _path_ends(stored, case, drawn)
     others = [case for case in cases if not _ends_in_gap(stored, case)]
-    queries = [Query.at(stored.given(case), np.cumsum(case.data.lengths) - 1) for case in others]
+    queries = [Query.at(given, np.cumsum(given.lengths) - 1) for given in map(stored.given, others)]
     # Only smoothing can tell whether a path may miss a state. Otherwise the filter gives the same last step.
     conditioning = SMOOTHED if any(query.given.visits_all for query in queries) else FILTERED
     for query, found in stored.infer(queries, conditioning, backend):
@@ -77,6 +78,7 @@ class Futures:
         self._entered = np.flatnonzero((self._parameters.occupancy > 0) | (not case.fitted))
         self._emission = stored.emission(case.place)
         self._predictive = stored.predictive(case.place, self._parameters)
+        self._examples = stored.examples(case.place, self._parameters)
         self._random = stored.generator(stored.names[case.place])
         self._resolution = np.nan_to_num(stored.priors(case.place).get("resolution", 0))
         self._numbers = len(stored.outline.text_columns) < len(stored.columns)
@@ -84,6 +86,9 @@ class Futures:
     def simulate(self, sequence: Dataset, ending: np.ndarray, covariates: np.ndarray) -> Iterator[Steps]:
         """A few steps at a time, one for each row of the covariates. `ending` is from `endings`."""
         path = self._entered[ending]
+        if self._examples:
+            yield from self._from_examples(self._examples, path[:, -1], len(sequence.values), len(covariates))
+            return
         order = self._emission.lags
         lags = self._lags_after(sequence, path)
         states = path[:, -1]
@@ -96,6 +101,17 @@ class Futures:
             states = block[-1]
             if order:
                 lags = np.concatenate([values[:, None], lags[:, :-1]], axis=1)
+
+    def _from_examples(self, examples: Examples, states: np.ndarray, start: int, steps: int) -> Iterator[Steps]:
+        """Fill each window with a fitted one of its state, beginning with the rest of any partial one."""
+        width = self._emission.width
+        for step in range(start, start + steps):
+            if step % width == 0:
+                states = self._follow(states, np.zeros((1, 0)))[0]
+            if step % width == 0 or step == start:
+                chosen = examples.draw(states, self._random)
+            values = examples.blocks[None, chosen, step % width]
+            yield states[None], values, values
 
     def _lags_after(self, sequence: Dataset, path: np.ndarray) -> np.ndarray:
         """[future, lag, column], with the values of any last gap simulated."""

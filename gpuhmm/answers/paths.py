@@ -34,13 +34,14 @@ def check_rows(stored: StoredFit, series: Names, count: int) -> None:
 def path_table(
     stored: StoredFit, series: Names, found: Iterable[tuple[int, Matched, np.ndarray]], counter: str | None
 ) -> pd.DataFrame:
-    """From each series' labels as [path, step]. The column `counter` numbers the paths."""
+    """From each series' labels as [path, window]. The column `counter` numbers the paths."""
     tables = []
     codes = []
     names = dict[object, int]()
     for index, matched, labels in found:
         data = stored.chosen(index, series)
         shown = stored.shown_steps(index, series)
+        labels = stored.emission(index).windows(stored.data(index)).to_steps(labels, axis=1)
         entered = [*matched.names, naming.UNVISITED] if (labels < 0).any() else matched.names
         own = np.array([names.setdefault(name, len(names)) for name in entered])
         codes.append(own[labels[:, shown]].ravel())
@@ -82,7 +83,7 @@ def _likeliest(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
     given = stored.given(Case(data, index, visited))
     densities = []
     with np.errstate(divide="ignore"):
-        for part in np.split(given.features, np.arange(CHUNK, len(data.times), CHUNK)):
+        for part in np.split(given.features, np.arange(CHUNK, len(given.features), CHUNK)):
             by_state = log_densities(given.family, part, given.coefficients[states]) + np.log(matched.shares[states])
             densities.append(np.logaddexp.reduceat(by_state, firsts, axis=1))
         start = matched.total(visited.start).mean(axis=0)
@@ -94,7 +95,7 @@ def _likeliest(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
                 own = stored.transition_matrices(index, visited.select(draw[None]), data.covariate_values)
                 transitions += own.reshape(transitions.shape)[:, order[:, None], order]
         logs = np.log(start, dtype=float), np.log(transitions, dtype=float), np.vstack(densities)
-    return viterbi(*logs, data.lengths)[0]
+    return viterbi(*logs, given.lengths)[0]
 
 
 def episodes(stored: StoredFit, states: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from gpuhmm.answers import dwell
 from gpuhmm.backends.layout import START_GROUPS
 from gpuhmm.data import times
 from gpuhmm.data.dataset import starts_of
-from gpuhmm.families import Product
+from gpuhmm.families import Product, windowed
 from gpuhmm.posterior.inferring import in_groups
 from gpuhmm.posterior.naming import as_states
 from gpuhmm.posterior.relabel import Matched
@@ -66,11 +66,12 @@ def key_table(keys: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _parameters(stored: StoredFit, index: int, matched: Matched) -> Arrays:
-    """The level and the spread, and then the family's.
+    """The level and the spread, and then the family's parameters that are in the data's units.
 
     Under `auto`, those two are the mean and sd of a family that has none.
     """
-    found = matched.parameters(stored.moments(index, matched.visited) | matched.visited.emission)
+    own = {name: values for name, values in matched.visited.emission.items() if not name.startswith(windowed.PREFIX)}
+    found = matched.parameters(stored.moments(index, matched.visited) | own)
     for name, other in (("mean", "level"), ("sd", "spread")) if stored.choices[index] else ():
         found[name] = np.where(np.isnan(found[name]), found[other], found[name]) if name in found else found[other]
     return found
@@ -148,12 +149,14 @@ def between(matched: Matched, values: np.ndarray) -> np.ndarray:
 
 
 def _dwell(stored: StoredFit, index: int, matched: Matched, k_plus: int | None) -> tuple[np.ndarray, np.ndarray] | None:
-    """The mean visit lengths, as from `dwell.of_regimes`. Under `k_plus` they are the model's. A mixture has none."""
+    """The mean visits in steps, as from `dwell.of_regimes`. Under `k_plus` they are the model's. A mixture has none."""
     if (transitions := matched.transitions()) is None:
         return None
+    width = stored.emission(index).width
     if k_plus:
-        return dwell.of_states(transitions), np.zeros(matched.count)
-    return dwell.of_regimes(stored, index, matched, transitions)
+        return width * dwell.of_states(transitions), np.zeros(matched.count)
+    lengths, endless = dwell.of_regimes(stored, index, matched, transitions)
+    return width * lengths, endless
 
 
 def quantiles(draws: np.ndarray, interval: float) -> np.ndarray:

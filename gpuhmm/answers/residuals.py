@@ -25,27 +25,32 @@ def residuals(stored: StoredFit, series: Names, backend: str) -> pd.DataFrame:
     every = {index: stored.chosen(index, series) for index in indices}
     found = {index: np.nan * data.values for index, data in every.items()}
     for case, levels in uniform_residuals(stored, stored.own_cases(indices, DRAWS), backend):
+        if (windows := stored.windows(case)).width > 1:  # every column has that of the slowest combination
+            levels = windows.when_complete(levels[:, [0] * len(stored.columns)], np.nan)
         found[case.place] = ndtri(levels[stored.shown_steps(case.place, series)])
     columns = zip(headings("residual", stored.columns), np.vstack(list(found.values())).T, strict=True)
-    return pd.DataFrame(keys_of(list(every.values())) | dict(columns))
+    table = pd.DataFrame(keys_of(list(every.values())) | dict(columns))
+    widths = {stored.names[index]: stored.choices[index].width for index in indices}
+    table.attrs["widths"] = {name: width for name, width in widths.items() if width > 1}  # for a plot's lags
+    return table
 
 
 def uniform_residuals(stored: StoredFit, cases: Iterable[Case], backend: str) -> Iterator[tuple[Case, np.ndarray]]:
-    """Each case's, as [step, column]."""
-    queries = (Query.at(stored.given(case), np.arange(len(case.data.times))) for case in cases)
+    """Each case's, as the rows and columns of its view."""
+    queries = (Query.at(given, np.arange(len(given.features))) for given in map(stored.given, cases))
     for query, found in stored.infer(queries, PREDICTED, backend):
         yield query.given.context, _uniform_residuals(stored, query.given.context, found.probabilities)
 
 
 def _uniform_residuals(stored: StoredFit, case: Case, predicted: np.ndarray) -> np.ndarray:
     """Where a value has a probability of its own, as a count or a rounded one has, it is drawn within that."""
-    data = case.data
+    data = stored.view(case.place)
     emission = stored.emission(case.place)
     predictive = stored.predictive(case.place, case.parameters)
     context = Context.of(data, emission.lags)
     random = stored.generator(data.names[0])
-    half = np.fmax(stored.priors(case.place).get("resolution", 0), 0) / 2
-    values = np.where(emission.observed(data)[:, None], data.values, np.nan)
+    half = np.fmax(stored.priors(case.place).get("resolution", 0) if emission.width == 1 else 0, 0) / 2
+    values = np.where(emission.observed(case.data)[stored.windows(case).lasts, None], data.values, np.nan)
     for column in emission.angles:
         values[:, column] = wrapped(values[:, column])
     found = np.empty(values.shape)

@@ -26,8 +26,12 @@ def simulate(stored: StoredFit, series: Names, count: int, seed: int) -> pd.Data
         draws = np.resize(random.permutation(matched.draws), count)
         states = np.array([_path(stored, index, visited.select(draw[None]), random) for draw in draws])
         states = states + starts_of(visited.k)[draws, None]
-        lags = stored.emission(index).lags
-        drawn = _values(stored.predictive(index, visited), stored.data(index), states, lags, random)
+        emission = stored.emission(index)
+        if examples := stored.examples(index, visited):
+            within = np.arange(emission.width) < emission.windows(stored.data(index)).sizes[:, None]
+            drawn = examples.blocks[examples.draw(states, random)][:, within]
+        else:
+            drawn = _values(stored.predictive(index, visited), stored.data(index), states, emission.lags, random)
         whole = stored.required_parameters(index)
         found.append((index, matched, matched.labels[whole.occupancy > 0][states]))
         values.append(drawn[:, stored.shown_steps(index, series)].reshape(-1, len(stored.columns)))
@@ -36,7 +40,7 @@ def simulate(stored: StoredFit, series: Names, count: int, seed: int) -> pd.Data
 
 def _path(stored: StoredFit, index: int, draw: Parameters, random: np.random.Generator) -> np.ndarray:
     """A sequence's start takes one more matrix, whose rows are all the first state's probabilities."""
-    data = stored.data(index)
+    data = stored.view(index)
     matrices = stored.transition_matrices(index, draw, data.covariate_values)
     used = np.arange(len(data.times)) % len(matrices)
     used[starts_of(data.lengths)] = len(matrices)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuhmm.backends.layout import FILTERED, SMOOTHED
+from gpuhmm.backends.layout import FILTERED, PREDICTED, SMOOTHED
 from gpuhmm.data.dataset import starts_of
+from gpuhmm.data.windows import Windows
 from gpuhmm.families.emission import Context
 from gpuhmm.inference.queries import Drawn, Found, Query, Settling
 from gpuhmm.posterior.inferring import Case, in_groups
@@ -51,8 +52,31 @@ def timelines(stored: StoredFit, cases: Iterable[Case], options: Asked) -> Itera
             query.given.name: asked[query.given.name].levels_in_context(found)
             for query, found in stored.infer(in_context, conditioning, backend)
         }
+        windowed = (one.query for one in asked.values() if filtered and one.windows.width > 1)
+        predicted = {query.given.name: found for query, found in stored.infer(windowed, PREDICTED, backend)}
         for query, found in stored.infer((one.query for one in asked.values()), conditioning, backend):
-            yield query.given.context, asked[query.given.name].timeline(found, levels.get(query.given.name))
+            name = query.given.name
+            one = asked[name]
+            before = one.timeline(predicted[name], None) if name in predicted else None
+            yield query.given.context, _in_steps(one.timeline(found, levels.get(name)), one.windows, before)
+
+
+def _in_steps(found: Timeline, windows: Windows, predicted: Timeline | None) -> Timeline:
+    """A smoothed change is at its window's first step. The filter learns of a window only when it is complete.
+
+    Until then a filtered row has what was `predicted` from the windows before.
+    """
+    if windows.width == 1:
+        return found
+    if predicted is None:
+        changes = np.zeros(windows.steps.sum())
+        changes[windows.firsts] = found.changes
+        return Timeline(windows.to_steps(found.probabilities), changes, windows.to_steps(found.levels))
+    return Timeline(
+        windows.when_complete(found.probabilities, windows.to_steps(predicted.probabilities)),
+        windows.when_complete(found.changes, 0),
+        windows.when_complete(found.levels, windows.to_steps(predicted.levels)),
+    )
 
 
 class _Question:
@@ -68,6 +92,7 @@ class _Question:
             regimes = regimes[labels > -2]
             labels = labels[labels > -2]
         self._case = case
+        self.windows = stored.windows(case)
         self._count = matched.count if matched else 0
         self.means = _Means(stored, case)
         labels = np.where(labels == -1, self._count, np.maximum(labels, -1))
@@ -162,7 +187,7 @@ class _Means:
     def __init__(self, stored: StoredFit, case: Case) -> None:
         emission = stored.emission(case.place)
         count = len(case.parameters.start)
-        self._mean = stored.predictive(case.place, case.parameters).mean
+        self._mean = stored.means(case.place, case.parameters)
         self._angles = emission.angles
         self.context = Context.of(case.data, emission.lags) if emission.has_context else None
         self.terms = np.zeros((count, 0), np.float32)

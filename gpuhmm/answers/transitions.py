@@ -28,7 +28,9 @@ def transitions(stored: StoredFit, series: Names, k_plus: int | None, at: At, in
     for head, matched, transitions in _matrices(stored, series, k_plus, at):
         keys += [head | {"from_state": one, "to_state": other} for one, other in product(matched.names, repeat=2)]
         figures.append(_means(transitions, interval))
-    return key_table(keys).join(_columns(figures, "prob"))
+    table = key_table(keys).join(_columns(figures, "prob"))
+    widths = np.array([stored.emission(stored.places[key["series"]]).width for key in keys])
+    return table.assign(per_steps=widths) if widths.max() > 1 else table
 
 
 def stationary(stored: StoredFit, series: Names, k_plus: int | None, at: At, interval: float) -> pd.DataFrame:

@@ -27,7 +27,8 @@ def score(
 ) -> None:
     """Write the posterior predictive log-likelihood of new DATA, which by default is read as the fit's was.
 
-    Where its times continue a fitted sequence, it goes on from that one's last state.
+    Where its times continue a fitted sequence, it goes on from that one's last state. Under --window, each window
+    has one score, at its last step.
     """
     fit = open_run(run, [output, states], *data, flags=flags)
     decoding = {name: flags.pop(name) for name in ("k_plus", "filtered", "probabilities")}

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset, ranges
+from gpuhmm.data.windows import Windows
 from gpuhmm.variables import Arrays, Variables
 
 
@@ -83,6 +84,18 @@ class Emission(ABC):
     def angles(self) -> list[int]:
         """The columns that hold angles."""
         return []
+
+    @property
+    def width(self) -> int:
+        """The steps that one state of the chain covers."""
+        return 1
+
+    def windows(self, series: Dataset) -> Windows:
+        return Windows(self.width, series.lengths)
+
+    def view(self, series: Dataset, resolved: Arrays) -> Dataset:
+        """The series as the chain has it, with a row for each window. `predictive` is of these values."""
+        return series
 
     @abstractmethod
     def parts(self, dataset: Dataset) -> list[Part]:

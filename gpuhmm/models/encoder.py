@@ -34,6 +34,10 @@ class Encoder:
         self, emission: Emission, by_state: list[Emission], transitions: Transitions, dataset: Dataset
     ) -> None:
         """`by_state` has the emission under each state's priors, if the states have their own."""
+        if emission.width > 1 and not all(kind.columns == () for kind in transitions):
+            raise InputError(
+                f"window can't go with {'known' if transitions.labels.columns else 'transition_covariate'}"
+            )
         self.emission = emission
         self._by_state = by_state
         self._encodings = [own for kind in transitions if (own := kind.encoding(dataset))]
@@ -86,7 +90,7 @@ class Encoder:
             prior=np.concatenate([*(priors or [encoded.prior]), *(own.prior() for own in self._encodings)]),
             parameters=np.append(encoded.parameters, np.zeros(self._ends[-1] - self._ends[0])),
         )
-        known = self.labels.known(series) if self.labels else np.zeros(0, np.int64)
+        known = self.labels.known(self.emission.view(series, resolved)) if self.labels else np.zeros(0, np.int64)
         stride = len(priors[0]) if priors else 0
         return EncodedSeries(**vars(encoded), known=known, label_place=self._ends[0], prior_stride=stride)
 
@@ -115,5 +119,5 @@ class Encoder:
             return np.hstack([self.emission.coefficients(emission, resolved), *others], dtype=np.float32)
 
     def _with_features(self, features: np.ndarray, series: Dataset, resolved: Arrays) -> np.ndarray:
-        others = [own.features(series, resolved) for own in self._encodings]
+        others = [own.features(self.emission.view(series, resolved), resolved) for own in self._encodings]
         return np.hstack([features, *others]) if others else features

@@ -11,12 +11,15 @@ import numpy as np
 from gpuhmm import backends, config, fields
 from gpuhmm.batches.layout import series_key
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.windows import Windows
 from gpuhmm.errors import InputError, SeriesError
-from gpuhmm.families.emission import Emission, Predictive
+from gpuhmm.families.emission import Context, Emission, Predictive
+from gpuhmm.families.windowed import Windowed
 from gpuhmm.inference.forward_backward import ForwardBackward
 from gpuhmm.inference.queries import Drawn, Found, Given, Query
 from gpuhmm.inference.replay import PATHS, Replayer, Request, in_batches
 from gpuhmm.models.encoder import Encoder
+from gpuhmm.posterior.examples import Examples
 from gpuhmm.posterior.windows import WINDOW, StoredDraws
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
@@ -78,6 +81,28 @@ class Inferring(StoredDraws):
     def emission(self, index: int) -> Emission:
         return self.encoder(index).emission
 
+    def windows(self, case: Case) -> Windows:
+        """The map from what `given`, `paths` and `infer` have a row for, to the case's steps."""
+        return self.emission(case.place).windows(case.data)
+
+    def view(self, index: int) -> Dataset:
+        """A fitted series as its chain has it, with a row for each window."""
+        return self.remembered(index, "view", lambda: self.emission(index).view(self.data(index), self.priors(index)))
+
+    def examples(self, index: int, parameters: Parameters) -> Examples | None:
+        """The fitted windows of each of these states, if the series is modelled by windows."""
+        if not isinstance(emission := self.emission(index), Windowed):
+            return None
+        data = self.data(index)
+        given = self.given(Case(data, index, parameters))
+        return Examples(emission.blocks(data), given, parameters.occupancy, self.generator(self.names[index]))
+
+    def means(self, index: int, parameters: Parameters) -> Callable[[np.ndarray, Context], np.ndarray]:
+        """The function from states and their contexts to their means in the data's units."""
+        if examples := self.examples(index, parameters):
+            return lambda states, _: examples.levels[states]
+        return self.predictive(index, parameters).mean
+
     def predictive(self, index: int, parameters: Parameters) -> Predictive:
         return self.emission(index).predictive(parameters.emission, self.priors(index))
 
@@ -123,7 +148,7 @@ class Inferring(StoredDraws):
             encoder.specialise(case.data),
             features,
             offsets,
-            case.data.lengths,
+            self.windows(case).lengths,
             case.parameters.k,
             np.ascontiguousarray(encoder.coefficients(case.parameters.states, priors)),
             case.parameters.rows(),
@@ -154,7 +179,7 @@ class Inferring(StoredDraws):
             chosen = backends.choose(backend, large=backends.gpu_loads(steps, depth) >= 1)
             by_choice: dict[Choice, list[Work]] = {}
             for one in group:
-                by_choice.setdefault(self.choices[one.given.context.place], []).append(one)
+                by_choice.setdefault(self.choices[one.given.context.place].batch_key(), []).append(one)
             for alike in by_choice.values():
                 family = max((one.given.family for one in alike), key=lambda own: own.most_missing)
                 yield kind(chosen, family, self.model.ordered, self.settings.seed), alike

@@ -164,7 +164,7 @@ class StoredFit(Inferring):
             self.emission(index),
             self.priors(index),
             k_plus or int(often.argmax()),
-            gap_count(self.data(index)),
+            gap_count(self.view(index)),
             lambda: self.visits(index).observed,
         )
         if labels := self.encoder(index).labels:
@@ -189,6 +189,8 @@ class StoredFit(Inferring):
 
     def moments(self, index: int, visited: Parameters) -> Arrays:
         """Each state's level and spread, unless they need a user's code that isn't there."""
+        if examples := self.examples(index, visited):
+            return {"level": examples.levels, "spread": examples.spreads}
         with suppress(UndefinedError), np.errstate(all="ignore"):
             levels = self.levels(index, visited)
             return {"level": levels, "spread": self.emission(index).spreads(visited.emission, self.priors(index))}
@@ -206,7 +208,7 @@ class StoredFit(Inferring):
         """[visited state, column]: its mean, or with terms, its mean prediction over its steps."""
         if not self.emission(index).has_context:
             count = len(visited.start)
-            return self.predictive(index, visited).mean(np.arange(count), Context.none(count, len(self.columns)))
+            return self.means(index, visited)(np.arange(count), Context.none(count, len(self.columns)))
         if (levels := self.visits(index).levels) is None:
             raise UndefinedError("a level with terms needs the family's density")
         return levels

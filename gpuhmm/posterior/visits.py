@@ -37,13 +37,15 @@ def find_visits(stored: Inferring, indices: Iterable[int]) -> dict[int, Visits]:
     found = {case.place: Visits(case.parameters.occupancy, None) for case in cases}
     with suppress(UndefinedError):
         if not stored.model.ordered:
-            cases = [case for case in cases if gap_count(case.data) or stored.emission(case.place).has_context]
+            cases = [
+                case for case in cases if gap_count(stored.view(case.place)) or stored.emission(case.place).has_context
+            ]
         found |= {case.place: _along(stored, case, drawn) for case, drawn in stored.paths(cases, "auto", paths=1)}
     return found
 
 
 def _along(stored: Inferring, case: Case, drawn: Iterator[Drawn]) -> Visits:
-    data = case.data
+    data = stored.view(case.place)
     count = len(case.parameters.start)
     seen = ~np.isnan(data.values).all(axis=1)
     k = case.parameters.k

@@ -27,7 +27,7 @@ def find_regimes(series: Dataset, encoder: Encoder, resolved: Arrays, parameters
         ):
             k, (totals, chances) = (
                 visited.k[draws],
-                smoother.smooth(draws, MEMORY * rule.least_steps(len(series.values))),
+                smoother.smooth(draws, MEMORY * rule.least_steps(len(series.values)) / encoder.emission.width),
             )
             own, real = states[ranges(starts_of(visited.k)[draws], k)], np.arange(k.max()) < k[:, None]
             probes[own] = np.nan_to_num(100 * chances[real]).round()

@@ -43,7 +43,9 @@ class Smoother:
         self._parameters, self._address = parameters, densities_address(encoder.specialise(series))
         self._features = np.ascontiguousarray(encoder.observe(series, resolved)[0], np.float32)
         self._coefficients = encoder.coefficients(parameters.states, resolved)
-        seen, line = np.flatnonzero(encoder.emission.observed(series)), encoder.emission.line(series)
+        observed = encoder.emission.observed(series)[encoder.emission.windows(series).lasts]
+        seen, line = np.flatnonzero(observed), encoder.emission.line(series)
+        series = encoder.emission.view(series, resolved)
         self._bins, self._marks = 1 if line is None else BINS, np.full((len(series.values), 3), -1, np.int32)
         self._marks[starts_of(series.lengths), FIRST] = 1
         self._marks[seen, BIN] = 0 if line is None else _binned(line[seen])

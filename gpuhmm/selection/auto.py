@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpuhmm import fields
 from gpuhmm.data.covariates import offset_label
-from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.options import Reading
+from gpuhmm.data.dataset import MAX_SERIES_STEPS, Dataset
+from gpuhmm.data.options import Reading, listed
+from gpuhmm.errors import InputError
 from gpuhmm.families import FAMILIES, Autoregressive, Family, Gaussian, StudentT, check_terms, emission_of
 from gpuhmm.families.codes import Codes
 from gpuhmm.families.emission import Emission
@@ -14,6 +16,7 @@ from gpuhmm.families.family import TERM_KEYS
 from gpuhmm.families.metropolis.emission import Metropolis
 from gpuhmm.families.product import Columns
 from gpuhmm.families.shifted import Differenced, WithOffsets
+from gpuhmm.families.windowed import LEAST_WIDTH, Windowed
 from gpuhmm.selection import thresholds
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice, Dynamics
 from gpuhmm.selection.offsets import WITH_FACTORS
@@ -27,15 +30,40 @@ STUDENT_TS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Family):
-    """Chooses for each series from what its values are, and from how its noise behaves."""
+    """Chooses for each series from what its values are, and from how its noise behaves.
+
+    `window` asks for regimes of windows of so many steps, and `order` for an autoregression with so many lags.
+    """
 
     name = "auto"
     is_joint = True
     takes_exposure = True
 
+    window: int | None = None
+    order: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.order is not None:
+            Autoregressive(order=self.order)  # which checks it
+            if self.exposure:
+                raise InputError("order can't go with exposure")
+        if self.window is not None:
+            fields.whole("window", self.window, LEAST_WIDTH, MAX_SERIES_STEPS)
+            for key in (key for key in (*TERM_KEYS, "order") if getattr(self, key)):
+                raise InputError(f"window can't go with {key}")
+
+    def asked(self) -> Choice | None:
+        """The choice that the keys force, if they do."""
+        if self.window:
+            return Choice(("gaussian",), Dynamics.WINDOWS, size=int(self.window))
+        if self.order == 1:
+            return Choice(("gaussian",), Dynamics.LAG)
+        return Choice(("gaussian",), Dynamics.LAGS, size=int(self.order)) if self.order else None
+
     @property
     def parameter_names(self) -> list[str]:
-        return Gaussian().parameter_names
+        return (Autoregressive() if self.order else Gaussian()).parameter_names
 
     def reading(self, reading: Reading) -> Reading:
         """Text and numbers may be mixed where the user has named the columns."""
@@ -43,11 +71,17 @@ class Auto(Family):
 
     def choose(self, series: Dataset, ordered: bool) -> tuple[Choice, np.ndarray]:
         """The choice, and the offsets as [sequence, column]."""
+        if asked := self.asked():
+            return asked, np.zeros((len(series.lengths), len(series.columns)))
         return thresholds.choose(self, series, ordered)
 
     def emission(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Emission:
         if choice.families == ("codes",):
             return Codes()
+        if choice.dynamics == Dynamics.WINDOWS:
+            return Windowed(choice.width)
+        if self.order and dataset.text_columns:
+            raise InputError(f"order needs numbers, and there is text in {listed(dataset.text_columns)}")
         families = self._families(choice)
         if len(dataset.columns) == 1 or (len(families) == 1 and families[0].is_joint):
             emission = families[0].emission(dataset)
@@ -67,9 +101,9 @@ class Auto(Family):
         """One for each column, or one for them all."""
         if choice.families == ("student_t",) and choice.dynamics in STUDENT_TS:
             return [STUDENT_TS[choice.dynamics]]
-        if choice.dynamics in (Dynamics.LAG, Dynamics.LAGS):
-            return [Autoregressive(order=int(choice.size or 1))]
         terms = {key: getattr(self, key) for key in TERM_KEYS if getattr(self, key)}
+        if choice.dynamics in (Dynamics.LAG, Dynamics.LAGS):
+            return [Autoregressive(order=int(choice.size or 1), **terms if self.order else {})]
         if choice.dynamics == Dynamics.SEASON:
             terms = {"season": choice.size, "shared": "season"}
         names = choice.families or ("gaussian",)

@@ -1,7 +1,7 @@
 """What `auto` chose for one series."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 
@@ -28,6 +28,15 @@ class Choice:
 
     def __str__(self) -> str:
         return ", ".join(self.families) + self.dynamics.format(size=self.size) + " + offsets" * self.offsets
+
+    @property
+    def width(self) -> int:
+        """The steps that one state of the chain covers."""
+        return int(self.size) if self.dynamics == Dynamics.WINDOWS else 1
+
+    def batch_key(self) -> "Choice":
+        """Choices with the same key have the same compiled code, and share batches."""
+        return replace(self, size=0) if self.dynamics == Dynamics.WINDOWS else self
 
     def to_json(self) -> str:
         return json.dumps(vars(self) | {"dynamics": self.dynamics.name})

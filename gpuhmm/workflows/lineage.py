@@ -65,7 +65,8 @@ def _regime_paths(stored: StoredFit, indices: Iterable[int]) -> Iterator[tuple[i
             regimes[case.place] = matched.owners.take(states, mode="clip") % matched.count
             cases.append(case.under(draws))
     for case, drawn in stored.paths(cases, "auto", paths=1):
-        yield case.place, np.vstack([regimes[case.place][part.draws[:, None], part.paths] for part in drawn])
+        paths = np.vstack([regimes[case.place][part.draws[:, None], part.paths] for part in drawn])
+        yield case.place, stored.windows(case).to_steps(paths, axis=1)
 
 
 def _shared_steps(old: np.ndarray, new: np.ndarray, old_count: int, new_count: int) -> np.ndarray:

@@ -29,7 +29,10 @@ CHUNK = 512  # steps whose weights are worked out at a time
 
 
 class _Scores:
-    """The scores of one new series' steps, as far as they have been worked out."""
+    """The scores of one new series' steps, as far as they have been worked out.
+
+    A window is scored at the step that completes it.
+    """
 
     def __init__(self, stored: StoredFit, new: New, adapt: bool) -> None:
         self._stored = stored
@@ -41,7 +44,8 @@ class _Scores:
         self._entering = stored.remembered(case.place, "entering", self._find_entering)
         self._entered = False  # whether the last step scored needed a new state
         self._scored = 0  # of the new steps, which are taken in the extended series' order
-        self._wanted = np.sort(steps)
+        self._ranks = np.flatnonzero(stored.windows(case).completing[np.sort(steps)])  # of those that get a score
+        self._wanted = np.sort(steps)[self._ranks]
         self._order = np.searchsorted(self._wanted, steps)  # of the new data's rows, among those
         self._scores = np.full(len(self._wanted), np.nan)
         self.seen = stored.emission(case.place).observed(case.data)[steps]
@@ -50,7 +54,11 @@ class _Scores:
 
     @property
     def scores(self) -> np.ndarray:
-        return np.where(self.seen, self._scores[self._order], 0)  # and not the filter's rounding error
+        return np.where(self.seen, np.append(self._scores, 0)[self._order], 0)  # and not the filter's rounding error
+
+    @property
+    def unfinished(self) -> bool:
+        return self._scored < len(self._scores)
 
     def go_on_from(self, parameters: Parameters) -> None:
         self.case = self.case._replace(parameters=parameters)
@@ -62,7 +70,7 @@ class _Scores:
     def so_far(self) -> Refit:
         """The whole fitted series, with the new steps that have been scored."""
         data, origins, sources = self._new.extended(self._stored)
-        stop = np.flatnonzero(sources >= 0)[self._scored - 1] + 1 if self._scored else 0
+        stop = np.flatnonzero(sources >= 0)[self._ranks[self._scored - 1]] + 1 if self._scored else 0
         kept = (origins >= 0) | (np.arange(len(origins)) < stop)
         entered = kept[:stop].sum() - 1 if self._entered else None
         return Refit(self.case._replace(data=data.where(kept)), entered)
@@ -72,9 +80,10 @@ class _Scores:
         wanted = np.zeros(len(self.case.data.times), bool)
         wanted[self._wanted[self._scored :]] = True
         kept = with_any(self.case.data, wanted)
-        given = self._stored.given(self.case._replace(data=self.case.data.where(kept)))
+        case = self.case._replace(data=self.case.data.where(kept))
+        places = np.flatnonzero(wanted[kept][self._stored.windows(case).lasts])
         terms = self._entering[0][:, None].astype(np.float32)
-        return Query.at(given, np.flatnonzero(wanted[kept]))._replace(terms=terms, keeps_states=False)
+        return Query.at(self._stored.given(case), places)._replace(terms=terms, keeps_states=False)
 
     def advance(self, query: Query, found: Found) -> bool:
         """Score the steps that the present draws can. Returns whether any are left."""
@@ -102,7 +111,7 @@ class _Scores:
             self.effective = min(self.effective, effective[:stop].min(initial=count))
             if stop is not None:
                 break
-        return self._scored < len(self._scores)
+        return self.unfinished
 
     def _stop(
         self, spent: np.ndarray, scores: np.ndarray, entries: np.ndarray, features: np.ndarray, offsets: np.ndarray
@@ -135,7 +144,7 @@ def _usual_score(stored: StoredFit, case: Case) -> float:
 
 def _scored(stored: StoredFit, news: list[New], backend: str, adapt: bool) -> list[_Scores | None]:
     every = [None if new.place is None else _Scores(stored, new, adapt) for new in news]
-    waiting = {one.case.data.names[0]: one for one in every if one}
+    waiting = {one.case.data.names[0]: one for one in every if one and one.unfinished}
     while waiting:
         results = stored.infer([one.query() for one in waiting.values()], FILTERED, backend)
         left = [one for query, found in results if (one := waiting[query.given.name]).advance(query, found)]

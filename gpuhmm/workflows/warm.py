@@ -25,13 +25,15 @@ def warm_starts(stored: StoredFit, cases: Iterable[Case], chains: int, backend: 
     whole = (case if case.parameters.concentrations else stored.with_concentrations(case) for case in cases)
     few = (case.under(case.parameters.spread(min(chains, MOST_STARTS))) for case in whole)
     found = {}
-    for (data, _, parameters, _), drawn in stored.paths(few, backend, paths=1):
+    for case, drawn in stored.paths(few, backend, paths=1):
+        parameters = case.parameters
         paths = np.vstack([part.paths for part in drawn])
         if stored.transitions.labels.numbered:
             paths = parameters.states["number"][starts_of(parameters.k)[:, None] + paths]
         else:
             paths = np.array([np.unique(path, return_inverse=True)[1] for path in paths])
-        found[data.names[0]] = Warm(paths.astype(np.int16), parameters.concentrations)
+        paths = stored.windows(case).to_steps(paths.astype(np.int16), axis=1)
+        found[case.data.names[0]] = Warm(paths, parameters.concentrations)
     return found
 
 

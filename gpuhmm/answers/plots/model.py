@@ -23,7 +23,8 @@ def transitions(table: pd.DataFrame, axes: style.Axes = None) -> style.Axes:
         text = f"{value:.{3 if len(matrix) <= 4 else 2}f}".removeprefix("0")
         axes.text(column, row, text, ha="center", va="center", color="white" if value > 0.45 else INK, fontsize="small")
     ticks = range(0, len(matrix), -(-len(matrix) // MOST_LABELS))
-    axes.set(xlabel="to regime", ylabel="from regime")
+    width = table["per_steps"].iloc[0] if "per_steps" in table else 1
+    axes.set(xlabel="to regime" + f", {width} steps later" * bool(width > 1), ylabel="from regime")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ticks, [str(name)[:12] for name in names[ticks]], parse_math=False)
     return axes
@@ -84,6 +85,8 @@ def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: style.
     It goes on as far as the lag that `check` finds worst, if the check fails there.
     """
     axes = style.prepared(axes)
+    width = table.attrs.get("widths", {}).get(table["series"].iloc[0], 1)
+    table = table[table.groupby("sequence", observed=True).cumcount() % width == width - 1]
     scores = _residuals(table, column).to_numpy()
     lengths = np.bincount(pd.factorize(table["sequence"])[0])
     found, counts = autocorrelations(scores, lengths, int(lengths.max()) // 2)
@@ -91,7 +94,7 @@ def autocorrelation(table: pd.DataFrame, column: str | None = None, axes: style.
     found = found[: max(USUAL_LAGS, (lag + 2) * fails)]
     limit = ndtri(0.95) / np.sqrt(max(counts[0], 1))
     axes.axhspan(-limit, limit, color=MUTED, alpha=0.25, linewidth=0, label="90% if independent")
-    axes.vlines(np.arange(len(found)) + 1, 0, found, color=MAIN, linewidth=min(3, 120 / len(found)))
+    axes.vlines(width * (np.arange(len(found)) + 1), 0, found, color=MAIN, linewidth=min(3, 120 / len(found)))
     axes.set(xlabel="lag", ylabel="autocorrelation")
     axes.legend(**ABOVE)
     return axes

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuhmm.batches.layout import Layout
+from gpuhmm.data.windows import Windows
 from gpuhmm.models.encoder import EncodedSeries
 from gpuhmm.selection.choice import Choice
 from gpuhmm.variables import Arrays
@@ -19,6 +20,10 @@ class Warm(NamedTuple):
     concentrations: dict[str, np.ndarray]  # [row]
     stages: int = 0  # that it has been through already
 
+    def over(self, windows: Windows) -> "Warm":
+        """With each window in the state of its last step."""
+        return self if windows.width == 1 else self._replace(paths=self.paths[:, windows.lasts])
+
 
 @dataclass(frozen=True)
 class Member:
@@ -26,7 +31,7 @@ class Member:
 
     index: int  # in the dataset
     name: str
-    lengths: np.ndarray  # of its sequences
+    lengths: np.ndarray  # of its sequences, in windows
     encoded: EncodedSeries
     priors: Arrays
     choice: Choice

@@ -39,8 +39,10 @@ class ChainState(NamedTuple):
     def started(self) -> bool:
         return len(self.paths) > 0
 
-    def widened(self, parameters: int) -> "ChainState":
-        return self._replace(states=np.pad(self.states, ((0, 0), (0, 1 + parameters - self.states.shape[1]))))
+    def widened(self, parameters: int, columns: int) -> "ChainState":
+        """Padded to these sizes, so that the chains of different families can be joined."""
+        states = np.pad(self.states, ((0, 0), (0, 1 + parameters - self.states.shape[1])))
+        return self._replace(states=states, shared=np.pad(self.shared, ((0, 0), (0, columns - self.shared.shape[1]))))
 
     def select(self, chosen: np.ndarray) -> "ChainState":
         paths = parts_of(self.paths, self.chains["span"], chosen)

@@ -40,7 +40,7 @@ class Epoch:
         self.steps = np.array([len(member.encoded.features) for member in self.members])
         self._most_chains = self.trace.shape[1]  # in a batch
         self._together = True  # whether several families' batches may share the memory
-        self._choices = np.unique([member.choice for member in self.members], return_inverse=True)[1]
+        self._choices = np.unique([member.choice.batch_key() for member in self.members], return_inverse=True)[1]
 
     def owners(self, chain_state: ChainState) -> np.ndarray:
         return chain_state.chains["chain"] // len(self.piece.chains)
@@ -131,7 +131,8 @@ class Epoch:
         drawn = []
         for (workspace, chain_state), (scheduler, recorder, _) in zip(batches, loaded, strict=True):
             sweeps = scheduler.chains["sweep"] - SETTLING_DRAWS
-            swept.append(read_chain_state(scheduler, chain_state.chains["chain"], sweeps).widened(wanted))
+            ended = read_chain_state(scheduler, chain_state.chains["chain"], sweeps)
+            swept.append(ended.widened(wanted, self.piece.most_columns))
             count = workspace.family.parameter_count
             drawn += [part.widened(count, wanted) for part in recorder.parameter_draws]
             self.fail(self.owners(chain_state)[scheduler.overflowed], OVERFLOW)

@@ -13,7 +13,8 @@ from gpuhmm import backends
 from gpuhmm.backends.layout import DRAW, START_GROUPS
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.batches import plan
-from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.data.windows import Windows
 from gpuhmm.engine.sampling.batch import Member, Warm
 from gpuhmm.engine.sampling.decisions import Decision, all_offsets, chosen, resolved
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
@@ -114,6 +115,11 @@ class Piece(Job):
         """The one with the most parameters. On the host, every state is padded to that many."""
         return max(self.families.values(), key=lambda family: family.parameter_count)
 
+    @property
+    def most_columns(self) -> int:
+        """Of any family. Windows have three, whatever the data has."""
+        return max(family.columns for family in self.families.values())
+
     def members(self) -> tuple[list[Member], dict[int, str]]:
         """The series that can be fitted, and why each of the others can't."""
         members = []
@@ -124,9 +130,9 @@ class Piece(Job):
                 try:
                     priors = values_of(own.priors)
                     encoded = self.encoders[own.choice].encode(series, priors)
-                    members.append(
-                        Member(index, name, series.lengths, encoded, priors, own.choice, self.warm.get(name))
-                    )
+                    windows = Windows(own.choice.width, series.lengths)
+                    warm = self.warm[name].over(windows) if name in self.warm else None
+                    members.append(Member(index, name, windows.lengths, encoded, priors, own.choice, warm))
                 except SeriesError as error:
                     failures[index] = str(error)
         return members, failures
@@ -156,14 +162,14 @@ class Piece(Job):
     def gpu_loads(self) -> float:
         """How many GPUs it could keep busy enough to pay."""
         k = self.model.starting_states(np.arange(START_GROUPS)).mean()
-        lengths = self.dataset.lengths
+        lengths = self._lengths
         steps = self._costs.sum() * len(self.chains) * self.family.columns * max(k / USUAL_STATES, 1)
         depth = np.where(plan.cuts_in(lengths), plan.STRETCH, lengths).max() if self.model.ordered else 0
         return backends.gpu_loads(steps, int(depth))
 
     def first_work(self, extent: Extent) -> int:
         """Steps to sample before the first check."""
-        steps = int(self.dataset.series_lengths[np.searchsorted(self.series, extent.series)].sum())
+        steps = int(self._steps[np.searchsorted(self.series, extent.series)].sum())
         return steps * len(extent.chains) * self.settings.stages()[0].draws[-1]
 
     def part(self, series: np.ndarray, chains: range) -> "Piece":
@@ -221,11 +227,22 @@ class Piece(Job):
         k = self.model.starting_states(np.arange(START_GROUPS))
         parameter_draws = 8 * int(ParameterDraws.lengths(k, self.family.parameter_count, self.model.ordered).mean())
         draws = len(self.chains) * (len(stage.draws) * DRAW.itemsize + len(stage.parameter_draws) * parameter_draws)
-        return draws + self.dataset.series_lengths * (8 * self.family.feature_count + 2 * len(self.chains))
+        return draws + self._steps * (8 * self.family.feature_count + 2 * len(self.chains))
 
     @cached_property
     def _costs(self) -> np.ndarray:
-        return self.dataset.series_lengths + CHAIN_COST
+        return self._steps + CHAIN_COST
+
+    @cached_property
+    def _lengths(self) -> np.ndarray:
+        """Each sequence's length as its chain has it, which is in windows."""
+        widths = np.repeat([own.choice.width for own in self.decisions], self.dataset.sequence_counts)
+        return -(-self.dataset.lengths // widths)
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        """Each series' total of those."""
+        return np.add.reduceat(self._lengths, starts_of(self.dataset.sequence_counts))
 
 
 def _even_ends(costs: np.ndarray, count: int) -> list[int]:

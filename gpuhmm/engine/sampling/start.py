@@ -84,7 +84,7 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     arrays = {
         "values": batch.padded("features"),
         "priors": batch.stacked("prior"),
-        "shared": chain_state.shared,
+        "shared": np.ascontiguousarray(chain_state.shared[:, : workspace.family.columns]),
         "paths": chain_state.paths,
         "parameters": parameters,
         "margins": margins,
