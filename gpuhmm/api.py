@@ -16,8 +16,8 @@ from gpuhmm.fitted import Fit
 from gpuhmm.models import Model, TelescopingHMM, refuse_foreign_keys
 from gpuhmm.models.model import Merged
 from gpuhmm.results.file import write_trees
-from gpuhmm.results.merge import in_series_order, join_series, order_shards
-from gpuhmm.results.reading import open_tree, read_tree
+from gpuhmm.results.merge import in_series_order, join_series, order_shards, read_shards
+from gpuhmm.results.reading import open_tree
 from gpuhmm.settings import Settings
 from gpuhmm.storage import Location, check_writable, is_stream
 from gpuhmm.workflows.running import see_through
@@ -109,7 +109,7 @@ def merge(shards: Sequence[Location], output: Location, *, force: bool = False) 
     """Join all of a job's shards into the result that one run would have given."""
     path = check_writable(output, *shards)
     ordered, attributes = order_shards(shards)
-    trees = in_series_order(map(read_tree, ordered), attributes)
+    trees = in_series_order(read_shards(ordered), attributes)
     if is_stream(path):
         merged = Fit(join_series(list(trees)))
         merged.save(path)

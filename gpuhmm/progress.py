@@ -20,7 +20,8 @@ class Report(Protocol):
 
 
 class _Tally:
-    def __init__(self, series: int, chains: int, bounded: bool) -> None:
+    def __init__(self, series: int, chains: int, bounded: bool, task: str) -> None:
+        self._task = task
         self.done = self.planned = self.finished = 0.0
         self._series, self._chains, self._bounded = series, chains, bounded
         self._began = time.monotonic()
@@ -31,7 +32,7 @@ class _Tally:
         self.done, self.planned, self.finished = self.done + done, self.planned + planned, self.finished + chains
 
     def describe(self) -> str:
-        text = f"{int(self.finished // self._chains):,} of {self._series:,} series done"
+        text = f"{int(self.finished // self._chains):,} of {self._series:,} series {self._task}"
         if not self.done or (elapsed := time.monotonic() - self._began) < 1:
             return text
         left = max(self.planned - self.done, 0) * elapsed / self.done
@@ -41,21 +42,21 @@ class _Tally:
 
 
 @contextmanager
-def progress_bar(shown: bool, series: int, chains: int, bounded: bool) -> Iterator[Report]:
+def progress_bar(shown: bool, series: int, chains: int, bounded: bool, task: str = "done") -> Iterator[Report]:
     """A run is `bounded` if its length is fixed; otherwise each check may add to the work."""
     console = Console(stderr=True)
     live = shown and (console.is_terminal or console.is_jupyter)
     interval = REFRESH if live else LOG_EVERY if shown else float("inf")
-    due, tally = time.monotonic() + interval, _Tally(series, chains, bounded)
+    due, tally = time.monotonic() + interval, _Tally(series, chains, bounded, task)
     bar = Progress(*Progress.get_default_columns()[:2], console=console, transient=True, disable=not live)
-    task = bar.add_task("Starting", total=None)
+    shown_task = bar.add_task("Starting", total=None)
 
     def report(*, done: float = 0, planned: float = 0, chains: int = 0) -> None:
         nonlocal due
         tally.add(done, planned, chains)
         if time.monotonic() >= due:
             due, text = time.monotonic() + interval, tally.describe()
-            bar.update(task, completed=tally.done, total=tally.planned, description=text) if live else say(text)
+            bar.update(shown_task, completed=tally.done, total=tally.planned, description=text) if live else say(text)
 
     with bar if live else nullcontext():
         yield report

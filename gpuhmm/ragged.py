@@ -1,5 +1,8 @@
 """Parts of different lengths, stored end to end."""
 
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
 import numpy as np
 
 from gpuhmm.compiling import compiled
@@ -21,6 +24,9 @@ def copy_slices(
         width = np.int64(target[:1].nbytes)
         source = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
         _copy(source, starts * width, lengths * width, target.reshape(-1).view(np.uint8), places * width)
+
+
+Item = TypeVar("Item")
 
 
 def parts_of(values: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -52,3 +58,18 @@ def _copy(source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: n
         place = np.uint64(places[part])
         for offset in range(np.uint64(lengths[part])):
             target[place + np.uint64(offset)] = source[start + np.uint64(offset)]
+
+
+def in_batches(shares: Iterable[tuple[Item, float]]) -> Iterator[list[Item]]:
+    """Runs of the items whose shares of a batch add up to at most 1. A larger item goes alone."""
+    batch: list[Item] = []
+    filled = 0.0
+    for item, share in shares:
+        if batch and filled + share > 1:
+            yield batch
+            batch = []
+            filled = 0
+        batch.append(item)
+        filled += share
+    if batch:
+        yield batch

@@ -12,6 +12,13 @@ class Variable(NamedTuple):
     dimensions: tuple[str, ...]
     values: np.ndarray
 
+    def padded(self, shape: tuple[int, ...]) -> "Variable":
+        """To at least this shape, with NaN. Series with fewer lags than others need that."""
+        missing = np.maximum(np.subtract(shape, self.values.shape), 0)
+        if not missing.any():
+            return self
+        return self._replace(values=np.pad(self.values, [(0, size) for size in missing], constant_values=np.nan))
+
 
 Variables = dict[str, Variable]
 

@@ -47,6 +47,7 @@ def summary(stored: StoredFit, series: Names) -> pd.DataFrame:
     verdicts = status(stored)[indices]
     table.loc[verdicts == "failed", table.columns[1:]] = np.nan
     table["family"] = list(map(stored.family_title, indices))
+    table["support"] = [(stored.tried(index) or {}).get(stored.family_title(index), np.nan) for index in indices]
     table["sweeps"] = figures["sweeps"][indices]
     table["status"] = verdicts
     table["failure"] = stored.values("constant_data")["failure"][indices]

@@ -60,7 +60,7 @@ def sampled(stored: StoredFit, series: Names, count: int, k_plus: int | None, ba
             draws = np.unique(matched.draws[((np.arange(count) + 0.5) * len(matched.draws) / count).astype(int)])
             labels = Labels(stored, whole, k_plus)
             for _, drawn in stored.paths([whole.under(draws)], backend, count):
-                paths = np.vstack([labels.settled(part._replace(draws=draws[part.draws])) for part in drawn])
+                paths = np.vstack([labels.numbered(part._replace(draws=draws[part.draws])) for part in drawn])
                 yield index, matched, matched.labels[labels.entered][paths[np.arange(count) * len(paths) // count]]
 
     return path_table(stored, series, found(), "path")

@@ -65,7 +65,7 @@ def cosegmentation(stored: StoredFit, series: str | None, every: int, backend: s
     windows = stored.windows(case)
     places = windows.to_steps(np.arange(windows.lengths.sum()))[steps]
     for part in drawn:
-        paths = regimes.of_states[regimes.settled(part)[:, places]]
+        paths = regimes.of_states[regimes.numbered(part)[:, places]]
         for members in ((paths == state).astype(np.float32) for state in range(paths.max() + 1)):
             together += (used := members[members.any(axis=1)]).T @ used
         count += len(paths)

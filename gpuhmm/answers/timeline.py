@@ -9,10 +9,9 @@ from gpuhmm.backends.layout import FILTERED, PREDICTED, SMOOTHED
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.data.windows import Windows
 from gpuhmm.families.emission import Context
-from gpuhmm.inference.queries import Drawn, Found, Query, Settling
+from gpuhmm.inference.queries import Drawn, Found, Query
 from gpuhmm.posterior.inferring import Case, in_groups
 from gpuhmm.posterior.stored_fit import StoredFit
-from gpuhmm.regimes.visits import go_betweens, without_go_betweens
 
 # A level that depends on lags or covariates is averaged over some of the draws: so many at least, and for a short
 # series as many as make this number of steps.
@@ -97,8 +96,7 @@ class _Question:
         self.means = _Means(stored, case)
         labels = np.where(labels == -1, self._count, np.maximum(labels, -1))
         label_count = max(self._count + (not case.fitted), 1)
-        settling = None if filtered else own.settling()
-        self.query = Query(stored.given(case), regimes, labels, label_count, self.means.terms, settling=settling)
+        self.query = Query(stored.given(case), regimes, labels, label_count, self.means.terms)
 
     def level_query(self) -> Query:
         steps = len(self._case.data.times)
@@ -145,37 +143,10 @@ class Labels:
         self.firsts = starts_of(case.parameters.k)
         unvisited = -2 - np.arange(len(self._labels))  # each is a regime of its own
         self.of_states = np.where(self._labels >= 0, self._labels, unvisited)
-        self._case = case
-        self._emission = stored.emission(case.place)
-        self._settles = bool(stored.merging) and not (k_plus or self._emission.lags)
 
-    def settling(self) -> Settling | None:
-        """Some states only bridge two regimes. If any draw has one, this gives its steps to the nearer regime."""
-        case = self._case
-        if not (self._settles and (between := go_betweens(case.parameters, self._labels)).any()):
-            return None
-        if (line := self._emission.line(case.data)) is None:
-            return None
-        draws = np.logical_or.reduceat(between, self.firsts)
-        starts = np.zeros(len(line) + 1, bool)
-        starts[np.append(starts_of(case.data.lengths), len(line))] = True
-
-        def settle(drawn: Drawn) -> np.ndarray:
-            paths = drawn.paths.copy()
-            for place in np.flatnonzero(draws[drawn.draws]):
-                first = self.firsts[drawn.draws[place]]
-                own = slice(first, first + case.parameters.k[drawn.draws[place]])
-                paths[place] = without_go_betweens(
-                    paths[place], between[own], self.of_states[own], np.ascontiguousarray(line), starts
-                )
-            return paths
-
-        return Settling(draws, settle)
-
-    def settled(self, drawn: Drawn) -> np.ndarray:
-        """The paths after settling, with their states numbered through all the draws."""
-        settling = self.settling()
-        return self.firsts[drawn.draws, None] + (settling.apply(drawn) if settling else drawn.paths)
+    def numbered(self, drawn: Drawn) -> np.ndarray:
+        """The paths, with their states numbered through all the draws."""
+        return self.firsts[drawn.draws, None] + drawn.paths
 
 
 class _Means:

@@ -122,7 +122,25 @@ WALK = _struct(
     kept_floats="i4",  # of `by_draw`, for each slot
 )
 
-MARK = _struct(starts="i4", slot="i4")  # whether a step starts a sequence, and its slot in `by_draw` or −1
+MARK = _struct(
+    starts="i4",  # whether the step starts a sequence
+    slot="i4",  # its place in `by_draw`, or −1
+    seen="i4",  # whether it has a value; only merging reads this
+)
+
+# One draw whose states are to be merged into regimes. `merging/work.py` lays out its model and its results.
+MERGE = _struct(
+    model="i8",  # in `draw_tiles`
+    row="i8",  # its series' first in `values` and `marks`
+    positions="i8",
+    by_draw="i8",
+    key="i8",  # the seed of its random numbers
+    k="i4",
+    steps="i4",
+    columns="i4",  # of the positions
+    count="i4",  # of regimes that the user asks for, or 0
+    least_visit="f8",  # in steps
+)
 
 SLOT = _struct(cells="i8", states="i8", room="i8")
 MARGIN = _struct(
@@ -177,7 +195,9 @@ ARRAYS: dict[str, np.dtype] = {
     "parameter_draws": np.dtype("f8"),
     "parameter_draws_length": np.dtype("i4"),  # one number: how much of `parameter_draws` is taken
     "walks": WALK,
+    "merges": MERGE,
     "marks": MARK,
+    "positions": np.dtype("f4"),  # [row, column]: the values, on scales on which the states have like spreads
     "draw_tiles": np.dtype("f4"),  # see `smoothing/messages.py`
     "tile_sums": np.dtype("f4"),  # [walk, step, the chance of a change and then each term]
     "step_sums": np.dtype("f8"),  # the same, summed over a series' tiles
@@ -207,7 +227,7 @@ ARGUMENTS = _struct(
     chain_count="i4",
     lane_count="i4",  # in `order`
     segment_count="i4",
-    walk_count="i4",
+    walk_count="i4",  # or of the merges
     conditioning="i4",  # of a walk's probabilities
     window="i4",  # steps whose messages a walk holds
     tile_vectors="i4",  # CPU: the most messages that a tile may hold

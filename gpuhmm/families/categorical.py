@@ -109,9 +109,6 @@ class _Symbols(Emission):
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.full((len(states["probability"]), 1), np.nan)
 
-    def line(self, series: Dataset) -> None:
-        return None
-
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return 2 * np.sqrt(_rows(states["probability"]))
 

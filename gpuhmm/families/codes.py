@@ -64,9 +64,6 @@ class Codes(Emission):
 
         return Predictive(lambda chosen, _: states["mean"][chosen], draw)
 
-    def line(self, series: Dataset) -> None:
-        return None
-
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return 2 * np.sqrt(states["code_probability"])
 

@@ -146,10 +146,6 @@ class Emission(ABC):
         """[state, column]: the standard deviation of a value about its mean."""
         return states["sd"]
 
-    def line(self, series: Dataset) -> np.ndarray | None:
-        """[step]: the values on a scale on which states have like spreads, if they lie along one line."""
-        return series.values[:, 0] if len(series.columns) == 1 else None
-
     @abstractmethod
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         """[state, any]: where each lies, in units in which one observation has a standard deviation of about 1."""

@@ -124,9 +124,6 @@ class _Conjugate(Emission):
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.sqrt(states["intensity"].reshape(-1, 1))
 
-    def line(self, series: Dataset) -> np.ndarray | None:
-        return np.sqrt(series.values[:, 0])
-
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return 2 * np.sqrt(states["intensity"].reshape(-1, 1))
 

@@ -200,9 +200,6 @@ class Columns(Emission):
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.hstack([one.spreads(own, its) for one, own, its in self._each(states, resolved)])
 
-    def line(self, series: Dataset) -> np.ndarray | None:
-        return self.members[0].line(series) if len(self.members) == 1 else None
-
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return np.hstack([one.signature(own, priors, occupancy) for one, own, priors in self._each(states, resolved)])
 

@@ -126,7 +126,9 @@ class Regression(Emission):
     def _terms(self, states: Arrays) -> np.ndarray:
         """[state, column, term]: the constant, and then the coefficients of each lag."""
         return np.dstack(
-            [states["constant"], *states["coefficient"].swapaxes(0, 1)] if self.order else [states["mean"]]
+            [states["constant"], *states["coefficient"].swapaxes(0, 1)[: self.order]]
+            if self.order
+            else [states["mean"]]
         )
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:

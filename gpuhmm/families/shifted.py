@@ -68,9 +68,6 @@ class Shifted(Emission):
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return self.inner.spreads(states, resolved)
 
-    def line(self, series: Dataset) -> np.ndarray | None:
-        return self.inner.line(self._less(series))
-
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return self.inner.signature(states, resolved, occupancy)
 

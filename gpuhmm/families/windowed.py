@@ -114,9 +114,6 @@ class Windowed(Emission):
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         return GAUSSIAN.predictive(_unprefixed(states), _unprefixed(resolved))
 
-    def line(self, series: Dataset) -> None:
-        return None
-
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return GAUSSIAN.signature(_unprefixed(states), _unprefixed(resolved), occupancy)
 

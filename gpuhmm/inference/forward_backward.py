@@ -14,6 +14,7 @@ from gpuhmm.device.intrinsics import WIDTH
 from gpuhmm.inference import replay
 from gpuhmm.inference.queries import Drawn, Found, Query
 from gpuhmm.inference.walks import Task, run_walks, tile_bytes
+from gpuhmm.ragged import in_batches
 
 
 class ForwardBackward:
@@ -27,7 +28,7 @@ class ForwardBackward:
             Task(query, np.argsort(-query.given.k, kind="stable"), Found.blank(query), self._share(query))
             for query in queries
         )
-        for tasks in replay.in_batches((task, task.share * len(task.draws)) for task in each):
+        for tasks in in_batches((task, task.share * len(task.draws)) for task in each):
             self._walk(tasks, conditioning)
             if conditioning == SMOOTHED:
                 self._replace_by_paths(tasks)
@@ -47,7 +48,7 @@ class ForwardBackward:
             for first in range(0, len(task.draws), most):
                 draws = task.draws[first : first + most]
                 parts.append((task._replace(draws=draws), task.share * len(draws)))
-        for batch in replay.in_batches(parts):
+        for batch in in_batches(parts):
             run_walks(self._workspace, batch, conditioning, self._ordered)
 
     def _replace_by_paths(self, tasks: list[Task]) -> None:
@@ -70,7 +71,7 @@ def _needs_paths(task: Task) -> np.ndarray:
     """A mask of the draws."""
     given = task.query.given
     doubtful = np.add.reduceat(task.found.chance_unvisited, starts_of(given.k)) > MOST_UNVISITED
-    return (doubtful & given.visits_all) | (task.query.settling.draws if task.query.settling else False)
+    return doubtful & given.visits_all
 
 
 def _add_paths(task: Task, drawn: Drawn, weight: float) -> None:
@@ -80,15 +81,13 @@ def _add_paths(task: Task, drawn: Drawn, weight: float) -> None:
         cells = np.arange(len(query.kept)), firsts[:, None] + drawn.paths[:, query.kept]
         np.add.at(task.found.probabilities, cells, np.float32(weight))
     if query.sum_count:
-        settled = query.settling.apply(drawn) if query.settling else drawn.paths
         states = query.regimes, query.labels, query.terms
-        _add_to_sums(drawn.paths, settled, firsts, query.given.lengths, *states, weight, task.found.sums)
+        _add_to_sums(drawn.paths, firsts, query.given.lengths, *states, weight, task.found.sums)
 
 
 @compiled
 def _add_to_sums(
     paths: np.ndarray,
-    settled: np.ndarray,
     firsts: np.ndarray,
     lengths: np.ndarray,
     regimes: np.ndarray,
@@ -101,14 +100,14 @@ def _add_to_sums(
     for path, first in enumerate(firsts):
         start = 0
         for length in lengths:
-            regime = regimes[first + settled[path, start]]
+            regime = regimes[first + paths[path, start]]
             for step in range(start, start + length):
-                state = first + settled[path, step]
+                state = first + paths[path, step]
                 if regimes[state] != regime:
                     regime = regimes[state]
                     sums[step, 0] += weight
                 if labels[state] >= 0:
                     sums[step, 1 + labels[state]] += weight
                 for term in range(terms.shape[1]):
-                    sums[step, first_term + term] += weight * terms[first + paths[path, step], term]
+                    sums[step, first_term + term] += weight * terms[state, term]
             start += length

@@ -1,6 +1,5 @@
 """What the answers ask of the forward-backward algorithm, and what they get back."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,13 +36,6 @@ class Drawn(NamedTuple):
     paths: np.ndarray  # [path, step]
 
 
-class Settling(NamedTuple):
-    """A change to whole paths, which their labels and their changes of regime then follow."""
-
-    draws: np.ndarray  # a mask of those whose paths it may change
-    apply: Callable[[Drawn], np.ndarray]
-
-
 class Query(NamedTuple):
     """The arrays have a row for each state of each draw."""
 
@@ -54,7 +46,6 @@ class Query(NamedTuple):
     terms: np.ndarray  # [state, term]: numbers to be weighted by the states' probabilities
     kept: np.ndarray = NO_STEPS  # the steps at which each draw's own figures are wanted, in order
     keeps_states: bool = True  # or else only the draws' predictive densities
-    settling: Settling | None = None
 
     @staticmethod
     def at(given: Given, steps: np.ndarray = NO_STEPS) -> "Query":

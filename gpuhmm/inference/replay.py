@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from gpuhmm.batches.layout import Layout
 from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.inference.queries import Drawn, Given
+from gpuhmm.ragged import in_batches
 
 PATHS = 400  # for a series, at least, where an answer is their average
 BATCH_BYTES = 64 << 20  # beside the messages
@@ -21,7 +22,6 @@ FIRST_SWEEP = 1 << 30  # beyond any run's, so that no random number is used twic
 MOST_TRIES = 256  # at a path that visits every state
 SHRINKAGE = 16  # a batch is made anew once it can shrink so many times,
 FEW_CHAINS = 256  # if it has more chains than this
-Item = TypeVar("Item")
 
 
 class Request(NamedTuple):
@@ -38,21 +38,6 @@ class Request(NamedTuple):
 class _Task(NamedTuple):
     request: Request
     numbers: np.ndarray  # of its paths
-
-
-def in_batches(shares: Iterable[tuple[Item, float]]) -> Iterator[list[Item]]:
-    """Runs of the items whose shares of a batch add up to at most 1. A larger item goes alone."""
-    batch: list[Item] = []
-    filled = 0.0
-    for item, share in shares:
-        if batch and filled + share > 1:
-            yield batch
-            batch = []
-            filled = 0
-        batch.append(item)
-        filled += share
-    if batch:
-        yield batch
 
 
 class Replayer:

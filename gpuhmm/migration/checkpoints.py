@@ -16,10 +16,10 @@ from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Job
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.families import Categorical, Family, Gaussian, Poisson, StudentT
+from gpuhmm.migration import chooser
 from gpuhmm.models import Model
 from gpuhmm.models.model import Merged
 from gpuhmm.results.identity import with_config
-from gpuhmm.selection import thresholds
 from gpuhmm.selection.auto import Auto
 from gpuhmm.variables import Arrays
 
@@ -51,7 +51,7 @@ def decisions_of(job: Job, header: dict[str, Any]) -> dict[str, Decision]:
     if "conventions" in header or not isinstance(family, Auto):
         return {}
     return {
-        one.names[0]: Decision(*thresholds.choose(family, one, job.model.ordered)) for one in job.dataset.each_series()
+        one.names[0]: Decision(*chooser.choose(family, one, job.model.ordered)) for one in job.dataset.each_series()
     }
 
 

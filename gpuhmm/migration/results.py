@@ -17,7 +17,7 @@ from gpuhmm.selection.choice import Choice, Dynamics
 from gpuhmm.variables import Variable
 
 # Sampler version 1 marks a job that the first release began, under its default priors and with no cuts or merging.
-VERSIONS = {"format_version": 2, "sampler_version": 2}
+VERSIONS = {"format_version": 3, "sampler_version": 2}
 Group = Mapping[str, Variable]
 
 
@@ -37,7 +37,13 @@ def have_the_same_defaults(one: dict[str, Any], other: dict[str, Any]) -> bool:
 def upgraded_group(name: str, group: Group, groups: Mapping[str, Group]) -> Group:
     if name == "constant_data" and "family" in group and "choice" not in group:
         choices = [_choice(title).to_json() for title in group["family"].values]
-        return {**group, "choice": Variable(("series",), np.array(choices, object))}
+        tried = Variable(("series",), np.full(len(choices), "null", object))
+        return {**group, "choice": Variable(("series",), np.array(choices, object)), "tried": tried}
+    if name == "convergence" and "regimes_gap" in group and "parameters_gap" not in group:
+        return {**group, "parameters_gap": Variable(("series",), np.full(group["regimes_gap"].values.shape, np.nan))}
+    if name == "parameters" and "regime" in group and "regime_profile" not in group:
+        profiles = np.full((*group["regime"].values.shape, 3), np.nan, np.float32)
+        return {**group, "regime_profile": Variable(("state", "measure"), profiles)}
     if name == "parameters" and {"intercept", "coefficient"} <= set(group) and "constant" not in group:
         return _with_constant(dict(group), groups["resolved_priors"]["mean"].values)
     return group

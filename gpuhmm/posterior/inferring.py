@@ -17,10 +17,11 @@ from gpuhmm.families.emission import Context, Emission, Predictive
 from gpuhmm.families.windowed import Windowed
 from gpuhmm.inference.forward_backward import ForwardBackward
 from gpuhmm.inference.queries import Drawn, Found, Given, Query
-from gpuhmm.inference.replay import PATHS, Replayer, Request, in_batches
+from gpuhmm.inference.replay import PATHS, Replayer, Request
 from gpuhmm.models.encoder import Encoder
 from gpuhmm.posterior.examples import Examples
 from gpuhmm.posterior.windows import WINDOW, StoredDraws
+from gpuhmm.ragged import in_batches
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice
@@ -69,6 +70,10 @@ class Inferring(StoredDraws):
         if stored is None:
             return np.array([NOT_CHOSEN] * len(self.names))
         return np.array(list(map(cache(Choice.from_json), stored)))
+
+    def tried(self, index: int) -> dict[str, float] | None:
+        """The support of each candidate that `auto` tried, if it tried several."""
+        return json.loads(self.values("constant_data")["tried"][index]) if self.choices[index] else None
 
     def family_title(self, index: int) -> str:
         return str(self.choices[index]) or self.model.emission.title

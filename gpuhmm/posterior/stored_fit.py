@@ -1,14 +1,15 @@
 """What every answer starts from: a fit's model, and each series' draws, matched labels and paths."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from gpuhmm import fields
+from gpuhmm import backends, fields
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.data.conventions import Conventions
 from gpuhmm.data.dataset import Dataset, ranges
@@ -16,11 +17,12 @@ from gpuhmm.data.pairing import Pairing
 from gpuhmm.errors import InputError, UndefinedError
 from gpuhmm.families.emission import Context
 from gpuhmm.migration.results import stored_conventions
+from gpuhmm.models.model import Merging
 from gpuhmm.posterior import naming
-from gpuhmm.posterior.inferring import Inferring
+from gpuhmm.posterior.inferring import Case, Inferring, in_groups
 from gpuhmm.posterior.relabel import Matched, match
 from gpuhmm.posterior.visits import Visits, find_visits, gap_count
-from gpuhmm.regimes import find_regimes, regime_variables
+from gpuhmm.regimes import Hierarchy, Subject, find_regimes, regime_variables
 from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.diagnostics import shares_of
 from gpuhmm.results.file import Tree
@@ -58,23 +60,44 @@ class StoredFit(Inferring):
         """The tree, with the regimes that the answers give."""
         if self._remerged is None:
             return self.tree
-        each = ((index, self.parameters(index)) for index in range(len(self.names)))
-        labels = regime_variables([self.regimes(index, own) for index, own in each if own])
+        assert self.merging
+        waiting = (index for index in range(len(self.names)) if index not in (self._remerged or ()))
+        self._remerged |= {index: own.regimes for index, own in self.hierarchies(waiting, self.merging)}
+        labels = regime_variables([self._remerged[index] for index in sorted(self._remerged)])
         return self.tree.with_variables("parameters", labels)
 
     def regimes(self, index: int, parameters: Parameters, k_plus: int | None = None) -> Regimes:
         """Which regime each state belongs to. If a K+ is asked for, each visited state is a regime of its own."""
         if k_plus is not None or not self.merging:
-            labels = np.full(len(parameters.start), -1)
-            labels[parameters.occupancy > 0] = ranges(0 * parameters.k_plus, parameters.k_plus)
-            return Regimes(labels, np.zeros((len(labels), 0)))
+            each_alone = Regimes.blank(len(parameters.start), 0)
+            each_alone.labels[parameters.occupancy > 0] = ranges(0 * parameters.k_plus, parameters.k_plus)
+            return each_alone
         if self._remerged is None:
             return self.stored_regimes(index)
         if index not in self._remerged:
-            self._remerged[index] = find_regimes(
-                self.data(index), self.encoder(index), self.priors(index), parameters, self.merging
-            )
+            self._remerged |= {place: own.regimes for place, own in self.hierarchies([index], self.merging)}
         return self._remerged[index]
+
+    def hierarchies(self, indices: Iterable[int], rule: Merging) -> Iterator[tuple[int, Hierarchy]]:
+        """Merge these series' states afresh. Neighbouring series come back by family."""
+        for group in in_groups(self.own_cases(indices)):
+            steps = sum(len(case.data.values) * len(case.parameters.k) for case in group)
+            depth = max(len(case.data.values) for case in group)
+            backend = backends.choose("auto", large=backends.gpu_loads(steps, depth) >= 1)
+            by_family = defaultdict(list)
+            for case in group:
+                by_family[self.encoder(case.place).specialise(case.data)].append(case)
+            for family, cases in by_family.items():
+                found = find_regimes(backend, family, map(self._subject, cases), rule)
+                yield from zip((case.place for case in cases), found, strict=True)
+
+    def _subject(self, case: Case) -> Subject:
+        encoder = self.encoder(case.place)
+        priors = self.priors(case.place)
+        windows = self.windows(case)
+        coefficients = encoder.coefficients(case.parameters.states, priors)
+        whole = self.required_parameters(case.place)
+        return Subject(encoder.encode(case.data, priors), windows.lengths, windows.width, whole, coefficients)
 
     @cached_property
     def members(self) -> list[str]:
@@ -136,7 +159,7 @@ class StoredFit(Inferring):
             return self.draws("k_plus")
         labels = self.labelled_tree.groups["parameters"]["regime"].values
         counts = np.zeros_like(k)
-        counts[k > 0] = Regimes(labels, labels).counts(k[k > 0])
+        counts[k > 0] = Regimes(labels, labels, labels).counts(k[k > 0])
         return counts.reshape(len(k), -1).T
 
     def matched(self, index: int, k_plus: int | None = None) -> Matched | None:

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuhmm.data.dataset import Covariates, Dataset
-from gpuhmm.results.convergence import Regimes
+from gpuhmm.results.convergence import REGIME_VARIABLES, Regimes
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.results.selection import Selections
 from gpuhmm.variables import Arrays, Variable, Variables, values_of
 
-NOT_THE_FAMILYS = ("occupancy", "initial", "weight", "regime", "probe_percent")
+NOT_THE_FAMILYS = ("occupancy", "initial", "weight", *REGIME_VARIABLES)
 WINDOW = 256  # series, at most
 HELD_SERIES = 3 * WINDOW  # an answer looks ahead by a window's worth of series, and then comes back to them
 Value = TypeVar("Value")
@@ -151,7 +151,7 @@ class StoredDraws:
 
     def stored_regimes(self, index: int) -> Regimes:
         window = self._window(index)
-        return Regimes(window.parameter("regime", index), window.parameter("probe_percent", index))
+        return Regimes(*(window.parameter(name, index) for name in REGIME_VARIABLES))
 
     def _window(self, index: int) -> _Window:
         """Series that are asked for in order are read in ever larger windows, and others singly."""

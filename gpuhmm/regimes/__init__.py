@@ -1,44 +1,190 @@
-"""Merge the states that only share out one regime's noise, draw by draw. `docs/method.md` has the rules."""
+"""Merge stored draws' states into regimes, for many series at a time. `backends/merging/` has the rule."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuhmm.data.dataset import Dataset, ranges, starts_of
-from gpuhmm.models.encoder import Encoder
+from gpuhmm.backends import Backend
+from gpuhmm.backends.layout import MARK, MERGE
+from gpuhmm.backends.merging import work
+from gpuhmm.backends.ops import Op, Workspace
+from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.compiling import compiled
+from gpuhmm.data.dataset import ranges, starts_of
+from gpuhmm.device.intrinsics import WIDTH
+from gpuhmm.families.emission import Encoded
 from gpuhmm.models.model import Merging
-from gpuhmm.regimes.merging import MEMORY, merge
-from gpuhmm.regimes.smoothing import PROBES, Smoother
+from gpuhmm.ragged import in_batches
 from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.parameters import Parameters
-from gpuhmm.variables import Arrays, Variable, Variables
+from gpuhmm.variables import Variable, Variables
 
-MOST_CELLS = 1 << 18  # draws × states², at a time
+PROBES = 48  # steps at which the draws' regimes are compared
+BATCH_BYTES = 1 << 26
 
 
-def find_regimes(series: Dataset, encoder: Encoder, resolved: Arrays, parameters: Parameters, rule: Merging) -> Regimes:
-    visited, states = parameters.visited(), np.flatnonzero(parameters.occupancy > 0)
-    labels, probes = np.full(len(parameters.start), -1, np.int16), np.zeros((len(parameters.start), PROBES), np.int8)
-    labels[states], probes[states] = 0, 100
-    if not len(several := np.flatnonzero(visited.k > 1)):
-        return Regimes(labels, probes)
-    with np.errstate(all="ignore"):  # a series whose numbers broke down is failed later
-        smoother = Smoother(series, encoder, resolved, visited)
-        for draws in np.array_split(
-            several, min(len(several), 1 + len(several) * max(visited.k.max(), 16) ** 2 // MOST_CELLS)
-        ):
-            k, (totals, chances) = (
-                visited.k[draws],
-                smoother.smooth(draws, MEMORY * rule.least_steps(len(series.values)) / encoder.emission.width),
-            )
-            own, real = states[ranges(starts_of(visited.k)[draws], k)], np.arange(k.max()) < k[:, None]
-            probes[own] = np.nan_to_num(100 * chances[real]).round()
-            named = np.zeros(real.shape, bool)
-            named[real] = parameters.states["number"][own] >= 0 if "number" in parameters.states else False
-            labels[own] = merge(totals, k, rule.regimes, named)[real]
-    return Regimes(labels, probes)
+class Subject(NamedTuple):
+    """One series, and the draws of it whose states are to be merged."""
+
+    encoded: Encoded
+    lengths: np.ndarray  # of the sequences that the chain runs over
+    width: int  # of its windows, in steps
+    parameters: Parameters
+    coefficients: np.ndarray  # [visited state, coefficient]
+    probes: np.ndarray | None = None  # the chain's steps at which to give probabilities, if not the usual ones
+
+    @property
+    def probe_count(self) -> int:
+        return PROBES if self.probes is None else len(self.probes)
+
+
+class Hierarchy(NamedTuple):
+    """What merging found for one series."""
+
+    regimes: Regimes
+    k: np.ndarray  # [draw]: its number of states, visited or not
+    strengths: np.ndarray  # [visited state]: a draw's kth is that of the split that makes k + 1 groups
+    evidence: np.ndarray  # [draw]: the most that a visit gives for any split that is kept, allowing for autocorrelation
+    residual: np.ndarray  # [draw]: the autocorrelation within the regimes, in standard errors
+    decisive: np.ndarray  # [draw]: whether one visit would be enough to show the last split that is kept
+
+
+def find_regimes(
+    backend: Backend, family: Specialisation, subjects: Iterable[Subject], rule: Merging
+) -> Iterator[Hierarchy]:
+    """For series of one family, in their order."""
+    workspace = backend.open(family, False)
+    sized = ((one, _bytes(one) / min(BATCH_BYTES, workspace.memory / 4)) for one in subjects)
+    for batch in in_batches(sized):
+        yield from _merge(workspace, batch, rule)
+
+
+def spread_over(steps: np.ndarray, count: int) -> np.ndarray:
+    return steps[((np.arange(count) + 0.5) * len(steps) / count).astype(int)]
+
+
+def _bytes(subject: Subject) -> int:
+    k = subject.parameters.k_plus
+    arrays = subject.encoded.features.size + subject.encoded.positions.size + subject.coefficients.size
+    return 4 * int(arrays + 3 * len(subject.encoded.features) + k @ (k + work.RESULT_ROWS + subject.probe_count))
+
+
+def _merge(workspace: Workspace, subjects: list[Subject], rule: Merging) -> Iterator[Hierarchy]:
+    visited = [one.parameters.visited() for one in subjects]
+    marks, slots = zip(*map(_marks, subjects), strict=True)
+    models, keys = zip(*map(_models, subjects, visited), strict=True)
+    positions = [one.encoded.positions for one in subjects]
+    owners = np.repeat(np.arange(len(subjects)), [len(own.k) for own in visited])
+    k = np.concatenate([own.k for own in visited]).astype(np.int64)
+    steps = np.array(list(map(len, marks)))
+    sizes = work.FIGURES + k * (work.RESULT_ROWS + np.array(list(map(len, slots)))[owners])
+
+    merges = np.zeros(len(k), MERGE)
+    merges["model"] = starts_of(k * (work.MODEL_ROWS + k + workspace.family.coefficient_count))
+    merges["row"] = starts_of(steps)[owners]
+    merges["positions"] = starts_of(np.array([own.size for own in positions]))[owners]
+    merges["by_draw"] = starts_of(sizes)
+    merges["key"] = np.concatenate(keys)
+    merges["k"] = k
+    merges["steps"] = steps[owners]
+    merges["columns"] = np.array([own.shape[1] for own in positions])[owners]
+    merges["count"] = rule.regimes or 0
+    visits = [rule.least_steps(one.width * int(one.lengths.sum())) / one.width for one in subjects]
+    merges["least_visit"] = np.array(visits)[owners]
+
+    workspace.write("draw_tiles", np.concatenate(models))
+    workspace.write("values", np.concatenate([one.encoded.features for one in subjects], dtype=np.float32))
+    workspace.write("positions", np.concatenate([own.ravel() for own in positions], dtype=np.float32))
+    workspace.write("marks", np.concatenate(marks))
+    workspace.reserve("by_draw", int(sizes.sum()))
+    _run(workspace, merges)
+    results = np.split(workspace.peek("by_draw", int(sizes.sum())), np.cumsum(np.bincount(owners, sizes).astype(int)))
+    return map(_hierarchy, (one.parameters for one in subjects), results, slots)
+
+
+def _run(workspace: Workspace, merges: np.ndarray) -> None:
+    """On a GPU every draw has scratch of its own, so they go in as many launches as the memory needs."""
+    k, steps, columns = (merges[name].astype(np.int64) for name in ("k", "steps", "columns"))
+    floats = work.scratch_floats(
+        k, steps, columns, workspace.family.coefficient_count, WIDTH if workspace.on_host else 1
+    )
+    launches = np.cumsum(floats) * (not workspace.on_host) // (workspace.memory / 16)
+    for own in np.split(np.arange(len(merges)), 1 + np.flatnonzero(np.diff(launches))):
+        workspace.write("merges", merges[own])
+        workspace.set(walk_count=len(own))
+        workspace.arrange_walks(floats[own])
+        workspace.run([Op.MERGE_STATES])
+
+
+def _marks(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
+    """The steps' marks, and each probe's slot. In a short series several probes share a step."""
+    encoded = subject.encoded
+    marks = np.zeros(len(encoded.features), MARK)
+    marks["starts"][starts_of(subject.lengths)] = 1
+    marks["seen"] = ~(np.isnan(encoded.features).all(axis=1) | np.isnan(encoded.positions).all(axis=1))
+    seen = np.flatnonzero(marks["seen"]) if marks["seen"].any() else np.arange(len(marks))
+    probes = spread_over(seen, PROBES) if subject.probes is None else subject.probes
+    probed, slots = np.unique(probes, return_inverse=True)
+    marks["slot"] = -1
+    marks["slot"][probed] = np.arange(len(probed))
+    return marks, slots
+
+
+def _models(subject: Subject, visited: Parameters) -> tuple[np.ndarray, np.ndarray]:
+    """The draws as the operation reads them, and a random key for each.
+
+    A key comes from the draw's own numbers, so a draw gets the same regimes in any batch or shard, or from a file.
+    """
+    assert visited.transitions is not None
+    named = visited.states["number"] >= 0 if "number" in visited.states else 0 * visited.start
+    rows = np.array([visited.start, visited.occupancy, named], np.float32)
+    transitions = visited.transitions.astype(np.float32)
+    bits = np.add.reduceat(transitions.view(np.uint32), starts_of(visited.k.astype(np.int64) ** 2), dtype=np.uint64)
+    keys = (bits * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33)) % np.uint64(work.MODULUS - 1) + np.uint64(1)
+    return _interleaved(visited.k.astype(np.int64), rows, transitions, subject.coefficients), keys
+
+
+@compiled
+def _interleaved(k: np.ndarray, rows: np.ndarray, transitions: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    found = np.empty(rows.size + transitions.size + coefficients.size, np.float32)
+    place = first = cell = 0
+    for size in k:
+        for row in range(len(rows)):
+            for state in range(first, first + size):
+                found[place] = rows[row, state]
+                place += 1
+        for index in range(cell, cell + size * size):
+            found[place] = transitions[index]
+            place += 1
+        for state in range(first, first + size):
+            for index in range(coefficients.shape[1]):
+                found[place] = coefficients[state, index]
+                place += 1
+        first += size
+        cell += size * size
+    return found
+
+
+def _hierarchy(parameters: Parameters, results: np.ndarray, slots: np.ndarray) -> Hierarchy:
+    k = parameters.k_plus
+    firsts = starts_of(work.FIGURES + k * (work.RESULT_ROWS + len(slots)))
+    wanted = np.append(np.arange(work.RESULT_ROWS), work.RESULT_ROWS + slots)
+    rows = results[ranges(firsts + work.FIGURES, k)[:, None] + np.repeat(k, k)[:, None] * wanted]  # [state, row]
+    visited = parameters.occupancy > 0
+    regimes = Regimes.blank(len(visited), len(slots))
+    regimes.labels[visited] = np.nan_to_num(rows[:, work.REGIME])
+    regimes.probes[visited] = np.nan_to_num(100 * rows[:, work.RESULT_ROWS :]).round()
+    regimes.profiles[visited] = rows[:, work.LEVEL : work.SHARE + 1]
+    evidence, residual, decisive = (results[firsts + figure] for figure in range(work.FIGURES))
+    return Hierarchy(regimes, parameters.k, rows[:, work.STRENGTH].copy(), evidence, residual, decisive > 0)
 
 
 def regime_variables(found: list[Regimes]) -> Variables:
     """Some series' regimes, as a results file holds them."""
-    labels = np.concatenate([np.zeros(0, np.int16), *(one.labels for one in found)])
-    probes = np.vstack([np.zeros((0, PROBES), np.int8), *(one.probes for one in found)])
-    return {"regime": Variable(("state",), labels), "probe_percent": Variable(("state", "probe"), probes)}
+    labels, probes, profiles = map(np.concatenate, zip(Regimes.blank(0, PROBES), *found, strict=True))
+    return {
+        "regime": Variable(("state",), labels),
+        "probe_percent": Variable(("state", "probe"), probes),
+        "regime_profile": Variable(("state", "measure"), profiles),
+    }

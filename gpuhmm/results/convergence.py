@@ -14,6 +14,7 @@ from gpuhmm.results.diagnostics import MANY_CHAINS, Diagnostics, probability_err
 NEAR_CUT = 0.9  # of k_max
 CHUNK = 1 << 18  # draws at a time, to stay in the cache
 MOST_SEGMENTATION_GAP = 0.07
+LEAST_SPREAD = 0.01  # in standard units, for a regime of one value
 
 # What each figure means, and the most that it may be. An error is the largest of any one count's probability. A gap is
 # the largest between a chain and the pooled draws, which for a distribution is in total variation.
@@ -25,11 +26,14 @@ CRITERIA = {
     "regimes_error": ("the error of p(regimes)", 0.05),
     "regimes_gap": ("the gap between chains' p(regimes)", 0.2),
     "segmentation_gap": ("the gap between chains' segmentations", MOST_SEGMENTATION_GAP),
+    "parameters_gap": ("the gap between chains' levels, spreads or occupancies", 0.5),
 }
 
 STATE_CRITERIA = ("rhat", "k_plus_error", "chain_gap")
 OF_STATES = ("rhat", "k_plus_rhat", "ess", "k_plus_error", "chain_gap")
-OF_REGIMES = ("regimes_error", "regimes_gap", "segmentation_gap")  # NaN, or left out, where states aren't merged
+# These are NaN, or left out, where states aren't merged.
+OF_REGIMES = ("regimes_error", "regimes_gap", "segmentation_gap", "parameters_gap")
+REGIME_VARIABLES = ("regime", "probe_percent", "regime_profile")  # a results file's names for the fields of `Regimes`
 ASSESSMENT = np.dtype([(name, "f8") for name in OF_STATES + OF_REGIMES])
 
 
@@ -38,9 +42,26 @@ class Regimes(NamedTuple):
 
     labels: np.ndarray  # each one's regime within its draw, or −1 if it is unvisited
     probes: np.ndarray  # [state, probe]: its probability in percent, at a few steps that are spread over the series
+    profiles: np.ndarray  # [state, 3]: the level, spread and occupancy of its regime, in standard units
+
+    @staticmethod
+    def blank(states: int, probes: int) -> "Regimes":
+        profiles = np.full((states, 3), np.nan, np.float32)
+        return Regimes(np.full(states, -1, np.int16), np.zeros((states, probes), np.int8), profiles)
 
     def counts(self, k: np.ndarray) -> np.ndarray:
         return np.maximum.reduceat(self.labels, starts_of(k)) + 1
+
+    def owners(self, k: np.ndarray) -> np.ndarray:
+        """The regime of each visited state, numbered through all the draws."""
+        return (np.repeat(starts_of(self.counts(k)), k) + self.labels)[self.labels >= 0]
+
+    def by_regime(self, k: np.ndarray) -> np.ndarray:
+        """[regime of each draw, probe]: its probability."""
+        owners = self.owners(k)
+        order = np.argsort(owners, kind="stable")
+        probes = self.probes[self.labels >= 0][order]
+        return np.add.reduceat(probes, np.flatnonzero(np.diff(owners[order], prepend=-1)), dtype=float) / 100
 
 
 def assess(k_plus: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
@@ -51,13 +72,10 @@ def assess(k_plus: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
         return np.concatenate(list(threads.map(lambda chunk: _assess(k_plus[chunk], log_likelihood[chunk]), chunks)))
 
 
-def assess_regimes(regimes: Regimes, k: np.ndarray) -> tuple[float, float, float]:
+def assess_regimes(regimes: Regimes, k: np.ndarray) -> tuple[float, float, float, float]:
     """The figures named in `OF_REGIMES`, for one series. `k` has its draws' numbers of states, as [chain, draw]."""
     counts = regimes.counts(k.ravel())
-    owners = np.repeat(starts_of(counts), k.ravel()) + regimes.labels
-    visited = regimes.labels >= 0
-    chances = np.zeros((counts.sum(), regimes.probes.shape[1]))
-    np.add.at(chances, owners[visited], regimes.probes[visited] / 100)
+    chances = regimes.by_regime(k.ravel())
     counts = counts.reshape(k.shape)
     together = np.array([part.T @ part for part in np.split(chances, np.cumsum(counts.sum(axis=1))[:-1])]) / k.shape[1]
     groups = START_GROUPS if len(k) >= MANY_CHAINS else len(k)
@@ -65,7 +83,28 @@ def assess_regimes(regimes: Regimes, k: np.ndarray) -> tuple[float, float, float
     together = _group_means(together, groups)
     error = np.hypot(probability_errors(counts[None]).max(), 1 / k.size)  # a few draws that agree show little
     gap = np.abs(together - together.mean(axis=0)).mean(axis=(1, 2)).max() / max(1, np.sqrt(50 * groups / k.size))
-    return error, 0.5 * np.abs(shares - shares.mean(axis=0)).sum(axis=1).max(), gap
+    of_counts = 0.5 * np.abs(shares - shares.mean(axis=0)).sum(axis=1).max()
+    return error, of_counts, gap, _parameters_gap(regimes, k, counts, groups)
+
+
+def _parameters_gap(regimes: Regimes, k: np.ndarray, counts: np.ndarray, groups: int) -> float:
+    """The furthest that a chain's medians lie from the pooled ones, among the draws at the likeliest count.
+
+    Sorting each figure within a draw does without labels. All are on scales on which one observation's information
+    is 1 or thereabouts: levels in spreads, spreads in logs, and occupancies as twice their roots.
+    """
+    count = np.bincount(counts.ravel()).argmax()
+    profiles = np.empty((counts.sum(), 3))
+    profiles[regimes.owners(k.ravel())] = regimes.profiles[regimes.labels >= 0]
+    chosen = profiles[np.repeat(counts.ravel() == count, counts.ravel())].reshape(-1, count, 3)
+    levels, spreads, shares = np.moveaxis(chosen, 2, 0)
+    spreads = np.hypot(spreads, LEAST_SPREAD)
+    order = np.argsort(levels, axis=1)
+    units = np.take_along_axis(spreads, order, axis=1).mean(axis=0)
+    figures = np.hstack([np.sort(levels) / units, np.log(np.sort(spreads)), 2 * np.sqrt(np.sort(shares))])
+    owners = np.nonzero(counts == count)[0] % groups
+    medians = [np.median(figures[owners == group], axis=0) for group in np.unique(owners)]
+    return float(np.abs(medians - np.median(figures, axis=0)).max())
 
 
 def _group_means(by_chain: np.ndarray, groups: int, axis: int = 0) -> np.ndarray:
@@ -80,7 +119,8 @@ def has_converged(figures: Any) -> np.ndarray:
     if isinstance(figures, dict) and "regimes_gap" not in figures:
         return states
     regimes = _meets(figures, ("regimes_error", "regimes_gap"))
-    return (states | regimes) & ~(figures["segmentation_gap"] > MOST_SEGMENTATION_GAP)
+    apart = [figures[name] > CRITERIA[name][1] for name in ("segmentation_gap", "parameters_gap")]
+    return (states | regimes) & ~np.any(apart, axis=0)
 
 
 def _meets(figures: Any, names: tuple[str, ...]) -> np.ndarray:
@@ -93,7 +133,7 @@ def failed_criteria(figures: dict[str, float]) -> str:
     for name in OF_REGIMES if "regimes_gap" in figures else STATE_CRITERIA:
         meaning, most = CRITERIA[name]
         value = figures[name]
-        if np.isnan(value):
+        if np.isnan(value) and name != "parameters_gap":  # which earlier releases didn't find
             found.append(f"{meaning} can't be judged from so few draws")
         elif value > most:
             digits = next((digits for digits in range(3, 12) if round(value, digits) > most), 12)

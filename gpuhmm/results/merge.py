@@ -10,14 +10,15 @@ from gpuhmm.data.dataset import ends_of
 from gpuhmm.errors import InputError
 from gpuhmm.migration.results import have_the_same_defaults
 from gpuhmm.ragged import parts_of
-from gpuhmm.results.convergence import ASSESSMENT, OF_REGIMES, Regimes, assess, assess_regimes
+from gpuhmm.results.convergence import ASSESSMENT, OF_REGIMES, REGIME_VARIABLES, Regimes, assess, assess_regimes
 from gpuhmm.results.file import Group, Tree, blank, growing_axis
 from gpuhmm.results.identity import differences
-from gpuhmm.results.reading import open_tree
+from gpuhmm.results.reading import open_tree, read_tree
 from gpuhmm.storage import Location
 from gpuhmm.variables import Variable
 
 MAKERS = ("backend", "gpuhmm_version")  # attributes that list all that made a result's parts
+OF_THE_FAMILIES = ("resolved_priors", "parameters")  # the groups whose variables depend on them
 
 
 def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, Any]]:
@@ -45,6 +46,28 @@ def order_shards(paths: Sequence[Location]) -> tuple[list[Location], dict[str, A
     if missing := [str(index) for index in range(1, total + 1) if index not in found]:
         raise InputError(f"of {total} shards, these are missing: {', '.join(missing[:20])}")
     return [found[index] for index in sorted(found)], whole
+
+
+def read_shards(paths: Sequence[Location]) -> Iterator[Tree]:
+    """Each with the variables of them all, since `auto` may have chosen other families in other shards."""
+    forms: dict[str, Group] = {name: {} for name in OF_THE_FAMILIES}
+    for tree in map(open_tree, paths):
+        for group, form in forms.items():
+            for name, (dimensions, values) in tree.groups[group].items():
+                if dimensions[0] in ("state", "series") and name != "series":
+                    empty = Variable(dimensions, np.zeros((0, *values.shape[1:])))
+                    form[name] = form.get(name, empty).padded(empty.values.shape)
+                elif growing_axis(Variable(dimensions, values)) is None:  # a coordinate
+                    form[name] = Variable(dimensions, np.asarray(values))
+    for tree in map(read_tree, paths):
+        sizes = {"state": len(tree.groups["parameters"]["occupancy"].values)}
+        sizes["series"] = len(tree.groups["constant_data"]["series"].values)
+        for group, form in forms.items():
+            for name, variable in form.items():
+                own = tree.groups[group].get(name, variable)
+                shape = sizes.get(variable.dimensions[0], 0), *variable.values.shape[1:]
+                tree = tree.with_variables(group, {name: own.padded(shape)})
+        yield tree
 
 
 def in_series_order(parts: Iterable[Tree], attributes: dict[str, Any]) -> Iterator[Tree]:
@@ -108,7 +131,7 @@ def _convergence(trees: list[Tree], posterior: Group, parameters: Group, failed:
     k = parameters["k"].values.astype(np.int64)
     for series, span in enumerate(pairwise(ends_of(k.sum(axis=(1, 2))))) if "regime" in parameters else ():
         if k[series].any():
-            regimes = Regimes(*(parameters[name].values[slice(*span)] for name in ("regime", "probe_percent")))
+            regimes = Regimes(*(parameters[name].values[slice(*span)] for name in REGIME_VARIABLES))
             assessment[list(OF_REGIMES)][series] = assess_regimes(regimes, k[series])
     figures = {name: assessment[name] for name in ASSESSMENT.names or () if name in group}
     shares = (tree.groups["convergence"]["near_k_max"].values for tree in trees)

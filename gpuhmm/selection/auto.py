@@ -17,7 +17,7 @@ from gpuhmm.families.metropolis.emission import Metropolis
 from gpuhmm.families.product import Columns
 from gpuhmm.families.shifted import Differenced, WithOffsets
 from gpuhmm.families.windowed import LEAST_WIDTH, Windowed
-from gpuhmm.selection import thresholds
+from gpuhmm.selection import kinds
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice, Dynamics
 from gpuhmm.selection.offsets import WITH_FACTORS
 
@@ -30,7 +30,7 @@ STUDENT_TS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Family):
-    """Chooses for each series from what its values are, and from how its noise behaves.
+    """Chooses each series' distribution by its kind of value, and its dynamics by trying some.
 
     `window` asks for regimes of windows of so many steps, and `order` for an autoregression with so many lags.
     """
@@ -69,11 +69,12 @@ class Auto(Family):
         """Text and numbers may be mixed where the user has named the columns."""
         return replace(super().reading(reading), symbolic=None, symbolic_columns={} if reading.value[1:] else None)
 
-    def choose(self, series: Dataset, ordered: bool) -> tuple[Choice, np.ndarray]:
-        """The choice, and the offsets as [sequence, column]."""
+    def first_candidate(self, series: Dataset) -> tuple[Choice, np.ndarray | None]:
+        """And its offsets as [sequence, column]. Pilot runs may replace it by another."""
         if asked := self.asked():
-            return asked, np.zeros((len(series.lengths), len(series.columns)))
-        return thresholds.choose(self, series, ordered)
+            return asked, None
+        with np.errstate(all="ignore"):
+            return kinds.with_own_offsets(self, series, kinds.by_kind(self, series))
 
     def emission(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Emission:
         if choice.families == ("codes",):
@@ -99,15 +100,18 @@ class Auto(Family):
 
     def _families(self, choice: Choice) -> list[Family]:
         """One for each column, or one for them all."""
-        if choice.families == ("student_t",) and choice.dynamics in STUDENT_TS:
+        if is_retired(choice):
             return [STUDENT_TS[choice.dynamics]]
         terms = {key: getattr(self, key) for key in TERM_KEYS if getattr(self, key)}
         if choice.dynamics in (Dynamics.LAG, Dynamics.LAGS):
-            return [Autoregressive(order=int(choice.size or 1), **terms if self.order else {})]
-        if choice.dynamics == Dynamics.SEASON:
-            terms = {"season": choice.size, "shared": "season"}
+            return [Autoregressive(order=int(choice.size or 1), **terms)]
         names = choice.families or ("gaussian",)
         return [FAMILIES[name](**{} if name == "categorical" and names[1:] else terms) for name in names]
+
+
+def is_retired(choice: Choice) -> bool:
+    """Its parameters can't share a results file with those of today's autoregressions."""
+    return choice.families == ("student_t",) and choice.dynamics in STUDENT_TS
 
 
 def emission_for(family: Family, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Emission:

@@ -12,7 +12,6 @@ class Dynamics(StrEnum):
     LAG = " with a lag"
     CHANGES = " of the changes"
     LAGS = " with {size:g} lags"
-    SEASON = " with a season of {size:.4g}"
     WINDOWS = " of windows of {size:g} steps"
 
 
@@ -21,7 +20,7 @@ class Choice:
     families: tuple[str, ...]  # one for each column, or one for them all
     dynamics: Dynamics = Dynamics.LEVELS
     offsets: bool = False  # whether each sequence has a baseline of its own
-    size: float = 0  # the number of lags, the season's period or the windows' width
+    size: float = 0  # the number of lags, or the windows' width
 
     def __bool__(self) -> bool:
         return bool(self.families)

@@ -15,9 +15,9 @@ from gpuhmm.answers.states import keys_of
 from gpuhmm.backends.layout import FILTERED
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.inference.queries import Found, Query
-from gpuhmm.inference.replay import in_batches
 from gpuhmm.posterior.inferring import Case, share_of_group
 from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.ragged import in_batches
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.workflows.new_state import entering
 from gpuhmm.workflows.refitting import Refit, prior_densities, refit

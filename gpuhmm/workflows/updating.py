@@ -12,6 +12,7 @@ from gpuhmm.data.revising import Revised, revise
 from gpuhmm.engine.sampling.batch import Warm
 from gpuhmm.engine.sampling.piece import Job, Kept
 from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.selection.auto import is_retired
 from gpuhmm.settings import WARM_CHECK, WARM_DRAWS, Settings
 from gpuhmm.workflows.keeping import has_same_shape, kept_draws
 from gpuhmm.workflows.lineage import Ancestor, with_inherited_names
@@ -85,7 +86,9 @@ def _unchanged(stored: StoredFit, revised: Revised, ancestors: dict[str, Ancesto
     return {
         place: index
         for place, index in indices.items()
-        if not touched[place] and data.series_lengths[place] == stored.dataset.series_lengths[index]
+        if not touched[place]
+        and not is_retired(stored.choices[index])
+        and data.series_lengths[place] == stored.dataset.series_lengths[index]
     }
 
 

@@ -50,8 +50,9 @@ def decision_of(stored: StoredFit, index: int) -> Decision:
     choice = stored.choices[index]
     offsets = data.covariate_values[starts_of(data.lengths), -len(data.columns) :] if choice.offsets else None
     if not (priors := stored.prior_variables(index)):
-        return Decision(choice, offsets)
-    return Decision(choice, offsets, priors | stored.encoder(index).resolve_states(data, stored.model.ordered))
+        return Decision(choice, offsets, tried=stored.tried(index))
+    priors |= stored.encoder(index).resolve_states(data, stored.model.ordered)
+    return Decision(choice, offsets, priors, tried=stored.tried(index))
 
 
 def carry_on(earlier: Tree, job: Job) -> Job:

@@ -32,6 +32,7 @@ ENTRY_POINTS = {
     Op.SAMPLE_PATHS: ("tile_densities", "lane_densities"),
     **dict.fromkeys((Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS, Op.FORWARD_BACKWARD), ("lane_densities",)),
     **dict.fromkeys(SPLIT_MERGE_OPS, ("compare_sides", "gather_sides", "estimate_side", "state_marginal")),
+    Op.MERGE_STATES: ("lane_densities",),
     Op.EXPAND_LIKELIHOOD: (),
     Op.UPDATE_PARAMETERS: (),
 }

@@ -48,6 +48,7 @@ def save_decisions(job: Piece, path: Path) -> None:
     arrays: dict[str, Any] = {f"priors.{name}": values for name, values in values_of(priors).items()}
     arrays |= {"header": json.dumps(header), "series": job.series, "offsets": all_offsets(job.dataset, job.decisions)}
     arrays |= {"choice": list(map(Choice.to_json, job.choices)), "failure": [own.failure for own in job.decisions]}
+    arrays["tried"] = [json.dumps(own.tried) for own in job.decisions]
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, **arrays)
 
@@ -64,7 +65,8 @@ def load_decisions(dataset: Dataset, path: Path) -> dict[str, Decision]:
             if not np.isnan(arrays[f"priors.{key}"][place]).all()
         }
         choice = Choice.from_json(arrays["choice"][place])
-        found[name] = Decision(choice, offsets[place], priors, str(arrays["failure"][place]))
+        tried = json.loads(arrays["tried"][place])
+        found[name] = Decision(choice, offsets[place], priors, str(arrays["failure"][place]), tried)
     return found
 
 

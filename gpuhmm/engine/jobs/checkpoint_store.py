@@ -13,9 +13,8 @@ from gpuhmm.engine.jobs.outputs import too_large
 from gpuhmm.engine.sampling.epoch import TOO_LARGE
 from gpuhmm.engine.sampling.piece import Extent, Piece
 from gpuhmm.engine.sampling.run import Run
-from gpuhmm.errors import DamagedError, InputError
+from gpuhmm.errors import DamagedError
 from gpuhmm.results.file import Tree, write_trees
-from gpuhmm.results.identity import differences
 from gpuhmm.results.reading import open_tree
 from gpuhmm.results.selection import read_series, verify
 from gpuhmm.storage import is_remote, remove
@@ -31,14 +30,9 @@ class CheckpointStore(MemoryStore):
         self._checkpoints: dict[tuple[int, int], tuple[Path, np.ndarray]] = {}  # of `stopped`, with all their series
         self._latest: Path | None = None  # the checkpoint of the run in this process
 
-    def open(self, force: bool) -> None:
-        """Take up this job's files, less any that is damaged. Another job's are refused, or with `force` removed."""
-        files = self.files.listing()
-        for file in (file for file in files if file.job != self.files.key):
-            if not force:
-                self._refuse(file)
-            remove(file.path)
-        ours = [file for file in files if file.job == self.files.key]
+    def open(self) -> None:
+        """Take up this job's files, less any that is damaged."""
+        ours = self.files.listing()
         for file in sorted(ours, key=lambda file: -math.inf if file.number is None else -file.number):
             try:
                 self._take_up_part(file) if file.number is None else self._take_up_checkpoint(file)
@@ -120,14 +114,6 @@ class CheckpointStore(MemoryStore):
     @cached_property
     def _places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.job.dataset.names)}
-
-    def _refuse(self, file: File) -> None:
-        try:
-            found = open_tree(file.path).attributes if file.number is None else checkpoint.inspect(file.path)[0]
-            problem = differences(found, self.job.attributes)
-        except DamagedError as error:
-            problem = str(error)
-        raise InputError(f"{self.files.folder} holds another unfinished job ({problem}); --force discards it")
 
 
 def _key(extent: Extent) -> tuple[int, int]:

@@ -19,14 +19,18 @@ import cloudpickle
 import dask
 import distributed
 import numba
+import numpy as np
 from toolz import compose
 
 from gpuhmm import __version__, backends
+from gpuhmm.backends import Backend
 from gpuhmm.engine.jobs import checkpoint
 from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
 from gpuhmm.engine.jobs.memory_store import MemoryStore
 from gpuhmm.engine.jobs.signals import Stop
+from gpuhmm.engine.sampling import trials
 from gpuhmm.engine.sampling.assemble import assemble
+from gpuhmm.engine.sampling.decisions import Decision
 from gpuhmm.engine.sampling.piece import Extent, Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.errors import DamagedError, InputError
@@ -99,6 +103,22 @@ def sample(client: Any, backend: str, store: MemoryStore, report: Report, stop: 
             client.unsubscribe_topic(topic)
 
 
+def try_candidates(client: Any, backend: str, piece: Piece, report: Report) -> dict[str, Decision]:
+    """Each worker tries `auto`'s candidates for some of the series."""
+    count = min(len(piece.series), _piece_count(piece, max(len(client.nthreads()), 1), backend))
+    parts = [piece.part(series, piece.chains) for series in np.array_split(piece.series, count)]
+    futures = [_submit(client, partial(_try, part, backend), "gpuhmm-trial") for part in parts]
+    decided: dict[str, Decision] = {}
+    try:
+        for part, future in zip(parts, futures, strict=True):
+            decided |= _result(future)
+            report(chains=len(part.series))
+    finally:
+        with suppress(OSError):
+            client.cancel(futures)
+    return decided
+
+
 def _piece_count(job: Piece, workers: int, backend: str) -> int:
     """For the whole job."""
     if len(job.series) < workers:
@@ -115,7 +135,7 @@ def _cut(job: Piece, extent: Extent, count: int) -> list[Extent]:
     return [piece.extent for piece in (first, *rest)]
 
 
-def _submit(client: Any, work: partial[Tree], topic: str) -> Any:
+def _submit(client: Any, work: partial[Any], topic: str) -> Any:
     """The work is pickled here and unpickled by the worker, so that the scheduler needs no gpuhmm.
 
     The data goes with it, as scattered data would be lost with its worker.
@@ -124,7 +144,7 @@ def _submit(client: Any, work: partial[Tree], topic: str) -> Any:
         return client.submit(compose(operator.call, pickle.loads), _pickled(work), key=f"{topic}-{uuid4().hex}")
 
 
-def _pickled(work: partial[Tree]) -> bytes:
+def _pickled(work: partial[Any]) -> bytes:
     """A user's family goes by value, since the workers may not have its file."""
     names = {type(family).__module__ for family in work.args[0].model.emission.members()}
     names -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
@@ -136,7 +156,7 @@ def _pickled(work: partial[Tree]) -> bytes:
         return bytes(cloudpickle.dumps(work))
 
 
-def _result(future: Any) -> Tree:
+def _result(future: Any) -> Any:
     try:
         return future.result()
     except (distributed.KilledWorker, distributed.client.FutureCancelledError) as error:
@@ -152,15 +172,28 @@ def _relay(report: Report, seen: dict[str, Counter[str]], event: tuple[float, An
     seen[name] = Counter(totals)
 
 
-def _work(piece: Piece, backend: str, topic: str, files: CheckpointFiles | None) -> Tree:
+@contextmanager
+def _device(piece: Piece, backend: str) -> Iterator[Backend]:
+    """A worker's backend, once no other piece is using it."""
     if (wanted := piece.attributes["gpuhmm_version"]) != __version__:
         raise InputError(f"a worker has gpuhmm {__version__}, and the client {wanted}")
     if not _DEVICE.acquire(timeout=QUEUED):
         raise distributed.Reschedule  # another worker may be free by now
     try:
-        return _sample_piece(piece, backend, topic, files if files and _is_reachable(files) else None)
+        numba.set_num_threads(min(distributed.get_worker().state.nthreads, numba.config.NUMBA_NUM_THREADS))
+        yield backends.choose(backend, piece.settings.memory_bytes)
     finally:
         _DEVICE.release()
+
+
+def _try(piece: Piece, backend: str) -> dict[str, Decision]:
+    with _device(piece, backend) as chosen:
+        return trials.try_candidates(chosen, piece, lambda **progress: None)
+
+
+def _work(piece: Piece, backend: str, topic: str, files: CheckpointFiles | None) -> Tree:
+    with _device(piece, backend) as chosen:
+        return _sample_piece(piece, chosen, topic, files if files and _is_reachable(files) else None)
 
 
 def _is_reachable(files: CheckpointFiles) -> bool:
@@ -171,11 +204,10 @@ def _is_reachable(files: CheckpointFiles) -> bool:
     return False
 
 
-def _sample_piece(piece: Piece, backend: str, topic: str, files: CheckpointFiles | None) -> Tree:
+def _sample_piece(piece: Piece, backend: Backend, topic: str, files: CheckpointFiles | None) -> Tree:
     worker, totals = distributed.get_worker(), Counter[str]()
     task, every = worker.state.tasks[worker.get_current_task()], piece.settings.checkpoint_every if files else math.inf
-    numba.set_num_threads(min(worker.state.nthreads, numba.config.NUMBA_NUM_THREADS))
-    chosen, saved = backends.choose(backend, piece.settings.memory_bytes), files.newest(piece.extent) if files else None
+    saved = files.newest(piece.extent) if files else None
     run = _restored(piece, saved)
     totals.update(planned=run.work_left() - piece.first_work(piece.extent))
     report_due, save_due = 0.0, time.monotonic() + every
@@ -188,7 +220,7 @@ def _sample_piece(piece: Piece, backend: str, topic: str, files: CheckpointFiles
         return task.state == "cancelled" or time.monotonic() >= save_due  # Dask can't stop a thread
 
     while True:
-        run.finish(chosen, lambda **progress: totals.update(progress), pause)
+        run.finish(backend, lambda **progress: totals.update(progress), pause)
         if run.finished:
             worker.log_event(topic, (task.key, dict(totals)))
             return assemble(run)

@@ -14,14 +14,14 @@ from gpuhmm.engine.jobs import checkpoint
 from gpuhmm.engine.jobs.checkpoint_files import DECISIONS, CheckpointFiles
 from gpuhmm.engine.sampling.epoch import TOO_LARGE
 from gpuhmm.engine.sampling.piece import Job
-from gpuhmm.errors import InputError
+from gpuhmm.errors import DamagedError, InputError
 from gpuhmm.migration import checkpoints as migration
 from gpuhmm.results.file import Tree
 from gpuhmm.results.identity import BUDGET_KEY, differences
 from gpuhmm.results.reading import open_tree
 from gpuhmm.results.selection import verify
 from gpuhmm.settings import BUDGET
-from gpuhmm.storage import is_remote
+from gpuhmm.storage import is_remote, remove
 
 
 def is_finished(output: Path, attributes: dict[str, Any], force: bool) -> bool:
@@ -69,6 +69,20 @@ def as_begun(job: Job, output: Path, folder: Path) -> Job:
                     found = migration.decisions_of(begun, header)
                 return replace(begun, settled={**job.settled, **found})
     return job
+
+
+def clear_other_jobs(folder: Path, attributes: dict[str, Any], force: bool) -> None:
+    """Another job's checkpoints are refused, or with `force` removed."""
+    files = CheckpointFiles.of(folder, attributes)
+    for file in (file for file in files.listing() if file.job != files.key):
+        if not force:
+            try:
+                found = open_tree(file.path).attributes if file.number is None else checkpoint.inspect(file.path)[0]
+                problem = differences(found, attributes)
+            except DamagedError as error:
+                problem = str(error)
+            raise InputError(f"{folder} holds another unfinished job ({problem}); --force discards it")
+        remove(file.path)
 
 
 def too_large(tree: Tree) -> list[int]:

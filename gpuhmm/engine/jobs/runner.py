@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +12,16 @@ from gpuhmm.engine.jobs import local, signals
 from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
 from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore
 from gpuhmm.engine.jobs.memory_store import MemoryStore
-from gpuhmm.engine.jobs.outputs import as_begun, claimed, is_finished, with_smaller_budget
+from gpuhmm.engine.jobs.outputs import as_begun, claimed, clear_other_jobs, is_finished, with_smaller_budget
+from gpuhmm.engine.sampling import trials
+from gpuhmm.engine.sampling.decisions import Decision
 from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.errors import InputError
 from gpuhmm.models import Model
 from gpuhmm.progress import Report, progress_bar
 from gpuhmm.results.file import Tree
 from gpuhmm.results.merge import join_series
+from gpuhmm.selection.candidates import has_rivals
 from gpuhmm.settings import Settings
 from gpuhmm.terminal import say
 
@@ -25,6 +29,7 @@ from gpuhmm.terminal import say
 class Executor(NamedTuple):
     description: str
     sample: Callable[[MemoryStore, Report, signals.Stop], None]
+    try_candidates: Callable[[Piece, Report], dict[str, Decision]]
 
 
 ExecutorFor = Callable[[Piece], Executor]
@@ -61,19 +66,20 @@ def executor(
             if backend == "auto" and not job.suits_gpu:
                 backend = "cpu"
                 description = f"the CPUs of {description}, as a job this small should be slower on GPUs"
-            return Executor(description, partial(cluster.sample, connection, backend))
+            sample = partial(cluster.sample, connection, backend)
+            return Executor(description, sample, partial(cluster.try_candidates, connection, backend))
 
         yield on_cluster
 
 
 def _here(job: Piece) -> Executor:
     backend = backends.choose(job.settings.backend, job.settings.memory_bytes, job.suits_gpu)
-    return Executor(backend.description, partial(local.sample, backend))
+    return Executor(backend.description, partial(local.sample, backend), partial(trials.try_candidates, backend))
 
 
 def into_memory(job: Job, where: ExecutorFor, progress: bool) -> Tree:
     """Sample the job and return its result. After Ctrl-C, the result has the draws so far."""
-    store = MemoryStore(Piece.whole(job).shard())
+    store = MemoryStore(_decided(job, where, progress).shard())
     stop = _sample(store, where, progress)
     store.abandon_remaining(job.settings.stages())
     tree = join_series(list(store.trees()))
@@ -96,8 +102,10 @@ def into_file(
         elif is_finished(output, job.attributes, force):
             CheckpointFiles.of(path, job.attributes).clear()
             return False
-        folder = CheckpointStore((whole := Piece.whole(job)).shard(), path)
-        folder.open(force)
+        clear_other_jobs(path, job.attributes, force)
+        whole = _decided(job, where, progress)
+        folder = CheckpointStore(whole.shard(), path)
+        folder.open()
         folder.save_decisions(whole)
         if earlier:
             folder.keep_from(output)
@@ -113,11 +121,31 @@ def into_file(
         return True
 
 
+def _decided(job: Job, executor_for: ExecutorFor, progress: bool) -> Piece:
+    """The whole job, once `auto` has tried its candidates for the series of this shard that aren't yet settled."""
+    whole = Piece.whole(job)
+    own = whole.shard()
+    if progress:
+        say(f"Read {own.dataset.describe()}.")
+    is_open = [
+        name not in job.settled and bool(first.priors) and has_rivals(job.model.emission, first.choice)
+        for name, first in zip(own.dataset.names, own.decisions, strict=True)
+    ]
+    if not (job.model.ordered and any(is_open)):
+        return whole
+    piece = own.part(own.series[is_open], range(trials.PILOT.chains))
+    with progress_bar(progress, len(piece.series), 1, bounded=False, task="tried") as report:
+        decided = executor_for(piece).try_candidates(piece, report)
+    firsts = dict(zip(whole.dataset.names, whole.decisions, strict=True))
+    return Piece.whole(replace(job, settled=firsts | decided)) if decided else whole
+
+
 def _sample(store: MemoryStore, executor_for: ExecutorFor, progress: bool) -> signals.Stop:
     job = store.job
     where = executor_for(job)
     if progress:
-        say(f"Read {job.dataset.describe()}.")
+        if tried := job.describe_trials():
+            say(tried)
         say(f"Fitting the {job.model.kind} model with {job.describe_families()} on {where.description}.")
     with (
         signals.deferred(store.files is not None) as stop,

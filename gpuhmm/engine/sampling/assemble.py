@@ -1,5 +1,6 @@
 """Turn a run's draws into the groups of a results file, in the data's units."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,7 @@ def _choices(piece: Piece) -> Group:
     return {
         "family": _labels("series", list(map(str, piece.choices))),
         "choice": _labels("series", list(map(Choice.to_json, piece.choices))),
+        "tried": _labels("series", [json.dumps(own.tried) for own in piece.decisions]),
     }
 
 
@@ -150,7 +152,7 @@ def _emissions(piece: Piece, parameters: np.ndarray, counts: np.ndarray, priors:
             resolved = {name: priors[name].values.take(owners[own], axis=0) for name in example}
             decoded = piece.encoders[choice].decode(parameters.take(own, axis=0), resolved)
             for name, (dimensions, values) in decoded.items():
-                if name not in group:
-                    group[name] = Variable(("state", *dimensions), np.full((len(owners), *values.shape[1:]), np.nan))
-                group[name].values[own] = values
+                empty = Variable(("state", *dimensions), np.zeros((0, *values.shape[1:])))
+                group[name] = group.get(name, empty).padded((len(owners), *values.shape[1:]))
+                group[name].values[own] = Variable(dimensions, values).padded((0, *group[name].values.shape[1:])).values
     return group

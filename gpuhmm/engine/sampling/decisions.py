@@ -19,14 +19,15 @@ from gpuhmm.variables import Variable, Variables
 
 class Decision(NamedTuple):
     choice: Choice = NOT_CHOSEN
-    offsets: np.ndarray | None = None  # [sequence, column], if the choice has any
+    offsets: np.ndarray | None = None  # [sequence, column], if the first candidate had any
     priors: Variables | None = None  # None until they are resolved, and empty if they can't be
     failure: str = ""  # why they can't
+    tried: dict[str, float] | None = None  # each candidate's support, if `auto` tried several
 
 
 def chosen(model: Model, series: Dataset) -> Decision:
     family = model.emission
-    return Decision(*family.choose(series, model.ordered)) if isinstance(family, Auto) else Decision()
+    return Decision(*family.first_candidate(series)) if isinstance(family, Auto) else Decision()
 
 
 def resolved(decision: Decision, encoder: Encoder, series: Dataset, ordered: bool) -> Decision:

@@ -87,7 +87,7 @@ class Piece(Job):
         dataset = job.dataset
         model = job.model
         decisions = [job.settled.get(series.names[0]) or chosen(model, series) for series in dataset.each_series()]
-        if any(own.choice.offsets for own in decisions) and not has_offsets(dataset):
+        if any(own.offsets is not None and own.offsets.any() for own in decisions) and not has_offsets(dataset):
             dataset = with_offsets(dataset, all_offsets(dataset, decisions))
         choices = np.array([own.choice for own in decisions])
         encoders = {choice: model.encoder(dataset, choice) for choice in sorted(set(choices))}
@@ -141,6 +141,15 @@ class Piece(Job):
         """Some of one member's states, in the data's units."""
         priors = {name: np.broadcast_to(own, (len(parameters), *np.shape(own))) for name, own in member.priors.items()}
         return values_of(self.encoders[member.choice].decode(parameters, priors))
+
+    def describe_trials(self) -> str:
+        """What `auto` tried, in words; or nothing, if no series needed more than its first candidate."""
+        tried = {name: own.tried for name, own in zip(self.dataset.names, self.decisions, strict=True) if own.tried}
+        if len(self.decisions) == len(tried) == 1:
+            [supports] = tried.values()
+            listed = ", ".join(f"{candidate} ({support:.2f})" for candidate, support in supports.items())
+            return f"Tried these models, each with its support: {listed}."
+        return f"Tried several models for the {len(tried):,} series that levels alone didn't explain." * bool(tried)
 
     def describe_families(self) -> str:
         counts = Counter(self.choices.tolist()).most_common()

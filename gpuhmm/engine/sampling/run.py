@@ -1,12 +1,13 @@
 """Take series through the stages, each at its own, and let each go once it has converged."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-import numba
 import numpy as np
 
+from gpuhmm import backends
 from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.data.dataset import ranges
@@ -18,8 +19,9 @@ from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.pilot import start_chains
 from gpuhmm.engine.sampling.recorder import schedules
+from gpuhmm.models.model import Merging
 from gpuhmm.progress import Report
-from gpuhmm.regimes import find_regimes
+from gpuhmm.regimes import Hierarchy, Subject, find_regimes
 from gpuhmm.results.convergence import OF_REGIMES, assess, assess_regimes, has_converged
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.settings import Stage
@@ -40,6 +42,7 @@ class Run:
         self.series = piece.series[self.places]  # their places in the job
         self.draws = Draws.blank(piece.settings.stages(), len(self.members), self._chains)
         self.backends: set[str] = set()
+        self._backend: Backend | None = None  # the latest
         everyone = np.arange(len(self.members))
         self.draws.completed[:] = [member.warm.stages if member.warm else 0 for member in self.members]
         self.begin(everyone, [self._unstarted(everyone)])
@@ -85,6 +88,7 @@ class Run:
     def advance(self, backend: Backend, report: Report, pause: Pause) -> bool:
         """Sample to the next check, unless paused. Returns whether it got there."""
         self.backends.add(backend.name)
+        self._backend = backend
         if not (start_chains(self.epoch, backend, pause) and self.epoch.advance(backend, report, pause)):
             return False
         before = len(self.epoch.running)
@@ -177,31 +181,39 @@ class Run:
         draws.completed[members] += 1
         draws.add_parameters(self.epoch.parameter_draws)
         if (sound := ~np.isin(members, list(draws.failures))).any():
-            offsets = np.array([self.members[member].encoded.log_offset for member in members[sound]])
-            k_plus, likelihood = (trace[name].transpose(1, 2, 0)[sound] for name in ("k_plus", "log_likelihood"))
-            likelihood += offsets[:, None, None]
-            draws.assessment[members[sound]] = assess(k_plus, likelihood)
-            self.find_regimes(members[sound])
+            self.assess(members[sound], trace if sound.all() else trace[:, sound])
+
+    def assess(self, members: np.ndarray, trace: np.ndarray) -> None:
+        offsets = np.array([self.members[member].encoded.log_offset for member in members])
+        k_plus, likelihood = (trace[name].transpose(1, 2, 0).copy() for name in ("k_plus", "log_likelihood"))
+        likelihood += offsets[:, None, None]
+        self.draws.assessment[members] = assess(k_plus, likelihood)
+        self.find_regimes(members)
 
     def find_regimes(self, members: np.ndarray) -> None:
         """Merge the states of these members' parameter draws, and assess the regimes."""
-        piece = self.piece
-        if not (rule := piece.model.merging()):
-            return
+        if rule := self.piece.model.merging():
+            for number, found in self.hierarchies(members, rule):
+                self.draws.regimes[number] = found.regimes
+                figures = assess_regimes(found.regimes, found.k.reshape(self._chains, -1))
+                self.draws.assessment[list(OF_REGIMES)][number] = figures
 
-        def find(number: int, own: ParameterDraws) -> None:
-            if not len(own.draws):
-                return
-            member = self.members[number]
-            series = piece.dataset.between(member.index, member.index + 1)
-            parameters = self.parameters_of(number, own)
-            regimes = find_regimes(series, piece.encoders[member.choice], member.priors, parameters, rule)
-            self.draws.regimes[number] = regimes
-            k = own.draws["k"].reshape(self._chains, -1)
-            self.draws.assessment[list(OF_REGIMES)][number] = assess_regimes(regimes, k)
+    def hierarchies(self, members: np.ndarray, rule: Merging) -> Iterator[tuple[int, Hierarchy]]:
+        """For those of these members that have parameter draws, a family at a time."""
+        draws = dict(zip(members.tolist(), self.draws.parameter_draws.by_member(members, self._chains), strict=True))
+        by_family = defaultdict(list)
+        for number in (number for number, own in draws.items() if len(own.draws)):
+            by_family[self.piece.families[self.members[number].choice]].append(number)
+        backend = self._backend or backends.choose("cpu")
+        for family, numbers in by_family.items():
+            subjects = (self.subject(number, draws[number]) for number in numbers)
+            yield from zip(numbers, find_regimes(backend, family, subjects, rule), strict=True)
 
-        with ThreadPoolExecutor(numba.get_num_threads()) as threads:
-            list(threads.map(find, members.tolist(), self.draws.parameter_draws.by_member(members, self._chains)))
+    def subject(self, number: int, own: ParameterDraws) -> Subject:
+        member = self.members[number]
+        parameters = self.parameters_of(number, own)
+        coefficients = self.piece.encoders[member.choice].coefficients(parameters.visited().states, member.priors)
+        return Subject(member.encoded, member.lengths, member.choice.width, parameters, coefficients)
 
     def parameters_of(self, number: int, own: ParameterDraws) -> Parameters:
         """A member's draws, in the data's units."""

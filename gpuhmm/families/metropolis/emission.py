@@ -332,12 +332,6 @@ class Metropolis(Emission):
             return np.sqrt(-2 * np.log(np.abs(np.exp(1j * drawn).mean(axis=1, keepdims=True))))
         return drawn.std(axis=1, keepdims=True)
 
-    def line(self, series: Dataset) -> np.ndarray | None:
-        if self.angles:
-            return None
-        with np.errstate(all="ignore"):
-            return self._positions(series.values[:, 0] / self.terms.exposures(Context.of(series, 0)))[:, 0]
-
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         """Where the density gives a mean and a standard deviation, they stand for its parameters."""
         vectors = self._vectors(states, resolved)

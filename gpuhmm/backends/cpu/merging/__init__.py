@@ -1,0 +1,1 @@
+"""Merging the states of stored draws into regimes."""

@@ -1,0 +1,64 @@
+"""Choose among candidates by how far their pilots' regimes agree with one another's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuhmm.compiling import compiled
+from gpuhmm.selection.choice import Choice, Dynamics
+
+# The candidates with lags or changes err alike, and so support one another. Their support counts for this much.
+DISCOUNT = 0.8
+
+
+class Pilot(NamedTuple):
+    """What a short run of one candidate found."""
+
+    choice: Choice
+    labels: np.ndarray  # [draw, probe]: the likeliest regime at steps that are spread over the series
+    evidence: np.ndarray  # [draw]: the most that a visit gives for any split between its regimes
+    has_one_regime: bool  # in most draws
+    criterion: float  # Schwarz's, in nats a step; minus infinity for windows, whose density is of something else
+
+
+def vote(pilots: list[Pilot]) -> tuple[Choice, dict[str, float]]:
+    """The winner, and each candidate's support.
+
+    An answer of one regime agrees with no other, so a vote would be against it. It wins outright where its
+    candidate predicts the series best, as the others' regimes then only imitate that candidate's dynamics.
+    """
+    weights = np.log1p(np.concatenate([pilot.evidence for pilot in pilots]))
+    by_draw = np.average(_agreements(np.vstack([pilot.labels for pilot in pilots])), axis=1, weights=weights + 1e-9)
+    ends = np.cumsum([len(pilot.evidence) for pilot in pilots])
+    supports = np.clip([own.mean() for own in np.split(by_draw, ends[:-1])], 0, 1)
+    winner = max(pilots, key=lambda pilot: pilot.criterion)
+    if not winner.has_one_regime:
+        stands_alone = [pilot.choice.dynamics in (Dynamics.LEVELS, Dynamics.WINDOWS) for pilot in pilots]
+        winner = pilots[np.argmax(supports * np.where(stands_alone, 1, DISCOUNT))]
+    return winner.choice, {str(pilot.choice): float(own) for pilot, own in zip(pilots, supports, strict=True)}
+
+
+def _agreements(labels: np.ndarray) -> np.ndarray:
+    """[draw, draw]: the adjusted Rand index of their labels."""
+    size = labels.shape[1]
+    both = _pairs_together(labels, np.zeros((labels.max() + 1) ** 2, np.int64))
+    own = both.diagonal()
+    chance = np.outer(own, own) / (size * (size - 1) / 2)
+    most = (own + own[:, None]) / 2
+    return np.divide(both - chance, most - chance, out=np.ones(both.shape), where=most - chance > 1e-6)
+
+
+@compiled
+def _pairs_together(labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """[draw, draw]: the pairs of probes that share a regime in both."""
+    width = round(len(counts) ** 0.5)
+    pairs = np.zeros((len(labels), len(labels)))
+    for first in range(len(labels)):
+        for second in range(len(labels)):
+            for probe in range(labels.shape[1]):
+                cell = labels[first, probe] * width + labels[second, probe]
+                pairs[first, second] += counts[cell]
+                counts[cell] += 1
+            for probe in range(labels.shape[1]):
+                counts[labels[first, probe] * width + labels[second, probe]] = 0
+    return pairs
