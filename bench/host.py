@@ -20,10 +20,9 @@ import numba
 import gpuhmm
 from gpuhmm.backends.cpu.workspace import CpuWorkspace
 from gpuhmm.backends.cuda.workspace import CudaWorkspace
-from gpuhmm.engine.sampling.run import Run
 from gpuhmm.simulation import simulate
 
-TIMED = {(CpuWorkspace, "run"): "operations", (CudaWorkspace, "run"): "operations", (Run, "find_regimes"): "merging"}
+TIMED = {(CpuWorkspace, "run"): "operations", (CudaWorkspace, "run"): "operations"}
 
 
 def host_seconds(series: int, backend: str) -> dict[str, float]:

@@ -34,13 +34,18 @@ def draw_series(random: np.random.Generator) -> tuple[np.ndarray, int]:
 
 
 def best_by_bic(values: np.ndarray) -> int:
+    """With hmmlearn's quickest good start: k-means means, narrow variances and sticky rows."""
     from hmmlearn.hmm import GaussianHMM
+    from sklearn.cluster import KMeans
 
     observed, scores = values[~np.isnan(values), None], []
     for states in range(1, 8):
-        hmm = GaussianHMM(states, implementation="scaling", n_iter=100, random_state=0, init_params="mc")
-        # Its own start draws these at random, and then finds the right K far less often.
-        hmm.startprob_, hmm.transmat_ = np.full(states, 1 / states), np.full((states, states), 1 / states)
+        clusters = KMeans(states, n_init=1, random_state=0).fit(observed)
+        hmm = GaussianHMM(states, implementation="scaling", n_iter=100, init_params="")
+        hmm.means_ = clusters.cluster_centers_
+        hmm.covars_ = np.full((states, 1), clusters.inertia_ / len(observed))
+        hmm.startprob_ = np.full(states, 1 / states)
+        hmm.transmat_ = 0.9 * np.eye(states) + 0.1 / states
         try:
             scores.append(hmm.fit(observed).bic(observed))
         except ValueError:  # a state lost all its points
@@ -99,6 +104,7 @@ def main() -> None:
         f"gpuhmm: {(errors == 0).mean():.1%} right ({(errors < 0).sum()} too few, {(errors > 0).sum()} too many)",
         end="",
     )
+    print(f", {(found['regimes_prob'] >= 0.9).mean():.1%} at 0.9 or more", end="")
     print(f", {converged:.1%} converged, {seconds:.1f} s; series by sweeps {found['sweeps'].value_counts().to_dict()}")
     if "hmmlearn" in options.only:
         best_by_bic(data[0])

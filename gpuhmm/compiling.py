@@ -37,6 +37,7 @@ def cache_folder() -> Path:
         "compiling.py",
         "backends/[lp]*.py",
         "backends/cpu/**/*.py",
+        "backends/merging/*.py",
         "backends/metropolis/*.py",
         "backends/smoothing/*.py",
         "backends/transitions/*.py",

@@ -12,11 +12,8 @@ from gpuhmm.results.convergence import MOST_SEGMENTATION_GAP, Regimes, assess_re
 from gpuhmm.selection.choice import Choice
 from tests.rig import whole_job
 
-CHOICES = {
-    "gaussian": "clipped_sensor blurred_switches close_levels fast_cycle fast_switching rare_regime short_series",
-    "student_t": "heavy_tails returns",
-    "student_t with a lag": "autocorrelated autocorrelated_noise",
-    "student_t of the changes": "prices slopes",
+KINDS = {
+    "gaussian": "clipped_sensor close_levels fast_cycle heavy_tails returns autocorrelated prices short_series",
     "gamma": "steps_with_zeros lognormal_noise",
     "negative_binomial": "overdispersed_counts sparse_counts",
     "codes": "integer_codes one_hot_columns",
@@ -28,9 +25,9 @@ def made(name, seed=0):
     return getattr(misfits, name)(np.random.default_rng(seed))
 
 
-@pytest.mark.parametrize("choice", CHOICES)
-def test_auto_chooses_by_values_and_noise(choice):
-    for name in CHOICES[choice].split():
+@pytest.mark.parametrize("choice", KINDS)
+def test_the_kind_of_value_picks_the_family(choice):
+    for name in KINDS[choice].split():
         job = whole_job([made(name, seed)[0] for seed in range(3)], TelescopingHMM())
         assert set(map(str, job.choices)) == {choice}, name
 
@@ -42,8 +39,7 @@ def test_auto_chooses_by_values_and_noise(choice):
 )
 def test_a_default_fit_finds_plain_regimes(make):
     row = real.score(*real.simulated(make, np.random.default_rng(0)))
-    assert row["right"], row
-    assert row["converged"] or make is misfits.autocorrelated, row  # under a lag, its switches mix badly
+    assert row["right"] and row["converged"], row
 
 
 def test_short_series_mostly_have_their_two_regimes():

@@ -67,7 +67,7 @@ def test_a_stopped_run_is_finished(run):
 
 
 def test_a_stopped_run_is_finished_with_the_families_that_were_chosen_for_it(run, monkeypatch):
-    monkeypatch.delattr(gpuhmm.Auto, "choose")  # so that today's rule can have no say
+    monkeypatch.delattr(gpuhmm.Auto, "first_candidate")  # so that today's rule can have no say
     shutil.copytree(RELEASED / "7432e97", ".", dirs_exist_ok=True)
     assert "Resuming" in run(f"fit {STOPPED} --backend cpu").err
     summary = gpuhmm.load("stopped.nc").summary().set_index("series")

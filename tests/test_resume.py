@@ -193,7 +193,7 @@ def test_a_run_is_finished_as_it_was_begun_though_the_defaults_change(run, data_
     run(f"{line} -o whole.nc", code=1)
     interrupt_at(100)
     run(f"{line} -o run.nc", code=130)
-    monkeypatch.setattr(gpuhmm.Auto, "choose", lambda *_: (Choice(("student_t",)), None))
+    monkeypatch.setattr(gpuhmm.Auto, "first_candidate", lambda *_: (Choice(("student_t",)), None))
     monkeypatch.setattr(normal_prior, "MEAN_REACH", 2)
     run(f"{line} -o run.nc", code=1)
     assert_same_results("run.nc", "whole.nc")

@@ -46,8 +46,7 @@ class Hierarchy(NamedTuple):
     k: np.ndarray  # [draw]: its number of states, visited or not
     strengths: np.ndarray  # [visited state]: a draw's kth is that of the split that makes k + 1 groups
     evidence: np.ndarray  # [draw]: the most that a visit gives for any split that is kept, allowing for autocorrelation
-    residual: np.ndarray  # [draw]: the autocorrelation within the regimes, in standard errors
-    decisive: np.ndarray  # [draw]: whether one visit would be enough to show the last split that is kept
+    explains: np.ndarray  # [draw]: whether its regimes are plain, and leave independent values
 
 
 def find_regimes(
@@ -176,8 +175,8 @@ def _hierarchy(parameters: Parameters, results: np.ndarray, slots: np.ndarray) -
     regimes.labels[visited] = np.nan_to_num(rows[:, work.REGIME])
     regimes.probes[visited] = np.nan_to_num(100 * rows[:, work.RESULT_ROWS :]).round()
     regimes.profiles[visited] = rows[:, work.LEVEL : work.SHARE + 1]
-    evidence, residual, decisive = (results[firsts + figure] for figure in range(work.FIGURES))
-    return Hierarchy(regimes, parameters.k, rows[:, work.STRENGTH].copy(), evidence, residual, decisive > 0)
+    evidence, explains = (results[firsts + figure] for figure in range(work.FIGURES))
+    return Hierarchy(regimes, parameters.k, rows[:, work.STRENGTH].copy(), evidence, explains > 0)
 
 
 def regime_variables(found: list[Regimes]) -> Variables:

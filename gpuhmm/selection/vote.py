@@ -8,7 +8,7 @@ from gpuhmm.compiling import compiled
 from gpuhmm.selection.choice import Choice, Dynamics
 
 # The candidates with lags or changes err alike, and so support one another. Their support counts for this much.
-DISCOUNT = 0.8
+DISCOUNT = 0.9
 
 
 class Pilot(NamedTuple):
@@ -17,25 +17,35 @@ class Pilot(NamedTuple):
     choice: Choice
     labels: np.ndarray  # [draw, probe]: the likeliest regime at steps that are spread over the series
     evidence: np.ndarray  # [draw]: the most that a visit gives for any split between its regimes
+    explains: bool  # whether most draws have plain regimes, and independent values within them
     has_one_regime: bool  # in most draws
     criterion: float  # Schwarz's, in nats a step; minus infinity for windows, whose density is of something else
 
 
 def vote(pilots: list[Pilot]) -> tuple[Choice, dict[str, float]]:
-    """The winner, and each candidate's support.
-
-    An answer of one regime agrees with no other, so a vote would be against it. It wins outright where its
-    candidate predicts the series best, as the others' regimes then only imitate that candidate's dynamics.
-    """
+    """The winner, and each candidate's support. The pilots go from the simplest to the most elaborate."""
     weights = np.log1p(np.concatenate([pilot.evidence for pilot in pilots]))
     by_draw = np.average(_agreements(np.vstack([pilot.labels for pilot in pilots])), axis=1, weights=weights + 1e-9)
     ends = np.cumsum([len(pilot.evidence) for pilot in pilots])
     supports = np.clip([own.mean() for own in np.split(by_draw, ends[:-1])], 0, 1)
-    winner = max(pilots, key=lambda pilot: pilot.criterion)
-    if not winner.has_one_regime:
-        stands_alone = [pilot.choice.dynamics in (Dynamics.LEVELS, Dynamics.WINDOWS) for pilot in pilots]
-        winner = pilots[np.argmax(supports * np.where(stands_alone, 1, DISCOUNT))]
-    return winner.choice, {str(pilot.choice): float(own) for pilot, own in zip(pilots, supports, strict=True)}
+    tried = {str(pilot.choice): float(own) for pilot, own in zip(pilots, supports, strict=True)}
+    return _winner(pilots, supports).choice, tried
+
+
+def _winner(pilots: list[Pilot], supports: np.ndarray) -> Pilot:
+    """A candidate that leaves nothing to explain needs no support.
+
+    Nor does an answer of one regime, which agrees with no other, where its candidate predicts the series best. The
+    others' regimes then only imitate that candidate's dynamics.
+    """
+    for pilot in pilots:
+        if pilot.explains and not pilot.has_one_regime and pilot.choice.dynamics not in (Dynamics.LAG, Dynamics.LAGS):
+            return pilot
+    best = max(pilots, key=lambda pilot: pilot.criterion)
+    if best.has_one_regime:
+        return best
+    stands_alone = [pilot.choice.dynamics in (Dynamics.LEVELS, Dynamics.WINDOWS) for pilot in pilots]
+    return pilots[np.argmax(supports * np.where(stands_alone, 1, DISCOUNT))]
 
 
 def _agreements(labels: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from gpuhmm.device.intrinsics import Pointer, inlined, jitted
 SHARE = 1 / 3
 POWER = 0.75
 APART = 2.5  # a distance at which independent values leave an empty valley: 4.5 standard deviations, for normals
+MOST_RESIDUAL = 3.0  # standard errors of autocorrelation, in values that count as independent
 DOUBT = 1.5  # each draw's share and penalty are the usual ones, times or divided by up to this
 PRIOR_COUNT = 0.5  # of each row of transitions between groups
 SURE_STEP = -math.log(tree.LEAST_OVERLAP)  # the most evidence that one step can give
@@ -55,15 +56,25 @@ def _strength(level: Pointer) -> float:
 
 
 @inlined
-def _is_apart(level: Pointer) -> bool:
-    return level[DISTANCE] / level[MEMORY] > APART
+def _is_independent(level: Pointer) -> bool:
+    """Whether the values are, within this level's groups."""
+    return level[tree.CORRELATION] < MOST_RESIDUAL
+
+
+@inlined
+def _explains(merge: Record, tables: Tables, level: Pointer) -> bool:
+    """Whether the level leaves independent values, and its last split shows in one step or in one visit."""
+    shows = level[DISTANCE] / level[MEMORY] > APART or _evidence(level) / level[MEMORY] > math.log(
+        _observed(merge, tables)
+    )
+    return shows and _is_independent(level)
 
 
 @jitted
 def _cut(
     args: Arguments, merge: Record, vectors: Vectors, tables: Tables, fewest: int, share: float, penalty: float
 ) -> int:
-    """The most groups whose last split says something about time, and is either strong or plainly apart."""
+    """The most groups whose last split says something about time, and is strong or else explains the series."""
     strongest = 0.0
     for groups in range(fewest + 1, merge.k + 1):
         strength = _strength(level_of(tables, groups))
@@ -71,7 +82,7 @@ def _cut(
             strongest = strength
     for groups in range(merge.k, fewest, -1):
         level = level_of(tables, groups)
-        stands_out = _strength(level) >= min(share * strongest**POWER, strongest) or _is_apart(level)
+        stands_out = _strength(level) >= min(share * strongest**POWER, strongest) or _explains(merge, tables, level)
         if stands_out and _is_real(args, merge, vectors, tables, groups, penalty):
             return groups
     return fewest
@@ -82,12 +93,14 @@ def _is_real(args: Arguments, merge: Record, vectors: Vectors, tables: Tables, g
     """Whether a split adds enough to the likelihood of the HMM whose states are the groups, by Schwarz's criterion.
 
     `penalty` is for one parameter. The split adds two transition probabilities for each group that there was, and does
-    away with one weight. Where a single visit gives that much evidence and more, the likelihoods need not be found.
+    away with one weight. Where it leaves independent values, only a way in and a way out are counted, so that a rare
+    regime isn't lost among many. Where a single visit gives more evidence than is needed, no likelihood is found.
     """
     level = level_of(tables, groups)
-    needed = penalty * (2 * groups - 3)
     if level[VISIT] < merge.least_visit:
         return False
+    added = 2 * groups - 3
+    needed = penalty * (min(added, 2) if _is_independent(level) else added)
     if _evidence(level) > needed + SURE_STEP:
         return True
     return _fit(args, merge, vectors, tables, groups) - _fit(args, merge, vectors, tables, groups - 1) > needed
@@ -113,8 +126,8 @@ def _fit(args: Arguments, merge: Record, vectors: Vectors, tables: Tables, group
 def _set_rows(merge: Record, vectors: Vectors, tables: Tables) -> None:
     """That HMM's transitions, from the path's, written out between the states."""
     k = merge.k + 0
-    counts = tables.turns  # the tree has no more use for it
     observed = _observed(merge, tables)
+    counts = tables.turns  # the tree has no more use for that room
     for cell in range(k * k):
         counts[cell] = 0
     for cell in range(k * k):
@@ -169,7 +182,4 @@ def _report(merge: Record, tables: Tables, fewest: int, groups: int, out: Pointe
         evidence = max(evidence, _evidence(level_of(tables, coarser)) / level_of(tables, coarser)[MEMORY])
     last = level_of(tables, groups)
     out[work.EVIDENCE] = evidence
-    out[work.RESIDUAL] = last[tree.CORRELATION]
-    out[work.DECISIVE] = 1
-    if groups > fewest:
-        out[work.DECISIVE] = _is_apart(last) or _evidence(last) / last[MEMORY] > math.log(_observed(merge, tables))
+    out[work.EXPLAINS] = _is_independent(last) if groups == fewest else _explains(merge, tables, last)

@@ -1,7 +1,7 @@
 """Forward filtering and backward sampling for one draw, a chunk of steps at a time.
 
-Each message is scaled by the sum of the one before, so that a step need not wait for its own sum. The floors keep
-float32 clear of subnormal numbers. They touch only the labels of regimes, and no posterior.
+Each message is scaled by the sum of the one before, which is found beside its prediction. The floors keep float32 clear
+of subnormal numbers. They touch only the labels of regimes, and no posterior.
 """
 
 import math
@@ -9,8 +9,8 @@ from typing import Any
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.cpu.paths.densities import state_densities
-from gpuhmm.backends.merging.work import FIGURES, MODEL_ROWS, MODULUS, RESULT_ROWS, Vectors, cells_of, next_key
-from gpuhmm.device.intrinsics import Pointer, Vector, floats, fma, inlined, jitted
+from gpuhmm.backends.merging.work import FIGURES, MODEL_ROWS, MODULUS, RESULT_ROWS, Vectors, next_key
+from gpuhmm.device.intrinsics import WIDTH, Pointer, Vector, floats, fma, inlined, jitted
 from gpuhmm.device.intrinsics.elementary import exp2, maximum
 from gpuhmm.device.intrinsics.pointers import as_floats, row_of
 from gpuhmm.device.intrinsics.vectors import element, largest, sum_of
@@ -52,31 +52,39 @@ def dot(left: Pointer, right: Pointer, width: int) -> float:
 
 
 @inlined
-def _total(row: Pointer, width: int) -> Vector:
-    total = floats(0)
-    for part in range(width):
-        total += row[part]
-    return floats(sum_of(total))
+def _total(row: Pointer, k: int) -> Vector:
+    total = floats(as_floats(row)[0])
+    for state in range(1, k):
+        total += as_floats(row)[state]
+    return total
 
 
 @jitted
 def run_filter(args: Arguments, merge: Record, vectors: Vectors, first: int, steps: int) -> float:
     """Under the rows as they stand. Returns the chunk's log-likelihood, less a constant."""
-    width = vectors.width
+    if merge.k <= WIDTH:  # the loops over a constant width vanish
+        return _filter(args, merge, vectors, first, steps, 1 + 0 * steps)
+    return _filter(args, merge, vectors, first, steps, vectors.width)
+
+
+@inlined
+def _filter(args: Arguments, merge: Record, vectors: Vectors, first: int, steps: int, width: int) -> float:
+    k = merge.k + 0
+    marks = args.marks + (merge.row + first)
     log_likelihood = 0.0
     likelihood = 1.0
-    mass = _total(vectors.messages, width)
+    mass = _total(vectors.messages, k)
     for step in range(steps):
         before = vectors.messages + step * width
         densities = vectors.densities + step * width
-        starts = args.marks[merge.row + first + step].starts
+        starts = marks[step].starts
         for part in range(width):
             if starts:
                 before[width + part] = vectors.rows[part] * densities[part]
             else:
-                predicted = _product(before, vectors.rows + (width + part), merge.k + 0, width)
+                predicted = _product(before, vectors.rows + (width + part), k, width)
                 before[width + part] = predicted * (densities[part] / mass)
-        mass = _total(before + width, width)
+        mass = _total(before + width, k)
         likelihood *= element(mass, 0)
         if likelihood < 1e-200:
             log_likelihood += math.log(likelihood)
@@ -86,35 +94,54 @@ def run_filter(args: Arguments, merge: Record, vectors: Vectors, first: int, ste
 
 
 @jitted
-def sample_back(
-    args: Arguments, merge: Record, vectors: Vectors, first: int, steps: int, path: Pointer, key: Any
-) -> Any:
-    """Draw the chunk's path, and write the smoothed probabilities at its probes. Returns the last random key."""
-    width = vectors.width
+def smooth_probes(args: Arguments, merge: Record, vectors: Vectors, first: int, steps: int) -> None:
+    """Write the states' smoothed probabilities at the chunk's probes."""
+    if merge.k <= WIDTH:
+        _smooth(args, merge, vectors, first, steps, 1 + 0 * steps)
+    else:
+        _smooth(args, merge, vectors, first, steps, vectors.width)
+
+
+@inlined
+def _smooth(args: Arguments, merge: Record, vectors: Vectors, first: int, steps: int, width: int) -> None:
+    k = merge.k + 0
+    marks = args.marks + (merge.row + first)
     later = vectors.spare  # the likelihood of the later steps, given this one's state
     ahead = vectors.spare + width
-    state = 0 * width
     for step in range(steps - 1, -1, -1):
-        marks = args.marks + (merge.row + first + step)
-        message = vectors.messages + (step + 1) * width
-        weights = vectors.columns + state * width
-        if step == steps - 1 or marks[1].starts:
-            weights = later
+        if step == steps - 1 or marks[step + 1].starts:
             for part in range(width):
                 later[part] = floats(1)
         else:
             for part in range(width):
                 ahead[part] = vectors.densities[(step + 1) * width + part] * later[part]
-            scale = 1 / _total(ahead, width)
             for part in range(width):
-                later[part] = _product(ahead, vectors.columns + part, merge.k + 0, width) * scale
+                later[part] = _product(ahead, vectors.columns + part, k, width) / _total(ahead, k)
+        if marks[step].slot >= 0:
+            message = vectors.messages + (step + 1) * width
+            probe = args.by_draw + (merge.by_draw + FIGURES + k * (RESULT_ROWS + marks[step].slot))
+            scale = 1 / dot(message, later, width)
+            for state in range(k):
+                probe[state] = as_floats(message)[state] * as_floats(later)[state] * scale
+
+
+@jitted
+def sample_back(
+    args: Arguments, merge: Record, vectors: Vectors, first: int, steps: int, path: Pointer, key: Any
+) -> Any:
+    """Draw the chunk's path. Returns the last random key."""
+    k = merge.k + 0
+    width = vectors.width
+    marks = args.marks + (merge.row + first)
+    for part in range(width):
+        vectors.spare[part] = floats(1)
+    state = 0 * width
+    for step in range(steps - 1, -1, -1):
+        message = vectors.messages + (step + 1) * width
+        weights = vectors.spare if step == steps - 1 or marks[step + 1].starts else vectors.columns + state * width
         key = next_key(key)
-        state = _choose(message, weights, state, merge.k + 0, dot(message, weights, width) * key / MODULUS)
+        state = _choose(message, weights, state, k, dot(message, weights, width) * (key * (1 / MODULUS)))
         path[step] = state
-        if marks[0].slot >= 0:
-            probe = args.by_draw + (merge.by_draw + FIGURES + merge.k * (RESULT_ROWS + marks[0].slot))
-            for k in range(merge.k):
-                probe[k] = cells_of(message, 0, width)[k] * as_floats(later)[k] / dot(message, later, width)
     return key
 
 

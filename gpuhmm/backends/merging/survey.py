@@ -1,12 +1,20 @@
 """Draw a path under one draw, and gather from it all that merging needs."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.merging import work
-from gpuhmm.backends.merging.filtering import LEAST_TRANSITION, dot, find_densities, run_filter, sample_back
+from gpuhmm.backends.merging.filtering import (
+    LEAST_TRANSITION,
+    dot,
+    find_densities,
+    run_filter,
+    sample_back,
+    smooth_probes,
+)
 from gpuhmm.backends.merging.work import CHUNK, DUE, OWN_SIZE, TAKEN, Tables, Vectors, cells_of, record_of
 from gpuhmm.device.intrinsics import WIDTH, Pointer, floats, inlined, jitted
 from gpuhmm.device.triangular import copy
@@ -24,6 +32,7 @@ def survey(args: Arguments, merge: Record, vectors: Vectors, tables: Tables, key
         steps = min(merge.steps - first, CHUNK)
         find_densities(args, merge, vectors, first, steps)
         run_filter(args, merge, vectors, first, steps)
+        smooth_probes(args, merge, vectors, first, steps)
         key = sample_back(args, merge, vectors, first, steps, tables.path, key)
         start = 0 * steps
         for step in range(1, steps + 1):
@@ -61,27 +70,37 @@ def _add_run(args: Arguments, merge: Record, tables: Tables, run: int, state: in
     if not args.marks[merge.row + start].starts:
         tables.counts[int(tables.runs[2 * run - 2]) * merge.k + state] += 1
     for column in range(merge.columns):
-        sums = work.sums_of(merge, tables, state, column)
-        for step in range(start, stop):
-            value = position_at(args, merge, step, column)
-            if value == value:
-                sums[work.COUNT] += 1
-                sums[work.TOTAL] += value
-                sums[work.SQUARES] += value * value
-            if step > start:
-                add_jump(sums, value - position_at(args, merge, step - 1, column))
+        _add_values(args, merge, work.sums_of(merge, tables, state, column), start, stop, column)
+
+
+@inlined
+def _add_values(args: Arguments, merge: Record, sums: Pointer, start: int, stop: int, column: int) -> None:
+    count = 0.0
+    total = 0.0
+    squares = 0.0
+    jumps = 0.0
+    jump_squares = 0.0
+    before = 0.0 + math.nan
+    for step in range(start, stop):
+        value = position_at(args, merge, step, column)
+        if value == value:
+            count += 1
+            total += value
+            squares += value * value
+            if before == before:
+                jumps += 1
+                jump_squares += (value - before) ** 2
+        before = value
+    sums[work.COUNT] += count
+    sums[work.TOTAL] += total
+    sums[work.SQUARES] += squares
+    sums[work.JUMPS] += jumps
+    sums[work.JUMP_SQUARES] += jump_squares
 
 
 @inlined
 def position_at(args: Arguments, merge: Record, step: int, column: int) -> float:
     return np.float64(args.positions[merge.positions + step * merge.columns + column])
-
-
-@inlined
-def add_jump(sums: Pointer, jump: float) -> None:
-    if jump == jump:
-        sums[work.JUMPS] += 1
-        sums[work.JUMP_SQUARES] += jump * jump
 
 
 @inlined
@@ -92,15 +111,17 @@ def _sample_run(
     state = int(tables.path[start])
     record = record_of(tables, state)
     spacing = max(args.draw_tiles[merge.model + work.OCCUPANCY * merge.k + state] * (1 / work.SAMPLED), 1.0)
+    size = int(record[OWN_SIZE])
     for step in range(start, stop):
         if args.marks[merge.row + first + step].seen:
-            record[OWN_SIZE] += 1
-            if record[OWN_SIZE] > record[DUE] and record[TAKEN] < 2 * work.SAMPLED:
+            size += 1
+            if size > record[DUE] and record[TAKEN] < 2 * work.SAMPLED:
                 record[DUE] += spacing
                 record[TAKEN] += 1
                 tables.owners[sampled] = state
                 copy(vectors.densities + step * vectors.width, vectors.shares + sampled * vectors.width, vectors.width)
                 sampled += 1
+    record[OWN_SIZE] = size
     return sampled
 
 

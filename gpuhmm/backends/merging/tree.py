@@ -8,7 +8,7 @@ import math
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.merging import work
-from gpuhmm.backends.merging.survey import add_jump, position_at
+from gpuhmm.backends.merging.survey import position_at
 from gpuhmm.backends.merging.work import GROUP, SIZE, STAMP, Tables, Vectors, cells_of, group_of, record_of, sums_of
 from gpuhmm.device.intrinsics import Pointer, floats, fma, inlined, jitted
 from gpuhmm.device.intrinsics.vectors import sqrt
@@ -146,7 +146,10 @@ def _memory(merge: Record, tables: Tables, first: int, second: int) -> float:
 
 @inlined
 def _residual_correlation(merge: Record, tables: Tables) -> float:
-    """Between neighbouring steps within the groups: the largest of the columns', in standard errors."""
+    """Between neighbouring steps within the groups: the largest of the columns', in standard errors.
+
+    It is infinite where no group ever lasts, as in a season, since nothing then shows that the values are independent.
+    """
     most = 0.0
     for column in range(merge.columns):
         scatter = 0.0
@@ -162,6 +165,8 @@ def _residual_correlation(merge: Record, tables: Tables) -> float:
                 jumps += sums[work.JUMPS]
         error = math.sqrt(2 / max(jumps, 1.0) - 1 / max(count, max(jumps, 1.0)))
         most = max(most, abs(_correlation(scatter, count, squares, jumps)) / error)
+        if jumps == 0 and count > 0:
+            return 0.0 + math.inf
     return most
 
 
@@ -178,7 +183,9 @@ def _join(
         crosses = min(before, after) == kept and max(before, after) == gone
         for column in range(merge.columns + 0 if crosses and not args.marks[merge.row + step].starts else 0):
             jump = position_at(args, merge, step, column) - position_at(args, merge, step - 1, column)
-            add_jump(sums_of(merge, tables, kept, column), jump)
+            if jump == jump:
+                sums_of(merge, tables, kept, column)[work.JUMPS] += 1
+                sums_of(merge, tables, kept, column)[work.JUMP_SQUARES] += jump * jump
     for index in range(merge.columns * work.SUM_FIELDS):
         sums_of(merge, tables, kept, 0)[index] += sums_of(merge, tables, gone, 0)[index]
     for index in range(sampled):

@@ -15,8 +15,8 @@ MODULUS = 2**31 - 1  # of Park and Miller's generator, which is good enough for 
 
 # The model has a row of K floats for each of these. Then come the transition matrix and the states' coefficients.
 START, OCCUPANCY, NAMED, MODEL_ROWS = range(4)
-# The results begin with three figures. Then come rows of K: these, and the states' probabilities at each probe.
-EVIDENCE, RESIDUAL, DECISIVE, FIGURES = range(4)
+# The results begin with two figures. Then come rows of K: these, and the states' probabilities at each probe.
+EVIDENCE, EXPLAINS, FIGURES = range(3)
 REGIME, STRENGTH, LEVEL, SPREAD, SHARE, RESULT_ROWS = range(6)  # a strength is that of the split that makes k + 1
 # A state's record. The first four fields are for the group that it leads, and the level's are in `tree.py`.
 GROUP, SIZE, STAMP, HAS_NAME, OWN_SIZE, TAKEN, DUE, STATE_FIELDS = range(8)

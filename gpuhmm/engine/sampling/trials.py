@@ -25,7 +25,6 @@ from gpuhmm.settings import Settings
 FIRST_LOOK = Settings(chains=2, warmup=100, draws=20, parameter_draws=2)  # at the first candidate alone
 PILOT = Settings(chains=4, warmup=350, draws=150, parameter_draws=16)
 PROBES = 401  # steps at which the candidates' regimes are compared
-MOST_RESIDUAL = 3  # standard errors of autocorrelation, in residuals that count as independent
 OWN_SEED = 1 << 62  # so that a pilot doesn't share the random numbers of the run that it decides on
 
 
@@ -52,16 +51,11 @@ def try_candidates(backend: Backend, piece: Piece, report: Report) -> dict[str, 
         doubtful = {
             run.members[member].name
             for run, member, found in _tried(part, firsts, FIRST_LOOK, backend, report)
-            if not _explains(found)
+            if not found.explains.any()
         }
         decided |= _by_vote(part, {name: own for name, own in firsts.items() if name in doubtful}, backend, report)
         report(chains=len(series))
     return decided
-
-
-def _explains(found: Hierarchy) -> bool:
-    """Whether a draw's regimes are plain, and leave independent residuals."""
-    return bool((found.decisive & (found.residual < MOST_RESIDUAL)).any())
 
 
 def _by_vote(piece: Piece, firsts: dict[str, Decision], backend: Backend, report: Report) -> dict[str, Decision]:
@@ -113,4 +107,5 @@ def _pilot(run: Run, number: int, found: Hierarchy) -> Pilot:
     counts = found.regimes.counts(found.k)
     chances = np.split(found.regimes.by_regime(found.k), starts_of(counts)[1:])
     labels = np.array([own.argmax(axis=0) for own in chances])
-    return Pilot(member.choice, labels, found.evidence, bool((counts == 1).mean() > 0.5), criterion)
+    explains, has_one_regime = (bool(own.mean() > 0.5) for own in (found.explains, counts == 1))
+    return Pilot(member.choice, labels, found.evidence, explains, has_one_regime, criterion)
