@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuhmm.answers.formatting import LEAST_CLEAN
+from gpuhmm.answers.formatting import LEAST_CLEAN, LISTED, listed_series
 from gpuhmm.backends.layout import FILTERED
 from gpuhmm.batches.plan import cuts_in
 from gpuhmm.inference.queries import Query
@@ -18,7 +18,6 @@ from gpuhmm.results.diagnostics import Diagnostics
 
 MOST_NEAR_CUT = 0.01  # of the draws
 FIGURES = ("rhat", "nested_rhat", "bulk_ess", "tail_ess")
-LISTED = 5  # series named in a warning
 
 
 def status(stored: StoredFit) -> np.ndarray:
@@ -137,5 +136,4 @@ def by_count(values: np.ndarray, labels: Any, row_name: str, quantity: str) -> p
 
 
 def _list(stored: StoredFit, chosen: np.ndarray) -> str:
-    names = [repr(stored.names[index]) for index in np.flatnonzero(chosen)]
-    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED:,} more series" if len(names) > LISTED else "")
+    return listed_series(stored.names[index] for index in np.flatnonzero(chosen))

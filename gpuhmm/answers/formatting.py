@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+LISTED = 5  # series named in a warning
 SHOWN_VALUES = 4
 SHOWN_PARAMETERS = 12
 LEAST_CLEAN = 0.9  # of the draws; with fewer, the states' labels mean little
@@ -35,11 +36,12 @@ def estimate(median: float, lower: float, upper: float) -> str:
     return "{} ({} to {})".format(*(format(value, form) for value in values))
 
 
-def by_doubt(summary: pd.DataFrame) -> pd.DataFrame:
-    """The failed series first, then the unconverged from the worst, then those whose states are hard to tell apart."""
+def by_doubt(summary: pd.DataFrame, unsure: pd.Series) -> pd.DataFrame:
+    """The failed series first, then the unconverged from the worst, then those with unsure or unclear regimes."""
+    unclear = unsure | (summary["clean_share"] < LEAST_CLEAN)
     keys = summary.assign(
-        kind=summary["status"].map(STATUSES.index)
-        + ((summary["status"] == "converged") & ~(summary["clean_share"] < LEAST_CLEAN)),
+        kind=summary["status"].map(STATUSES.index) + ((summary["status"] == "converged") & ~unclear),
+        unsure=unsure,
         gap=-summary["chain_gap"].where(summary["status"] == "not converged", 0),
     )
     return keys.sort_values(["kind", "gap"], kind="stable").assign(doubtful=lambda table: table["kind"] < len(STATUSES))
@@ -76,6 +78,17 @@ def slope_rows(slopes: pd.DataFrame) -> Rows:
         keys = str(row["from_state"]), str(row["to_state"]), row["covariate"]
         rows.append([*keys, *_estimates(row, ["slope", "standard_slope"])])
     return rows
+
+
+def per_window(transitions: pd.DataFrame) -> str:
+    """The words that follow "transitions", for one series."""
+    width = transitions["per_steps"].iloc[0] if "per_steps" in transitions else 1
+    return f" per window of {width:,} steps" if width > 1 else ""
+
+
+def listed_series(series: Iterable[str]) -> str:
+    names = list(map(repr, series))
+    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED:,} more series" if len(names) > LISTED else "")
 
 
 def counted(counts: Iterable[tuple[Any, int]]) -> str:

@@ -13,6 +13,7 @@ from gpuhmm.answers import (
     checks,
     counts,
     forecast,
+    hierarchy,
     new_data,
     paths,
     regimes,
@@ -121,6 +122,10 @@ class Tables:
         """A row for each series: the probability of each number of regimes, or p(K+) for "k_plus" and p(K) for "k"."""
         shares = self.stored.shares(fields.choice("quantity", quantity, ("regimes", "k_plus", "k")))
         return counts.by_count(shares, self.series, "series", quantity)
+
+    def hierarchy(self, series: Names = None) -> pd.DataFrame:
+        """A row for each number of regimes from 2: the strength of the split that makes it, and its probability."""
+        return hierarchy.hierarchy(self.stored, series)
 
     def distribution_errors(self, series: Names = None) -> pd.DataFrame:
         """The Monte Carlo error of each p(K+ = k)."""

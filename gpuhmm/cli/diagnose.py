@@ -17,7 +17,7 @@ SHOWN_CHAINS = 8
 @click.option("--series", "names", metavar="NAME", multiple=True, help="Show this series; repeat it for several.")
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series and quantity as CSV.")
 def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
-    """Show each chain's log-likelihood and p(K+), and R-hat and effective sample sizes.
+    """Show the convergence figures with their limits, each chain's log-likelihood and p(K+), and R-hat and ESS.
 
     The most doubtful series come first.
     """
@@ -28,8 +28,23 @@ def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
     rows = fit.summary(names or None).sort_values(["status", "chain_gap"], ascending=False).set_index("series")
     for name in names or rows.index[:SHOWN_SERIES]:
         _show(fit, name, rows.loc[name])
+    show("An error is the sampling error of a probability. A gap is how far the worst chain is from all together.")
+    if "regimes_gap" in rows:
+        show("The last two figures must be within their limits, and so must either the first three or the next two.")
     if not names and len(rows) > SHOWN_SERIES:
         show(f"... and {len(rows) - SHOWN_SERIES:,} more series; pick with --series, or write all with -o.")
+
+
+def _show_criteria(row: Any) -> None:
+    from gpuhmm.answers.formatting import figure
+    from gpuhmm.results.convergence import CRITERIA
+
+    figures = [
+        (meaning.removeprefix("the "), figure(row[name], 3), f"{most:g}{', exceeded' * bool(row[name] > most)}")
+        for name, (meaning, most) in CRITERIA.items()
+        if name in row
+    ]
+    print_table(("figure", "value", "limit"), figures)
 
 
 def _show(fit: Any, name: str, row: Any) -> None:
@@ -39,12 +54,8 @@ def _show(fit: Any, name: str, row: Any) -> None:
         show(f"{name}: failed: {row.failure}\n")
         return
     show(f"{name}: {row.status} after {row.sweeps:,} sweeps{f', as {row.criterion}' * bool(row.criterion)}")
-    show(f"Largest gap between chains' p(K+): {row.chain_gap:.3f}.  Share of draws near k_max: {row.near_k_max:.3f}.")
-    if "regimes_gap" in row:
-        show(
-            f"Regimes: error {row.regimes_error:.3f}, gap between chains {row.regimes_gap:.3f}, gap in "
-            f"segmentation {row.segmentation_gap:.3f}."
-        )
+    _show_criteria(row)
+    show(f"Share of draws near k_max: {row.near_k_max:.3f}.")
     chains = fit.chain_distributions(name)
     errors = fit.distribution_errors([name]).iloc[0]
     pooled = chains.mean().nlargest(4).sort_index()

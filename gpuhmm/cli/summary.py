@@ -19,6 +19,7 @@ SHOWN_STATES = 12  # in a transition matrix
 @options.RUN
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series, with all its probabilities, as CSV.")
 @click.option("--regimes", type=OUTPUT, help="Write a row for each regime, with its parameters, as CSV.")
+@click.option("--hierarchy", type=OUTPUT, help="Write a row for each number of regimes, with its split's strength.")
 @click.option("--transitions", type=OUTPUT, help="Write a row for each pair of regimes as CSV.")
 @click.option("--slopes", type=OUTPUT, help="Write a row for each transition and each covariate on it as CSV.")
 @click.option("--stationary", type=OUTPUT, help="Write each regime's share of the time in the long run as CSV.")
@@ -37,6 +38,7 @@ def summary(
     run: Path,
     output: Path | None,
     regimes: Path | None,
+    hierarchy: Path | None,
     transitions: Path | None,
     slopes: Path | None,
     stationary: Path | None,
@@ -45,7 +47,7 @@ def summary(
     **choice: Any,
 ) -> None:
     """Show how many regimes each series has, and for one series, or those named, what they are."""
-    outputs = [output, regimes, transitions, slopes, stationary]
+    outputs = [output, regimes, hierarchy, transitions, slopes, stationary]
     fit = open_run(run, outputs, flags=choice)
     names = choice.pop("names")
     settings: dict[str, list[str]] = {}
@@ -62,6 +64,8 @@ def summary(
         write_table(table, output)
     if regimes:
         write_table(fit.regimes(names, **choice), regimes)
+    if hierarchy:
+        write_table(fit.hierarchy(names), hierarchy)
     if transitions:
         write_table(fit.transitions(names, at=settings, **choice), transitions)
     if stationary:
@@ -72,6 +76,7 @@ def summary(
         rows = fit.summary(names)
         _show_series(fit, rows, reweighted, everyone=bool(names))
         for name in rows["series"][rows["clean_share"].notna()] if names or len(rows) == 1 else ():
+            _show_choice(fit, name)
             _show_regimes(fit, name, **choice)
             _show_transitions(fit, name, settings, **choice)
         if not names and len(rows) > 1:
@@ -88,20 +93,22 @@ def _priors(lines: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
-    from gpuhmm.answers.formatting import by_doubt, counted, figure, likeliest
+    from gpuhmm.answers.doubts import are_unsure
+    from gpuhmm.answers.formatting import by_doubt, counted, figure, likeliest, listed_series
 
+    unsure = are_unsure(fit.stored, rows)
     regimes = fit.distribution()
     k_plus = fit.distribution("k_plus")
     shown = rows
     if len(rows) > SHOWN_SERIES and not everyone:
-        doubtful = by_doubt(rows).query("doubtful")
+        doubtful = by_doubt(rows, unsure).query("doubtful")
         show(f"{len(rows):,} series.  {counted(rows['status'].value_counts().items())}")
         show(f"Series by likeliest number of regimes.  {counted(rows['regimes'].value_counts().sort_index().items())}")
         if reweighted is not None:
             modes = reweighted["k_plus_mode"].value_counts().sort_index()
             show(f"By likeliest K+ under the other prior.  {counted(modes.items())}")
         shown = (doubtful if len(doubtful) else rows).head(SHOWN_SERIES // 2)
-        heading = f"{len(shown)} of the {len(doubtful):,} doubtful ones (failed, unconverged or with unclear regimes):"
+        heading = f"{len(shown)} of the {len(doubtful):,} doubtful ones (failed, unconverged, unsure or unclear):"
         show(f"\n{heading if len(doubtful) else 'None is doubtful. The first:'}")
     columns = {
         "series": shown["series"],
@@ -111,6 +118,8 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
         "family": shown["family"],
         "matched": [figure(value, 2) for value in shown["clean_share"]],
     }
+    if rows["support"].notna().any():
+        columns["support"] = [figure(value, 2) for value in shown["support"]]
     if "bic" in shown:
         columns["BIC"] = [figure(value, 1) for value in shown["bic"]]
     if reweighted is not None:
@@ -122,6 +131,19 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
     printed = print_table(list(columns), zip(*columns.values(), strict=True), optional=("matched", "family", "p(K+)"))
     if "p(K+)" in printed:
         show("p(K+) counts the model's states, several of which may make one regime.")
+    if "support" in printed:
+        show("Support, from 0 to 1, is how far the other models that auto tried agree with these regimes.")
+    if unsure.any() and len(rows) > 1 and not everyone:
+        names = listed_series(rows["series"][unsure])
+        show(f"Unsure, as the support is low or another number of regimes is nearly as probable: {names}.")
+
+
+def _show_choice(fit: Any, name: str) -> None:
+    from gpuhmm.answers.doubts import alternatives, trial
+
+    index = fit.stored.places[name]
+    if sentences := list(filter(None, [trial(fit.stored, index), alternatives(fit.stored, index)])):
+        show(f"\n{name}: " + "\n".join(sentences))
 
 
 def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> None:
@@ -143,7 +165,7 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
 
 
 def _show_transitions(fit: Any, name: str, at: dict[str, list[str]], k_plus: int | None, interval: float) -> None:
-    from gpuhmm.answers.formatting import slope_rows
+    from gpuhmm.answers.formatting import per_window, slope_rows
 
     if not fit.model.ordered:
         return
@@ -156,7 +178,7 @@ def _show_transitions(fit: Any, name: str, at: dict[str, list[str]], k_plus: int
     for first in range(0, len(table), count**2):
         part = table[first : first + count**2]
         setting = ", ".join(f"{column} = {part[f'at[{column}]'].iloc[0]}" for column in at) or "the covariates' means"
-        show(f"\nTransitions{f', at {setting}' * bool(driven)}:")
+        show(f"\nTransitions{per_window(table)}{f', at {setting}' * bool(driven)}:")
         cells = part["prob"].map("{:.3f}".format).to_numpy().reshape(count, -1)
         print_table(["from", *(f"to {state}" for state in states)], zip(states, *cells.T, strict=True))
     if driven:

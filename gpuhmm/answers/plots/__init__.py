@@ -1,7 +1,7 @@
 """The report's plots. Each draws on `axes`, or else on a new pyplot figure, and returns the axes."""
 
 from gpuhmm.answers.plots.model import autocorrelation, residuals, switching, transitions
-from gpuhmm.answers.plots.sampler import overview, state_counts, trace
+from gpuhmm.answers.plots.sampler import hierarchy, overview, state_counts, trace
 from gpuhmm.answers.plots.series import changes, forecast, members, probabilities, regimes
 from gpuhmm.answers.plots.style import MAIN, MUTED, SECOND, colour
 
@@ -13,6 +13,7 @@ __all__ = [
     "changes",
     "colour",
     "forecast",
+    "hierarchy",
     "members",
     "overview",
     "probabilities",

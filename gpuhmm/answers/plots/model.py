@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gpuhmm.answers.checks import autocorrelations, order_test
+from gpuhmm.answers.formatting import per_window
 from gpuhmm.answers.plots import style
 from gpuhmm.answers.plots.style import ABOVE, INK, MAIN, MOST_LABELS, MUTED
 from gpuhmm.answers.tables import Tables
@@ -23,8 +24,7 @@ def transitions(table: pd.DataFrame, axes: style.Axes = None) -> style.Axes:
         text = f"{value:.{3 if len(matrix) <= 4 else 2}f}".removeprefix("0")
         axes.text(column, row, text, ha="center", va="center", color="white" if value > 0.45 else INK, fontsize="small")
     ticks = range(0, len(matrix), -(-len(matrix) // MOST_LABELS))
-    width = table["per_steps"].iloc[0] if "per_steps" in table else 1
-    axes.set(xlabel="to regime" + f", {width} steps later" * bool(width > 1), ylabel="from regime")
+    axes.set(xlabel=f"to regime\n{per_window(table)}".strip(), ylabel="from regime")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ticks, [str(name)[:12] for name in names[ticks]], parse_math=False)
     return axes

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from gpuhmm.answers.plots.style import LEGEND, MAIN, MUTED, SECOND, Axes, colour, prepared
+from gpuhmm.answers.plots.style import ABOVE, INK, LEGEND, MAIN, MUTED, SECOND, Axes, colour, one_series, prepared
 from gpuhmm.answers.tables import Tables
 from gpuhmm.models.unknown_k import UnknownK
 
 MOST_CHAINS = 8
+WEAKEST = 0.01  # the least strength that a plot shows
 
 
 def state_counts(fit: Tables, series: str, axes: Axes = None) -> Axes:
@@ -26,6 +27,25 @@ def state_counts(fit: Tables, series: str, axes: Axes = None) -> Axes:
     axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(1, axes.get_ylim()[1])])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(loc="upper right", **LEGEND)
+    return axes
+
+
+def hierarchy(table: pd.DataFrame, regimes: int, axes: Axes = None) -> Axes:
+    """The strength of each of one series' splits, with the cut at so many regimes. `table` is from `Fit.hierarchy`."""
+    axes = prepared(axes)
+    counts = one_series(table, "strength", "hierarchy")["regimes"].to_numpy()
+    strengths = np.maximum(table["strength"].to_numpy(), WEAKEST)
+    axes.bar(counts, strengths, 0.6, color=[MAIN if count <= regimes else MUTED for count in counts], log=True)
+    axes.axvline(regimes + 0.5, color=INK, linestyle="--", linewidth=1, label=f"the cut, at {regimes}")
+    for count, strength, chance in zip(counts, strengths, table["prob"], strict=True):
+        if chance >= 0.005:
+            axes.text(count, strength, f"p = {chance:.2f}", ha="center", va="bottom", fontsize="small")
+    axes.set_xlim(1.3, counts.max(initial=regimes) + 0.7)
+    axes.set_ylim(strengths.min(initial=1) / 2, 4 * strengths.max(initial=10))
+    axes.set(xlabel="number of regimes that the split makes", ylabel="strength")
+    axes.xaxis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.legend(**ABOVE)
     return axes
 
 

@@ -7,7 +7,7 @@ import jinja2
 import pandas as pd
 from matplotlib import style
 
-from gpuhmm.answers import formatting, plots
+from gpuhmm.answers import doubts, formatting, plots
 from gpuhmm.answers.report import words
 from gpuhmm.answers.report.section import Section, image, new_figure
 from gpuhmm.answers.tables import Tables
@@ -19,7 +19,8 @@ SPARK_WIDTH = 20  # numbers of regimes
 
 
 def render(fit: Tables, series: Names, backend: str) -> str:
-    rows = formatting.by_doubt(fit.summary())
+    summary = fit.summary()
+    rows = formatting.by_doubt(summary, doubts.are_unsure(fit.stored, summary))
     sound = rows[rows["clean_share"].notna()]
     if series is None:
         doubtful = sound["doubtful"]
@@ -39,6 +40,7 @@ def render(fit: Tables, series: Names, backend: str) -> str:
             finding=words.of_many(rows, fit.model),
             overview=image(plots.overview(rows, new_figure(2.2).subplots())) if len(sound) > 1 else None,
             rows=list(rows.head(LISTED).itertuples()),
+            has_support=rows["support"].notna().any(),
             sparks=_sparks(fit, rows.head(LISTED)),
             anchors={name: f"series-{place}" for place, name in enumerate(details.index)},
             details=[

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from gpuhmm.answers import formatting, paths, plots
+from gpuhmm.answers import doubts, formatting, paths, plots
 from gpuhmm.answers.future_covariates import covariate_names
 from gpuhmm.answers.plots.style import Axes
 from gpuhmm.answers.report import words
@@ -40,7 +40,11 @@ class Section:
         self.row = row
         self._fit = fit
         self._name = row.Index
+        self._index = fit.stored.places[row.Index]
         self._backend = backend
+        self.trial = doubts.trial(fit.stored, self._index)
+        self.alternatives = doubts.alternatives(fit.stored, self._index)
+        self.near_count = doubts.near_count(fit.stored, self._index) if fit.stored.merging else None
         self._regimes = fit.regimes(row.Index)
         self._states = fit.states(row.Index, probabilities=True, backend=backend)
         self._episodes = paths.episodes(fit.stored, self._states)
@@ -81,6 +85,18 @@ class Section:
         if several:
             plots.probabilities(states, panels[-1])
         return image(panels[0])
+
+    def hierarchy(self) -> str:
+        """Its plot, unless no states are merged."""
+        if not self._fit.stored.merging or (table := self._fit.hierarchy(self._name)).empty:
+            return ""
+        return image(plots.hierarchy(table, self.row.regimes, new_figure(2.1).subplots()))
+
+    def other_cut(self) -> str:
+        """The first plotted sequence, at the number of regimes that is nearly as probable."""
+        states = self._fit.with_regimes(self.near_count).states(self._name, backend=self._backend)
+        states = states[states["sequence"] == self.sequences[0]]
+        return image(plots.regimes(states, self._columns[0], new_figure(1.9).subplots()))
 
     def episodes(self) -> formatting.Rows:
         """The latest first, of the plotted sequences."""

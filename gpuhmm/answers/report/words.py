@@ -26,6 +26,8 @@ def of_many(summary: pd.DataFrame, model: Model) -> str:
         found = f"Of these {len(summary):,} series, {_listed(shares) or 'none could be fitted'}."
     if "not converged" in statuses:
         found += f" The results for {statuses['not converged']:,} are unsure, as their sampling did not converge."
+    if unsure := summary["unsure"].sum():
+        found += f" For {unsure:,}, another number of regimes or another model gives a plausible answer too."
     if "failed" in statuses:
         found += f" {statuses['failed']:,} could not be fitted."
     return found
