@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import sys
+import traceback
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,14 @@ def no_gpu(monkeypatch):
 
 
 @pytest.fixture
+def no_pilots(monkeypatch):
+    """`auto` keeps its first candidates. Its pilots would take far longer than the brief runs that test the engine."""
+    from gpuhmm.engine.jobs import runner
+
+    monkeypatch.setattr(runner, "has_rivals", lambda *_: False)
+
+
+@pytest.fixture
 def finely(monkeypatch):
     """Cut sequences, and part paths into segments, as finely as they can be, so that both act on a few points."""
     from gpuhmm.batches import plan
@@ -83,7 +92,7 @@ def data_file(run):
 
 @pytest.fixture
 def interrupt_at(monkeypatch):
-    """Send this process a signal after so many sweeps and settling draws, counted over all batches."""
+    """Send this process a signal after so many sweeps and settling draws, counted over all batches but pilots'."""
     from gpuhmm.batches.scheduler import Scheduler
 
     launch = Scheduler.launch
@@ -91,10 +100,13 @@ def interrupt_at(monkeypatch):
     def arm(count, number=signal.SIGINT):
         def counted(self, ops, passes):
             nonlocal count
+            if any(frame.f_code.co_name == "try_candidates" for frame, _ in traceback.walk_stack(None)):
+                return launch(self, ops, passes)
             passes = min(passes, count) if count > 0 else passes
             launch(self, ops, passes)
             if passes and (count := count - passes) == 0:
                 signal.raise_signal(number)
+            return None
 
         monkeypatch.setattr(Scheduler, "launch", counted)
 
@@ -110,9 +122,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker("cuda")
         if "compiles" in item.name:  # these share no compiled code, so they go to whichever process is free
             continue
-        # Compiling takes most of the time, so each family's tests stay in one of the two processes.
+        # Compiling takes most of the time, so each family's tests of the samplers stay in one of the two processes. The
+        # other files come afterwards, find most code compiled, and even out the finish.
         second = re.search(
             "poisson|categorical|student_t|diagonal|full|autoregressive|terms|counts_and_symbols|plain_regimes|several_kinds|baselines|negative|gamma|beta|lognormal|mises|bernoulli",
             item.name,
         )
-        item.add_marker(pytest.mark.xdist_group("second" if second else "first"))
+        of_samplers = re.search("answers|exact|geweke|gibbs|twins|paths|scheduler|forward|kernels", item.path.name)
+        item.add_marker(pytest.mark.xdist_group(("second" if second else "first") if of_samplers else item.path.name))

@@ -1,5 +1,7 @@
 """Samplers with the errors of the usual write-ups, which the statistical tests must notice."""
 
+from dataclasses import fields
+
 import numpy as np
 
 from gpuhmm import InfiniteHMM, TelescopingHMM
@@ -35,7 +37,7 @@ class RowsBeforeWeights(InfiniteHMM):
 
 def rows_before_weights(rig):
     rig.sweep()  # the first rows need a remainder of β
-    rig.model = RowsBeforeWeights(**vars(rig.model))
+    rig.model = RowsBeforeWeights(**{key.name: getattr(rig.model, key.name) for key in fields(rig.model)})
 
 
 def after(rig, chosen, name, change):

@@ -16,6 +16,8 @@ from gpuhmm.simulation import simulate
 from tests import enumeration, reference
 from tests.samples import FAMILIES, ragged
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 TINY = np.array([[-2.0], [-1.2], [np.nan], [2.3], [1.0]])
 NEW = np.array([[1.5], [-4.0]])
 PRIOR = Gaussian(mean=0.0, mean_weight=0.1, shape=3.0, scale=1.0)

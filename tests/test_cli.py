@@ -160,7 +160,7 @@ def test_every_answer_from_the_command_line(run):
     run("simulate -o data.csv --series 45 --length 60 --states 2")
     pd.read_csv("data.csv").set_axis(["id", "day", "y"], axis=1).assign(other=1).to_csv("data.csv", index=False)
     run(f"fit data.csv -o run.nc --series id --time day --value y {SHORT}")
-    assert "doubtful ones" in run("summary run.nc").out
+    assert "doubtful" in run("summary run.nc").out
     shown = run("summary run.nc --series s01 --k-plus 2 --prior k_prior={poisson=3}").out
     assert all(word in shown for word in ("dwell", "Transitions", "weights' ESS"))
     assert "no stored draw has 90" in run("states run.nc --k-plus 90", code=2).err

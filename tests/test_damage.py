@@ -11,6 +11,8 @@ from gpuhmm.engine.sampling import piece as job
 from tests.processes import FIT, assert_same_results
 from tests.samples import ragged
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 BLOCK = 4096
 
 

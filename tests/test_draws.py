@@ -16,6 +16,8 @@ from tests import enumeration, priors, reference
 from tests.rig import Rig
 from tests.test_geweke import LEVEL, chi_squared
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 
 def test_philox_gives_its_authors_answers():
     philox = numba.njit(lambda key, c: own_philox.philox(key, key >> 32, c[0], c[1], c[2], c[3]))

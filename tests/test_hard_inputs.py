@@ -11,6 +11,8 @@ from gpuhmm.posterior.windows import StoredDraws
 from tests import enumeration
 from tests.samples import ragged, regimes
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 
 def test_the_defaults_on_hard_numbers(statistical_backend):
     random = np.random.default_rng(0)

@@ -23,6 +23,8 @@ from tests import emulator, every_kernel
 from tests.rig import Rig
 from tests.samples import DENSITIES, EVERY, ragged, regimes
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # which it adds to every module's
 SPECIALISATIONS = {name: every_kernel.specialisation(name) for name in EVERY}
 

@@ -10,6 +10,8 @@ from gpuhmm.engine.sampling import pilot
 from tests.rig import whole_job
 from tests.samples import regimes
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 
 def two_regimes(length, switching, gap=4.0):
     random = np.random.default_rng(0)

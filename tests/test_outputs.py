@@ -131,8 +131,8 @@ def test_one_series_answers_read_little_of_the_file(run, monkeypatch):
         output="run.nc",
         **BRIEFLY | {"draws": 50},
     )
-    variable, read = reading._FileGroup._variable, []
-    monkeypatch.setattr(reading._FileGroup, "_variable", lambda *own: read.append(found := variable(*own)) or found)
+    variable, read = reading._Catalogue.read, []
+    monkeypatch.setattr(reading._Catalogue, "read", lambda *own: read.append(found := variable(*own)) or found)
     one = gpuhmm.Fit(reading.open_tree("run.nc")).regimes("77")
     assert sum(own.values.nbytes for own in read) < 0.05 * Path("run.nc").stat().st_size
     pd.testing.assert_frame_equal(one, fit.regimes().query("series == '77'").reset_index(drop=True))

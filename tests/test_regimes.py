@@ -119,7 +119,8 @@ def test_chains_that_agree_on_the_number_but_not_on_the_regimes_have_not_converg
     early, late = (100 * np.array([np.arange(48) < change, np.arange(48) >= change]) for change in (12, 24))
     for others, agree in ((early, True), (early[::-1], True), (late, False)):
         probes = np.vstack([early] * 150 + [others] * 50)
-        _, gap, segmentation = assess_regimes(Regimes(np.tile([0, 1], 200), probes), np.full((4, 50), 2))
+        regimes = Regimes(np.tile([0, 1], 200), probes, np.ones((400, 3)))
+        _, gap, segmentation, _ = assess_regimes(regimes, np.full((4, 50), 2))
         assert (gap, segmentation < MOST_SEGMENTATION_GAP) == (0, agree)
 
 

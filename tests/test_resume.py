@@ -21,6 +21,8 @@ from gpuhmm.families import normal_prior
 from gpuhmm.selection.choice import Choice
 from tests.processes import FIT, assert_same_results, checkpoints, command, running, wait_until
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 
 @pytest.mark.parametrize("model", ["telescoping", "infinite"])
 def test_kills_at_random_moments(run, data_file, model):

@@ -21,6 +21,8 @@ from tests.conftest import ON_GPU
 from tests.rig import Rig, ignore, whole_job
 from tests.samples import FAMILIES, ragged
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 WANDERING = {"weights": "dynamic", "k_prior": {"uniform": 40}}  # K crosses most capacities every few sweeps
 
 

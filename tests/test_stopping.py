@@ -9,6 +9,8 @@ from gpuhmm.engine.sampling import run
 from gpuhmm.settings import Settings
 from tests.samples import ragged, regimes
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 
 @pytest.mark.parametrize("chains", [1, 3, 4, 20, 60, 4096])
 def test_each_stage_needs_only_what_the_one_before_kept(chains):

@@ -66,6 +66,8 @@ def test_forks_and_threads_after_a_threaded_fit(layer):
 import multiprocessing, numpy as np
 from concurrent.futures import ThreadPoolExecutor
 from tests.test_surroundings import draws, ragged
+
+pytestmark = pytest.mark.usefixtures("no_pilots")
 data = ragged(lengths=[2000] * 16)
 expected = draws(data)
 with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -13,6 +13,8 @@ from gpuhmm.data import repeats
 from tests.samples import regimes
 from tests.test_released import RELEASED
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 QUIET = {"backend": "cpu", "progress": False}
 ONE_DRAW = {"chains": 1, "warmup": 2, "draws": 1, "family": "gaussian"} | QUIET
 SHORT = {"chains": 2, "warmup": 100, "draws": 100, "parameter_draws": 40} | QUIET

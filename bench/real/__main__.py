@@ -1,12 +1,17 @@
 """Score default fits against known regimes, beside the peers' published figures.
 
-python -m bench.real FOLDER [GROUP]... [--seed S]
+python -m bench.real FOLDER [GROUP]... [--seed S] [--told] [--hmmlearn]
 
 `docs/performance.md` describes the groups, and the folder that holds the recorded ones.
 """
 
 import argparse
+import contextlib
+import itertools
 import json
+import logging
+import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +23,13 @@ from gpuhmm import config
 
 BUDGET = 6000  # sweeps
 SIMULATED = {"controls": misfits.CONTROLS, "misfits": misfits.MISFITS}
+SURE = 0.9  # a wrong number of regimes that has this probability is not candid
 PEERS = {
+    "fields": "",
     "controls": "",
     "misfits": "",
     "molecules": "",
-    "changes": "covering, F1: at most one change 0.72, 0.72; binary segmentation 0.67, 0.70; PELT 0.67, 0.67",
+    "changes": "covering, F1: PELT 0.66, 0.68; binary segmentation 0.66, 0.69; no change 0.56, 0.65",
     "motion": "agreement: AutoPlait 0.81; Time2State 0.75; HDP-HSMM 0.55",
 }
 
@@ -40,18 +47,49 @@ def simulated(make, random):
 def cases(folder, group, seed):
     for number, make in enumerate(SIMULATED.get(group, ())):
         yield make.__name__, *simulated(make, np.random.default_rng([seed, number]))
-    for name, truth in ({} if group in SIMULATED else json.loads((folder / group / "truth.json").read_text())).items():
-        yield name, pd.read_csv(folder / group / f"{name}.csv.gz", dtype={"series": str}), truth
+    for path in sorted((folder / group).glob("**/truth.json")):
+        for name, truth in json.loads(path.read_text()).items():
+            table = pd.read_csv(path.with_name(f"{name}.csv.gz"), dtype={"series": str})
+            yield f"{path.parent.name}/{name}", table, truth
 
 
-def score(table, truth, model=None):
+def score(table, truth, model=None, told=False):
     values = table.drop(columns="label", errors="ignore").rename(columns={"series": "sequence"})
-    fit = gpuhmm.fit(
-        values, model, value=list(values.columns.difference(["sequence", "t"])), max_sweeps=BUDGET, progress=False
-    )
+    columns = list(values.columns.difference(["sequence", "t"]))
+    count = truth["regimes"][0] if told else None
+    began = time.process_time()
+    fit = gpuhmm.fit(values, model, value=columns, regime_count=count, max_sweeps=BUDGET, progress=False)
     states = fit.states()[["sequence", "time", "state"]].set_axis(["series", "t", "state"], axis=1)
-    found = table.merge(states.astype({"series": str}), how="left")["state"].astype(int)
-    row = {"found": scores.count(found), "converged": fit.status.item() == "converged"}
+    row = {"seconds": time.process_time() - began, "converged": fit.status.item() == "converged"}
+    row |= judge(table, truth, table.merge(states.astype({"series": str}), how="left")["state"].astype(int))
+    if "regimes" in truth:
+        summary = fit.summary().iloc[0]
+        row["candid"] = summary["regimes_prob"] < SURE or bool({row["found"], summary["regimes"]} & {*truth["regimes"]})
+    return row
+
+
+def score_hmmlearn(table, truth, told=False):
+    """Gaussian states with full covariances: the least BIC over one to eight states and three starts."""
+    from hmmlearn.hmm import GaussianHMM
+
+    values = table.drop(columns=["series", "t", "label"], errors="ignore")
+    data = ((values - values.mean()) / values.std()).to_numpy(), table.groupby("series", sort=False).size().to_numpy()
+    began = time.process_time()
+    fits = []
+    for states, seed in itertools.product(truth["regimes"][:1] if told else range(1, 9), range(3)):
+        hmm = GaussianHMM(
+            states, "full", n_iter=60, tol=0.1, random_state=seed, init_params="mc", implementation="scaling"
+        )
+        hmm.startprob_ = np.full(states, 1 / states)
+        hmm.transmat_ = 0.9 * np.eye(states) + 0.1 / states
+        with contextlib.suppress(ValueError):  # a state lost all its points
+            fits.append((hmm.fit(*data).bic(*data), hmm))
+    path = min(fits, key=lambda fit: fit[0])[1].predict(*data) if fits else np.zeros(len(table), int)
+    return {"seconds": time.process_time() - began} | judge(table, truth, pd.Series(path))
+
+
+def judge(table, truth, found):
+    row = {"found": scores.count(found)}
     if "label" in table:
         row["agreement"] = scores.adjusted_rand(table["label"], found)
     if "regimes" in truth:
@@ -68,19 +106,19 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("groups", nargs="*", default=list(PEERS))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--told", action="store_true", help="give each fit the true number of regimes")
+    parser.add_argument("--hmmlearn", action="store_true", help="score hmmlearn instead")
     options = parser.parse_args()
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     for group in options.groups:
-        own = Path(__file__).parents[2] / f"configs/{group}.toml"
-        model = config.build(config.read(own))[0] if own.exists() else None
-        rows = {name: score(table, truth, model) for name, table, truth in cases(options.folder, group, options.seed)}
+        own = Path(__file__).parents[2] / "configs/changes.toml"
+        model = config.build(config.read(own))[0] if group == "changes" else None
+        scorer = partial(score_hmmlearn if options.hmmlearn else partial(score, model=model), told=options.told)
+        rows = {name: scorer(table, truth) for name, table, truth in cases(options.folder, group, options.seed)}
         table = pd.DataFrame(rows).T.astype(float)
-        print(
-            group,
-            pd.concat([table, table.mean().to_frame("mean").T]).round(2).to_string(),
-            PEERS[group],
-            sep="\n",
-            flush=True,
-        )
+        means = table.groupby(lambda name: name.rpartition("/")[0]).mean()  # each field counts alike
+        means.loc["mean"] = means.mean()
+        print(table.round(2).to_string(), means.round(3).to_string(), PEERS[group], sep="\n", flush=True)
 
 
 if __name__ == "__main__":

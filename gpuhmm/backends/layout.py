@@ -140,6 +140,7 @@ MERGE = _struct(
     columns="i4",  # of the positions
     count="i4",  # of regimes that the user asks for, or 0
     least_visit="f8",  # in steps
+    spans_steps="i4",  # whether a density reads several steps, as with lags, changes or windows
 )
 
 SLOT = _struct(cells="i8", states="i8", room="i8")

@@ -97,7 +97,8 @@ class StoredFit(Inferring):
         windows = self.windows(case)
         coefficients = encoder.coefficients(case.parameters.states, priors)
         whole = self.required_parameters(case.place)
-        return Subject(encoder.encode(case.data, priors), windows.lengths, windows.width, whole, coefficients)
+        encoded = encoder.encode(case.data, priors)
+        return Subject(encoded, windows.lengths, windows.width, encoder.emission.lags, whole, coefficients)
 
     @cached_property
     def members(self) -> list[str]:

@@ -30,6 +30,7 @@ class Subject(NamedTuple):
     encoded: Encoded
     lengths: np.ndarray  # of the sequences that the chain runs over
     width: int  # of its windows, in steps
+    lags: int
     parameters: Parameters
     coefficients: np.ndarray  # [visited state, coefficient]
     probes: np.ndarray | None = None  # the chain's steps at which to give probabilities, if not the usual ones
@@ -91,6 +92,7 @@ def _merge(workspace: Workspace, subjects: list[Subject], rule: Merging) -> Iter
     merges["count"] = rule.regimes or 0
     visits = [rule.least_steps(one.width * int(one.lengths.sum())) / one.width for one in subjects]
     merges["least_visit"] = np.array(visits)[owners]
+    merges["spans_steps"] = np.array([one.width > 1 or one.lags > 0 for one in subjects])[owners]
 
     workspace.write("draw_tiles", np.concatenate(models))
     workspace.write("values", np.concatenate([one.encoded.features for one in subjects], dtype=np.float32))

@@ -8,7 +8,7 @@ from gpuhmm.compiling import compiled
 from gpuhmm.selection.choice import Choice, Dynamics
 
 # The candidates with lags or changes err alike, and so support one another. Their support counts for this much.
-DISCOUNT = 0.9
+DISCOUNT = 0.8
 
 
 class Pilot(NamedTuple):

@@ -62,11 +62,9 @@ def _is_independent(level: Pointer) -> bool:
 
 
 @inlined
-def _explains(merge: Record, tables: Tables, level: Pointer) -> bool:
-    """Whether the level leaves independent values, and its last split shows in one step or in one visit."""
-    shows = level[DISTANCE] / level[MEMORY] > APART or _evidence(level) / level[MEMORY] > math.log(
-        _observed(merge, tables)
-    )
+def _explains(level: Pointer, least: float) -> bool:
+    """Whether the level leaves independent values, and its last split shows in one step or gives this evidence."""
+    shows = level[DISTANCE] / level[MEMORY] > APART or _evidence(level) / level[MEMORY] > least
     return shows and _is_independent(level)
 
 
@@ -82,7 +80,7 @@ def _cut(
             strongest = strength
     for groups in range(merge.k, fewest, -1):
         level = level_of(tables, groups)
-        stands_out = _strength(level) >= min(share * strongest**POWER, strongest) or _explains(merge, tables, level)
+        stands_out = _strength(level) >= min(share * strongest**POWER, strongest) or _explains(level, penalty)
         if stands_out and _is_real(args, merge, vectors, tables, groups, penalty):
             return groups
     return fewest
@@ -93,14 +91,16 @@ def _is_real(args: Arguments, merge: Record, vectors: Vectors, tables: Tables, g
     """Whether a split adds enough to the likelihood of the HMM whose states are the groups, by Schwarz's criterion.
 
     `penalty` is for one parameter. The split adds two transition probabilities for each group that there was, and does
-    away with one weight. Where it leaves independent values, only a way in and a way out are counted, so that a rare
-    regime isn't lost among many. Where a single visit gives more evidence than is needed, no likelihood is found.
+    away with one weight. Where it lasts and leaves independent values, only a way in and a way out are counted, so
+    that a rare regime isn't lost among many. Where one visit gives more evidence than that, no likelihood is found.
     """
     level = level_of(tables, groups)
     if level[VISIT] < merge.least_visit:
         return False
+    if merge.spans_steps and level[tree.IS_LOPSIDED]:  # the brief side only marks the steps that span a switch
+        return False
     added = 2 * groups - 3
-    needed = penalty * (min(added, 2) if _is_independent(level) else added)
+    needed = penalty * (min(added, 2) if _is_independent(level) and level[VISIT] > tree.BRIEF else added)
     if _evidence(level) > needed + SURE_STEP:
         return True
     return _fit(args, merge, vectors, tables, groups) - _fit(args, merge, vectors, tables, groups - 1) > needed
@@ -182,4 +182,5 @@ def _report(merge: Record, tables: Tables, fewest: int, groups: int, out: Pointe
         evidence = max(evidence, _evidence(level_of(tables, coarser)) / level_of(tables, coarser)[MEMORY])
     last = level_of(tables, groups)
     out[work.EVIDENCE] = evidence
-    out[work.EXPLAINS] = _is_independent(last) if groups == fewest else _explains(merge, tables, last)
+    least = math.log(_observed(merge, tables))  # twice the usual penalty, as this spares `auto` from trying more
+    out[work.EXPLAINS] = _is_independent(last) if groups == fewest else _explains(last, least)

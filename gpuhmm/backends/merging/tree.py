@@ -14,8 +14,9 @@ from gpuhmm.device.intrinsics import Pointer, floats, fma, inlined, jitted
 from gpuhmm.device.intrinsics.vectors import sqrt
 from gpuhmm.device.triangular import copy
 
-KEPT, GONE, DISTANCE, VISIT, MEMORY, CORRELATION, FIT, IS_FITTED = range(work.LEVEL_FIELDS)
+KEPT, GONE, DISTANCE, VISIT, MEMORY, CORRELATION, IS_LOPSIDED, FIT, IS_FITTED = range(work.LEVEL_FIELDS)
 LEAST_OVERLAP = 1e-6  # beyond this, a step can't tell two groups apart any better
+BRIEF = 2.0  # steps
 MOST_CORRELATION = 0.999
 
 
@@ -72,16 +73,19 @@ def _count_turns(merge: Record, tables: Tables, runs: int, group: int) -> None:
     turns = tables.turns + group * merge.k
     for k in range(merge.k):
         turns[k] = 0
-        record_of(tables, k)[STAMP] = -1  # how many of this group's runs came before the other's latest
+        record_of(tables, k)[STAMP] = -1  # how many of this group's visits came before the other's latest
     visits = 0.0
+    before = -1
     for run in range(runs):
         other = group_of(tables, tables.runs[2 * run])
         record = record_of(tables, other)
         if other == group:
-            visits += 1
+            visits += 1.0 if before != group else 0.0
         elif visits > record[STAMP]:
             turns[other] += 2.0 if record[STAMP] >= 0 else min(visits, 1.0)
             record[STAMP] = visits
+        before = other
+    record_of(tables, group)[work.VISITS] = max(visits, 1.0)
     for k in range(merge.k):
         turns[k] += 1.0 if 0 <= record_of(tables, k)[STAMP] < visits else 0.0
         tables.turns[k * merge.k + group] = turns[k]
@@ -105,7 +109,13 @@ def _find_closest(merge: Record, tables: Tables, level: Pointer) -> bool:
                     level[GONE] = i
                     level[DISTANCE] = distance
                     level[VISIT] = visit
+                    level[IS_LOPSIDED] = _is_brief(one) != _is_brief(other)
     return least < math.inf
+
+
+@inlined
+def _is_brief(record: Pointer) -> bool:
+    return record[SIZE] < BRIEF * record[work.VISITS]
 
 
 @inlined

@@ -18,9 +18,9 @@ START, OCCUPANCY, NAMED, MODEL_ROWS = range(4)
 # The results begin with two figures. Then come rows of K: these, and the states' probabilities at each probe.
 EVIDENCE, EXPLAINS, FIGURES = range(3)
 REGIME, STRENGTH, LEVEL, SPREAD, SHARE, RESULT_ROWS = range(6)  # a strength is that of the split that makes k + 1
-# A state's record. The first four fields are for the group that it leads, and the level's are in `tree.py`.
-GROUP, SIZE, STAMP, HAS_NAME, OWN_SIZE, TAKEN, DUE, STATE_FIELDS = range(8)
-LEVEL_FIELDS = 8
+# A state's record. The first five fields are for the group that it leads, and the level's are in `tree.py`.
+GROUP, SIZE, VISITS, STAMP, HAS_NAME, OWN_SIZE, TAKEN, DUE, STATE_FIELDS = range(9)
+LEVEL_FIELDS = 9
 # A group's sums for each column of the positions: of its values, and of the jumps between its neighbouring steps.
 COUNT, TOTAL, SQUARES, JUMPS, JUMP_SQUARES, SUM_FIELDS = range(6)
 

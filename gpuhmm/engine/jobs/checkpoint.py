@@ -1,6 +1,7 @@
 """An unfinished run, and what was decided for its job, as files of named arrays. `docs/results.md` describes them."""
 
 import json
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,12 +43,13 @@ def save(run: Run, path: Path) -> None:
         np.savez(file, **arrays)
 
 
-def save_decisions(job: Piece, path: Path) -> None:
+def save_decisions(job: Piece, settled: Collection[str], path: Path) -> None:
     priors = stacked_priors(job.decisions, job.examples.values())
     header = job.attributes | {"prior_dimensions": {name: own.dimensions[1:] for name, own in priors.items()}}
     arrays: dict[str, Any] = {f"priors.{name}": values for name, values in values_of(priors).items()}
     arrays |= {"header": json.dumps(header), "series": job.series, "offsets": all_offsets(job.dataset, job.decisions)}
     arrays |= {"choice": list(map(Choice.to_json, job.choices)), "failure": [own.failure for own in job.decisions]}
+    arrays["settled"] = [name in settled for name in job.dataset.names]
     arrays["tried"] = [json.dumps(own.tried) for own in job.decisions]
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, **arrays)
@@ -58,7 +60,7 @@ def load_decisions(dataset: Dataset, path: Path) -> dict[str, Decision]:
     header, arrays = _load(path)
     offsets = np.split(arrays["offsets"], starts_of(dataset.sequence_counts)[1:])
     found = {}
-    for place, name in enumerate(dataset.names):
+    for place in np.flatnonzero(arrays["settled"]):
         priors = {
             key: Variable(tuple(dimensions), arrays[f"priors.{key}"][place])
             for key, dimensions in header["prior_dimensions"].items()
@@ -66,7 +68,7 @@ def load_decisions(dataset: Dataset, path: Path) -> dict[str, Decision]:
         }
         choice = Choice.from_json(arrays["choice"][place])
         tried = json.loads(arrays["tried"][place])
-        found[name] = Decision(choice, offsets[place], priors, str(arrays["failure"][place]), tried)
+        found[dataset.names[place]] = Decision(choice, offsets[place], priors, str(arrays["failure"][place]), tried)
     return found
 
 

@@ -40,13 +40,6 @@ class CheckpointStore(MemoryStore):
                 say(f"{error}. Its work will be done again.")
                 remove(file.path)
 
-    def save_decisions(self, whole: Piece) -> None:
-        """Save the whole job's decisions, though this store may have only a shard of it."""
-        try:
-            checkpoint.save_decisions(whole, self.files.decisions)
-        except OSError as error:
-            say(f"A checkpoint failed ({error.strerror}). The run goes on.")
-
     def keep_from(self, output: Path) -> None:
         """Take the series with no warm start as they are in an earlier result of the job."""
         kept = ~np.isin(self.job.dataset.names, list(self.job.warm)) & self.free_of(self.job.extent)

@@ -103,20 +103,18 @@ def sample(client: Any, backend: str, store: MemoryStore, report: Report, stop: 
             client.unsubscribe_topic(topic)
 
 
-def try_candidates(client: Any, backend: str, piece: Piece, report: Report) -> dict[str, Decision]:
+def try_candidates(client: Any, backend: str, piece: Piece, report: Report) -> Iterator[dict[str, Decision]]:
     """Each worker tries `auto`'s candidates for some of the series."""
     count = min(len(piece.series), _piece_count(piece, max(len(client.nthreads()), 1), backend))
     parts = [piece.part(series, piece.chains) for series in np.array_split(piece.series, count)]
     futures = [_submit(client, partial(_try, part, backend), "gpuhmm-trial") for part in parts]
-    decided: dict[str, Decision] = {}
     try:
         for part, future in zip(parts, futures, strict=True):
-            decided |= _result(future)
+            yield from _result(future)
             report(chains=len(part.series))
     finally:
         with suppress(OSError):
             client.cancel(futures)
-    return decided
 
 
 def _piece_count(job: Piece, workers: int, backend: str) -> int:
@@ -186,9 +184,9 @@ def _device(piece: Piece, backend: str) -> Iterator[Backend]:
         _DEVICE.release()
 
 
-def _try(piece: Piece, backend: str) -> dict[str, Decision]:
+def _try(piece: Piece, backend: str) -> list[dict[str, Decision]]:
     with _device(piece, backend) as chosen:
-        return trials.try_candidates(chosen, piece, lambda **progress: None)
+        return list(trials.try_candidates(chosen, piece, lambda **progress: None))
 
 
 def _work(piece: Piece, backend: str, topic: str, files: CheckpointFiles | None) -> Tree:

@@ -56,7 +56,7 @@ def with_smaller_budget(output: Path, attributes: dict[str, Any]) -> Tree | None
 def as_begun(job: Job, output: Path, folder: Path) -> Job:
     """The job with all that was decided when it was begun here, if it was."""
     stored = [file.path for file in CheckpointFiles(folder, "").listing()]
-    decisions = list(folder.glob(f"*{DECISIONS}")) if stored else []
+    decisions = list(folder.glob(f"*{DECISIONS}"))
     for path in [*decisions, *stored, output]:
         with suppress(InputError):  # a damaged file is reported when its work is taken up
             is_result = path == output or path.suffix == ".nc"
@@ -83,6 +83,8 @@ def clear_other_jobs(folder: Path, attributes: dict[str, Any], force: bool) -> N
                 problem = str(error)
             raise InputError(f"{folder} holds another unfinished job ({problem}); --force discards it")
         remove(file.path)
+    for path in set(folder.glob(f"*{DECISIONS}")) - {files.decisions}:  # no draws depend on them now
+        remove(path)
 
 
 def too_large(tree: Tree) -> list[int]:
@@ -110,9 +112,9 @@ def claimed(output: Path) -> Iterator[Path]:
             leftover.unlink()
         yield folder
     finally:
-        idle = all(path.name == "lock" or path.name.endswith(DECISIONS) for path in folder.glob("*"))
+        idle = all(path.name == "lock" for path in folder.glob("*"))
         lock.release()
         with suppress(OSError):  # another run has just begun
-            for path in [*folder.glob(f"*{DECISIONS}"), *folder.glob("lock")] if idle else ():
+            for path in folder.glob("lock") if idle else ():
                 path.unlink()
             folder.rmdir()

@@ -1,6 +1,7 @@
 """See a job through, here or on a cluster, into memory or into a file."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpuhmm import backends
-from gpuhmm.engine.jobs import local, signals
+from gpuhmm.engine.jobs import checkpoint, local, signals
 from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
 from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore
 from gpuhmm.engine.jobs.memory_store import MemoryStore
@@ -29,10 +30,11 @@ from gpuhmm.terminal import say
 class Executor(NamedTuple):
     description: str
     sample: Callable[[MemoryStore, Report, signals.Stop], None]
-    try_candidates: Callable[[Piece, Report], dict[str, Decision]]
+    try_candidates: Callable[[Piece, Report], Iterator[dict[str, Decision]]]
 
 
-ExecutorFor = Callable[[Piece], Executor]
+ExecutorFor = Callable[[Job], Executor]
+Save = Callable[[Piece, Collection[str]], None]  # the decisions for a whole job, of which those named are final
 
 
 @contextmanager
@@ -60,7 +62,7 @@ def executor(
         opened = cluster.on_devices(backends.gpus(devices))
     with opened as connection:
 
-        def on_cluster(job: Piece) -> Executor:
+        def on_cluster(job: Job) -> Executor:
             backend = "cuda" if devices else settings.backend
             description = f"a cluster of {len(connection.nthreads())} workers"
             if backend == "auto" and not job.suits_gpu:
@@ -72,13 +74,14 @@ def executor(
         yield on_cluster
 
 
-def _here(job: Piece) -> Executor:
+def _here(job: Job) -> Executor:
     backend = backends.choose(job.settings.backend, job.settings.memory_bytes, job.suits_gpu)
     return Executor(backend.description, partial(local.sample, backend), partial(trials.try_candidates, backend))
 
 
-def into_memory(job: Job, where: ExecutorFor, progress: bool) -> Tree:
+def into_memory(job: Job, executor_for: ExecutorFor, progress: bool) -> Tree:
     """Sample the job and return its result. After Ctrl-C, the result has the draws so far."""
+    where = executor_for(job)
     store = MemoryStore(_decided(job, where, progress).shard())
     stop = _sample(store, where, progress)
     store.abandon_remaining(job.settings.stages())
@@ -92,7 +95,7 @@ def into_memory(job: Job, where: ExecutorFor, progress: bool) -> Tree:
 
 
 def into_file(
-    job: Job, where: ExecutorFor, progress: bool, output: Path, force: bool, carry_on: Callable[[Tree, Job], Job]
+    job: Job, executor_for: ExecutorFor, progress: bool, output: Path, force: bool, carry_on: Callable[[Tree, Job], Job]
 ) -> bool:
     """Returns whether there was anything to do. `carry_on` continues a result that had a smaller budget."""
     with claimed(output) as path:
@@ -103,10 +106,12 @@ def into_file(
             CheckpointFiles.of(path, job.attributes).clear()
             return False
         clear_other_jobs(path, job.attributes, force)
-        whole = _decided(job, where, progress)
+        where = executor_for(job)
+        save = partial(_save_decisions, CheckpointFiles.of(path, job.attributes))
+        whole = _decided(job, where, progress, save)
         folder = CheckpointStore(whole.shard(), path)
         folder.open()
-        folder.save_decisions(whole)
+        save(whole, whole.dataset.names)
         if earlier:
             folder.keep_from(output)
             if progress:
@@ -121,8 +126,18 @@ def into_file(
         return True
 
 
-def _decided(job: Job, executor_for: ExecutorFor, progress: bool) -> Piece:
-    """The whole job, once `auto` has tried its candidates for the series of this shard that aren't yet settled."""
+def _save_decisions(files: CheckpointFiles, whole: Piece, settled: Collection[str]) -> None:
+    try:
+        checkpoint.save_decisions(whole, settled, files.decisions)
+    except OSError as error:
+        say(f"A checkpoint failed ({error.strerror}). The run goes on.")
+
+
+def _decided(job: Job, where: Executor, progress: bool, save: Save | None = None) -> Piece:
+    """The whole job, once `auto` has tried its candidates for the series of this shard that aren't yet settled.
+
+    That may take long, so what is decided is saved as often as a checkpoint is, and on Ctrl-C.
+    """
     whole = Piece.whole(job)
     own = whole.shard()
     if progress:
@@ -134,15 +149,31 @@ def _decided(job: Job, executor_for: ExecutorFor, progress: bool) -> Piece:
     if not (job.model.ordered and any(is_open)):
         return whole
     piece = own.part(own.series[is_open], range(trials.PILOT.chains))
-    with progress_bar(progress, len(piece.series), 1, bounded=False, task="tried") as report:
-        decided = executor_for(piece).try_candidates(piece, report)
     firsts = dict(zip(whole.dataset.names, whole.decisions, strict=True))
-    return Piece.whole(replace(job, settled=firsts | decided)) if decided else whole
+    decided: dict[str, Decision] = {}
+
+    def so_far() -> Piece:
+        return (
+            Piece.whole(replace(job, settled=firsts | decided)) if any(own.tried for own in decided.values()) else whole
+        )
+
+    due = time.monotonic() + job.settings.checkpoint_every
+    try:
+        with progress_bar(progress, len(piece.series), 1, bounded=False, task="tried") as report:
+            for more in where.try_candidates(piece, report):
+                decided |= more
+                if save and time.monotonic() >= due:
+                    save(so_far(), {*job.settled, *decided})
+                    due = time.monotonic() + job.settings.checkpoint_every
+    except KeyboardInterrupt:
+        if save and decided:
+            save(so_far(), {*job.settled, *decided})
+        raise
+    return so_far()
 
 
-def _sample(store: MemoryStore, executor_for: ExecutorFor, progress: bool) -> signals.Stop:
+def _sample(store: MemoryStore, where: Executor, progress: bool) -> signals.Stop:
     job = store.job
-    where = executor_for(job)
     if progress:
         if tried := job.describe_trials():
             say(tried)

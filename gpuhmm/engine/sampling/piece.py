@@ -68,6 +68,20 @@ class Job:
         dataset = prepare(model.emission, dataset)
         return Job(dataset, model, settings, attributes_of(dataset, model, settings))
 
+    @property
+    def suits_gpu(self) -> bool:
+        """It doesn't depend on what `auto` chooses, so that every shard and restart of a job has the same backend."""
+        return self.gpu_loads >= 1
+
+    @property
+    def gpu_loads(self) -> float:
+        """How many GPUs it could keep busy enough to pay."""
+        k = self.model.starting_states(np.arange(START_GROUPS)).mean()
+        lengths = self.dataset.lengths
+        steps = (self.dataset.series_lengths + CHAIN_COST).sum() * self.settings.chains * len(self.dataset.columns)
+        depth = np.where(plan.cuts_in(lengths), plan.STRETCH, lengths).max() if self.model.ordered else 0
+        return backends.gpu_loads(steps * max(k / USUAL_STATES, 1), int(depth))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Piece(Job):
@@ -161,20 +175,6 @@ class Piece(Job):
     @property
     def extent(self) -> Extent:
         return Extent(self.series, self.chains)
-
-    @property
-    def suits_gpu(self) -> bool:
-        """Whether a GPU would pay. It depends on the job alone, so every shard and restart has the same backend."""
-        return self.gpu_loads >= 1
-
-    @property
-    def gpu_loads(self) -> float:
-        """How many GPUs it could keep busy enough to pay."""
-        k = self.model.starting_states(np.arange(START_GROUPS)).mean()
-        lengths = self._lengths
-        steps = self._costs.sum() * len(self.chains) * self.family.columns * max(k / USUAL_STATES, 1)
-        depth = np.where(plan.cuts_in(lengths), plan.STRETCH, lengths).max() if self.model.ordered else 0
-        return backends.gpu_loads(steps, int(depth))
 
     def first_work(self, extent: Extent) -> int:
         """Steps to sample before the first check."""

@@ -212,8 +212,11 @@ class Run:
     def subject(self, number: int, own: ParameterDraws) -> Subject:
         member = self.members[number]
         parameters = self.parameters_of(number, own)
-        coefficients = self.piece.encoders[member.choice].coefficients(parameters.visited().states, member.priors)
-        return Subject(member.encoded, member.lengths, member.choice.width, parameters, coefficients)
+        encoder = self.piece.encoders[member.choice]
+        coefficients = encoder.coefficients(parameters.visited().states, member.priors)
+        return Subject(
+            member.encoded, member.lengths, member.choice.width, encoder.emission.lags, parameters, coefficients
+        )
 
     def parameters_of(self, number: int, own: ParameterDraws) -> Parameters:
         """A member's draws, in the data's units."""

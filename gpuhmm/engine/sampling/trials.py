@@ -42,9 +42,8 @@ class _Trial(Run):
         return super().subject(number, own)._replace(probes=probes)
 
 
-def try_candidates(backend: Backend, piece: Piece, report: Report) -> dict[str, Decision]:
-    """The decisions by name, for the series that need more than their first candidates."""
-    decided: dict[str, Decision] = {}
+def try_candidates(backend: Backend, piece: Piece, report: Report) -> Iterator[dict[str, Decision]]:
+    """The decisions by name, for as many series at a time as fit the memory."""
     for series in piece.split_to_fit(piece.series, backend.piece_bytes):
         part = piece.part(series, piece.chains)
         firsts = dict(zip(part.dataset.names, part.decisions, strict=True))
@@ -53,9 +52,9 @@ def try_candidates(backend: Backend, piece: Piece, report: Report) -> dict[str, 
             for run, member, found in _tried(part, firsts, FIRST_LOOK, backend, report)
             if not found.explains.any()
         }
-        decided |= _by_vote(part, {name: own for name, own in firsts.items() if name in doubtful}, backend, report)
+        decided = _by_vote(part, {name: own for name, own in firsts.items() if name in doubtful}, backend, report)
         report(chains=len(series))
-    return decided
+        yield firsts | decided
 
 
 def _by_vote(piece: Piece, firsts: dict[str, Decision], backend: Backend, report: Report) -> dict[str, Decision]:
