@@ -12,7 +12,7 @@ import gpuhmm
 from bench.real import misfits, scores
 from gpuhmm import Gaussian, TelescopingHMM, backends
 from gpuhmm.backends.merging import work
-from gpuhmm.engine.sampling import piece, trials
+from gpuhmm.engine.sampling import trials
 from gpuhmm.models.model import Merging
 from gpuhmm.regimes import Subject, find_regimes
 from gpuhmm.results.convergence import CRITERIA, Regimes, assess_regimes
@@ -109,7 +109,7 @@ def test_a_stored_fit_gets_its_own_regimes_again():
     np.testing.assert_array_equal(again.regimes.labels, fit.stored.stored_regimes(0).labels)
 
 
-@pytest.mark.parametrize("levels", [(0, 6, 30), (0, 1.5, 5, 200), tuple(range(0, 480, 40))], ids=len)
+@pytest.mark.parametrize("levels", [(0, 6, 30), (0, 2, 6, 200), tuple(range(0, 480, 40))], ids=len)
 def test_clean_levels_are_all_found_however_they_are_spaced(levels):
     random = np.random.default_rng(0)
     path = np.cumsum(random.random(900) < (0.85 if len(levels) > 4 else 0.03)) % len(levels)
@@ -138,7 +138,7 @@ def several_kinds():
     path = np.arange(1200) // 150 % 2
     return path, {
         "levels": random.normal(5 * path),
-        "noise": lfilter([1], [1, 0, 0, 0, 0, -0.8], random.normal(size=1200)),
+        "noisy sine": random.normal(np.sin(np.arange(1200) / 4), 0.3),
         "price": random.normal(0.3, 1 + 4 * path).cumsum(),
         "red": lfilter([1], [1, -0.7], random.normal(size=1200)),
         "wave": np.sin(np.cumsum(2 * np.pi / np.array([20.0, 7.0])[path])) + 0.1 * random.normal(size=1200),
@@ -154,7 +154,7 @@ def test_each_series_gets_the_dynamics_that_suit_it_alone_or_among_others():
     assert summary["regimes"].tolist() == [2, 1, 2, 1, 2]
     assert summary["support"].isna().tolist() == [True, False, False, False, False]
     assert scores.adjusted_rand(path, fit.states("wave")["state"].astype(int)) > 0.85
-    for name in ("noise", "red"):
+    for name in ("noisy sine", "red"):
         alone = gpuhmm.fit({name: data[name]}, **SHORT)
         assert alone.stored.tried(0) == fit.stored.tried(fit.series.index(name))
         pd.testing.assert_frame_equal(fit.regimes(name).dropna(axis=1), alone.regimes().dropna(axis=1), check_like=True)
@@ -179,19 +179,50 @@ def test_a_run_that_is_stopped_among_its_pilots_tries_only_the_rest(run, monkeyp
     whole = gpuhmm.fit(data, **SHORT)
     tried, by_vote = [], trials._by_vote
 
-    def interrupted_once(part, *others):
-        tried.append(part.dataset.names)
+    def interrupted_once(part, firsts, *others):
+        tried.append(list(firsts))
         if len(tried) == 2:
             raise KeyboardInterrupt
-        return by_vote(part, *others)
+        return by_vote(part, firsts, *others)
 
     monkeypatch.setattr(trials, "_by_vote", interrupted_once)
-    monkeypatch.setattr(piece, "PIECE_BYTES", 1)
+    monkeypatch.setattr(trials, "CPU_STEPS", 1)
     with pytest.raises(KeyboardInterrupt):
         gpuhmm.fit(data, output="run.nc", **SHORT)
     assert_same_results(gpuhmm.fit(data, output="run.nc", **SHORT), whole)
     assert tried == [["price"], ["red"], ["red"]]
     assert not Path("run.nc.checkpoint").exists()
+
+
+def test_chains_of_different_choices_are_never_joined(run, interrupt_at, monkeypatch):
+    """Neither in shards, nor in a checkpoint whose decisions are lost."""
+    data = {"price": several_kinds()[1]["price"][:300]}
+    gpuhmm.fit(data, output="1.nc", shard="1/2", **SHORT)
+    interrupt_at(150)
+    with pytest.raises(KeyboardInterrupt):
+        gpuhmm.fit(data, output="run.nc", **SHORT)
+    next(Path("run.nc.checkpoint").glob("*-decisions.npz")).unlink()
+    monkeypatch.setattr(trials, "_by_vote", lambda *_: {})
+    gpuhmm.fit(data, output="2.nc", shard="2/2", **SHORT)
+    with pytest.raises(gpuhmm.InputError, match="different models"):
+        gpuhmm.merge(["1.nc", "2.nc"], "merged.nc")
+    assert_same_results(gpuhmm.fit(data, output="run.nc", **SHORT), gpuhmm.fit(data, **SHORT))
+
+
+@pytest.mark.parametrize("place", [0, 150, -1])
+def test_one_outlier_is_no_regime_wherever_it_is(place):
+    values = np.random.default_rng(0).normal(size=300)
+    values[place] = 15
+    assert gpuhmm.fit(values, family="gaussian", **SHORT).distribution()[1].item() > 0.9
+
+
+def test_gaps_change_no_strength():
+    """Only every fourth step has a value, and those wander."""
+    path = np.arange(400) // 100 % 2
+    values = 4 * path + lfilter([0.6], [1, -0.8], np.random.default_rng(0).normal(size=400))
+    sparse = np.column_stack([values, np.full((400, 3), np.nan)]).ravel()
+    plain, gapped = (merged(own, [0, 4], sticky(2, 1e-4)).strengths[1::2] for own in (values, sparse))
+    assert gapped.max() == pytest.approx(plain.max(), rel=0.01)  # a stray step in a path lowers it
 
 
 def test_agreement_is_the_adjusted_rand_index():

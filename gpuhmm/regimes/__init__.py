@@ -73,7 +73,7 @@ def _bytes(subject: Subject) -> int:
 def _merge(workspace: Workspace, subjects: list[Subject], rule: Merging) -> Iterator[Hierarchy]:
     visited = [one.parameters.visited() for one in subjects]
     marks, slots = zip(*map(_marks, subjects), strict=True)
-    models, keys = zip(*map(_models, subjects, visited), strict=True)
+    models, keys = zip(*map(_models, subjects, visited, marks), strict=True)
     positions = [one.encoded.positions for one in subjects]
     owners = np.repeat(np.arange(len(subjects)), [len(own.k) for own in visited])
     k = np.concatenate([own.k for own in visited]).astype(np.int64)
@@ -132,14 +132,14 @@ def _marks(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
     return marks, slots
 
 
-def _models(subject: Subject, visited: Parameters) -> tuple[np.ndarray, np.ndarray]:
+def _models(subject: Subject, visited: Parameters, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The draws as the operation reads them, and a random key for each.
 
     A key comes from the draw's own numbers, so a draw gets the same regimes in any batch or shard, or from a file.
     """
     assert visited.transitions is not None
     named = visited.states["number"] >= 0 if "number" in visited.states else 0 * visited.start
-    rows = np.array([visited.start, visited.occupancy, named], np.float32)
+    rows = np.array([visited.start, visited.occupancy * marks["seen"].mean(), named], np.float32)
     transitions = visited.transitions.astype(np.float32)
     bits = np.add.reduceat(transitions.view(np.uint32), starts_of(visited.k.astype(np.int64) ** 2), dtype=np.uint64)
     keys = (bits * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33)) % np.uint64(work.MODULUS - 1) + np.uint64(1)

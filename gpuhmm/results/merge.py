@@ -56,6 +56,8 @@ def read_shards(paths: Sequence[Location]) -> Iterator[Tree]:
             for name, (dimensions, values) in tree.groups[group].items():
                 if dimensions[0] in ("state", "series") and name != "series":
                     empty = Variable(dimensions, np.zeros((0, *values.shape[1:])))
+                    if form.get(name, empty).dimensions != dimensions:
+                        raise InputError("some of the shards were begun by an earlier release; run those again")
                     form[name] = form.get(name, empty).padded(empty.values.shape)
                 elif growing_axis(Variable(dimensions, values)) is None:  # a coordinate
                     form[name] = Variable(dimensions, np.asarray(values))
@@ -106,11 +108,19 @@ def _chain_axis(variable: Variable) -> int | None:
     return variable.dimensions.index("chain") if "chain" in variable.dimensions else None
 
 
+def choices_in(tree: Tree) -> list[str]:
+    """What `auto` chose for each series, as JSON; or nothing, if the family was named."""
+    found = tree.groups["constant_data"].get("choice")
+    return [] if found is None else list(found.values)
+
+
 def _join_chains(trees: list[Tree]) -> dict[str, Group]:
     """A series that failed in any part has failed."""
     groups = dict(trees[0].groups)
     if len(trees) == 1:
         return groups
+    if len({tuple(choices_in(tree)) for tree in trees}) > 1:
+        raise InputError("`auto` chose different models for one series in different shards; run them all again alike")
     reasons = np.array([tree.groups["constant_data"]["failure"].values for tree in trees]).max(axis=0)
     failed = reasons != ""
     posterior = _join([tree.groups["posterior"] for tree in trees], _chain_axis)

@@ -38,12 +38,12 @@ def _winner(pilots: list[Pilot], supports: np.ndarray) -> Pilot:
     Nor does an answer of one regime, which agrees with no other, where its candidate predicts the series best. The
     others' regimes then only imitate that candidate's dynamics.
     """
+    best = max(pilots, key=lambda pilot: pilot.criterion)
+    if pilots[0].explains or best.has_one_regime:
+        return pilots[0] if pilots[0].explains else best
     for pilot in pilots:
         if pilot.explains and not pilot.has_one_regime and pilot.choice.dynamics not in (Dynamics.LAG, Dynamics.LAGS):
             return pilot
-    best = max(pilots, key=lambda pilot: pilot.criterion)
-    if best.has_one_regime:
-        return best
     stands_alone = [pilot.choice.dynamics in (Dynamics.LEVELS, Dynamics.WINDOWS) for pilot in pilots]
     return pilots[np.argmax(supports * np.where(stands_alone, 1, DISCOUNT))]
 

@@ -1,5 +1,8 @@
 """Forward filtering and backward sampling for one draw, a chunk of steps at a time.
 
+The filter runs on from chunk to chunk, but a backward pass sees only its own chunk. Where states overlap, that may add
+a switch at a chunk's end.
+
 Each message is scaled by the sum of the one before, which is found beside its prediction. The floors keep float32 clear
 of subnormal numbers. They touch only the labels of regimes, and no posterior.
 """

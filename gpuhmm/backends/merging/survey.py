@@ -17,6 +17,7 @@ from gpuhmm.backends.merging.filtering import (
 )
 from gpuhmm.backends.merging.work import CHUNK, DUE, OWN_SIZE, TAKEN, Tables, Vectors, cells_of, record_of
 from gpuhmm.device.intrinsics import WIDTH, Pointer, floats, inlined, jitted
+from gpuhmm.device.intrinsics.pointers import row_of
 from gpuhmm.device.triangular import copy
 
 UNVISITED = 0.01  # steps, for a state that this path misses; it then joins the group that is most like it
@@ -75,6 +76,7 @@ def _add_run(args: Arguments, merge: Record, tables: Tables, run: int, state: in
 
 @inlined
 def _add_values(args: Arguments, merge: Record, sums: Pointer, start: int, stop: int, column: int) -> None:
+    """A jump is from the last observed value of the run, even across a gap."""
     count = 0.0
     total = 0.0
     squares = 0.0
@@ -90,7 +92,7 @@ def _add_values(args: Arguments, merge: Record, sums: Pointer, start: int, stop:
             if before == before:
                 jumps += 1
                 jump_squares += (value - before) ** 2
-        before = value
+            before = value
     sums[work.COUNT] += count
     sums[work.TOTAL] += total
     sums[work.SQUARES] += squares
@@ -100,7 +102,7 @@ def _add_values(args: Arguments, merge: Record, sums: Pointer, start: int, stop:
 
 @inlined
 def position_at(args: Arguments, merge: Record, step: int, column: int) -> float:
-    return np.float64(args.positions[merge.positions + step * merge.columns + column])
+    return np.float64(row_of(args.positions + merge.positions, step, merge.columns)[column])
 
 
 @inlined

@@ -103,6 +103,7 @@ def _find_closest(merge: Record, tables: Tables, level: Pointer) -> bool:
             if other[GROUP] == j and not (one[work.HAS_NAME] and other[work.HAS_NAME]):
                 distance = tables.distances[i * merge.k + j]
                 visit = 2 / (1 / one[SIZE] + 1 / other[SIZE]) / max(tables.turns[i * merge.k + j], 1.0)
+                visit = min(visit, min(one[SIZE], other[SIZE]))  # a visit at an end of the path takes only one turn
                 if visit * distance < least:
                     least = visit * distance
                     level[KEPT] = j

@@ -27,6 +27,7 @@ def save(run: Run, path: Path) -> None:
     draws = run.draws
     epoch = run.epoch
     header = run.piece.attributes | {"backends": sorted(run.backends), "failures": draws.failures}
+    header["choices"] = list(map(Choice.to_json, run.piece.choices))
     arrays: dict[str, Any] = {"header": json.dumps(header), "series": run.piece.series}
     arrays |= {"running": epoch.running, "until": epoch.until, "trace": epoch.trace}
     arrays |= {"earlier.completed": draws.completed, "earlier.assessment": draws.assessment}

@@ -15,8 +15,10 @@ from gpuhmm.engine.sampling.piece import Extent, Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.errors import DamagedError
 from gpuhmm.results.file import Tree, write_trees
+from gpuhmm.results.merge import choices_in
 from gpuhmm.results.reading import open_tree
 from gpuhmm.results.selection import read_series, verify
+from gpuhmm.selection.choice import Choice
 from gpuhmm.storage import is_remote, remove
 from gpuhmm.terminal import say
 
@@ -81,8 +83,15 @@ class CheckpointStore(MemoryStore):
     def _take_up_part(self, file: File) -> None:
         verify(tree := open_tree(file.path))
         series = self.job.series[[self._places[name] for name in tree.groups["constant_data"]["series"].values]]
+        self._check_choices(file, series, choices_in(tree))
         extent = Extent(series, file.chains)
         self._add_stored(file.path, extent, self.free_of(extent) & self._without(extent, series[too_large(tree)]))
+
+    def _check_choices(self, file: File, series: np.ndarray, stored: list[str]) -> None:
+        """They can differ only if the job's decisions were lost, and `auto` then chose otherwise."""
+        ours = self.job.choices[np.searchsorted(self.job.series, series)]
+        if stored and list(map(Choice.from_json, stored)) != list(ours):
+            raise DamagedError(f"{file.path} has other families than this run")
 
     def _add_stored(self, path: Path, extent: Extent, wanted: np.ndarray) -> None:
         """Count the wanted series of a results file as done."""
@@ -92,7 +101,8 @@ class CheckpointStore(MemoryStore):
 
     def _take_up_checkpoint(self, file: File) -> None:
         """Take up its series, except those that have been finished since or that a newer checkpoint has."""
-        series = checkpoint.inspect(file.path)[1]
+        header, series = checkpoint.inspect(file.path)
+        self._check_choices(file, series, header.get("choices", []))
         if (free := self.free_of(Extent(series, file.chains))).any():
             self.stopped.append(extent := Extent(series[free], file.chains))
             self._checkpoints[_key(extent)] = file.path, series

@@ -53,7 +53,7 @@ def with_smaller_budget(output: Path, attributes: dict[str, Any]) -> Tree | None
     return None
 
 
-def as_begun(job: Job, output: Path, folder: Path) -> Job:
+def as_begun(job: Job, output: Path, folder: Path, force: bool) -> Job:
     """The job with all that was decided when it was begun here, if it was."""
     stored = [file.path for file in CheckpointFiles(folder, "").listing()]
     decisions = list(folder.glob(f"*{DECISIONS}"))
@@ -62,7 +62,8 @@ def as_begun(job: Job, output: Path, folder: Path) -> Job:
             is_result = path == output or path.suffix == ".nc"
             header = open_tree(path).attributes if is_result else checkpoint.inspect(path)[0]
             begun = migration.as_begun(job, header)
-            if not differences(header, begun.attributes, BUDGET_KEY):
+            may_go_on = not (force and path == output)  # to a larger budget
+            if not differences(header, begun.attributes, BUDGET_KEY * may_go_on):
                 if path in decisions:
                     found = checkpoint.load_decisions(job.dataset, path)
                 else:

@@ -99,7 +99,7 @@ def into_file(
 ) -> bool:
     """Returns whether there was anything to do. `carry_on` continues a result that had a smaller budget."""
     with claimed(output) as path:
-        job = as_begun(job, output, path)
+        job = as_begun(job, output, path, force)
         if earlier := None if force else with_smaller_budget(output, job.attributes):
             job = carry_on(earlier, job)
         elif is_finished(output, job.attributes, force):

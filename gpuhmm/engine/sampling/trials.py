@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from gpuhmm.backends import Backend
-from gpuhmm.data.dataset import starts_of
+from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.windows import Windows
 from gpuhmm.engine.sampling.decisions import Decision, resolved
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
@@ -16,6 +16,7 @@ from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.models.model import Merging
 from gpuhmm.progress import Report
+from gpuhmm.ragged import in_batches
 from gpuhmm.regimes import Hierarchy, Subject, spread_over
 from gpuhmm.selection.candidates import rivals
 from gpuhmm.selection.choice import Dynamics
@@ -25,6 +26,7 @@ from gpuhmm.settings import Settings
 FIRST_LOOK = Settings(chains=2, warmup=100, draws=20, parameter_draws=2)  # at the first candidate alone
 PILOT = Settings(chains=4, warmup=350, draws=150, parameter_draws=16)
 PROBES = 401  # steps at which the candidates' regimes are compared
+CPU_STEPS = 1 << 19  # of the series whose pilots run together, which takes a core about a minute
 OWN_SEED = 1 << 62  # so that a pilot doesn't share the random numbers of the run that it decides on
 
 
@@ -43,30 +45,32 @@ class _Trial(Run):
 
 
 def try_candidates(backend: Backend, piece: Piece, report: Report) -> Iterator[dict[str, Decision]]:
-    """The decisions by name, for as many series at a time as fit the memory."""
+    """The decisions by name, some series at a time."""
     for series in piece.split_to_fit(piece.series, backend.piece_bytes):
         part = piece.part(series, piece.chains)
         firsts = dict(zip(part.dataset.names, part.decisions, strict=True))
-        doubtful = {
-            run.members[member].name
-            for run, member, found in _tried(part, firsts, FIRST_LOOK, backend, report)
-            if not found.explains.any()
-        }
-        decided = _by_vote(part, {name: own for name, own in firsts.items() if name in doubtful}, backend, report)
-        report(chains=len(series))
-        yield firsts | decided
+        looked = _tried(part, firsts, FIRST_LOOK, backend, report)
+        doubtful = {run.members[member].name for run, member, found in looked if not found.explains.any()}
+        report(chains=len(series) - len(doubtful))
+        yield {name: own for name, own in firsts.items() if name not in doubtful}
+        most = CPU_STEPS if backend.name == "cpu" else math.inf
+        each = zip(part.dataset.names, part.dataset.series_lengths / most, strict=True)
+        for names in in_batches((name, share) for name, share in each if name in doubtful):
+            own = {name: firsts[name] for name in names}
+            yield own | _by_vote(part, own, backend, report)
+            report(chains=len(names))
 
 
 def _by_vote(piece: Piece, firsts: dict[str, Decision], backend: Backend, report: Report) -> dict[str, Decision]:
     rounds: dict[Dynamics, dict[str, Decision]] = {dynamics: {} for dynamics in Dynamics}
-    for series in piece.dataset.each_series():
-        if first := firsts.get(name := series.names[0]):
-            for choice in rivals(series, first.choice, piece.model.transitions.is_plain):
-                candidate = Decision(choice, first.offsets)
-                candidate = resolved(candidate, piece.model.encoder(series, choice), series, ordered=True)
-                if candidate.priors:
-                    rounds[Dynamics.LEVELS][name] = first
-                    rounds[choice.dynamics][name] = candidate
+    for series in _only(piece, firsts).each_series():
+        [name] = series.names
+        for choice in rivals(series, firsts[name].choice, piece.model.transitions.is_plain):
+            candidate = Decision(choice, firsts[name].offsets)
+            candidate = resolved(candidate, piece.model.encoder(series, choice), series, ordered=True)
+            if candidate.priors:
+                rounds[Dynamics.LEVELS][name] = firsts[name]
+                rounds[choice.dynamics][name] = candidate
     pilots = defaultdict(list)
     for candidates in rounds.values():
         for run, member, found in _tried(piece, candidates, PILOT, backend, report):
@@ -75,15 +79,18 @@ def _by_vote(piece: Piece, firsts: dict[str, Decision], backend: Backend, report
     return {name: rounds[choice.dynamics][name]._replace(tried=tried) for name, (choice, tried) in votes.items()}
 
 
+def _only(piece: Piece, names: Container[str]) -> Dataset:
+    return piece.dataset.take(np.flatnonzero([name in names for name in piece.dataset.names]))
+
+
 def _tried(
     piece: Piece, decisions: dict[str, Decision], settings: Settings, backend: Backend, report: Report
 ) -> Iterator[tuple[Run, int, Hierarchy]]:
     """Run these series briefly under these decisions, and give each one's regimes unless it fails."""
     if not decisions:
         return
-    dataset = piece.dataset.take(np.flatnonzero([name in decisions for name in piece.dataset.names]))
     settings = replace(settings, seed=piece.settings.seed ^ OWN_SEED)
-    run = _Trial(Piece.whole(Job(dataset, piece.model, settings, {}, decisions)))
+    run = _Trial(Piece.whole(Job(_only(piece, decisions), piece.model, settings, {}, decisions)))
     report(planned=run.work_left())
     run.finish(backend, lambda *, done=0, planned=0, chains=0: report(done=done, planned=planned), lambda: False)
     finite = np.isfinite(run.draws.trace["log_likelihood"]).all(axis=(0, 2))
