@@ -45,11 +45,12 @@ def no_gpu(monkeypatch):
 
 
 @pytest.fixture
-def no_pilots(monkeypatch):
+def no_pilots(request, monkeypatch):
     """`auto` keeps its first candidates. Its pilots would take far longer than the brief runs that test the engine."""
     from gpuhmm.engine.jobs import runner
 
-    monkeypatch.setattr(runner, "has_rivals", lambda *_: False)
+    if not request.node.get_closest_marker("pilots"):
+        monkeypatch.setattr(runner, "has_rivals", lambda *_: False)
 
 
 @pytest.fixture

@@ -25,7 +25,10 @@ def test_each_stage_needs_only_what_the_one_before_kept(chains):
 def test_each_series_keeps_a_thinned_part_of_the_unbroken_run(statistical_backend, monkeypatch):
     verdicts = iter([[False, True, False], [True, False], [False]])
     monkeypatch.setattr(run, "has_converged", lambda assessment: np.array(next(verdicts)))
-    data, options = ragged(lengths=(20, 30, 25)), {"backend": statistical_backend, "progress": False}
+    data, options = (
+        ragged(lengths=(20, 30, 25)),
+        {"family": "gaussian", "backend": statistical_backend, "progress": False},
+    )
     stopped = gpuhmm.fit(data, max_sweeps=7000, **options)
     monkeypatch.undo()
     assert stopped.summary()["sweeps"].tolist() == [3000, 1500, 6000]

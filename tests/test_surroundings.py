@@ -20,6 +20,8 @@ from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
 from tests.processes import wait_until
 from tests.samples import ragged
 
+pytestmark = pytest.mark.usefixtures("no_pilots")
+
 ROOT = Path(__file__).parents[1]
 BRIEFLY = {"chains": 2, "warmup": 2, "draws": 4, "backend": "cpu", "progress": False}
 
@@ -66,8 +68,6 @@ def test_forks_and_threads_after_a_threaded_fit(layer):
 import multiprocessing, numpy as np
 from concurrent.futures import ThreadPoolExecutor
 from tests.test_surroundings import draws, ragged
-
-pytestmark = pytest.mark.usefixtures("no_pilots")
 data = ragged(lengths=[2000] * 16)
 expected = draws(data)
 with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -333,6 +333,7 @@ def test_a_stray_spelling_is_no_level(run):
 
 
 @pytest.mark.parametrize("model", [None, FiniteHMM(states=2)])
+@pytest.mark.pilots
 def test_names_survive_a_price_that_moves_on(model):
     wild = np.append(np.repeat([1, 0, 0], 100), np.repeat([0, 0, 1], 200))
     table = pd.DataFrame({"t": range(900), "price": np.cumsum(np.random.default_rng(0).normal(0.5, 1 + 4 * wild))})
