@@ -9,6 +9,7 @@ import pytest
 
 import gpuhmm
 from gpuhmm.answers import doubts
+from gpuhmm.answers.formatting import estimate
 from gpuhmm.answers.hierarchy import _median_strengths
 from gpuhmm.selection.choice import Choice, Dynamics
 from gpuhmm.variables import Variable
@@ -88,7 +89,7 @@ def test_doubts_come_with_their_alternatives(fit, run):
     run("report run.nc -o page.html")
     page = Path("page.html").read_text(encoding="utf-8")
     for text in (run(["summary", "run.nc", "--series", NAME]).out, page):
-        for words in ("auto chose gaussian (support 0.40)", "add --regime-count 2", "fit with --order 8"):
+        for words in ("auto chose gaussian (support 0.40)", "add --regime-count 2", "which --order 8 gives"):
             assert words in text
     assert "and the chosen cut" in page
     assert "The alternative" in page
@@ -105,3 +106,15 @@ def test_low_support_is_a_doubt(fit, support, unsure):
 def test_each_candidate_has_its_option():
     options = [doubts.option_for(str(Choice(("gaussian",), dynamics, size=12))) for dynamics in Dynamics]
     assert options == ["--family gaussian", "--order 1", "", "--order 12", "--window 12"]
+
+
+def test_a_count_that_is_asked_for_is_given_though_most_draws_have_fewer_states():
+    values = np.random.default_rng(0).normal(size=40)
+    model = gpuhmm.TelescopingHMM(gpuhmm.Gaussian(mean_weight=1.0), k_prior={"poisson": 1}, stickiness=0)
+    fit = gpuhmm.fit(values, model, progress=False).with_regimes(3)
+    assert 0.1 < fit.distribution()[3].item() < fit.distribution().max(axis=None)
+    assert fit.summary()["regimes"].item() == len(fit.regimes()) == 3
+
+
+def test_an_unbounded_interval_is_not_printed_as_an_exact_value():
+    assert estimate(30.6, 7.2, np.inf) == "30.6 (7.2 to inf)"

@@ -33,8 +33,9 @@ def summary(stored: StoredFit, series: Names) -> pd.DataFrame:
     for quantity in ("regimes", "k_plus", "k"):
         shares = stored.shares(quantity)[indices]
         heading = quantity if quantity == "regimes" else f"{quantity}_mode"
-        table[heading] = pd.array(shares.argmax(axis=1), dtype="Int64")
-        table[f"{quantity}_prob"] = shares.max(axis=1)
+        counts = stored.reported_counts(shares) if quantity == "regimes" else shares.argmax(axis=1)
+        table[heading] = pd.array(counts, dtype="Int64")
+        table[f"{quantity}_prob"] = shares[np.arange(len(counts)), counts]
     rare, clean = zip(*map(stored.matching, indices), strict=True)
     table["rare_states"] = pd.array(rare, dtype="Int64")
     table["clean_share"] = clean

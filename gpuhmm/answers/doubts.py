@@ -25,7 +25,9 @@ def are_unsure(stored: StoredFit, summary: pd.DataFrame) -> pd.Series:
 
 
 def near_count(stored: StoredFit, index: int) -> int | None:
-    """The second likeliest number of regimes, if it is nearly as probable as the first."""
+    """The second likeliest number of regimes, if it is nearly as probable as the first and none was asked for."""
+    if stored.merging and stored.merging.regimes:
+        return None
     shares = stored.shares("regimes")[index]
     ranked = np.argsort(-shares, kind="stable")
     return next((int(count) for count in ranked[1:2] if shares[count] >= NEAR * shares.max()), None)
@@ -63,7 +65,7 @@ def _other_model(stored: StoredFit, index: int) -> str:
         return ""
     words = rivals[0][0]
     option = option_for(words)
-    how = f"which you can fit with {option}" if option else "which has no option of its own"
+    how = f"which {option} gives every series of a fit" if option else "which has no option of its own"
     return f"Support is low, as the models tried divide this series differently; the runner-up is {words}, {how}."
 
 

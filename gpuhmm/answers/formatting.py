@@ -27,6 +27,8 @@ def estimate(median: float, lower: float, upper: float) -> str:
     """To the digits that the interval bears out."""
     values = (median, lower, upper)
     width = upper - lower
+    if math.isfinite(lower) and math.isinf(upper):
+        return f"{median:.3g} ({lower:.3g} to inf)"
     if not 0 < width < math.inf:
         return f"{median:.3g}"
     place = math.floor(math.log10(min(width, 3 * abs(median) if lower > 0 else width))) - 1

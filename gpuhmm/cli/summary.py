@@ -132,7 +132,9 @@ def _show_series(fit: Any, rows: Any, reweighted: Any, everyone: bool) -> None:
     if "p(K+)" in printed:
         show("p(K+) counts the model's states, several of which may make one regime.")
     if "support" in printed:
-        show("Support, from 0 to 1, is how far the other models that auto tried agree with these regimes.")
+        show("Support, from 0 to 1, is how far all the models that auto tried agree with the chosen one.")
+    if fit.stored.merging and (asked := fit.stored.merging.regimes):
+        show(f"Cut at {asked} regimes, as asked, so p(regimes) says only how many draws have that many states.")
     if unsure.any() and len(rows) > 1 and not everyone:
         names = listed_series(rows["series"][unsure])
         show(f"Unsure, as the support is low or another number of regimes is nearly as probable: {names}.")

@@ -30,6 +30,7 @@ from gpuhmm.results.parameters import Parameters
 from gpuhmm.terminal import say
 from gpuhmm.variables import Arrays
 
+LEAST_REACHING = 0.1  # of the draws
 Names = str | Sequence[str] | None
 
 
@@ -152,6 +153,13 @@ class StoredFit(Inferring):
             self._shares[quantity] = shares_of(draws.reshape(-1, len(self.names)).T, int(draws.max()) + 1)
         return self._shares[quantity]
 
+    def reported_counts(self, shares: np.ndarray) -> np.ndarray:
+        """From [..., count]: the likeliest number of regimes, or the one asked for if enough of the draws reach it."""
+        asked = self.merging.regimes if self.merging else None
+        if not asked or asked >= shares.shape[-1]:
+            return shares.argmax(axis=-1)
+        return np.where(shares[..., asked] >= LEAST_REACHING * shares.sum(axis=-1), asked, shares.argmax(axis=-1))
+
     def _regime_counts(self) -> np.ndarray:
         """[draw, series]."""
         if self.transitions.keeps_states:
@@ -187,7 +195,7 @@ class StoredFit(Inferring):
             regimes,
             self.emission(index),
             self.priors(index),
-            k_plus or int(often.argmax()),
+            k_plus or int(self.reported_counts(often)),
             gap_count(self.view(index)),
             lambda: self.visits(index).observed,
         )

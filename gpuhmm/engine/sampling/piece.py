@@ -24,6 +24,7 @@ from gpuhmm.models import Model
 from gpuhmm.models.encoder import Encoder
 from gpuhmm.results.file import Tree
 from gpuhmm.results.identity import attributes_of
+from gpuhmm.selection.auto import Auto
 from gpuhmm.selection.choice import Choice
 from gpuhmm.selection.offsets import has_offsets, with_offsets
 from gpuhmm.settings import Settings
@@ -170,7 +171,9 @@ class Piece(Job):
         if len(counts) > 1:
             return f"emissions chosen from the data ({'; '.join(f'{own} for {count:,}' for own, count in counts[:6])})"
         choice = counts[0][0]
-        return f"{choice} emissions (chosen from the data)" if choice else f"{self.model.emission.title} emissions"
+        family = self.model.emission
+        is_chosen = isinstance(family, Auto) and not family.asked()
+        return f"{choice or family.title} emissions" + " (chosen from the data)" * is_chosen
 
     @property
     def extent(self) -> Extent:
