@@ -110,7 +110,7 @@ def test_each_candidate_has_its_option():
 
 def test_a_count_that_is_asked_for_is_given_though_most_draws_have_fewer_states():
     values = np.random.default_rng(0).normal(size=40)
-    model = gpuhmm.TelescopingHMM(gpuhmm.Gaussian(mean_weight=1.0), k_prior={"poisson": 1}, stickiness=0)
+    model = gpuhmm.TelescopingHMM(gpuhmm.Gaussian(mean_weight=1.0), k_prior={"poisson": 0.6}, stickiness=0)
     fit = gpuhmm.fit(values, model, progress=False).with_regimes(3)
     assert 0.1 < fit.distribution()[3].item() < fit.distribution().max(axis=None)
     assert fit.summary()["regimes"].item() == len(fit.regimes()) == 3
