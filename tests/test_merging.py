@@ -240,3 +240,9 @@ def test_chains_that_disagree_on_a_regimes_parameters_have_not_converged(other):
         return assess_regimes(Regimes(np.tile([0, 1], 200), probes, profiles), np.full((4, 50), 2))[3]
 
     assert gap((2, 1, 0.05)) == 0 and gap(other) > CRITERIA["parameters_gap"][1]
+
+
+def test_a_noisy_cycle_keeps_its_states_though_windows_see_where_it_slips():
+    random = np.random.default_rng(0)
+    cycles = np.cumsum(random.random((8, 800)) < 0.99, axis=1) % 4
+    assert (gpuhmm.fit(list(random.normal(3.0 * cycles)), **SHORT).summary()["regimes"] == 4).all()

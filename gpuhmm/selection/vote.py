@@ -7,8 +7,7 @@ import numpy as np
 from gpuhmm.compiling import compiled
 from gpuhmm.selection.choice import Choice, Dynamics
 
-# The candidates with lags or changes err alike, and so support one another. Their support counts for this much.
-DISCOUNT = 0.8
+DISCOUNT = 0.8  # on the support of all candidates but one, since those err alike and so support one another
 
 
 class Pilot(NamedTuple):
@@ -38,14 +37,19 @@ def _winner(pilots: list[Pilot], supports: np.ndarray) -> Pilot:
     Nor does an answer of one regime, which agrees with no other, where its candidate predicts the series best. The
     others' regimes then only imitate that candidate's dynamics.
     """
+    levels = pilots[0]
     best = max(pilots, key=lambda pilot: pilot.criterion)
-    if pilots[0].explains or best.has_one_regime:
-        return pilots[0] if pilots[0].explains else best
-    for pilot in pilots:
-        if pilot.explains and not pilot.has_one_regime and pilot.choice.dynamics not in (Dynamics.LAG, Dynamics.LAGS):
+    if levels.explains:
+        return levels
+    if best.has_one_regime:
+        return best
+    rivals = [pilot for pilot in pilots if pilot.choice.dynamics in (Dynamics.CHANGES, Dynamics.WINDOWS)]
+    for pilot in rivals if best is not levels else ():
+        if pilot.explains and not pilot.has_one_regime:
             return pilot
-    stands_alone = [pilot.choice.dynamics in (Dynamics.LEVELS, Dynamics.WINDOWS) for pilot in pilots]
-    return pilots[np.argmax(supports * np.where(stands_alone, 1, DISCOUNT))]
+    # In a series that oscillates, levels too may only slice its phases, unless they predict it best.
+    favoured = pilots[-1] if pilots[-1].choice.width > 1 and best is not levels else levels
+    return pilots[np.argmax(supports * [1 if pilot is favoured else DISCOUNT for pilot in pilots])]
 
 
 def _agreements(labels: np.ndarray) -> np.ndarray:
