@@ -184,7 +184,7 @@ def test_answers_dont_depend_on_the_batch(known, monkeypatch):
 
 
 def test_a_rare_state_stands_apart_and_an_unseen_one_is_marked():
-    values = np.append(-100, np.random.default_rng(0).normal(np.repeat([0, 6], 100)))
+    values = np.append([-100, -101, -99], np.random.default_rng(0).normal(np.repeat([0, 6], 100)))
     fit = gpuhmm.fit(values, InfiniteHMM(Gaussian()), progress=False)
     assert fit.regimes()[["rare", "mean"]].round().to_numpy().tolist() == [
         [False, 0],

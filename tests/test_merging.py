@@ -17,6 +17,7 @@ from gpuhmm.models.model import Merging
 from gpuhmm.regimes import Subject, find_regimes
 from gpuhmm.results.convergence import CRITERIA, Regimes, assess_regimes
 from gpuhmm.results.parameters import Parameters
+from gpuhmm.selection.seasons import season_period
 from gpuhmm.selection.vote import _agreements
 from gpuhmm.variables import values_of
 from tests.processes import assert_same_results
@@ -149,10 +150,11 @@ def test_each_series_gets_the_dynamics_that_suit_it_alone_or_among_others():
     path, data = several_kinds()
     fit = gpuhmm.fit(data, **SHORT)
     summary = fit.summary().set_index("series")
-    wanted = ["gaussian", "gaussian with 8 lags", "gaussian of the changes", "gaussian with a lag"]
-    assert summary["family"].tolist()[:4] == wanted
+    wanted = ["gaussian", "gaussian with a season of 25.1 steps", "gaussian of the changes", "gaussian with a lag"]
+    assert summary["family"].str.replace(r"(25\.1)\d*", r"\1", regex=True).tolist()[:4] == wanted
     assert summary["regimes"].tolist() == [2, 1, 2, 1, 2]
-    assert summary["support"].isna().tolist() == [True, False, False, False, False]
+    assert summary["support"][1:].notna().all()
+    assert gpuhmm.fit(data["levels"][:450], **SHORT).summary()["support"].isna().all()
     assert scores.adjusted_rand(path, fit.states("wave")["state"].astype(int)) > 0.85
     for name in ("noisy sine", "red"):
         alone = gpuhmm.fit({name: data[name]}, **SHORT)
@@ -246,3 +248,41 @@ def test_a_noisy_cycle_keeps_its_states_though_windows_see_where_it_slips():
     random = np.random.default_rng(0)
     cycles = np.cumsum(random.random((8, 800)) < 0.99, axis=1) % 4
     assert (gpuhmm.fit(list(random.normal(3.0 * cycles)), **SHORT).summary()["regimes"] == 4).all()
+
+
+def test_a_visit_is_measured_within_the_sequences():
+    """Ten sequences each take one turn, after 95 steps of 100. The path as a whole takes 18."""
+    path = np.concatenate([(np.arange(100) >= 95) ^ (number >= 5) for number in range(10)])
+    values = np.random.default_rng(0).normal(20 * path)
+    apart, whole = (merged(values, [0, 20], sticky(2, 0.02), lengths=own) for own in ([100] * 10, None))
+    visit = (500 / 18 + 10 * 2 / (1 / 95 + 1 / 5)) / 11
+    assert apart.strengths[1] / whole.strengths[1] == pytest.approx(visit / (500 / 18), rel=0.01)
+
+
+@pytest.mark.parametrize(("period", "steps"), [(2, 100), (4, 200), (12, 120), (52.18, 1000)])
+def test_a_seasons_period_is_found(period, steps):
+    values = np.random.default_rng(0).normal(4 * np.cos(2 * np.pi * np.arange(steps) / period), 0.5)
+    values[10:14] = np.nan
+    assert season_period(read_for(TelescopingHMM(), values)) == pytest.approx(period, rel=1e-3)
+
+
+def test_regimes_and_drifting_waves_are_seldom_taken_for_a_season():
+    random = np.random.default_rng(0)
+    plain = [random.normal(4 * (np.cumsum(random.random(500) < 0.05) % 3)) for _ in range(100)]
+    waves = [np.sin(np.cumsum(random.normal(0.5, 0.3, 1000))) for _ in range(100)]
+    assert sum(season_period(series) > 0 for series in read_for(TelescopingHMM(), plain + waves).each_series()) <= 2
+
+
+def test_a_break_under_a_season_is_found_and_every_answer_keeps_the_phase(tmp_path):
+    path = np.arange(208) >= 90
+    means = 50 + np.tile([-9.0, 3.0, 10.0, -4.0], 52) + 5.0 * path
+    table = pd.DataFrame({"series": "sales", "t": range(208), "value": np.random.default_rng(3).normal(means)})
+    flat = table.assign(series="flat", value=np.random.default_rng(0).normal(8.0 * path))
+    gpuhmm.fit(pd.concat([table[:201], flat]), output=tmp_path / "run.nc", **SHORT)
+    fit = gpuhmm.load(tmp_path / "run.nc")
+    assert fit.summary()["family"].tolist() == ["gaussian", "gaussian with a season of 4 steps"]
+    assert (fit.states("sales")["state"] == path[:201]).mean() > 0.98
+    np.testing.assert_allclose(fit.forecast(7, "sales")["mean"], means[201:], atol=1)
+    assert fit.score(table[201:])["log_likelihood"].item() > -3 * 7
+    for new in (table[201:], flat.assign(t=flat["t"] + 208)):
+        assert fit.update(new, progress=False).summary()["family"].tolist() == fit.summary()["family"].tolist()

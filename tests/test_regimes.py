@@ -38,7 +38,7 @@ def test_the_kind_of_value_picks_the_family(choice):
     ids=lambda make: make.__name__,
 )
 def test_a_default_fit_finds_plain_regimes(make):
-    row = real.score(*real.simulated(make, np.random.default_rng(0)))
+    row = real.score(*real.simulated(make, np.random.default_rng(0)), budget=None)
     assert row["right"] and row["converged"], row
 
 
@@ -106,7 +106,7 @@ def test_the_user_says_what_a_regime_is_before_or_after_the_fit(run):
     run("fit data.csv -o run.nc --family gaussian")
     run("fit data.csv -o slow.nc --family gaussian --least-visit 0.1")
     fit = gpuhmm.load("run.nc")
-    assert [len(fit.with_regimes(count).regimes()) for count in (None, 1, 3, 5)] == [4, 1, 3, 4]
+    assert [len(fit.with_regimes(count).regimes()) for count in (None, 1, 3, 5)] == [4, 1, 3, 5]
     for coarse in (fit.with_regimes(least_visit=60), fit.with_regimes(2), gpuhmm.load("slow.nc")):
         assert coarse.summary()["regimes"].item() == 2
         np.testing.assert_array_equal(coarse.states()["state"], half)

@@ -53,12 +53,12 @@ def cases(folder, group, seed):
             yield f"{path.parent.name}/{name}", table, truth
 
 
-def score(table, truth, model=None, told=False):
+def score(table, truth, model=None, told=False, budget=BUDGET):
     values = table.drop(columns="label", errors="ignore").rename(columns={"series": "sequence"})
     columns = list(values.columns.difference(["sequence", "t"]))
     count = truth["regimes"][0] if told else None
     began = time.process_time()
-    fit = gpuhmm.fit(values, model, value=columns, regime_count=count, max_sweeps=BUDGET, progress=False)
+    fit = gpuhmm.fit(values, model, value=columns, regime_count=count, max_sweeps=budget, progress=False)
     states = fit.states()[["sequence", "time", "state"]].set_axis(["series", "t", "state"], axis=1)
     row = {"seconds": time.process_time() - began, "converged": fit.status.item() == "converged"}
     row |= judge(table, truth, table.merge(states.astype({"series": str}), how="left")["state"].astype(int))

@@ -22,6 +22,12 @@ class Term(NamedTuple):
     is_shared: bool
 
 
+def harmonics_of(period: float) -> list[int]:
+    """Their places. A harmonic needs over two steps to its cycle, but for a cosine, which needs just two."""
+    cycles = [period / (1 + place // 2) for place in range(len(HARMONICS))]
+    return [place for place, cycle in enumerate(cycles) if cycle > 2 or (cycle == 2 and not place % 2)]
+
+
 class Terms:
     def __init__(self, family: Family, dataset: Dataset, order: int) -> None:
         labels = dataset.covariate_labels
@@ -32,11 +38,7 @@ class Terms:
         self._step = labels.index(STEP) if family.season else 0
         places = regressor_places(labels, family.covariate)
         self.all = [Term("slope", place, is_named(labels[place][0], family.shared)) for place in places]
-        # A harmonic needs over two steps to its cycle, but for a cosine, which needs just two.
-        for place in range(len(HARMONICS)):
-            cycle = (family.season or 0) / (1 + place // 2)
-            if cycle > 2 or (cycle == 2 and not place % 2):
-                self.all.append(Term("season", place, True))
+        self.all += [Term("season", place, True) for place in harmonics_of(family.season or 0)]
         self.all += [Term("coefficient", lag, "coefficient" in family.shared) for lag in range(order)]
         named = [family.exposure] if family.exposure else []
         self.exposure = next((place for place, (column, _) in enumerate(labels) if is_named(column, named)), None)

@@ -54,7 +54,7 @@ def read_shards(paths: Sequence[Location]) -> Iterator[Tree]:
     for tree in map(open_tree, paths):
         for group, form in forms.items():
             for name, (dimensions, values) in tree.groups[group].items():
-                if dimensions[0] in ("state", "series") and name != "series":
+                if dimensions[0] in ("state", "series") and name != "series" and "chain" not in dimensions:
                     empty = Variable(dimensions, np.zeros((0, *values.shape[1:])))
                     if form.get(name, empty).dimensions != dimensions:
                         raise InputError("some of the shards were begun by an earlier release; run those again")

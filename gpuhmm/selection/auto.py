@@ -105,6 +105,8 @@ class Auto(Family):
         terms = {key: getattr(self, key) for key in TERM_KEYS if getattr(self, key)}
         if choice.dynamics in (Dynamics.LAG, Dynamics.LAGS):
             return [Autoregressive(order=int(choice.size or 1), **terms)]
+        if choice.dynamics == Dynamics.SEASON:
+            return [Gaussian(season=choice.size)]
         names = choice.families or ("gaussian",)
         return [FAMILIES[name](**{} if name == "categorical" and names[1:] else terms) for name in names]
 

@@ -10,6 +10,7 @@ from gpuhmm.families import Family
 from gpuhmm.families.regression_kernels import MAX_FEATURES
 from gpuhmm.selection.auto import Auto
 from gpuhmm.selection.choice import Choice, Dynamics
+from gpuhmm.selection.seasons import season_period
 from gpuhmm.selection.windows import SLOWEST, usual_width
 
 REGRESSORS = 8  # of the candidate with several lags, over all its columns
@@ -31,6 +32,8 @@ def rivals(series: Dataset, first: Choice, may_have_windows: bool) -> list[Choic
         found += [replace(first, dynamics=Dynamics.LAG), Choice(first.families, Dynamics.CHANGES)]
     if _can_regress(series, order):
         found.append(replace(first, dynamics=Dynamics.LAGS, size=order))
+    if period := season_period(series):
+        found.append(replace(first, dynamics=Dynamics.SEASON, size=period))
     if may_have_windows and oscillates(series) and (width := usual_width(series)):
         found.append(Choice(first.families, Dynamics.WINDOWS, size=width))
     return found

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from gpuhmm.families.terms import harmonics_of
+
 
 class Dynamics(StrEnum):
     """What a value depends on beside its state. Each has the words that follow the family's name in a summary."""
@@ -12,6 +14,7 @@ class Dynamics(StrEnum):
     LAG = " with a lag"
     CHANGES = " of the changes"
     LAGS = " with {size:g} lags"
+    SEASON = " with a season of {size:g} steps"
     WINDOWS = " of windows of {size:g} steps"
 
 
@@ -20,7 +23,7 @@ class Choice:
     families: tuple[str, ...]  # one for each column, or one for them all
     dynamics: Dynamics = Dynamics.LEVELS
     offsets: bool = False  # whether each sequence has a baseline of its own
-    size: float = 0  # the number of lags, or the windows' width
+    size: float = 0  # the number of lags, the season's period or the windows' width
 
     def __bool__(self) -> bool:
         return bool(self.families)
@@ -35,6 +38,8 @@ class Choice:
 
     def batch_key(self) -> "Choice":
         """Choices with the same key have the same compiled code, and share batches."""
+        if self.dynamics == Dynamics.SEASON:
+            return replace(self, size=len(harmonics_of(self.size)))
         return replace(self, size=0) if self.dynamics == Dynamics.WINDOWS else self
 
     def to_json(self) -> str:

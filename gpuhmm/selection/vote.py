@@ -39,6 +39,8 @@ def _winner(pilots: list[Pilot], supports: np.ndarray) -> Pilot:
     """
     levels = pilots[0]
     best = max(pilots, key=lambda pilot: pilot.criterion)
+    if best.choice.dynamics == Dynamics.SEASON and best.explains:
+        return best
     if levels.explains:
         return levels
     if best.has_one_regime:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from gpuhmm.answers.counts import status
+from gpuhmm.data.covariates import STEP
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.engine.sampling.batch import Warm
 from gpuhmm.engine.sampling.decisions import Decision
@@ -49,10 +50,10 @@ def decision_of(stored: StoredFit, index: int) -> Decision:
     data = stored.data(index)
     choice = stored.choices[index]
     offsets = data.covariate_values[starts_of(data.lengths), -len(data.columns) :] if choice.offsets else None
+    decision = Decision(choice, offsets, tried=stored.tried(index), is_seasonal=STEP in data.covariate_labels)
     if not (priors := stored.prior_variables(index)):
-        return Decision(choice, offsets, tried=stored.tried(index))
-    priors |= stored.encoder(index).resolve_states(data, stored.model.ordered)
-    return Decision(choice, offsets, priors, tried=stored.tried(index))
+        return decision
+    return decision._replace(priors=priors | stored.encoder(index).resolve_states(data, stored.model.ordered))
 
 
 def carry_on(earlier: Tree, job: Job) -> Job:

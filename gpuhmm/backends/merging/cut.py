@@ -15,6 +15,7 @@ from gpuhmm.device.intrinsics import Pointer, inlined, jitted
 SHARE = 1 / 3
 POWER = 0.75
 APART = 2.5  # a distance at which independent values leave an empty valley: 4.5 standard deviations, for normals
+LEAST_EVIDENCE = 1.5  # nats; tails, skew and blurred switches give less
 MOST_RESIDUAL = 3.0  # standard errors of autocorrelation, in values that count as independent
 DOUBT = 1.5  # each draw's share and penalty are the usual ones, times or divided by up to this
 PRIOR_COUNT = 0.5  # of each row of transitions between groups
@@ -62,6 +63,13 @@ def _is_independent(level: Pointer) -> bool:
 
 
 @inlined
+def _may_be_drift(level: Pointer) -> bool:
+    """Whether a visit gives little evidence, and the values are correlated, so that any slicing would fit better."""
+    is_correlated = not _is_independent(level) and level[tree.CORRELATION] < math.inf
+    return is_correlated and _evidence(level) / level[MEMORY] < LEAST_EVIDENCE
+
+
+@inlined
 def _explains(level: Pointer, least: float) -> bool:
     """Whether the level leaves independent values, and its last split shows in one step or gives this evidence."""
     shows = level[DISTANCE] / level[MEMORY] > APART or _evidence(level) / level[MEMORY] > least
@@ -80,7 +88,8 @@ def _cut(
             strongest = strength
     for groups in range(merge.k, fewest, -1):
         level = level_of(tables, groups)
-        stands_out = _strength(level) >= min(share * strongest**POWER, strongest) or _explains(level, penalty)
+        is_strong = _strength(level) >= share * strongest**POWER and not _may_be_drift(level)
+        stands_out = is_strong or _strength(level) >= strongest or _explains(level, penalty)
         if stands_out and _is_real(args, merge, vectors, tables, groups, penalty):
             return groups
     return fewest
@@ -127,7 +136,7 @@ def _set_rows(merge: Record, vectors: Vectors, tables: Tables) -> None:
     """That HMM's transitions, from the path's, written out between the states."""
     k = merge.k + 0
     observed = _observed(merge, tables)
-    counts = tables.turns  # the tree has no more use for that room
+    counts = tables.visits  # the tree has no more use for that room
     for cell in range(k * k):
         counts[cell] = 0
     for cell in range(k * k):

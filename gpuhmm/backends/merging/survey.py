@@ -39,7 +39,10 @@ def survey(args: Arguments, merge: Record, vectors: Vectors, tables: Tables, key
         for step in range(1, steps + 1):
             if step == steps or tables.path[step] != tables.path[start] or args.marks[merge.row + first + step].starts:
                 _add_run(args, merge, tables, runs, int(tables.path[start]), first + start, first + step)
+                record = record_of(tables, int(tables.path[start]))
+                before = record[OWN_SIZE]
                 sampled = _sample_run(args, merge, vectors, tables, sampled, first, start, step)
+                work.run_of(tables, runs)[work.OBSERVED] = record[OWN_SIZE] - before
                 runs += 1
                 start = step
     _share_out(merge, vectors, tables, sampled)
@@ -65,11 +68,11 @@ def _load_model(args: Arguments, merge: Record, vectors: Vectors) -> None:
 
 @inlined
 def _add_run(args: Arguments, merge: Record, tables: Tables, run: int, state: int, start: int, stop: int) -> None:
-    tables.runs[2 * run] = state
-    tables.runs[2 * run + 1] = start
+    work.run_of(tables, run)[work.STATE] = state
+    work.run_of(tables, run)[work.FIRST_STEP] = start
     tables.counts[state * merge.k + state] += stop - start - 1
     if not args.marks[merge.row + start].starts:
-        tables.counts[int(tables.runs[2 * run - 2]) * merge.k + state] += 1
+        tables.counts[int(work.run_of(tables, run - 1)[work.STATE]) * merge.k + state] += 1
     for column in range(merge.columns):
         _add_values(args, merge, work.sums_of(merge, tables, state, column), start, stop, column)
 

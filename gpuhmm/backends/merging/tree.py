@@ -9,7 +9,21 @@ import math
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.merging import work
 from gpuhmm.backends.merging.survey import position_at
-from gpuhmm.backends.merging.work import GROUP, SIZE, STAMP, Tables, Vectors, cells_of, group_of, record_of, sums_of
+from gpuhmm.backends.merging.work import (
+    GROUP,
+    PRESENT,
+    SIZE,
+    SPAN,
+    STAMP,
+    TURNS,
+    Tables,
+    Vectors,
+    cells_of,
+    group_of,
+    record_of,
+    run_of,
+    sums_of,
+)
 from gpuhmm.device.intrinsics import Pointer, floats, fma, inlined, jitted
 from gpuhmm.device.intrinsics.vectors import sqrt
 from gpuhmm.device.triangular import copy
@@ -18,6 +32,7 @@ KEPT, GONE, DISTANCE, VISIT, MEMORY, CORRELATION, IS_LOPSIDED, FIT, IS_FITTED = 
 LEAST_OVERLAP = 1e-6  # beyond this, a step can't tell two groups apart any better
 BRIEF = 2.0  # steps
 MOST_CORRELATION = 0.999
+LEAST_ERROR = 1 / 60  # of a correlation; or in a long series any trifle would count
 
 
 @inlined
@@ -36,14 +51,14 @@ def grow(args: Arguments, merge: Record, vectors: Vectors, tables: Tables, runs:
     copy(tables.sums, sums_of(merge, tables, merge.k + 0, 0), merge.k * merge.columns * work.SUM_FIELDS)
     for k in range(merge.k):
         _measure_distances(merge, vectors, tables, sampled, k)
-        _count_turns(merge, tables, runs, k)
+        _measure_visits(args, merge, tables, runs, k)
     groups = merge.k + 0
     while _find_closest(merge, tables, level_of(tables, groups)):
         level = level_of(tables, groups)
         level[MEMORY] = _memory(merge, tables, int(level[KEPT]), int(level[GONE]))
         _join(args, merge, vectors, tables, runs, sampled, level)
         _measure_distances(merge, vectors, tables, sampled, int(level[KEPT]))
-        _count_turns(merge, tables, runs, int(level[KEPT]))
+        _measure_visits(args, merge, tables, runs, int(level[KEPT]))
         groups -= 1
     return groups
 
@@ -68,27 +83,56 @@ def _measure_distances(merge: Record, vectors: Vectors, tables: Tables, sampled:
 
 
 @jitted
-def _count_turns(merge: Record, tables: Tables, runs: int, group: int) -> None:
-    """How often this group and each other take turns in the path, whatever comes between."""
-    turns = tables.turns + group * merge.k
+def _measure_visits(args: Arguments, merge: Record, tables: Tables, runs: int, group: int) -> None:
+    """The length of a visit where this group and each other take turns, whatever comes between.
+
+    Turns within sequences count, since groups that seldom share a sequence only tell the sequences apart. The path as
+    a whole adds one visit of its own usual length.
+    """
+    own = record_of(tables, group)
     for k in range(merge.k):
-        turns[k] = 0
+        record_of(tables, k)[TURNS] = 0
+        record_of(tables, k)[SPAN] = 0
+    own[work.VISITS] = max(_count_turns(merge, tables, 0 * runs, runs, group), 1.0)
+    for k in range(merge.k):
+        other = record_of(tables, k)
+        whole = 2 / (1 / own[SIZE] + 1 / other[SIZE]) / max(other[TURNS], 1.0)
+        other[SPAN] = min(whole, min(own[SIZE], other[SIZE]))  # a visit at an end of the path takes only one turn
+        other[TURNS] = 1
+    first = 0 * runs
+    for run in range(1, runs + 1):
+        if first > 0 if run == runs else args.marks[merge.row + int(run_of(tables, run)[work.FIRST_STEP])].starts:
+            _count_turns(merge, tables, first, run, group)
+            first = run
+    for k in range(merge.k):
+        visit = record_of(tables, k)[SPAN] / record_of(tables, k)[TURNS]
+        tables.visits[group * merge.k + k] = visit
+        tables.visits[k * merge.k + group] = visit
+
+
+@jitted
+def _count_turns(merge: Record, tables: Tables, first: int, stop: int, group: int) -> float:
+    """Add the turns that each group takes with this one in these runs, and their span. Returns this one's visits."""
+    for k in range(merge.k):
         record_of(tables, k)[STAMP] = -1  # how many of this group's visits came before the other's latest
+        record_of(tables, k)[PRESENT] = 1e-9
     visits = 0.0
     before = -1
-    for run in range(runs):
-        other = group_of(tables, tables.runs[2 * run])
+    for run in range(first, stop):
+        other = group_of(tables, run_of(tables, run)[work.STATE])
         record = record_of(tables, other)
+        record[PRESENT] += run_of(tables, run)[work.OBSERVED]
         if other == group:
             visits += 1.0 if before != group else 0.0
         elif visits > record[STAMP]:
-            turns[other] += 2.0 if record[STAMP] >= 0 else min(visits, 1.0)
+            record[TURNS] += 2.0 if record[STAMP] >= 0 else min(visits, 1.0)
             record[STAMP] = visits
         before = other
-    record_of(tables, group)[work.VISITS] = max(visits, 1.0)
     for k in range(merge.k):
-        turns[k] += 1.0 if 0 <= record_of(tables, k)[STAMP] < visits else 0.0
-        tables.turns[k * merge.k + group] = turns[k]
+        record = record_of(tables, k)
+        record[TURNS] += 1.0 if 0 <= record[STAMP] < visits else 0.0
+        record[SPAN] += 2 / (1 / record[PRESENT] + 1 / record_of(tables, group)[PRESENT])
+    return visits
 
 
 @jitted
@@ -102,8 +146,7 @@ def _find_closest(merge: Record, tables: Tables, level: Pointer) -> bool:
             other = record_of(tables, j)
             if other[GROUP] == j and not (one[work.HAS_NAME] and other[work.HAS_NAME]):
                 distance = tables.distances[i * merge.k + j]
-                visit = 2 / (1 / one[SIZE] + 1 / other[SIZE]) / max(tables.turns[i * merge.k + j], 1.0)
-                visit = min(visit, min(one[SIZE], other[SIZE]))  # a visit at an end of the path takes only one turn
+                visit = tables.visits[i * merge.k + j]
                 if visit * distance < least:
                     least = visit * distance
                     level[KEPT] = j
@@ -175,7 +218,7 @@ def _residual_correlation(merge: Record, tables: Tables) -> float:
                 squares += sums[work.JUMP_SQUARES]
                 jumps += sums[work.JUMPS]
         error = math.sqrt(2 / max(jumps, 1.0) - 1 / max(count, max(jumps, 1.0)))
-        most = max(most, abs(_correlation(scatter, count, squares, jumps)) / error)
+        most = max(most, abs(_correlation(scatter, count, squares, jumps)) / max(error, LEAST_ERROR))
         if jumps == 0 and count > 0:
             return 0.0 + math.inf
     return most
@@ -188,9 +231,9 @@ def _join(
     kept = int(level[KEPT])
     gone = int(level[GONE])
     for run in range(1, runs):
-        before = group_of(tables, tables.runs[2 * run - 2])
-        after = group_of(tables, tables.runs[2 * run])
-        step = int(tables.runs[2 * run + 1])
+        before = group_of(tables, run_of(tables, run - 1)[work.STATE])
+        after = group_of(tables, run_of(tables, run)[work.STATE])
+        step = int(run_of(tables, run)[work.FIRST_STEP])
         crosses = min(before, after) == kept and max(before, after) == gone
         for column in range(merge.columns + 0 if crosses and not args.marks[merge.row + step].starts else 0):
             jump = position_at(args, merge, step, column) - position_at(args, merge, step - 1, column)

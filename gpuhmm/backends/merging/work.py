@@ -18,9 +18,10 @@ START, OCCUPANCY, NAMED, MODEL_ROWS = range(4)
 # The results begin with two figures. Then come rows of K: these, and the states' probabilities at each probe.
 EVIDENCE, EXPLAINS, FIGURES = range(3)
 REGIME, STRENGTH, LEVEL, SPREAD, SHARE, RESULT_ROWS = range(6)  # a strength is that of the split that makes k + 1
-# A state's record. The first five fields are for the group that it leads, and the level's are in `tree.py`.
-GROUP, SIZE, VISITS, STAMP, HAS_NAME, OWN_SIZE, TAKEN, DUE, STATE_FIELDS = range(9)
+# A state's record. The first eight fields are for the group that it leads, and the level's are in `tree.py`.
+GROUP, SIZE, VISITS, STAMP, PRESENT, TURNS, SPAN, HAS_NAME, OWN_SIZE, TAKEN, DUE, STATE_FIELDS = range(12)
 LEVEL_FIELDS = 9
+STATE, FIRST_STEP, OBSERVED, RUN_FIELDS = range(4)  # of a run of one state in the path
 # A group's sums for each column of the positions: of its values, and of the jumps between its neighbouring steps.
 COUNT, TOTAL, SQUARES, JUMPS, JUMP_SQUARES, SUM_FIELDS = range(6)
 
@@ -46,10 +47,10 @@ class Tables(NamedTuple):
     sums: Pointer  # [group, column, field], and then the same for the states
     counts: Pointer  # [from, to]: the path's transitions
     distances: Pointer  # [group, group]
-    turns: Pointer  # [group, group]
+    visits: Pointer  # [group, group]
     owners: Pointer  # [sampled step]: its state
     path: Pointer  # [step of a chunk]
-    runs: Pointer  # [run, its state and its first step]
+    runs: Pointer  # [run, field]
 
 
 def scratch_floats(k: Any, steps: Any, columns: Any, coefficient_count: int, width: int) -> Any:
@@ -58,7 +59,7 @@ def scratch_floats(k: Any, steps: Any, columns: Any, coefficient_count: int, wid
     sampled = np.minimum(steps, 2 * SAMPLED * k)
     vectors = -(-k // width) * width * (coefficient_count + 2 * k + 4 + 2 * chunk + sampled)
     doubles = k * (STATE_FIELDS + LEVEL_FIELDS + 2 * columns * SUM_FIELDS + 3 * k) + LEVEL_FIELDS + sampled + chunk
-    return -(-(vectors + 2 + 2 * (doubles + 2 * steps)) // WIDTH) * WIDTH
+    return -(-(vectors + 2 + 2 * (doubles + RUN_FIELDS * steps)) // WIDTH) * WIDTH
 
 
 @inlined
@@ -99,6 +100,11 @@ def lay_out_tables(merge: Record, vectors: Vectors, scratch: Pointer, coefficien
 @inlined
 def record_of(tables: Tables, state: int) -> Pointer:
     return tables.states + state * STATE_FIELDS
+
+
+@inlined
+def run_of(tables: Tables, run: int) -> Pointer:
+    return tables.runs + run * RUN_FIELDS
 
 
 @inlined

@@ -13,7 +13,9 @@ from gpuhmm.errors import SeriesError
 from gpuhmm.models import Model
 from gpuhmm.models.encoder import Encoder
 from gpuhmm.selection.auto import Auto
+from gpuhmm.selection.candidates import has_rivals
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice
+from gpuhmm.selection.seasons import season_period
 from gpuhmm.variables import Variable, Variables
 
 
@@ -23,11 +25,17 @@ class Decision(NamedTuple):
     priors: Variables | None = None  # None until they are resolved, and empty if they can't be
     failure: str = ""  # why they can't
     tried: dict[str, float] | None = None  # each candidate's support, if `auto` tried several
+    is_seasonal: bool = False  # whether a season is among the candidates, so that the steps need their numbers
 
 
 def chosen(model: Model, series: Dataset) -> Decision:
     family = model.emission
-    return Decision(*family.first_candidate(series)) if isinstance(family, Auto) else Decision()
+    if not isinstance(family, Auto):
+        return Decision()
+    first, offsets = family.first_candidate(series)
+    return Decision(
+        first, offsets, is_seasonal=model.ordered and has_rivals(family, first) and season_period(series) > 0
+    )
 
 
 def resolved(decision: Decision, encoder: Encoder, series: Dataset, ordered: bool) -> Decision:

@@ -13,6 +13,7 @@ from gpuhmm import backends
 from gpuhmm.backends.layout import DRAW, START_GROUPS
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.batches import plan
+from gpuhmm.data.covariates import STEP, with_steps
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.windows import Windows
 from gpuhmm.engine.sampling.batch import Member, Warm
@@ -102,6 +103,8 @@ class Piece(Job):
         dataset = job.dataset
         model = job.model
         decisions = [job.settled.get(series.names[0]) or chosen(model, series) for series in dataset.each_series()]
+        if any(own.is_seasonal for own in decisions) and STEP not in dataset.covariate_labels:
+            dataset = with_steps(dataset)
         if any(own.offsets is not None and own.offsets.any() for own in decisions) and not has_offsets(dataset):
             dataset = with_offsets(dataset, all_offsets(dataset, decisions))
         choices = np.array([own.choice for own in decisions])

@@ -51,6 +51,8 @@ def try_candidates(backend: Backend, piece: Piece, report: Report) -> Iterator[d
         firsts = dict(zip(part.dataset.names, part.decisions, strict=True))
         looked = _tried(part, firsts, FIRST_LOOK, backend, report)
         doubtful = {run.members[member].name for run, member, found in looked if not found.explains.any()}
+        # Levels would explain a season too, with a state for each of its phases.
+        doubtful |= {name for name, own in firsts.items() if own.is_seasonal}
         report(chains=len(series) - len(doubtful))
         yield {name: own for name, own in firsts.items() if name not in doubtful}
         most = CPU_STEPS if backend.name == "cpu" else math.inf
@@ -66,7 +68,7 @@ def _by_vote(piece: Piece, firsts: dict[str, Decision], backend: Backend, report
     for series in _only(piece, firsts).each_series():
         [name] = series.names
         for choice in rivals(series, firsts[name].choice, piece.model.transitions.is_plain):
-            candidate = Decision(choice, firsts[name].offsets)
+            candidate = firsts[name]._replace(choice=choice, priors=None)
             candidate = resolved(candidate, piece.model.encoder(series, choice), series, ordered=True)
             if candidate.priors:
                 rounds[Dynamics.LEVELS][name] = firsts[name]
