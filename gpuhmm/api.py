@@ -42,6 +42,7 @@ def fit(
     exposure: str | None = None,
     season: float | None = None,
     shared: str | Sequence[str] = (),
+    vary: str | Sequence[str] = (),
     order: int | None = None,
     window: int | None = None,
     transition_covariate: str | Sequence[str] | None = None,
@@ -70,7 +71,8 @@ def fit(
     `data` is an array, a list or dict of arrays, a table, or the path of a file; NaN is a missing value.
     `series`, `sequence`, `time` and `value` name a table's columns. With `pooled`, all the data shares one model.
     `family` replaces the model's, and may be a dict by column. `covariate`, `exposure`, `season`, `shared` and `order`
-    set its keys. `window` asks for regimes of windows of so many steps, for a signal that oscillates.
+    set its keys, as does `vary`, which names what each member has of its own.
+    `window` asks for regimes of windows of so many steps, for a signal that oscillates.
     `transition_covariate` names columns that act on the transitions, and `known` one of known states.
 
     Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
@@ -84,7 +86,15 @@ def fit(
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
     model = _with_emission(
-        model, family, covariate=covariate, exposure=exposure, season=season, shared=shared, order=order, window=window
+        model,
+        family,
+        covariate=covariate,
+        exposure=exposure,
+        season=season,
+        shared=shared,
+        vary=vary,
+        order=order,
+        window=window,
     )
     model = _with_keys(
         model,

@@ -18,9 +18,9 @@ from gpuhmm.engine.sampling.start import start
 from gpuhmm.settings import Settings
 
 
-def read_for(reader, data):
+def read_for(reader, data, **reading):
     """`reader` is a model or a family."""
-    return read(data, reader.reading(Reading()))
+    return read(data, reader.reading(Reading(**reading)))
 
 
 def whole_job(data, model, **settings):
@@ -32,10 +32,10 @@ def ignore(**progress):
 
 
 class Rig:
-    def __init__(self, data, model, chains=1, backend="cpu", pooled=False, seed=0):
+    def __init__(self, data, model, chains=1, backend="cpu", pooled=False, seed=0, **reading):
         """`backend` is a name, or what opens a workspace."""
         self.model = model = replace(model, emission=Gaussian()) if isinstance(model.emission, Auto) else model
-        dataset = read_for(model, data)
+        dataset = read_for(model, data, **reading)
         piece = Piece.whole(Job.of(dataset.pooled() if pooled else dataset, model, Settings()))
         self.dataset = piece.dataset
         [self.encoder] = piece.encoders.values()

@@ -15,6 +15,7 @@ from gpuhmm.answers.states import probability_columns
 from gpuhmm.data import times
 from gpuhmm.errors import InputError
 from gpuhmm.posterior.inferring import Case, in_groups
+from gpuhmm.posterior.new_members import learn_effects
 from gpuhmm.posterior.stored_fit import Names, StoredFit
 
 MAX_STEPS = 100_000
@@ -67,6 +68,7 @@ def forecast(
 
     found: list[_Ahead] = []
     for group in in_groups(cases):
+        learn_effects(stored, group, backend)
         by_name = {case.data.names[0]: list(ahead(case, ends)) for case, ends in endings(stored, group, backend)}
         found += [one for case in group for one in by_name[case.data.names[0]]]
     if not found:

@@ -1,6 +1,7 @@
 """Simulated futures of a series, each under one of its draws."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ class Futures:
     def __init__(self, stored: StoredFit, case: Case) -> None:
         self._stored = stored
         self._place = case.place
-        self._parameters = stored.required_parameters(case.place)
+        self._parameters = replace(stored.required_parameters(case.place), effects=case.parameters.effects)
         self._entered = np.flatnonzero((self._parameters.occupancy > 0) | (not case.fitted))
         self._emission = stored.emission(case.place)
         self._predictive = stored.predictive(case.place, self._parameters)

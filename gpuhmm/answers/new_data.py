@@ -9,6 +9,7 @@ import numpy as np
 from gpuhmm.data.covariates import STEP, aligned, with_steps
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.extending import Extended, extend
+from gpuhmm.data.members import MEMBER, member_numbers, with_members
 from gpuhmm.data.options import Reading, listed, plain
 from gpuhmm.data.reading import read
 from gpuhmm.data.roles import OWNER
@@ -42,6 +43,8 @@ class New(NamedTuple):
         """The fitted series with this data added. Unless `whole`, it has only the sequences that the data is in."""
         assert self.place is not None
         found = extend(stored.data(self.place), self.data, self.partners, self.timed, self.follows, whole)
+        if MEMBER in found.data.covariate_labels:  # the steps of any gap need theirs
+            found = found._replace(data=with_members(found.data, member_numbers(found.data)))
         if not self.timed and found.data.covariates and STEP in found.data.covariates.labels:
             return found._replace(data=with_steps(found.data))
         return found
@@ -52,7 +55,9 @@ class New(NamedTuple):
         parameters = stored.required_parameters(self.place)
         data, _, sources = self.extended(stored, whole=False)
         steps = np.flatnonzero(sources >= 0)
-        return Case(data, self.place, parameters, fitted=False), steps[np.argsort(sources[steps])]
+        return stored.with_all_members(Case(data, self.place, parameters, fitted=False)), steps[
+            np.argsort(sources[steps])
+        ]
 
 
 def with_any(data: Dataset, steps: np.ndarray) -> np.ndarray:
@@ -145,7 +150,8 @@ def pair_up(stored: StoredFit, data: Dataset, follows: bool, known: bool = True)
         if index is None or failed[index]:
             found.append(New(series := on_own_grid(series), series))
         else:
-            series = _beside(stored, index, series, labels, timed)
+            numbers = _member_numbers(stored, index, series, partners) if MEMBER in labels else None
+            series = _beside(stored, index, series, labels, timed, numbers)
             found.append(New(_without_unseen(stored, index, series), series, index, partners, timed, follows))
     _mention_unseen(found)
     return found
@@ -172,6 +178,19 @@ def _partners(stored: StoredFit, data: Dataset, follows: bool) -> Iterator[tuple
         yield tuple(None if partner is None else places[partner] - first for partner in partners)
 
 
+def _member_numbers(stored: StoredFit, index: int, series: Dataset, partners: tuple[int | None, ...]) -> np.ndarray:
+    """Each new sequence's member. New members are numbered after the fitted ones."""
+    fitted = stored.members_of(index)
+    if not stored.members:
+        fresh = fitted.max() + np.cumsum([place is None for place in partners])
+        return np.array([new if place is None else fitted[place] for place, new in zip(partners, fresh, strict=True)])
+    places = [
+        *(place for place in partners if place is not None),
+        *stored.pairing.sequences.get(series.names[0], {}).values(),
+    ]
+    return np.full(len(partners), fitted[places[0]] if places else fitted.max() + 1)
+
+
 def _without_unseen(stored: StoredFit, index: int, series: Dataset) -> Dataset:
     """The fit's states give no probability to a symbol that they never had."""
     unseen = stored.emission(index).unseen(series, stored.priors(index))
@@ -196,10 +215,18 @@ def on_one_clock(stored: StoredFit, data: Dataset) -> bool:
     return bool(stored.reading["time"] and data.reading["time"] and alike)
 
 
-def _beside(stored: StoredFit, index: int, series: Dataset, labels: list[tuple[str, str]], timed: bool) -> Dataset:
+def _beside(
+    stored: StoredFit,
+    index: int,
+    series: Dataset,
+    labels: list[tuple[str, str]],
+    timed: bool,
+    members: np.ndarray | None,
+) -> Dataset:
     """On the fitted series' grid, where both have times, and with the covariates that no column gives."""
     fitted = stored.data(index) if timed else None
     series = on_grid_of(fitted, series) if fitted else on_own_grid(series)
+    series = series if members is None else with_members(series, members)
     series = with_steps(series, fitted) if STEP in labels else series
     if not has_offsets(stored.outline):
         return series

@@ -83,9 +83,10 @@ def _likeliest(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
     given = stored.given(Case(data, index, visited))
     densities = []
     with np.errstate(divide="ignore"):
-        for part in np.split(given.features, np.arange(CHUNK, len(given.features), CHUNK)):
-            by_state = log_densities(given.family, part, given.coefficients[states]) + np.log(matched.shares[states])
-            densities.append(np.logaddexp.reduceat(by_state, firsts, axis=1))
+        for _, one in given.by_member():
+            for part in np.split(one.features, np.arange(CHUNK, len(one.features), CHUNK)):
+                by_state = log_densities(one.family, part, one.coefficients[states]) + np.log(matched.shares[states])
+                densities.append(np.logaddexp.reduceat(by_state, firsts, axis=1))
         start = matched.total(visited.start).mean(axis=0)
         by_draw = matched.transitions()
         transitions = np.tile(start, (1, matched.count, 1)) if by_draw is None else by_draw.mean(axis=0, keepdims=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers.new_data import New
-from gpuhmm.answers.timeline import Asked, Labels, Timeline, timelines
+from gpuhmm.answers.timeline import Asked, Labels, Timeline, new_timelines, timelines
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.errors import InputError
 from gpuhmm.posterior import naming
@@ -36,7 +36,7 @@ def new_states(stored: StoredFit, news: list[New], asked: Asked) -> pd.DataFrame
             case, steps[new.data.names[0]] = new.case(stored)
             yield case
 
-    return _table(stored, [new.given for new in news], timelines(stored, cases(), asked), steps, asked)
+    return _table(stored, [new.given for new in news], new_timelines(stored, cases(), asked), steps, asked)
 
 
 def state_probabilities(stored: StoredFit, series: str | None, asked: Asked) -> Any:

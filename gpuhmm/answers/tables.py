@@ -14,6 +14,7 @@ from gpuhmm.answers import (
     counts,
     forecast,
     hierarchy,
+    members,
     new_data,
     paths,
     regimes,
@@ -157,6 +158,10 @@ class Tables:
     def regimes(self, series: Names = None, *, k_plus: int | None = None, interval: float = 0.9) -> pd.DataFrame:
         """A row for each regime: the median and interval of its occupancy, dwell time, level, spread and parameters."""
         return regimes.regimes(self.stored, series, k_plus, interval)
+
+    def members(self, series: Names = None, *, interval: float = 0.9) -> pd.DataFrame:
+        """A row for each member: the median and interval of its own effects, and of their standard deviation."""
+        return members.members(self.stored, series, interval)
 
     def transitions(
         self, series: Names = None, *, k_plus: int | None = None, at: At = None, interval: float = 0.9

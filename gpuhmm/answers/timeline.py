@@ -11,6 +11,7 @@ from gpuhmm.data.windows import Windows
 from gpuhmm.families.emission import Context
 from gpuhmm.inference.queries import Drawn, Found, Query
 from gpuhmm.posterior.inferring import Case, in_groups
+from gpuhmm.posterior.new_members import by_stage, learn_effects
 from gpuhmm.posterior.stored_fit import StoredFit
 
 # A level that depends on lags or covariates is averaged over some of the draws: so many at least, and for a short
@@ -58,6 +59,20 @@ def timelines(stored: StoredFit, cases: Iterable[Case], options: Asked) -> Itera
             one = asked[name]
             before = one.timeline(predicted[name], None) if name in predicted else None
             yield query.given.context, _in_steps(one.timeline(found, levels.get(name)), one.windows, before)
+
+
+def new_timelines(stored: StoredFit, cases: Iterable[Case], options: Asked) -> Iterator[tuple[Case, Timeline]]:
+    """Of new data. A new member's effects are learned from all its steps, or for a filtered row from no later ones."""
+    for group in in_groups(cases):
+        if not options.filtered:
+            learn_effects(stored, group, options.backend)
+        found = {case.data.names[0]: (case, own) for case, own in timelines(stored, group, options)}
+        for suited in by_stage(stored, group, options.backend) if options.filtered else ():
+            for case, later in timelines(stored, [case for case in group if case.data.names[0] in suited], options):
+                [name] = case.data.names
+                for kept, own in zip(found[name][1], later, strict=True):
+                    kept[suited[name]] = own[suited[name]]
+        yield from found.values()
 
 
 def _in_steps(found: Timeline, windows: Windows, predicted: Timeline | None) -> Timeline:

@@ -37,11 +37,14 @@ FUNCTIONS = {
     # The coefficients of a state near the centre of its posterior, for `deal_density`. It may spoil the statistics.
     "estimate": ("statistics priors shared work coefficients", "None"),
     "deal_density": ("coefficients observation", "Vector"),
+    # Moves a state by `sign` times an amount of each effect, and returns the change in the log of its prior.
+    "slide": ("priors shared parameters moves sign k", "float"),
     # For the parts that aren't conjugate: sums the log-likelihood and its derivatives over a state's points.
     "expand": ("points path parameters expansions label first stop threads", "None"),
 }
 # For each pointer, the count that it is moved on by.
 POINTERS = dict.fromkeys(("observation", "completed", "points"), "feature_count") | {"shared": "columns"}
+POINTERS["moves"] = "effect_count"
 POINTERS |= {f"{name}s": f"{name}_count" for name in ("prior", "parameter", "coefficient", "statistic", "expansion")}
 OTHER_TYPES = {"stream": "Stream", "work": "Pointer", "path": "Pointer"}
 HEAD = """
@@ -65,6 +68,7 @@ class Part(NamedTuple):
     coefficient_count: int
     statistic_count: int
     expansion_count: int = 0
+    effect_count: int = 0
     most_missing: int = 0
     slope_count: int = 0
     logit_count: int = 0

@@ -32,6 +32,8 @@ def _struct(**fields: Any) -> Any:
 CHAIN = _struct(
     key="i8",  # of its random numbers
     values="i8",  # its series' first row in `values`
+    source="i8",  # where members vary, `values` is the chain's own copy, and this is the series' first row
+    effects="i8",  # its first entry in `effects`
     path="i8",  # its first step in `paths` and `slices`
     cells="i8",  # its first entry in the matrices, which have room + 1 rows: the start row, then a row a state
     states="i8",  # its first entry in the per-state arrays, which have room + 1 entries
@@ -57,6 +59,8 @@ CHAIN = _struct(
     attempts="i4",  # to split or merge, in a sweep
     first_lane="i4",
     lanes="i4",
+    first_member="i4",
+    members="i4",  # that have effects of their own
     first_segment="i4",
     segments="i4",
     k="i4",
@@ -72,7 +76,10 @@ CHAIN = _struct(
 # A sequence under one chain, or one stretch of a long sequence between two cuts.
 LANE = _struct(
     log_likelihood="f8",
+    earlier_likelihood="f8",  # under its member's present effects, while others are tried
     chain="i4",
+    member="i4",  # its number within the chain
+    next_lane="i4",  # of that member, or −1
     start="i4",
     length="i4",
     redo="i4",
@@ -83,6 +90,7 @@ LANE = _struct(
     stretch="i4",  # its place among its sequence's lanes
     cuts="i4",  # in its sequence
 )
+MEMBER = _struct(first_lane="i4", accepted="i4")  # one member under one chain
 # A fixed part of a chain's path, over which counts, statistics, slices and proposals are spread.
 SEGMENT = _struct(log_q="f8", chain="i4", start="i4", stop="i4", members="i4", least_slice="f4")
 # A chain's attempt to split or merge, which may take several launches. `cpu/split_merge/split_merge.py` explains it.
@@ -162,6 +170,7 @@ ARRAYS: dict[str, np.dtype] = {
     "chains": CHAIN,
     "lanes": LANE,
     "segments": SEGMENT,
+    "members": MEMBER,
     "proposals": PROPOSAL,
     "slots": SLOT,  # where `move_chains` sends each chain
     "order": np.dtype("i4"),  # the lanes of unfinished chains, by block and then from long to short
@@ -171,6 +180,9 @@ ARRAYS: dict[str, np.dtype] = {
     "priors": np.dtype("f8"),  # [series, prior field]
     "shared": np.dtype("f8"),  # [chain, column]: the scale or rate that a chain's states share
     "paths": np.dtype("i2"),
+    "earlier_paths": np.dtype("i2"),  # under the members' present effects, while others are tried
+    "effects": np.dtype("f8"),  # see `members/effects.py`
+    "loadings": np.dtype("f4"),  # [series, effect, feature]: what a unit of the effect adds to the feature
     "slices": np.dtype("f4"),
     "counts": np.dtype("i4"),
     "rows": np.dtype("f4"),
@@ -247,6 +259,7 @@ ARGUMENTS = _struct(
     coefficient_count="i4",
     statistic_count="i4",
     expansion_count="i4",
+    effect_count="i4",
     most_missing="i4",
     moments="i4",
     part_count="i4",

@@ -17,6 +17,7 @@ class Specialisation:
     coefficient_count: int  # floats a state
     statistic_count: int  # doubles a state
     expansion_count: int  # doubles in a state's expansion of its log-likelihood; 0 if every part is conjugate
+    effect_count: int  # shifts and stretches that each member has
     most_missing: int  # cells in a row whose columns depend on one another
     slope_count: int  # the last features, which are the covariates of the transition out of their step
     logit_count: int  # the last parameters and coefficients: for each next state, a log probability and its slopes

@@ -64,4 +64,18 @@ def launches(chains: np.ndarray, lanes: np.ndarray, family: Specialisation) -> d
         found[Op.SPLIT_MERGE] = []
         if not family.draws_from_statistics:
             found[Op.GATHER_STATISTICS] = []
-    return found
+    return _with_members(found) if chains["members"].any() else found
+
+
+def _with_members(found: dict[Op, list[Op]]) -> dict[Op, list[Op]]:
+    """The paths are drawn a second time under the proposed effects, which gives those their likelihood."""
+
+    def tried(last: Op, *again: Op) -> list[Op]:
+        return [*found.get(last, [last]), Op.TRY_EFFECTS, *again, last, Op.JUDGE_EFFECTS, Op.RESTORE_PATHS]
+
+    return found | {
+        Op.GATHER_STATISTICS: [Op.PROPOSE_EFFECTS, Op.DISPLACE_ROWS, *found[Op.GATHER_STATISTICS]],
+        Op.REDO_PATHS: tried(Op.REDO_PATHS, Op.SAMPLE_PATHS),
+        Op.ALLOCATE_POINTS: tried(Op.ALLOCATE_POINTS),
+        Op.SCORE_PATHS: [Op.DISPLACE_ROWS, Op.SCORE_PATHS],
+    }

@@ -15,7 +15,7 @@ FAMILIES = (
     "negative_binomial, bernoulli or categorical"
 )
 MODEL_KEYS = ("kind", "states", "regime_count", "least_visit", "transition_covariate", "known")
-EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "order", "window")
+EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "vary", "order", "window")
 
 
 @click.command()
@@ -32,6 +32,12 @@ EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "order",
 @click.option("--season", type=float, metavar="STEPS", help="The period of a smooth term that the states share.")
 @click.option(
     "--shared", metavar="NAME", multiple=True, help="A parameter or covariate that doesn't switch; repeatable."
+)
+@click.option(
+    "--vary",
+    metavar="level|spread|none",
+    multiple=True,
+    help="What each pooled series, or each sequence, has of its own; repeatable.  [default: level, under auto]",
 )
 @click.option("--order", type=int, metavar="N", help="The number of lags, under auto, autoregressive or student_t.")
 @click.option(

@@ -20,6 +20,7 @@ SHOWN_STATES = 12  # in a transition matrix
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series, with all its probabilities, as CSV.")
 @click.option("--regimes", type=OUTPUT, help="Write a row for each regime, with its parameters, as CSV.")
 @click.option("--hierarchy", type=OUTPUT, help="Write a row for each number of regimes, with its split's strength.")
+@click.option("--members", type=OUTPUT, help="Write a row for each member, with its own shift, as CSV.")
 @click.option("--transitions", type=OUTPUT, help="Write a row for each pair of regimes as CSV.")
 @click.option("--slopes", type=OUTPUT, help="Write a row for each transition and each covariate on it as CSV.")
 @click.option("--stationary", type=OUTPUT, help="Write each regime's share of the time in the long run as CSV.")
@@ -39,6 +40,7 @@ def summary(
     output: Path | None,
     regimes: Path | None,
     hierarchy: Path | None,
+    members: Path | None,
     transitions: Path | None,
     slopes: Path | None,
     stationary: Path | None,
@@ -47,7 +49,7 @@ def summary(
     **choice: Any,
 ) -> None:
     """Show how many regimes each series has, and for one series, or those named, what they are."""
-    outputs = [output, regimes, hierarchy, transitions, slopes, stationary]
+    outputs = [output, regimes, hierarchy, members, transitions, slopes, stationary]
     fit = open_run(run, outputs, flags=choice)
     names = choice.pop("names")
     settings: dict[str, list[str]] = {}
@@ -66,6 +68,8 @@ def summary(
         write_table(fit.regimes(names, **choice), regimes)
     if hierarchy:
         write_table(fit.hierarchy(names), hierarchy)
+    if members:
+        write_table(fit.members(names, interval=choice["interval"]), members)
     if transitions:
         write_table(fit.transitions(names, at=settings, **choice), transitions)
     if stationary:
@@ -78,6 +82,7 @@ def summary(
         for name in rows["series"][rows["clean_share"].notna()] if names or len(rows) == 1 else ():
             _show_choice(fit, name)
             _show_regimes(fit, name, **choice)
+            _show_members(fit, name, choice["interval"])
             _show_transitions(fit, name, settings, **choice)
         if not names and len(rows) > 1:
             show("\n--series NAME shows a series' regimes; -o, --regimes and --transitions write all as CSV.")
@@ -164,6 +169,15 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
         print_table(header, rows)
         if note:
             show(note)
+
+
+def _show_members(fit: Any, name: str, interval: float) -> None:
+    if fit.stored.emission(fit.stored.places[name]).effects:
+        table = fit.members(name, interval=interval)
+        show(f"\nStandard deviations among the {len(table):,} members; --members FILE gives each one's own:")
+        sds = [column for column in table if "_sd" in column and not column.endswith(("_lower", "_upper"))]
+        rows = ([column, *(f"{table[column + end][0]:.3g}" for end in ("", "_lower", "_upper"))] for column in sds)
+        print_table(["", "median", "from", "to"], rows)
 
 
 def _show_transitions(fit: Any, name: str, at: dict[str, list[str]], k_plus: int | None, interval: float) -> None:

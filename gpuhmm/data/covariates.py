@@ -104,8 +104,13 @@ def with_steps(dataset: Dataset, fitted: Dataset | None = None) -> Dataset:
     before = [fitted] if fitted else []
     each = dataset.each_series()
     steps = np.concatenate([times.step_numbers(*before, series)[-len(series.times) :] for series in each])
-    columns = dict(zip(dataset.covariate_labels, dataset.covariate_values.T, strict=True)) | {STEP: steps}
-    return replace(dataset, covariates=Covariates(list(columns), np.column_stack(list(columns.values()))))
+    return with_covariate(dataset, STEP, steps)
+
+
+def with_covariate(dataset: Dataset, label: tuple[str, str], values: np.ndarray) -> Dataset:
+    """Add it after the others, or replace it where it stands."""
+    columns = dict(zip(dataset.covariate_labels, dataset.covariate_values.T, strict=True)) | {label: values}
+    return replace(dataset, covariates=Covariates(list(columns), np.column_stack(list(columns.values())).astype(float)))
 
 
 def regressor_places(labels: list[tuple[str, str]], names: Sequence[str]) -> list[int]:

@@ -33,7 +33,9 @@ class Autoregressive(NormalFamily):
         if self.mean_weight is not None:
             fields.positive("mean_weight", self.mean_weight)
         if self.has_terms and (self.mean_weight is not None or self.lag_weight is not None):
-            raise InputError("covariates, a season and shared parameters can't go with mean_weight or lag_weight")
+            raise InputError(
+                "covariates, a season, shared parameters and varying spreads can't go with mean_weight or lag_weight"
+            )
 
     @property
     def is_joint(self) -> bool:

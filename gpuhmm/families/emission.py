@@ -10,6 +10,7 @@ import numpy as np
 from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset, ranges
 from gpuhmm.data.windows import Windows
+from gpuhmm.families.effects import Effect, Loadings
 from gpuhmm.variables import Arrays, Variables
 
 
@@ -24,6 +25,7 @@ class Encoded:
     parameters: np.ndarray  # [parameter]: a state's first values
     log_offset: float  # what the log-likelihood adds to the sum of the operations' densities
     splittable: bool = True  # whether its states may be split and merged
+    loadings: Loadings | None = None  # of the members' effects, if it has any
 
 
 class Context(NamedTuple):
@@ -72,8 +74,13 @@ class Emission(ABC):
         return 0
 
     @property
+    def effects(self) -> list[Effect]:
+        """What each member has of its own."""
+        return []
+
+    @property
     def has_context(self) -> bool:
-        return self.lags > 0
+        return self.lags > 0 or bool(self.effects)
 
     @property
     def is_unbounded(self) -> bool:
@@ -138,6 +145,10 @@ class Emission(ABC):
     @abstractmethod
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         """[state, coefficient], for the features that `observe` gives."""
+
+    def displaced(self, states: Arrays, effects: Arrays) -> Arrays:
+        """The states as members have them whose effects are these, which are [state, column] by name."""
+        return states
 
     @abstractmethod
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive: ...

@@ -12,6 +12,7 @@ from gpuhmm import fields
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
 from gpuhmm.errors import InputError
+from gpuhmm.families.effects import EFFECTS
 from gpuhmm.families.emission import Emission
 from gpuhmm.priors import LEAST_SHAPE
 from gpuhmm.variables import Arrays, Variables, by_column
@@ -24,6 +25,7 @@ PerColumn = float | list[float] | None  # None is scaled to each series' data
 class Family(ABC):
     """The mean has a slope for each `covariate`, a smooth term whose period is `season` steps, and for counts the
     factor `exposure`. `shared` names the parameters and covariates whose values are the same in every state.
+    `vary` names what each member has of its own: "level" and "spread", or "none".
     """
 
     name: ClassVar[str]
@@ -34,10 +36,14 @@ class Family(ABC):
     season: float | None = None
     shared: str | Sequence[str] = ()
     slope_sd: float | None = None
+    vary: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for key in ("covariate", "shared"):
+        for key in ("covariate", "shared", "vary"):
             object.__setattr__(self, key, fields.names(key, getattr(self, key)))
+        for word in self.vary:
+            if fields.choice("vary", word, (*EFFECTS, "none")) == "none" and len(self.vary) > 1:
+                raise InputError("vary can't have none beside another word")
         if self.exposure is not None and fields.names("exposure", self.exposure) != (self.exposure,):
             raise InputError(f"exposure must be the name of one column, not {self.exposure!r}")
         if self.season is not None:
@@ -51,7 +57,12 @@ class Family(ABC):
 
     @property
     def has_terms(self) -> bool:
-        return bool(self.covariate or self.exposure or self.season or self.shared)
+        return bool(self.covariate or self.exposure or self.season or self.shared or "spread" in self.vary)
+
+    @property
+    def varying(self) -> list[str]:
+        """The names of the effects that it asks for."""
+        return [name for word, name in EFFECTS.items() if word in self.vary]
 
     @property
     def is_joint(self) -> bool:

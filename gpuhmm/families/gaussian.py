@@ -18,6 +18,7 @@ from gpuhmm.device.special import normal_density
 from gpuhmm.device.variates import draw_log_gamma, normal
 from gpuhmm.errors import InputError
 from gpuhmm.families import normal_prior, scaling
+from gpuhmm.families.effects import SHIFT, Effect, Loadings
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family, PerColumn, check_per_column
 from gpuhmm.families.location_scale import LocationScale, Normal
@@ -47,7 +48,9 @@ class Gaussian(normal_prior.NormalFamily):
         if self.mean_weight is not None and self.mean_sd is not None:
             raise InputError("give mean_weight or mean_sd, not both")
         if self.has_terms and self.mean_weight is not None:
-            raise InputError("covariates, a season and shared parameters can't go with mean_weight; give mean_sd")
+            raise InputError(
+                "covariates, a season, shared parameters and varying spreads can't go with mean_weight; give mean_sd"
+            )
         if (
             fields.choice("covariance", self._covariance, ("full", "diagonal")) == "full"
             and np.size(self.mean_weight or 0) > 1
@@ -76,7 +79,9 @@ class Gaussian(normal_prior.NormalFamily):
 
     def of_column(self, place: int, columns: int) -> Self:
         if self.covariance == "full" and columns > 1:
-            raise InputError("covariates, a season and shared parameters can't go with a full covariance")
+            raise InputError(
+                "covariates, a season, shared parameters and varying spreads can't go with a full covariance"
+            )
         return super().of_column(place, columns)
 
     def describe(self) -> dict[str, Any]:
@@ -87,18 +92,22 @@ class Gaussian(normal_prior.NormalFamily):
             return LocationScale(Normal(), self, dataset, mean_sd=self.mean_sd)
         if self._covariance == "full" and len(dataset.columns) > 1:
             return Regression(self, len(dataset.columns), self.mean_weight, self.mean_sd)
-        return IndependentColumns(self)
+        return IndependentColumns(self, len(dataset.columns))
 
 
 @dataclass(frozen=True)
 class IndependentColumns(Emission):
     family: Gaussian
+    columns: int
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [Effect(name, column) for name in self.family.varying for column in range(self.columns)]
 
     def parts(self, dataset: Dataset) -> list[Part]:
-        count = len(dataset.columns)
-        return [
-            Part((__name__,), count, count, NORMAL_FIELDS * count, 2 * count, 3 * count, 3 * count, moments=count == 1)
-        ]
+        count = self.columns
+        counts = count, count, NORMAL_FIELDS * count, 2 * count, 3 * count, 3 * count
+        return [Part((__name__,), *counts, effect_count=len(self.effects), moments=count == 1)]
 
     def resolve(self, series: Dataset, ordered: bool) -> Variables:
         family = self.family
@@ -107,7 +116,9 @@ class IndependentColumns(Emission):
     def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
         table, scale = normal_prior.prior_table(resolved)
         features, offsets = self.observe(series, resolved)
-        return Encoded(features, features, table.ravel(), scale, np.tile([0.0, 1.0], len(table)), offsets.sum())
+        start = np.tile([0.0, 1.0], len(table))
+        loadings = Loadings.of_values(self.columns, 0) if self.effects else None
+        return Encoded(features, features, table.ravel(), scale, start, offsets.sum(), loadings=loadings)
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         mean, precision, spread = parameters[:, 0::2], parameters[:, 1::2], resolved["spread"]
@@ -125,6 +136,9 @@ class IndependentColumns(Emission):
         slope = math.sqrt(0.5 * LOG2E) * spread / sd
         peak = np.log2(spread / sd) - LOG2E * (resolved["resolution"] / sd) ** 2 / 24
         return np.dstack([slope, slope * (resolved["centre"] - states["mean"]) / spread, peak]).reshape(len(sd), -1)
+
+    def displaced(self, states: Arrays, effects: Arrays) -> Arrays:
+        return states | {"mean": states["mean"] + effects[SHIFT]}
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         mean = states["mean"]
@@ -210,6 +224,20 @@ def _set_coefficients(terms: Pointer, mean: float, precision: float, prior: Poin
     slope = math.sqrt(0.5 * LOG2E * precision)
     terms[0], terms[1] = slope, -slope * mean
     terms[2] = 0.5 * LOG2E * (math.log(precision) - prior[ROUNDING] * precision)
+
+
+@inlined
+def slide(priors: Pointer, parameters: Pointer, moves: Pointer, sign: int, effect_count: int) -> float:
+    gain = 0.0
+    for column in range(effect_count):
+        prior = priors + column * NORMAL_FIELDS
+        pair = parameters + 2 * column
+        before = pair[0] - prior[MEAN]
+        pair[0] += sign * moves[column]
+        gain += (
+            0.5 * (prior[MEAN_PRECISION] + prior[MEAN_WEIGHT] * pair[1]) * (before**2 - (pair[0] - prior[MEAN]) ** 2)
+        )
+    return gain
 
 
 @inlined

@@ -40,11 +40,12 @@ class Poisson(Family):
         if self.shape is not None:
             fields.number("shape", self.shape, 1e-6)
         check_shared("rate", self.rate)
-        if (self.has_terms or self.zero_inflated is not None) and (
+        if (self.has_terms or self.varying or self.zero_inflated is not None) and (
             isinstance(self.rate, dict) or (self.shape is None) != (self.rate is None)
         ):
             raise InputError(
-                "with covariates, an exposure, a season or extra zeros, give both shape and rate as numbers, or neither"
+                "with covariates, an exposure, a season, extra zeros or varying levels, "
+                "give both shape and rate as numbers, or neither"
             )
 
     @property
@@ -56,7 +57,7 @@ class Poisson(Family):
         return ["intensity", *["zero_mass"] * bool(self.zero_inflated)]
 
     def emission(self, dataset: Dataset) -> Emission:
-        if not (self.has_terms or self.zero_inflated):
+        if not (self.has_terms or self.varying or self.zero_inflated):
             return _Conjugate(self)
         priors = {"intensity": {"gamma": [self.shape, self.rate]}} if self.rate else None
         return Metropolis(_Density(priors=priors, zero_inflated=self.zero_inflated), self, dataset)

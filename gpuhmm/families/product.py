@@ -13,6 +13,7 @@ from gpuhmm.data.options import Reading, is_named, listed
 from gpuhmm.errors import InputError
 from gpuhmm.families import scaling
 from gpuhmm.families.categorical import Categorical
+from gpuhmm.families.effects import Effect, Loadings
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import TERM_KEYS, Family
 from gpuhmm.families.gaussian import Gaussian
@@ -25,7 +26,7 @@ OTHERS = "*"
 class Product(Family):
     """`families` are by column name or pattern, and naming a column makes it a value. "*" is for any other values.
 
-    Covariates, the exposure, the season and shared parameters go to each column that can take them.
+    Covariates, the exposure, the season, `shared` and `vary` go to each column that can take them.
     """
 
     name = "product"
@@ -122,6 +123,10 @@ class Columns(Emission):
         return max(one.lags for one in self.members)
 
     @property
+    def effects(self) -> list[Effect]:
+        return [Effect(name, place) for place, one in enumerate(self.members) for name, _ in one.effects]
+
+    @property
     def has_context(self) -> bool:
         return any(one.has_context for one in self.members)
 
@@ -145,14 +150,18 @@ class Columns(Emission):
     def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
         each = [one.encode(own, its) for one, own, its in self._by_column(series, resolved)]
         positions = np.hstack([one.positions for one in each])
+        units = [scaling.usual_jump(column[~np.isnan(column)]) for column in positions.T]
+        blanks = (Loadings.none(one.features.shape[1], one.positions.shape[1]) for one in each)
+        loadings = Loadings.side_by_side([one.loadings or blank for one, blank in zip(each, blanks, strict=True)])
         return Encoded(
             np.hstack([one.features for one in each]),
-            positions / [scaling.usual_jump(column[~np.isnan(column)]) for column in positions.T],
+            positions / units,
             prior=np.concatenate([one.prior for one in each]),
             shared=np.concatenate([one.shared for one in each]),
             parameters=np.concatenate([one.parameters for one in each]),
             log_offset=sum(one.log_offset for one in each),
             splittable=all(one.splittable for one in each),
+            loadings=loadings._replace(positions=loadings.positions / units) if self.effects else None,
         )
 
     def _split(self, parameters: np.ndarray) -> Iterator[tuple[Emission, np.ndarray]]:
@@ -181,6 +190,14 @@ class Columns(Emission):
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.hstack([one.coefficients(own, its) for one, own, its in self._each(states, resolved)])
+
+    def displaced(self, states: Arrays, effects: Arrays) -> Arrays:
+        found = {name: values.copy() for name, values in states.items()}
+        for place, one in enumerate(self.members):
+            own = _column(found, place, 1)
+            for name, values in one.displaced(own, _column(effects, place, 1)).items() if one.effects else ():
+                own[name][:] = values
+        return found
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         each = [one.predictive(own, its) for one, own, its in self._each(states, resolved)]

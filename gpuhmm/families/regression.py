@@ -15,6 +15,7 @@ from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.triangular import triangle
 from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families import regression_kernels, scaling
+from gpuhmm.families.effects import SHIFT, Effect, Loadings
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import PerColumn, per_column
 from gpuhmm.families.normal_prior import NormalFamily, normal_signature, prior_table
@@ -37,6 +38,10 @@ class Regression(Emission):
     def lags(self) -> int:
         return self.order
 
+    @property
+    def effects(self) -> list[Effect]:
+        return [Effect(name, column) for name in self.family.varying for column in range(self.columns)]
+
     def parts(self, dataset: Dataset) -> list[Part]:
         columns, features = self.columns, self.columns * (self.order + 1)
         if features > MAX_FEATURES:
@@ -46,7 +51,8 @@ class Regression(Emission):
         most = min(1 << (most - 1).bit_length(), columns - 1) if most else 0  # few sizes make few compilations
         size = columns * (features + 1)
         counts = columns, features, columns * PRIOR_FIELDS, size + columns, size + 1, triangle(features + 1)
-        return [Part((regression_kernels.__name__,), *counts, most_missing=most, room=triangle(most + 2), tiled=False)]
+        part = Part((regression_kernels.__name__,), *counts, most_missing=most, room=triangle(most + 2), tiled=False)
+        return [part._replace(effect_count=len(self.effects))]
 
     def resolve(self, series: Dataset, ordered: bool) -> Variables:
         scales = self.family.measure(series.values, ordered or self.order > 0)
@@ -74,7 +80,8 @@ class Regression(Emission):
         standard = scaling.standardise(series.values, resolved["centre"], resolved["spread"])
         width = features.shape[1] + 1
         start = np.append(np.eye(self.columns, width, width - self.columns), np.zeros(self.columns))
-        return Encoded(features, standard, table.ravel(), scale, start, offsets.sum())
+        loadings = Loadings.of_values(self.columns, self.order) if self.effects else None
+        return Encoded(features, standard, table.ravel(), scale, start, offsets.sum(), loadings=loadings)
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         centre, spread, order = resolved["centre"], resolved["spread"], self.order
@@ -130,6 +137,14 @@ class Regression(Emission):
             if self.order
             else [states["mean"]]
         )
+
+    def displaced(self, states: Arrays, effects: Arrays) -> Arrays:
+        """A shift moves the values and their lags alike."""
+        shifts = effects[SHIFT]
+        if not self.order:
+            return states | {"mean": states["mean"] + shifts}
+        carried = np.einsum("slij,sj->si", states["coefficient"][:, : self.order], shifts)
+        return states | {"constant": states["constant"] + shifts - carried}
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         terms, factor = self._terms(states), _cholesky(states["covariance"])

@@ -264,6 +264,29 @@ def _precision(parameters: Pointer, i: int, j: int, columns: int, feature_count:
 
 
 @inlined
+def slide(
+    priors: Pointer, parameters: Pointer, moves: Pointer, sign: int, columns: int, feature_count: int, effect_count: int
+) -> float:
+    width = feature_count + 1
+    means = parameters + columns * width
+    gain = 0.0
+    for column in range(effect_count):
+        prior = priors + column * PRIOR_FIELDS
+        row = parameters + column * width
+        distance = row[0]  # of the prior's mean
+        moved = 0.0
+        for index in range(feature_count):
+            distance += row[index + 1] * priors[index % columns * PRIOR_FIELDS + MEAN]
+            moved += row[index + 1] * sign * moves[index % columns]
+        row[0] -= moved
+        gain += 0.5 * priors[MEAN_WEIGHT] * (distance**2 - (distance - moved) ** 2)
+        gain -= normal_prior.log_mean_prior(prior, means[column]) if prior[MEAN_PRECISION] else 0.0
+        means[column] += sign * moves[column]
+        gain += normal_prior.log_mean_prior(prior, means[column]) if prior[MEAN_PRECISION] else 0.0
+    return gain
+
+
+@inlined
 def shared_term(parameters: Pointer, column: int, columns: int, feature_count: int) -> float:
     return _precision(parameters, column, column, columns, feature_count)
 

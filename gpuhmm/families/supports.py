@@ -42,6 +42,7 @@ class Support(NamedTuple):
     scale: Callable[[np.ndarray], np.ndarray]  # on which states have like spreads
     continuous: bool = True
     has_zero_mass: bool = False
+    pace: Callable[[np.ndarray], float] = lambda y: 1.0  # how fast these values move on that scale, as their link does
 
     def check(self, dataset: Dataset, family: str) -> None:
         """An infinity fails its own series later."""
@@ -57,14 +58,17 @@ SUPPORTS = {
         f"a number from 0 to {MOST_POSITIVE:g}", lambda y: (y >= 0) & (y <= MOST_POSITIVE), np.log, True, True
     ),
     "unit": Support("a proportion, from 0 and below 1", lambda y: (y >= 0) & (y < 1), logit, True, True),
-    "angle": Support("an angle in radians, from −2π to 2π", lambda y: np.abs(y) <= TURN + 0.01, np.positive),
+    "angle": Support(
+        "an angle in radians, from −2π to 2π", lambda y: np.abs(y) <= TURN + 0.01, np.positive, pace=lambda y: 0.0
+    ),
     "counts": Support(
         f"a count, a whole number from 0 to {MAX_COUNT:g}",
         lambda y: (y >= 0) & (y <= MAX_COUNT) & (y == np.floor(y)),
         lambda y: np.arcsinh(np.sqrt(y)),
         False,
+        pace=lambda y: np.sqrt(y / (1 + y)).sum() / (2 * max(len(y), 1)),
     ),
-    "binary": Support("0 or 1", lambda y: (y == 0) | (y == 1), np.positive, False),
+    "binary": Support("0 or 1", lambda y: (y == 0) | (y == 1), np.positive, False, pace=lambda y: 0.0),
 }
 
 

@@ -41,15 +41,21 @@ class ForwardBackward:
         return max(arrays / replay.BATCH_BYTES, 2 * on_device / self._workspace.memory) / WIDTH
 
     def _walk(self, tasks: list[Task], conditioning: int) -> None:
-        """A task that is too large for one batch goes in parts, each of whole tiles."""
-        parts = []
-        for task in tasks:
-            most = WIDTH * max(1, int(1 / (WIDTH * task.share)))
+        for batch in in_batches(part for task in tasks for part in self._parts(task)):
+            run_walks(self._workspace, batch, conditioning, self._ordered)
+
+    def _parts(self, task: Task) -> Iterator[tuple[Task, float]]:
+        """Each with its share of a batch. A task goes a member at a time, and if that is too large, in whole tiles."""
+        for steps, given in task.query.given.by_member():
+            slots = slice(*np.searchsorted(task.query.kept, [steps.start, steps.stop]))
+            query = task.query._replace(given=given, kept=task.query.kept[slots] - steps.start)
+            sums, probabilities, log_densities, *of_all = task.found
+            found = Found(sums[steps], probabilities[slots], log_densities[slots], *of_all)
+            share = self._share(query)
+            most = WIDTH * max(1, int(1 / (WIDTH * share)))
             for first in range(0, len(task.draws), most):
                 draws = task.draws[first : first + most]
-                parts.append((task._replace(draws=draws), task.share * len(draws)))
-        for batch in in_batches(parts):
-            run_walks(self._workspace, batch, conditioning, self._ordered)
+                yield task._replace(query=query, draws=draws, found=found), share * len(draws)
 
     def _replace_by_paths(self, tasks: list[Task]) -> None:
         """Take out what plain smoothing gave for the draws that need paths, and put in their paths' averages."""

@@ -1,13 +1,25 @@
 """What the answers ask of the forward-backward algorithm, and what they get back."""
 
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuhmm.backends.specialisation import Specialisation
+from gpuhmm.data.dataset import ends_of
 from gpuhmm.ragged import parts_of
 
 NO_STEPS = np.zeros(0, np.int64)
+
+
+class Members(NamedTuple):
+    """The effects of a series' members, in the two forms that the operations take."""
+
+    numbers: np.ndarray  # [sequence]: its member
+    effects: np.ndarray  # [draw, member, effect]
+    loadings: np.ndarray  # [effect, feature]
+    coefficients: Callable[[int], np.ndarray]  # a member's own, for features that have no effects in them
 
 
 class Given(NamedTuple):
@@ -23,12 +35,39 @@ class Given(NamedTuple):
     rows: np.ndarray  # each draw's start row, then its transition rows unless it is a mixture's
     visits_all: bool  # whether a path must visit every one of its draw's states
     context: Any  # the caller's own
+    members: Members | None = None
 
     def under(self, draws: np.ndarray) -> "Given":
         """With only these draws."""
         cells = self.k if len(self.rows) == len(self.coefficients) else self.k * (1 + self.k)
         coefficients = parts_of(self.coefficients, self.k, draws)
-        return self._replace(k=self.k[draws], coefficients=coefficients, rows=parts_of(self.rows, cells, draws))
+        found = self._replace(k=self.k[draws], coefficients=coefficients, rows=parts_of(self.rows, cells, draws))
+        if not (members := self.members):
+            return found
+
+        def own(member: int) -> np.ndarray:
+            return parts_of(members.coefficients(member), self.k, draws)
+
+        return found._replace(members=members._replace(effects=members.effects[draws], coefficients=own))
+
+    def by_member(self) -> Iterator[tuple[slice, "Given"]]:
+        """Each run of one member's sequences, with its steps, as a series in which nothing varies."""
+        if not (members := self.members):
+            yield slice(0, len(self.features)), self
+            return
+        ends = ends_of(self.lengths)
+        for first, stop in pairwise(np.flatnonzero(np.diff(members.numbers, prepend=-1, append=-1))):
+            steps = slice(ends[first], ends[stop])
+            own = self._replace(
+                features=self.features[steps], offsets=self.offsets[steps], lengths=self.lengths[first:stop]
+            )
+            yield steps, own._replace(coefficients=members.coefficients(members.numbers[first]), members=None)
+
+    def rows_by_draw(self) -> list[np.ndarray]:
+        """The features with each draw's effects in them."""
+        assert self.members
+        added = (self.members.effects @ self.members.loadings)[:, self.members.numbers]
+        return [self.features + own.repeat(self.lengths, axis=0) for own in added]
 
 
 class Drawn(NamedTuple):

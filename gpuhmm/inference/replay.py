@@ -61,6 +61,7 @@ class Replayer:
             steps = len(given.features) + 4 * len(given.lengths)
             room = int(given.k.max()) + 8
             size = 4 * steps + room * (40 * room + 24 * self._family.parameter_count)
+            size += 4 * steps * self._family.feature_count * bool(given.members)
             share = max(size / BATCH_BYTES, 2 * (size + workspace.message_bytes * steps * room) / workspace.memory)
             numbers = (request.draws[:, None] * request.copies + np.arange(request.copies)).ravel()
             most = max(1, int(1 / share))
@@ -105,10 +106,13 @@ class Replayer:
         each = [task.request.given.under(task.numbers // task.request.copies) for task in tasks]
         k = np.concatenate([given.k for given in each])
         cells = np.concatenate([given.rows for given in each])
-        owners = np.repeat(np.arange(len(tasks)), [len(task.numbers) for task in tasks])
         numbers = np.concatenate([task.numbers for task in tasks])
-        names = [given.name for given in each]
-        layout = Layout(names, [given.lengths for given in each], owners, numbers, self._seed, cut=False)
+        # Where members vary, each path is laid out as a series, with rows of its own.
+        features = [own for given in each for own in (given.rows_by_draw() if given.members else [given.features])]
+        series = [given for given in each for _ in range(len(given.k) if given.members else 1)]
+        owners = np.repeat(np.arange(len(series)), [1 if given.members else len(given.k) for given in series])
+        names = [given.name for given in series]
+        layout = Layout(names, [given.lengths for given in series], owners, numbers, self._seed, cut=False)
         chains = layout.chains.copy()
         chains["k"] = k
         chains["sweep"] = sweep
@@ -127,7 +131,7 @@ class Replayer:
             log_rows[places] = np.log(cells, dtype=float)
         workspace.write("log_rows", log_rows)
         workspace.write("coefficients", by_state)
-        workspace.write("values", layout.pad([task.request.given.features for task in tasks]))
+        workspace.write("values", layout.pad(features))
         workspace.write("paths", np.full(chains["span"].sum(dtype=np.int64), PADDING, np.int16))
         return scheduler
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 from scipy.special import gammaln
 
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.engine.sampling.chain_state import ChainState
+from gpuhmm.engine.sampling.chain_state import CHAIN_STATE, ChainState
 from gpuhmm.engine.sampling.decisions import Decision, resolved
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Job
@@ -87,7 +88,12 @@ def series_in(path: Path, arrays: Any) -> np.ndarray:
 
 
 def completed(arrays: Arrays, run: Run) -> Arrays:
-    """Format 1 had all of a piece in one stage, and stored no earlier draws during the first."""
+    """Format 1 had all of a piece in one stage, and stored no earlier draws during the first.
+
+    Before format 3, chains had no effects.
+    """
+    parked = {name: values for name, values in arrays.items() if re.fullmatch(r"parked\.\d+\.chains", name)}
+    arrays = arrays | {name: require_fields(values, CHAIN_STATE) for name, values in parked.items()}
     draws = run.draws
     earlier = {"completed": draws.completed, "assessment": draws.assessment, "trace": draws.trace[:, :0]}
     arrays = {f"earlier.{name}": values for name, values in earlier.items()} | arrays

@@ -1,5 +1,7 @@
 """How `auto` chose the dynamics in release 7432e97, which its stopped runs are finished with. It must not change."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy
 
@@ -7,7 +9,8 @@ from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.families import Family, scaling
 from gpuhmm.families.modes import BINS, histogram
 from gpuhmm.selection.choice import Choice, Dynamics
-from gpuhmm.selection.kinds import by_kind, is_correlated, sane_values, with_own_offsets
+from gpuhmm.selection.kinds import by_kind, is_correlated, sane_values
+from gpuhmm.selection.offsets import offsets_of, on_offsets_scale
 
 MOST_PULL, USUAL_PULL = 20, 6  # of steps × (1 − φ), for one walk in a hundred and for the average one
 
@@ -16,7 +19,7 @@ def choose(terms: Family, series: Dataset, ordered: bool) -> tuple[Choice, np.nd
     """The choice, and the offsets as [sequence, column]."""
     with np.errstate(all="ignore"):
         choice = _family(terms, series, ordered)
-        return (choice, None) if choice.dynamics == Dynamics.CHANGES else with_own_offsets(terms, series, choice)
+        return (choice, None) if choice.dynamics == Dynamics.CHANGES else _with_offsets(terms, series, choice)
 
 
 def _family(terms: Family, series: Dataset, ordered: bool) -> Choice:
@@ -60,3 +63,12 @@ def has_outliers(values: np.ndarray) -> bool:
         return False
     sudden = np.abs(values - scipy.ndimage.median_filter(values, 5, mode="mirror")) > 3 * noise
     return bool((far & sudden).sum() >= enough)
+
+
+def _with_offsets(terms: Family, series: Dataset, choice: Choice) -> tuple[Choice, np.ndarray]:
+    """The choice with offsets if its sequences need them, and those as [sequence, column]."""
+    offsets = np.zeros((len(series.lengths), len(series.columns)))
+    alike = len(choice.families) == 1 and choice.families[0] not in ("categorical", "bernoulli", "codes")
+    if len(series.lengths) > 1 and alike and not terms.has_terms:
+        offsets = np.column_stack([offsets_of(own, series.lengths) for own in on_offsets_scale(series, choice).T])
+    return replace(choice, offsets=bool(offsets.any())), offsets

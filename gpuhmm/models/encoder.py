@@ -7,7 +7,9 @@ import numpy as np
 from gpuhmm.backends.assembly import Part, assemble
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.members import member_numbers
 from gpuhmm.errors import InputError, SeriesError
+from gpuhmm.families.effects import Loadings
 from gpuhmm.families.emission import Emission, Encoded
 from gpuhmm.transitions import VARIABLES, Transitions
 from gpuhmm.transitions.covariates import SlopeEncoding
@@ -22,6 +24,7 @@ class EncodedSeries(Encoded):
     known: np.ndarray  # [step]: the state's label where it is known, and −1 elsewhere
     label_place: int  # of that label among a state's parameters
     prior_stride: int  # between the priors of states that have their own
+    members: np.ndarray  # [sequence]: its member's number; empty unless the members have effects
 
     @property
     def named(self) -> int:
@@ -92,7 +95,14 @@ class Encoder:
         )
         known = self.labels.known(self.emission.view(series, resolved)) if self.labels else np.zeros(0, np.int64)
         stride = len(priors[0]) if priors else 0
-        return EncodedSeries(**vars(encoded), known=known, label_place=self._ends[0], prior_stride=stride)
+        members = np.zeros(0, np.int64)
+        if own_loadings := encoded.loadings:
+            members = member_numbers(series)
+            others = Loadings.none(encoded.features.shape[1] - own_loadings.features.shape[1], 0)
+            encoded = replace(encoded, loadings=Loadings.side_by_side([own_loadings, others]))
+        return EncodedSeries(
+            **vars(encoded), known=known, label_place=self._ends[0], prior_stride=stride, members=members
+        )
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         """States' parameters in the data's units. Both arguments have a row for each state."""

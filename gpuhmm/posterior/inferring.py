@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,20 +11,24 @@ import numpy as np
 from gpuhmm import backends, config, fields
 from gpuhmm.batches.layout import series_key
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.members import MEMBER, member_numbers
 from gpuhmm.data.windows import Windows
 from gpuhmm.errors import InputError, SeriesError
+from gpuhmm.families.effects import in_sampler_units
 from gpuhmm.families.emission import Context, Emission, Predictive
 from gpuhmm.families.windowed import Windowed
 from gpuhmm.inference.forward_backward import ForwardBackward
-from gpuhmm.inference.queries import Drawn, Found, Given, Query
+from gpuhmm.inference.queries import Drawn, Found, Given, Members, Query
 from gpuhmm.inference.replay import PATHS, Replayer, Request
 from gpuhmm.models.encoder import Encoder
 from gpuhmm.posterior.examples import Examples
+from gpuhmm.posterior.members import predictive_of_members, states_of, with_new_members
 from gpuhmm.posterior.windows import WINDOW, StoredDraws
 from gpuhmm.ragged import in_batches
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice
+from gpuhmm.variables import Arrays
 
 GROUP_STEPS = 1 << 22  # of the series that are worked on together, of which there are at most a window's worth
 Work = TypeVar("Work", Query, Request)
@@ -109,6 +113,9 @@ class Inferring(StoredDraws):
         return self.predictive(index, parameters).mean
 
     def predictive(self, index: int, parameters: Parameters) -> Predictive:
+        if parameters.effects:
+            place = self.outline.covariate_labels.index(MEMBER)
+            return predictive_of_members(self.emission(index), parameters, self.priors(index), place)
         return self.emission(index).predictive(parameters.emission, self.priors(index))
 
     def generator(self, name: str) -> np.random.Generator:
@@ -159,7 +166,29 @@ class Inferring(StoredDraws):
             case.parameters.rows(),
             case.fitted and not self.transitions.keeps_states,
             case,
+            self._members(case, priors) if case.parameters.effects else None,
         )
+
+    def _members(self, case: Case, priors: Arrays) -> Members:
+        encoder = self.encoder(case.place)
+        fitted = partial(encoder.encode, self.data(case.place), self.priors(case.place))
+        loadings = self.remembered(case.place, "loadings", lambda: fitted().loadings)
+        effects = in_sampler_units(encoder.emission.effects, case.parameters.effects, priors)
+        assert loadings and effects is not None
+
+        def coefficients(member: int) -> np.ndarray:
+            return np.ascontiguousarray(
+                encoder.coefficients(states_of(encoder.emission, case.parameters, member), priors)
+            )
+
+        return Members(member_numbers(case.data), effects, loadings.features, coefficients)
+
+    def with_all_members(self, case: Case) -> Case:
+        """With effects for any members of its data that its draws lack."""
+        if not case.parameters.effects:
+            return case
+        count = member_numbers(case.data).max() + 1
+        return case._replace(parameters=with_new_members(case.parameters, count, self.generator(case.data.names[0])))
 
     def paths(self, cases: Iterable[Case], backend: str, paths: int = PATHS) -> Iterator[tuple[Case, Iterator[Drawn]]]:
         """Draw at least `paths` for each case. A path through fitted data visits the states that its draw did."""

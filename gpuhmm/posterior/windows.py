@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuhmm.data.dataset import Covariates, Dataset
+from gpuhmm.data.members import member_numbers
+from gpuhmm.families.effects import EFFECTS, SD
 from gpuhmm.results.convergence import REGIME_VARIABLES, Regimes
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
@@ -116,6 +118,10 @@ class StoredDraws:
         place = index - window.series.start
         return self.remembered(index, "data", lambda: window.dataset.between(place, place + 1))
 
+    def members_of(self, index: int) -> np.ndarray:
+        """The member of each of a series' sequences."""
+        return self.remembered(index, "members", lambda: member_numbers(self.data(index)))
+
     def k_plus(self, index: int) -> np.ndarray:
         """[chain, draw]."""
         return self._window(index).draws("k_plus", index)
@@ -142,7 +148,19 @@ class StoredDraws:
             start=window.parameter("initial" if ordered else "weight", index),
             transitions=window.parameter("transition", index) if ordered else None,
             states={name: window.parameter(name, index) for name in self.dimensions},
+            effects=self._read_effects(index),
         )
+
+    def _read_effects(self, index: int) -> Arrays:
+        """The file has a member's for each of its sequences."""
+        found: Arrays = {}
+        for name in (name for name in EFFECTS.values() if name in self._outline.groups["parameters"]):
+            own, sds = (self._window(index).parameter(key, index).astype(float) for key in (name, name + SD))
+            if not np.isnan(sds).all():
+                firsts = np.unique(self.members_of(index), return_index=True)[1]
+                found[name] = own[firsts].reshape(len(firsts), -1, own.shape[-1]).swapaxes(0, 1)
+                found[name + SD] = sds.reshape(-1, sds.shape[-1])
+        return found
 
     def concentrations(self, index: int) -> Arrays:
         """At a series' parameter draws."""

@@ -1,6 +1,8 @@
 """Merge stored draws' states into regimes, for many series at a time. `backends/merging/` has the rule."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +15,9 @@ from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.device.intrinsics import WIDTH
-from gpuhmm.families.emission import Encoded
+from gpuhmm.models.encoder import EncodedSeries
 from gpuhmm.models.model import Merging
-from gpuhmm.ragged import in_batches
+from gpuhmm.ragged import in_batches, parts_of
 from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.variables import Variable, Variables
@@ -27,13 +29,40 @@ BATCH_BYTES = 1 << 26
 class Subject(NamedTuple):
     """One series, and the draws of it whose states are to be merged."""
 
-    encoded: Encoded
+    encoded: EncodedSeries
     lengths: np.ndarray  # of the sequences that the chain runs over
     width: int  # of its windows, in steps
     lags: int
     parameters: Parameters
     coefficients: np.ndarray  # [visited state, coefficient]
     probes: np.ndarray | None = None  # the chain's steps at which to give probabilities, if not the usual ones
+    effects: np.ndarray | None = None  # [draw, member, effect]
+
+    @property
+    def copies(self) -> int:
+        """Of its rows. Where members vary, each draw has its own."""
+        return 1 if self.effects is None else len(self.effects)
+
+    def rows(self, field: str) -> np.ndarray:
+        """Its features or positions, with their copies end to end.
+
+        The positions are those of an average member, whose levels are far better known than the common ones.
+        """
+        rows = getattr(self.encoded, field)
+        if self.effects is None:
+            return rows
+        effects = self.effects - self.effects.mean(axis=1, keepdims=True) * (field == "positions")
+        added = (effects @ getattr(self.encoded.loadings, field))[:, self.encoded.members]
+        return (rows.astype(np.float32) + added.astype(np.float32).repeat(self.lengths, axis=1)).reshape(
+            -1, rows.shape[1]
+        )
+
+    def under(self, draws: np.ndarray) -> "Subject":
+        assert self.effects is not None
+        coefficients = parts_of(self.coefficients, self.parameters.k_plus, draws)
+        return self._replace(
+            parameters=self.parameters.select(draws), coefficients=coefficients, effects=self.effects[draws]
+        )
 
     @property
     def probe_count(self) -> int:
@@ -55,9 +84,24 @@ def find_regimes(
 ) -> Iterator[Hierarchy]:
     """For series of one family, in their order."""
     workspace = backend.open(family, False)
-    sized = ((one, _bytes(one) / min(BATCH_BYTES, workspace.memory / 4)) for one in subjects)
-    for batch in in_batches(sized):
-        yield from _merge(workspace, batch, rule)
+    room = min(BATCH_BYTES, workspace.memory / 4)
+    parts = ((number, part) for number, one in enumerate(subjects) for part in _split(one, room))
+
+    def merged() -> Iterator[tuple[int, Hierarchy]]:
+        for batch in in_batches(((number, part), _bytes(part) / room) for number, part in parts):
+            yield from zip(
+                [number for number, _ in batch], _merge(workspace, [part for _, part in batch], rule), strict=True
+            )
+
+    for _, own in groupby(merged(), itemgetter(0)):
+        regimes, *others = zip(*(found for _, found in own), strict=True)
+        yield Hierarchy(Regimes(*map(np.concatenate, zip(*regimes, strict=True))), *map(np.concatenate, others))
+
+
+def _split(subject: Subject, room: float) -> Iterable[Subject]:
+    """Into runs of draws, if their copies of the rows wouldn't fit together."""
+    count = min(subject.copies, 1 + int(_bytes(subject) // room))
+    return map(subject.under, np.array_split(np.arange(subject.copies), count)) if count > 1 else [subject]
 
 
 def spread_over(steps: np.ndarray, count: int) -> np.ndarray:
@@ -66,15 +110,15 @@ def spread_over(steps: np.ndarray, count: int) -> np.ndarray:
 
 def _bytes(subject: Subject) -> int:
     k = subject.parameters.k_plus
-    arrays = subject.encoded.features.size + subject.encoded.positions.size + subject.coefficients.size
-    return 4 * int(arrays + 3 * len(subject.encoded.features) + k @ (k + work.RESULT_ROWS + subject.probe_count))
+    rows = subject.encoded.features.size + subject.encoded.positions.size + 3 * len(subject.encoded.features)
+    return 4 * int(subject.copies * rows + subject.coefficients.size + k @ (k + work.RESULT_ROWS + subject.probe_count))
 
 
 def _merge(workspace: Workspace, subjects: list[Subject], rule: Merging) -> Iterator[Hierarchy]:
     visited = [one.parameters.visited() for one in subjects]
     marks, slots = zip(*map(_marks, subjects), strict=True)
     models, keys = zip(*map(_models, subjects, visited, marks), strict=True)
-    positions = [one.encoded.positions for one in subjects]
+    positions = [one.rows("positions") for one in subjects]
     owners = np.repeat(np.arange(len(subjects)), [len(own.k) for own in visited])
     k = np.concatenate([own.k for own in visited]).astype(np.int64)
     steps = np.array(list(map(len, marks)))
@@ -82,22 +126,24 @@ def _merge(workspace: Workspace, subjects: list[Subject], rule: Merging) -> Iter
 
     merges = np.zeros(len(k), MERGE)
     merges["model"] = starts_of(k * (work.MODEL_ROWS + k + workspace.family.coefficient_count))
-    merges["row"] = starts_of(steps)[owners]
-    merges["positions"] = starts_of(np.array([own.size for own in positions]))[owners]
+    copies = np.array([one.copies for one in subjects])
+    skipped = steps[owners] * np.concatenate([np.arange(len(own.k)) for own in visited]) * (copies > 1)[owners]
+    merges["row"] = starts_of(steps * copies)[owners] + skipped
     merges["by_draw"] = starts_of(sizes)
     merges["key"] = np.concatenate(keys)
     merges["k"] = k
     merges["steps"] = steps[owners]
     merges["columns"] = np.array([own.shape[1] for own in positions])[owners]
+    merges["positions"] = starts_of(np.array([own.size for own in positions]))[owners] + skipped * merges["columns"]
     merges["count"] = rule.regimes or 0
     visits = [rule.least_steps(one.width * int(one.lengths.sum())) / one.width for one in subjects]
     merges["least_visit"] = np.array(visits)[owners]
     merges["spans_steps"] = np.array([one.width > 1 or one.lags > 0 for one in subjects])[owners]
 
     workspace.write("draw_tiles", np.concatenate(models))
-    workspace.write("values", np.concatenate([one.encoded.features for one in subjects], dtype=np.float32))
+    workspace.write("values", np.concatenate([one.rows("features") for one in subjects], dtype=np.float32))
     workspace.write("positions", np.concatenate([own.ravel() for own in positions], dtype=np.float32))
-    workspace.write("marks", np.concatenate(marks))
+    workspace.write("marks", np.concatenate(list(map(np.tile, marks, copies))))
     workspace.reserve("by_draw", int(sizes.sum()))
     _run(workspace, merges)
     results = np.split(workspace.peek("by_draw", int(sizes.sum())), np.cumsum(np.bincount(owners, sizes).astype(int)))

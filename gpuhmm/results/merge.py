@@ -54,8 +54,12 @@ def read_shards(paths: Sequence[Location]) -> Iterator[Tree]:
     for tree in map(open_tree, paths):
         for group, form in forms.items():
             for name, (dimensions, values) in tree.groups[group].items():
-                if dimensions[0] in ("state", "series") and name != "series" and "chain" not in dimensions:
-                    empty = Variable(dimensions, np.zeros((0, *values.shape[1:])))
+                if dimensions[0] in ("state", "series", "sequence") and name != "series":
+                    shape = [
+                        0 if own in (dimensions[0], "chain") else size
+                        for own, size in zip(dimensions, values.shape, strict=True)
+                    ]
+                    empty = Variable(dimensions, np.zeros(shape, np.result_type(values.dtype, np.float32)))
                     if form.get(name, empty).dimensions != dimensions:
                         raise InputError("some of the shards were begun by an earlier release; run those again")
                     form[name] = form.get(name, empty).padded(empty.values.shape)
@@ -64,11 +68,15 @@ def read_shards(paths: Sequence[Location]) -> Iterator[Tree]:
     for tree in map(read_tree, paths):
         sizes = {"state": len(tree.groups["parameters"]["occupancy"].values)}
         sizes["series"] = len(tree.groups["constant_data"]["series"].values)
+        sizes["sequence"] = len(tree.groups["constant_data"]["length"].values)
+        sizes["chain"] = tree.groups["parameters"]["k"].values.shape[1]
         for group, form in forms.items():
             for name, variable in form.items():
                 own = tree.groups[group].get(name, variable)
-                shape = sizes.get(variable.dimensions[0], 0), *variable.values.shape[1:]
-                tree = tree.with_variables(group, {name: own.padded(shape)})
+                whole = tuple(
+                    sizes.get(*pair) or 0 for pair in zip(variable.dimensions, variable.values.shape, strict=True)
+                )
+                tree = tree.with_variables(group, {name: own.padded(whole)})
         yield tree
 
 

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from gpuhmm.compiling import compiled
-from gpuhmm.data.dataset import ranges, starts_of
+from gpuhmm.data.dataset import Dataset, ranges, starts_of
+from gpuhmm.data.members import member_numbers
 from gpuhmm.ragged import parts_of
 from gpuhmm.transitions import VARIABLES
 from gpuhmm.variables import Arrays
@@ -23,6 +24,12 @@ class Parameters:
     transitions: np.ndarray | None  # each draw's matrix, by rows; a mixture has none
     states: Arrays  # [state, ...]: the family's parameters and the transitions'
     concentrations: Arrays = field(default_factory=dict)  # [draw]
+    # The members' own by name, as [draw, member, column], and their standard deviations, as [draw, column].
+    effects: Arrays = field(default_factory=dict)
+
+    def effects_of(self, data: Dataset) -> Arrays:
+        """Those of this data's members, as [draw, sequence, column]."""
+        return {name: own[:, member_numbers(data)] for name, own in self.effects.items() if own.ndim == 3}
 
     @property
     def emission(self) -> Arrays:
@@ -56,6 +63,7 @@ class Parameters:
             None if self.transitions is None else parts_of(self.transitions, self.k**2, draws),
             {name: values.take(states, axis=0) for name, values in self.states.items()},
             {name: values[draws] for name, values in self.concentrations.items()},
+            {name: values[draws] for name, values in self.effects.items()},
         )
 
     def spread(self, count: int) -> np.ndarray:

@@ -7,10 +7,12 @@ import numpy as np
 from gpuhmm import fields
 from gpuhmm.data.covariates import offset_label
 from gpuhmm.data.dataset import MAX_SERIES_STEPS, Dataset
+from gpuhmm.data.members import first_numbers
 from gpuhmm.data.options import Reading, listed
 from gpuhmm.errors import InputError
 from gpuhmm.families import FAMILIES, Autoregressive, Family, Gaussian, StudentT, check_terms, emission_of
 from gpuhmm.families.codes import Codes
+from gpuhmm.families.effects import EFFECTS
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import TERM_KEYS
 from gpuhmm.families.metropolis.emission import Metropolis
@@ -69,12 +71,12 @@ class Auto(Family):
         """Text and numbers may be mixed where the user has named the columns."""
         return replace(super().reading(reading), symbolic=None, symbolic_columns={} if reading.value[1:] else None)
 
-    def first_candidate(self, series: Dataset) -> tuple[Choice, np.ndarray | None]:
-        """And its offsets as [sequence, column]. Pilot runs may replace it by another."""
-        if asked := self.asked():
-            return asked, None
+    def first_candidate(self, series: Dataset) -> Choice:
+        """Pilot runs may replace it by another."""
         with np.errstate(all="ignore"):
-            return kinds.with_own_offsets(self, series, kinds.by_kind(self, series))
+            choice = self.asked() or kinds.by_kind(self, series)
+        has_levels = choice.width == 1 and bool({*choice.families} - {"categorical", "codes"})
+        return replace(choice, varies=has_levels and not self.vary and bool(first_numbers(series).any()))
 
     def emission(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Emission:
         if choice.families == ("codes",):
@@ -103,10 +105,11 @@ class Auto(Family):
         if is_retired(choice):
             return [STUDENT_TS[choice.dynamics]]
         terms = {key: getattr(self, key) for key in TERM_KEYS if getattr(self, key)}
+        terms |= {"vary": "level"} if choice.varies else {}
         if choice.dynamics in (Dynamics.LAG, Dynamics.LAGS):
             return [Autoregressive(order=int(choice.size or 1), **terms)]
         if choice.dynamics == Dynamics.SEASON:
-            return [Gaussian(season=choice.size)]
+            return [Gaussian(season=choice.size, **terms)]
         names = choice.families or ("gaussian",)
         return [FAMILIES[name](**{} if name == "categorical" and names[1:] else terms) for name in names]
 
@@ -119,4 +122,8 @@ def is_retired(choice: Choice) -> bool:
 def emission_for(family: Family, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Emission:
     """The emission of any family, for these columns."""
     check_terms(family, dataset)
-    return family.emission(dataset, choice) if isinstance(family, Auto) else emission_of(family, dataset)
+    emission = family.emission(dataset, choice) if isinstance(family, Auto) else emission_of(family, dataset)
+    for word, name in EFFECTS.items():
+        if word in family.vary and name not in (effect.name for effect in emission.effects):
+            raise InputError(f"the {str(choice) or family.title} family has no {word} that could vary")
+    return emission

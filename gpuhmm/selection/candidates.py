@@ -23,18 +23,19 @@ def has_rivals(family: Family, first: Choice) -> bool:
     return isinstance(family, Auto) and not (family.has_terms or family.asked()) and first.families == ("gaussian",)
 
 
-def rivals(series: Dataset, first: Choice, may_have_windows: bool) -> list[Choice]:
-    """From the simplest to the most elaborate."""
+def rivals(family: Family, series: Dataset, first: Choice, may_have_windows: bool) -> list[Choice]:
+    """From the simplest to the most elaborate. Changes and windows have no levels that could vary."""
     columns = len(series.columns)
     order = max(2, REGRESSORS // columns)
     found = []
     if _can_regress(series, 1):
-        found += [replace(first, dynamics=Dynamics.LAG), Choice(first.families, Dynamics.CHANGES)]
+        found.append(replace(first, dynamics=Dynamics.LAG))
+        found += [] if family.varying else [Choice(first.families, Dynamics.CHANGES)]
     if _can_regress(series, order):
         found.append(replace(first, dynamics=Dynamics.LAGS, size=order))
     if period := season_period(series):
         found.append(replace(first, dynamics=Dynamics.SEASON, size=period))
-    if may_have_windows and oscillates(series) and (width := usual_width(series)):
+    if may_have_windows and not family.varying and oscillates(series) and (width := usual_width(series)):
         found.append(Choice(first.families, Dynamics.WINDOWS, size=width))
     return found
 

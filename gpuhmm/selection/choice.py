@@ -22,14 +22,16 @@ class Dynamics(StrEnum):
 class Choice:
     families: tuple[str, ...]  # one for each column, or one for them all
     dynamics: Dynamics = Dynamics.LEVELS
-    offsets: bool = False  # whether each sequence has a baseline of its own
+    offsets: bool = False  # whether each sequence has a fixed baseline, as earlier releases gave them
     size: float = 0  # the number of lags, the season's period or the windows' width
+    varies: bool = False  # whether each member has a level of its own
 
     def __bool__(self) -> bool:
         return bool(self.families)
 
     def __str__(self) -> str:
-        return ", ".join(self.families) + self.dynamics.format(size=self.size) + " + offsets" * self.offsets
+        members = " + offsets" * self.offsets + " + varying levels" * self.varies
+        return ", ".join(self.families) + self.dynamics.format(size=self.size) + members
 
     @property
     def width(self) -> int:
@@ -48,7 +50,7 @@ class Choice:
     @staticmethod
     def from_json(text: str) -> "Choice":
         stored = json.loads(text)
-        return Choice(tuple(stored["families"]), Dynamics[stored["dynamics"]], stored["offsets"], stored["size"])
+        return Choice(**stored | {"families": tuple(stored["families"]), "dynamics": Dynamics[stored["dynamics"]]})
 
 
 NOT_CHOSEN = Choice(())  # where the user named the family

@@ -4,7 +4,6 @@
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from gpuhmm.families import Family
 from gpuhmm.families.codes import MOST_CODES
 from gpuhmm.families.modes import jump_correlation, level_switches, quantiles
 from gpuhmm.selection.choice import Choice
-from gpuhmm.selection.offsets import offsets_of, on_offsets_scale
 
 BY_KIND = {"counts": "negative_binomial", "positive": "gamma", "continuous": "gaussian"}
 LEAST_BEYOND = 4  # counts that a tail would have had beyond the largest, for its absence to mark codes
@@ -26,7 +24,7 @@ FAST = 0.08  # of the steps, that change mode
 def by_kind(terms: Family, series: Dataset) -> Choice:
     """`terms` has the user's covariates and other terms."""
     values = sane_values(series)
-    if not terms.has_terms and not series.symbols and is_one_hot(values[~np.isnan(values).any(axis=1)]):
+    if not (terms.has_terms or terms.varying or series.symbols) and is_one_hot(values[~np.isnan(values).any(axis=1)]):
         return Choice(("codes",))
     columns = zip(series.columns, values.T, strict=True)
     names = tuple(_by_values(terms, series, name, own[~np.isnan(own)]) for name, own in columns)
@@ -38,15 +36,6 @@ def sane_values(series: Dataset) -> np.ndarray:
     return np.where(np.abs(series.values) < 1e100, series.values, np.nan)
 
 
-def with_own_offsets(terms: Family, series: Dataset, choice: Choice) -> tuple[Choice, np.ndarray]:
-    """The choice with offsets if its sequences need them, and those as [sequence, column]."""
-    offsets = np.zeros((len(series.lengths), len(series.columns)))
-    alike = len(choice.families) == 1 and choice.families[0] not in ("categorical", "bernoulli", "codes")
-    if len(series.lengths) > 1 and alike and not terms.has_terms:
-        offsets = np.column_stack([offsets_of(own, series.lengths) for own in on_offsets_scale(series, choice).T])
-    return replace(choice, offsets=bool(offsets.any())), offsets
-
-
 def _by_values(terms: Family, series: Dataset, column: str, values: np.ndarray) -> str:
     if column in series.text_columns:
         return "categorical"
@@ -54,7 +43,7 @@ def _by_values(terms: Family, series: Dataset, column: str, values: np.ndarray) 
         return "negative_binomial" if terms.exposure else "gaussian"
     if (kind := kind_of(values)) != "codes":
         return BY_KIND[kind]
-    if len(series.columns) == 1 and not terms.has_terms:
+    if len(series.columns) == 1 and not (terms.has_terms or terms.varying):
         return "codes"
     return "bernoulli" if np.isin(values, (0, 1)).all() else "gaussian"
 

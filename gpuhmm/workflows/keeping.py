@@ -41,7 +41,7 @@ def _conformed(earlier: Group, wanted: Group) -> Group:
         if name in earlier:
             found[name] = _relabelled(earlier[name], earlier, wanted).padded((0, *variable.values.shape[1:]))
         else:
-            count = len(earlier["occupancy" if variable.dimensions[0] == "state" else "series"].values)
+            count = len(earlier["occupancy"].values if variable.dimensions[0] == "state" else variable.values)
             found[name] = variable._replace(values=np.full((count, *variable.values.shape[1:]), np.nan))
     return found
 

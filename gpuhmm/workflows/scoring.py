@@ -61,7 +61,7 @@ class _Scores:
         return self._scored < len(self._scores)
 
     def go_on_from(self, parameters: Parameters) -> None:
-        self.case = self.case._replace(parameters=parameters)
+        self.case = self._stored.with_all_members(self.case._replace(parameters=parameters))
         self._entering = self._find_entering()
 
     def _find_entering(self) -> tuple[np.ndarray, float]:
@@ -91,6 +91,11 @@ class _Scores:
         count = len(given.k)
         chances = np.roll(found.sums[:, 1], 1) / count  # of entering a new state
         chances[starts_of(given.lengths)] = self._entering[1]
+        features = given.features
+        if given.members:  # a new state is tried under the members' mean effects
+            [features] = given._replace(
+                members=given.members._replace(effects=given.members.effects.mean(0)[None])
+            ).rows_by_draw()
         logs = np.zeros((1, count))
         for first in range(0, len(query.kept), CHUNK):
             places = query.kept[first : first + CHUNK]
@@ -104,7 +109,7 @@ class _Scores:
                 effective = np.fmax(totals**2 / (weights**2).sum(axis=1), 0)[1:]
                 entries = np.log(chances[places])
             spent = effective < LEAST_SHARE * count
-            stop = self._stop(spent, scores, entries, given.features[places], given.offsets[places])
+            stop = self._stop(spent, scores, entries, features[places], given.offsets[places])
             taken = scores[:stop]
             self._scores[self._scored :][: len(taken)] = taken
             self._scored += len(taken)

@@ -14,6 +14,7 @@ from gpuhmm.engine.sampling.piece import Job, Kept
 from gpuhmm.posterior.stored_fit import StoredFit
 from gpuhmm.selection.auto import is_retired
 from gpuhmm.settings import WARM_CHECK, WARM_DRAWS, Settings
+from gpuhmm.variables import Arrays
 from gpuhmm.workflows.keeping import has_same_shape, kept_draws
 from gpuhmm.workflows.lineage import Ancestor, with_inherited_names
 from gpuhmm.workflows.warm import decision_of, warm_starts, with_new_state
@@ -53,7 +54,7 @@ def update_job(stored: StoredFit, revised: Revised, settings: Settings) -> Job:
     return replace(
         Job.of(revised.data, stored.model, settings),
         settled=settled,
-        warm=_starts(stored, ancestors, settings.chains),
+        warm=_starts(stored, revised.data, ancestors, settings.chains),
         kept=Kept(np.array(list(unchanged)), partial(kept_draws, stored, unchanged)) if unchanged else None,
         finish=partial(with_inherited_names, stored, ancestors),
     )
@@ -92,9 +93,10 @@ def _unchanged(stored: StoredFit, revised: Revised, ancestors: dict[str, Ancesto
     }
 
 
-def _starts(stored: StoredFit, ancestors: dict[str, Ancestor], chains: int) -> dict[str, Warm]:
+def _starts(stored: StoredFit, data: Dataset, ancestors: dict[str, Ancestor], chains: int) -> dict[str, Warm]:
     sampled = {name: (index, origins) for name, (index, origins) in ancestors.items() if origins is not None}
     fitted = warm_starts(stored, stored.own_cases(index for index, _ in sampled.values()), chains, "cpu")
+    places = {name: place for place, name in enumerate(data.names)}
     found = {}
     for name, (index, origins) in sampled.items():
         if start := fitted.get(stored.names[index]):
@@ -102,4 +104,16 @@ def _starts(stored: StoredFit, ancestors: dict[str, Ancestor], chains: int) -> d
             # Every other chain tries the later steps as a new regime, which splits would be slow to find.
             paths[1::2] = with_new_state(paths[1::2], origins < 0, stored.model)
             found[name] = start._replace(paths=paths)
+            if start.effects:
+                lengths = data.between(places[name], places[name] + 1).lengths
+                found[name] = found[name]._replace(
+                    effects=_carried(start.effects, stored.data(index), origins, lengths)
+                )
     return found
+
+
+def _carried(effects: Arrays, fitted: Dataset, origins: np.ndarray, lengths: np.ndarray) -> Arrays:
+    """The fitted sequences' effects, for sequences of these lengths. One with no fitted step has NaN."""
+    lasts = np.maximum.reduceat(origins, starts_of(lengths))
+    sequences = np.searchsorted(fitted.sequence_ends, lasts, "right") - 1
+    return {name: np.where(lasts[:, None] < 0, np.nan, own[:, sequences]) for name, own in effects.items()}

@@ -9,6 +9,7 @@ import numpy as np
 from gpuhmm.answers.counts import status
 from gpuhmm.data.covariates import STEP
 from gpuhmm.data.dataset import starts_of
+from gpuhmm.data.members import MEMBER
 from gpuhmm.engine.sampling.batch import Warm
 from gpuhmm.engine.sampling.decisions import Decision
 from gpuhmm.engine.sampling.piece import Job
@@ -34,7 +35,7 @@ def warm_starts(stored: StoredFit, cases: Iterable[Case], chains: int, backend: 
         else:
             paths = np.array([np.unique(path, return_inverse=True)[1] for path in paths])
         paths = stored.windows(case).to_steps(paths.astype(np.int16), axis=1)
-        found[case.data.names[0]] = Warm(paths, parameters.concentrations)
+        found[case.data.names[0]] = Warm(paths, parameters.concentrations, effects=parameters.effects_of(case.data))
     return found
 
 
@@ -50,7 +51,8 @@ def decision_of(stored: StoredFit, index: int) -> Decision:
     data = stored.data(index)
     choice = stored.choices[index]
     offsets = data.covariate_values[starts_of(data.lengths), -len(data.columns) :] if choice.offsets else None
-    decision = Decision(choice, offsets, tried=stored.tried(index), is_seasonal=STEP in data.covariate_labels)
+    needs = (label in data.covariate_labels for label in (STEP, MEMBER))
+    decision = Decision(choice, offsets, None, "", stored.tried(index), *needs)
     if not (priors := stored.prior_variables(index)):
         return decision
     return decision._replace(priors=priors | stored.encoder(index).resolve_states(data, stored.model.ordered))

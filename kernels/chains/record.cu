@@ -5,8 +5,10 @@
 // Copies the parameters, unpadded, and returns their place. gpuhmm/engine/sampling/parameter_draws.py gives the layout.
 __device__ int keep(const Arguments& args, const Chain& chain, Team team) {
     const int size = chain.k, count = args.parameter_count, rows = args.mixture ? 1 : size + 1;
-    const int place = team.sum(team.rank ? 0 : atomicAdd(args.parameter_draws_length, size * (count + 1 + rows)));
+    const int effects = chain.members ? (chain.members + 1) * args.effect_count : 0;
+    const int place = team.sum(team.rank ? 0 : atomicAdd(args.parameter_draws_length, size * (count + 1 + rows) + effects));
     double* target = args.parameter_draws + place;
+    for (int index = team.rank; index < effects; index += TEAM) target[size * (count + 1 + rows) + index] = args.effects[chain.effects + index];
     for (int index = team.rank; index < size * count; index += TEAM) target[index] = args.parameters[chain.states * count + index];
     for (int k = team.rank; k < size; k += TEAM) target[size * count + k] = args.margins[chain.states + k].occupancy;
     for (int cell = team.rank; cell < rows * size; cell += TEAM)

@@ -15,7 +15,7 @@ from gpuhmm.device.intrinsics import Pointer, inlined, jitted
 SHARE = 1 / 3
 POWER = 0.75
 APART = 2.5  # a distance at which independent values leave an empty valley: 4.5 standard deviations, for normals
-LEAST_EVIDENCE = 1.5  # nats; tails, skew and blurred switches give less
+LEAST_EVIDENCE = 2.0  # nats; tails, skew and blurred switches give less
 MOST_RESIDUAL = 3.0  # standard errors of autocorrelation, in values that count as independent
 DOUBT = 1.5  # each draw's share and penalty are the usual ones, times or divided by up to this
 PRIOR_COUNT = 0.5  # of each row of transitions between groups

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpuhmm.data.covariates import heading
-from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.engine.sampling.breakdown import breakdowns
 from gpuhmm.engine.sampling.decisions import stacked_priors
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
+from gpuhmm.families.effects import SD
 from gpuhmm.families.terms import HARMONICS
 from gpuhmm.models.encoder import OF_STATE
 from gpuhmm.regimes import regime_variables
@@ -139,7 +140,28 @@ def _parameters(run: Run, sound: np.ndarray, priors: Group) -> Group:
     if piece.model.merging():
         found = [run.draws.regimes[member] for member in np.flatnonzero(sound).tolist() if member in run.draws.regimes]
         group |= regime_variables(found)
+    group |= _effects(run, sound, k.shape[1:])
     return group | _emissions(piece, parameter_draws.parameters(count), k.sum(axis=(1, 2)), priors)
+
+
+def _effects(run: Run, sound: np.ndarray, shape: tuple[int, ...]) -> Group:
+    """Each sequence has its member's, over chains and draws of this shape. Series with none have NaN."""
+    dataset = run.piece.dataset
+    group: Group = {}
+    sizes = {"sequence": len(dataset.lengths), "series": len(dataset.names)}
+    for name in sorted({name for encoder in run.piece.encoders.values() for name, _ in encoder.emission.effects}):
+        for key, dimension in ((name, "sequence"), (name + SD, "series")):
+            blanks = np.full((sizes[dimension], *shape, len(dataset.columns)), np.nan, np.float32)
+            group[key] = Variable((dimension, "chain", "draw", "column"), blanks)
+    numbers = np.flatnonzero(sound & bool(group) & all(shape))
+    firsts = starts_of(dataset.sequence_counts)
+    for number, own in zip(numbers.tolist(), run.draws.parameter_draws.by_member(numbers, shape[0]), strict=True):
+        member = run.members[number]
+        for name, values in run.effects_of(number, own).items():
+            rows = values[:, member.encoded.members].swapaxes(0, 1) if values.ndim == 3 else values[None]
+            first = firsts[member.index] if values.ndim == 3 else member.index
+            group[name].values[first : first + len(rows)] = rows.reshape(len(rows), *shape, -1)
+    return group
 
 
 def _emissions(piece: Piece, parameters: np.ndarray, counts: np.ndarray, priors: Group) -> Group:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuhmm.batches.layout import Layout
 from gpuhmm.data.windows import Windows
+from gpuhmm.families.effects import Effect, in_sampler_units
 from gpuhmm.models.encoder import EncodedSeries
 from gpuhmm.selection.choice import Choice
 from gpuhmm.variables import Arrays
@@ -19,10 +20,17 @@ class Warm(NamedTuple):
     paths: np.ndarray  # [row, step], with −1 at steps that the first sweep is to fill in
     concentrations: dict[str, np.ndarray]  # [row]
     stages: int = 0  # that it has been through already
+    effects: Any = (
+        None  # [row, sequence, column] by name; a `Member` has [row, sequence, effect], in the sampler's units
+    )
 
     def over(self, windows: Windows) -> "Warm":
         """With each window in the state of its last step."""
         return self if windows.width == 1 else self._replace(paths=self.paths[:, windows.lasts])
+
+    def with_effects(self, effects: list[Effect], priors: Arrays) -> "Warm":
+        """With these effects in the sampler's form, if the earlier fit had them all."""
+        return self._replace(effects=in_sampler_units(effects, self.effects or {}, priors))
 
 
 @dataclass(frozen=True)

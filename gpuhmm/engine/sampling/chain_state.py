@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuhmm.backends.layout import KEPT_BLOCKS
+from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.data.dataset import ranges
 from gpuhmm.ragged import parts_of, slices_of
 
 CARRIED = ("span", "k", "k_plus", "alpha", "stickiness", "gamma")  # fields of `layout.CHAIN`
 CHAIN_STATE = np.dtype(
-    [(name, "i8") for name in ("chain", "sweeps", *CARRIED[:3])] + [(name, "f8") for name in CARRIED[3:]]
+    [(name, "i8") for name in ("chain", "sweeps", "effects", *CARRIED[:3])] + [(name, "f8") for name in CARRIED[3:]]
 )
 
 
@@ -24,6 +25,7 @@ class ChainState(NamedTuple):
     paths: np.ndarray
     states: np.ndarray  # [occupied state, its log weight and then its parameters]
     rows: np.ndarray = np.zeros(0)  # under a stationary start: the logs of each chain's start row and then its others
+    effects: np.ndarray = np.zeros(0)  # where members vary: so many of each chain's as `chains` says
 
     @staticmethod
     def unstarted(numbers: np.ndarray) -> "ChainState":
@@ -44,11 +46,21 @@ class ChainState(NamedTuple):
         states = np.pad(self.states, ((0, 0), (0, 1 + parameters - self.states.shape[1])))
         return self._replace(states=states, shared=np.pad(self.shared, ((0, 0), (0, columns - self.shared.shape[1]))))
 
+    def with_effects(self, each: list[np.ndarray]) -> "ChainState":
+        self.chains["effects"] = list(map(len, each))
+        return self._replace(effects=np.concatenate(each))
+
     def select(self, chosen: np.ndarray) -> "ChainState":
         paths = parts_of(self.paths, self.chains["span"], chosen)
         rows = parts_of(self.rows, self.chains["k"] * (self.chains["k"] + 1) * (len(self.rows) > 0), chosen)
         states = parts_of(self.states, self.chains["k_plus"], chosen)
-        return ChainState(self.chains[chosen], self.shared[chosen], paths, states, rows)
+        effects = parts_of(self.effects, self.chains["effects"], chosen)
+        return ChainState(self.chains[chosen], self.shared[chosen], paths, states, rows, effects)
+
+
+def effect_counts(chains: np.ndarray, family: Specialisation) -> np.ndarray:
+    """The length of each chain's table of effects, which begins with their standard deviations."""
+    return (chains["members"] + (chains["members"] > 0)).astype(np.int64) * family.effect_count
 
 
 def kept_places(chains: np.ndarray) -> np.ndarray:
@@ -67,6 +79,7 @@ def read_chain_state(scheduler: Scheduler, numbers: np.ndarray, sweeps: np.ndarr
     chains["sweeps"] = sweeps[running]
     for name in CARRIED:
         chains[name] = live[name]
+    chains["effects"] = sizes = effect_counts(live, workspace.family)
     end = scheduler.extent["states"][1]
     count = workspace.family.parameter_count
     parameters = workspace.read("parameters", end * count).reshape(end, count)
@@ -77,4 +90,5 @@ def read_chain_state(scheduler: Scheduler, numbers: np.ndarray, sweeps: np.ndarr
         slices_of(workspace.peek("paths"), live["path"], live["span"]),
         np.column_stack([slices_of(values, live["states"], live["k_plus"]) for values in states]),
         workspace.read("kept")[kept_places(live)] if live["kept"].any() else np.zeros(0),
+        slices_of(workspace.peek("effects"), live["effects"], sizes) if sizes.any() else np.zeros(0),
     )

@@ -21,7 +21,8 @@ def memory_shares(workspace: Workspace, steps: np.ndarray, owners: np.ndarray, k
     doubles = family.parameter_count + family.statistic_count + (RECORD_BLOCKS + 1) * family.expansion_count
     state = 8 * doubles + 4 * family.coefficient_count + ARRAYS["margins"].itemsize
     draw = ARRAYS["trace"].itemsize + ARRAYS["places"].itemsize
-    features = 4 * family.feature_count * ((np.diff(owners, prepend=-1) != 0) + 1 * bool(family.most_missing))
+    copies = (np.diff(owners, prepend=-1) != 0) + 1 * bool(family.most_missing) + bool(family.effect_count)
+    features = 4 * family.feature_count * copies + 2 * bool(family.effect_count)
     slopes = 8 * (family.slope_count + 2) * (family.slope_count > 0)
     segment_sums = (steps > LONG) * 8 * room * (family.statistic_count + family.expansion_count) / SEGMENT
     step = 2 + 4 * workspace.sliced + features + slopes + workspace.message_bytes * states + segment_sums

@@ -12,7 +12,10 @@ PARAMETER_DRAW = np.dtype([("chain", "i8"), ("sweep", "i8"), ("k", "i8"), ("leng
 
 
 class ParameterDraws(NamedTuple):
-    """Each draw's values are its states' parameters, their occupancies, the start row, and the transition rows."""
+    """Each draw's values are its states' parameters, their occupancies, the start row, and the transition rows.
+
+    Where members vary, their table of effects comes last.
+    """
 
     draws: np.ndarray = np.zeros(0, PARAMETER_DRAW)
     values: np.ndarray = np.zeros(0)
@@ -76,6 +79,12 @@ class ParameterDraws(NamedTuple):
 
     def transitions(self, count: int) -> np.ndarray:
         return self._field(count + 2, self.draws["k"]).astype(np.float32)
+
+    def effects(self, count: int, ordered: bool) -> np.ndarray:
+        """[draw, entry], for the draws of one series."""
+        before = self.lengths(self.draws["k"], count, ordered)
+        found = slices_of(self.values, starts_of(self.draws["length"]) + before, self.draws["length"] - before)
+        return found.reshape(len(before), -1)
 
     def _field(self, before: int, each: int | np.ndarray) -> np.ndarray:
         """Both arguments count values for each state."""

@@ -13,11 +13,10 @@ from gpuhmm import backends
 from gpuhmm.backends.layout import DRAW, START_GROUPS
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.batches import plan
-from gpuhmm.data.covariates import STEP, with_steps
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.windows import Windows
 from gpuhmm.engine.sampling.batch import Member, Warm
-from gpuhmm.engine.sampling.decisions import Decision, all_offsets, chosen, resolved
+from gpuhmm.engine.sampling.decisions import Decision, chosen, resolved, with_own_covariates
 from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families import prepare
@@ -27,7 +26,6 @@ from gpuhmm.results.file import Tree
 from gpuhmm.results.identity import attributes_of
 from gpuhmm.selection.auto import Auto
 from gpuhmm.selection.choice import Choice
-from gpuhmm.selection.offsets import has_offsets, with_offsets
 from gpuhmm.settings import Settings
 from gpuhmm.variables import Arrays, Variables, values_of
 
@@ -103,10 +101,7 @@ class Piece(Job):
         dataset = job.dataset
         model = job.model
         decisions = [job.settled.get(series.names[0]) or chosen(model, series) for series in dataset.each_series()]
-        if any(own.is_seasonal for own in decisions) and STEP not in dataset.covariate_labels:
-            dataset = with_steps(dataset)
-        if any(own.offsets is not None and own.offsets.any() for own in decisions) and not has_offsets(dataset):
-            dataset = with_offsets(dataset, all_offsets(dataset, decisions))
+        dataset = with_own_covariates(dataset, decisions)
         choices = np.array([own.choice for own in decisions])
         encoders = {choice: model.encoder(dataset, choice) for choice in sorted(set(choices))}
         families = {key: own.specialise(dataset.take(np.flatnonzero(choices == key))) for key, own in encoders.items()}
@@ -149,7 +144,8 @@ class Piece(Job):
                     priors = values_of(own.priors)
                     encoded = self.encoders[own.choice].encode(series, priors)
                     windows = Windows(own.choice.width, series.lengths)
-                    warm = self.warm[name].over(windows) if name in self.warm else None
+                    effects = self.encoders[own.choice].emission.effects
+                    warm = self.warm[name].over(windows).with_effects(effects, priors) if name in self.warm else None
                     members.append(Member(index, name, windows.lengths, encoded, priors, own.choice, warm))
                 except SeriesError as error:
                     failures[index] = str(error)

@@ -14,6 +14,7 @@ from gpuhmm.backends.layout import DRAW, PADDING, START_GROUPS
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.sampling.batch import Batch, Member
 from gpuhmm.engine.sampling.chain_state import ChainState
+from gpuhmm.engine.sampling.effects import lined_up, starting_effects
 from gpuhmm.engine.sampling.epoch import Epoch
 from gpuhmm.engine.sampling.lockstep import Pause
 from gpuhmm.engine.sampling.recorder import schedules
@@ -94,7 +95,7 @@ def _piloted(epoch: Epoch, chains: ChainState, backend: Backend) -> ChainState:
     owners = epoch.owners(chains)
     members = list(epoch.members)
     for member in np.unique(owners):
-        members[member] = _sample_of(members[member])
+        members[member] = _sample_of(lined_up(members[member]))
     groups = owners * START_GROUPS + epoch.own_numbers(chains) % START_GROUPS
     _, firsts, copies = np.unique(groups, return_index=True, return_inverse=True)
     parts = _unrecorded(_Pilot, epoch, members, chains.select(firsts), SWEEPS, backend)
@@ -135,4 +136,4 @@ def _spread(epoch: Epoch, piloted: ChainState) -> ChainState:
     paths[places.ravel()] = piloted.paths[piloted.paths != PADDING]
     chains["span"] = batch.chains["span"]
     chains["sweeps"] = 0
-    return piloted._replace(chains=chains, paths=paths)
+    return piloted._replace(chains=chains, paths=paths).with_effects(starting_effects(batch))

@@ -5,6 +5,7 @@ import numpy as np
 from gpuhmm.backends.layout import SETTLING_DRAWS
 from gpuhmm.batches.scheduler import Scheduler
 from gpuhmm.compiling import compiled
+from gpuhmm.engine.sampling.chain_state import effect_counts
 from gpuhmm.engine.sampling.parameter_draws import PARAMETER_DRAW, ParameterDraws
 from gpuhmm.ragged import slices_of
 from gpuhmm.settings import Stage
@@ -37,6 +38,7 @@ class Recorder:
         self._promised = 0  # of the parameter draws: the most that the sweeps since the last fetch can have taken
         self._room = 0  # for them
         chains = scheduler.chains
+        self._effects = effect_counts(chains, self._workspace.family)
         for kind in ("draw", "keep"):
             # A chain counts its sweeps from 0, after the settling draws, and a schedule counts them from 1.
             first = schedule[f"first_{kind}"] + SETTLING_DRAWS - 1
@@ -77,7 +79,7 @@ class Recorder:
             found["chain"] = self._numbers[owners]
             found["sweep"] = schedule["first_draw"][owners] + rows * schedule["draw_every"][owners]
             found["k"] = draws["k"][entries]
-            found["length"] = lengths = self._lengths(found["k"])
+            found["length"] = lengths = self._lengths(found["k"]) + self._effects[owners]
             values = self._workspace.peek("parameter_draws", int(lengths.sum()))
             self.parameter_draws.append(ParameterDraws(found, slices_of(values, starts, lengths)))
         self._clear()
@@ -90,7 +92,7 @@ class Recorder:
     def _most_values(self, passes: int) -> int:
         chains = self._scheduler.chains
         keeps = _passed(chains["next_keep"], chains["keep_every"], chains["sweep"] + passes)
-        return int(keeps @ self._lengths(chains["limit"].astype(np.int64)))
+        return int(keeps @ (self._lengths(chains["limit"].astype(np.int64)) + self._effects))
 
     def _lengths(self, k: np.ndarray) -> np.ndarray:
         return ParameterDraws.lengths(k, self._workspace.family.parameter_count, not self._workspace.args["mixture"][0])

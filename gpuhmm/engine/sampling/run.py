@@ -19,12 +19,14 @@ from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.pilot import start_chains
 from gpuhmm.engine.sampling.recorder import schedules
+from gpuhmm.families.effects import SD, by_name, in_sampler_units, units_of
 from gpuhmm.models.model import Merging
 from gpuhmm.progress import Report
 from gpuhmm.regimes import Hierarchy, Subject, find_regimes
 from gpuhmm.results.convergence import OF_REGIMES, assess, assess_regimes, has_converged
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.settings import Stage
+from gpuhmm.variables import Arrays
 
 INTERRUPTED = "the run was interrupted before it had its draws"
 WARM_SWEEPS = 100
@@ -214,8 +216,10 @@ class Run:
         parameters = self.parameters_of(number, own)
         encoder = self.piece.encoders[member.choice]
         coefficients = encoder.coefficients(parameters.visited().states, member.priors)
+        effects = in_sampler_units(encoder.emission.effects, parameters.effects, member.priors)
+        width = member.choice.width
         return Subject(
-            member.encoded, member.lengths, member.choice.width, encoder.emission.lags, parameters, coefficients
+            member.encoded, member.lengths, width, encoder.emission.lags, parameters, coefficients, None, effects
         )
 
     def parameters_of(self, number: int, own: ParameterDraws) -> Parameters:
@@ -229,7 +233,18 @@ class Run:
         states = self.piece.states_of(self.members[number], own.parameters(count))
         concentrations = {name: trace[name] for name in self.piece.model.concentrations}
         likelihoods = trace["log_likelihood"]
-        return Parameters(k, likelihoods, own.occupancy(count), own.start(count), transitions, states, concentrations)
+        found = Parameters(k, likelihoods, own.occupancy(count), own.start(count), transitions, states, concentrations)
+        return replace(found, effects=self.effects_of(number, own))
+
+    def effects_of(self, number: int, own: ParameterDraws) -> Arrays:
+        """As `Parameters` has them."""
+        member = self.members[number]
+        if not (effects := self.piece.encoders[member.choice].emission.effects):
+            return {}
+        tables = own.effects(self.piece.family.parameter_count, self.piece.model.ordered)
+        tables = tables.reshape(len(tables), -1, len(effects)) * units_of(effects, member.priors)
+        named = by_name(effects, tables, len(self.piece.dataset.columns))
+        return {name: own[:, 1:] for name, own in named.items()} | {name + SD: own[:, 0] for name, own in named.items()}
 
     def _trace(self) -> np.ndarray:
         """The epoch's trace, as [draw, running member, chain]."""

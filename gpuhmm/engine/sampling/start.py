@@ -11,6 +11,7 @@ from gpuhmm.engine.sampling.batch import Batch
 from gpuhmm.engine.sampling.chain_state import CARRIED, ChainState, kept_places
 from gpuhmm.engine.sampling.clusters import cluster_paths
 from gpuhmm.engine.sampling.constraints import constrain
+from gpuhmm.engine.sampling.effects import lined_up, load_effects, starting_effects
 from gpuhmm.models import Model
 
 CLIMBS = 6  # Newton steps in each settling draw, for the parameters that aren't conjugate
@@ -26,7 +27,8 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
     chains["k"] = np.maximum(model.starting_states(batch.numbers), named)
     for name, concentration in model.concentrations.items():
         chains[name] = concentration.start
-    paths = cluster_paths(chains, batch.starting_keys, batch.lanes, batch.padded("positions"))
+    positions = batch.pad([lined_up(series).encoded.positions for series in batch.members])
+    paths = cluster_paths(chains, batch.starting_keys, batch.lanes, positions)
     places = batch.step_places()
     _start_warm(chains, paths, places, batch, model)
     k = chains["k"] = chains["k_plus"] = np.maximum(chains["k"], named)  # K+ is known once the paths are tallied
@@ -39,7 +41,8 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
         states[:, 1 + batch.members[0].encoded.label_place] = ranges(0 * k, k)
     # Impossible rows let the first proposal pass.
     rows = np.full((k * (k + 1)).sum() * model.transitions.start.stationary, -np.inf)
-    return ChainState(chain_state, batch.stacked("shared")[chains["series"]], paths, states, rows)
+    started = ChainState(chain_state, batch.stacked("shared")[chains["series"]], paths, states, rows)
+    return started.with_effects(starting_effects(batch))
 
 
 def _start_warm(chains: np.ndarray, paths: np.ndarray, places: list[np.ndarray], batch: Batch, model: Model) -> None:
@@ -74,6 +77,8 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     chains["named"] = batch.stacked("named")[chains["series"]]
     chains["kept"] = chains["k"] * (len(chain_state.rows) > 0)
     workspace.set(**model.settings(), prior_stride=batch.members[0].encoded.prior_stride)
+    rows = batch.padded("features")
+    of_members = load_effects(batch, chains, chain_state.effects, rows) if len(chain_state.effects) else {}
     scheduler = Scheduler(workspace, batch, chains, model.sweep())
     count = scheduler.extent["states"][1]
     occupied = ranges(chains["states"], chains["k_plus"])
@@ -82,7 +87,7 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     margins["log_weight"][occupied] = chain_state.states[:, 0]
     parameters[occupied] = chain_state.states[:, 1 : 1 + parameters.shape[1]]
     arrays = {
-        "values": batch.padded("features"),
+        "values": rows,
         "priors": batch.stacked("prior"),
         "shared": np.ascontiguousarray(chain_state.shared[:, : workspace.family.columns]),
         "paths": chain_state.paths,
@@ -94,7 +99,7 @@ def _load(workspace: Workspace, batch: Batch, model: Model, chain_state: ChainSt
     if len(chain_state.rows):
         arrays["kept"] = np.zeros(KEPT_BLOCKS * scheduler.extent["cells"][1])
         arrays["kept"][kept_places(chains)] = chain_state.rows
-    for name, values in (arrays | model.tables()).items():
+    for name, values in (arrays | of_members | model.tables()).items():
         workspace.write(name, values)
     scheduler.run(Op.TALLY, Op.COMPACT)
     scheduler.look()

@@ -67,7 +67,7 @@ def _by_vote(piece: Piece, firsts: dict[str, Decision], backend: Backend, report
     rounds: dict[Dynamics, dict[str, Decision]] = {dynamics: {} for dynamics in Dynamics}
     for series in _only(piece, firsts).each_series():
         [name] = series.names
-        for choice in rivals(series, firsts[name].choice, piece.model.transitions.is_plain):
+        for choice in rivals(piece.model.emission, series, firsts[name].choice, piece.model.transitions.is_plain):
             candidate = firsts[name]._replace(choice=choice, priors=None)
             candidate = resolved(candidate, piece.model.encoder(series, choice), series, ordered=True)
             if candidate.priors:

@@ -44,8 +44,13 @@ class CompiledDensity(NamedTuple):
         return _stored_floats(self.features)
 
 
-def compile_density(density: Expression, terms: Sequence[tuple[Expression, Any]], guides: int) -> CompiledDensity:
-    """Parameter i is the symbol `i`. It enters the density through the predictor `terms[i][0]`, times `terms[i][1]`."""
+def compile_density(
+    density: Expression, terms: Sequence[tuple[Expression, Any]], guides: int, effects: Sequence[Expression]
+) -> CompiledDensity:
+    """Parameter i is the symbol `i`. It enters the density through the predictor `terms[i][0]`, times `terms[i][1]`.
+
+    The member's `effects` are a row's last features. They keep changing, so nothing is worked out from them ahead.
+    """
     sums = _expansion(density, terms)
     features = _features([density, *sums])
     places = {stored: guides + place for place, stored in enumerate(_stored_floats(features))}
@@ -53,7 +58,8 @@ def compile_density(density: Expression, terms: Sequence[tuple[Expression, Any]]
         node: _load("observation", [places[half] for half in (2 * index, 2 * index + 1) if half in places])
         for index, node in enumerate(features)
     }
-    in_bits = Simplifier(features, in_range=True).simplified(density * LOG2E)
+    loads |= {node: _load("observation", [guides + len(places) + place]) for place, node in enumerate(effects)}
+    in_bits = Simplifier(loads, in_range=True).simplified(density * LOG2E)
     coefficients = _parameter_parts([in_bits])
     held = {node: _load("coefficients", [2 * place, 2 * place + 1]) for place, node in enumerate(coefficients)}
     functions = _log_density(in_bits, loads | held), _draw(coefficients), _expand(sums, loads)

@@ -1,8 +1,8 @@
-"""The draws that need no Metropolis step: of the empty states, and of a prior's rate that the states share."""
+"""The draws that need no Metropolis step: of empty states and of a shared rate. Also the move along a ridge."""
 
 import math
 
-from gpuhmm.backends.metropolis.priors import GAMMA, KIND, POWER, SECOND, draw_prior, prior_of
+from gpuhmm.backends.metropolis.priors import GAMMA, KIND, POWER, SECOND, draw_prior, expand_prior, prior_of, wrapped
 from gpuhmm.device.hyperprior import SHARED_RATE, SHARED_SHAPE, draw_shared_rate
 from gpuhmm.device.intrinsics import Pointer, Stream, inlined
 
@@ -44,3 +44,28 @@ def draw_shared(
             for k in range(count):
                 rate += math.exp(prior[POWER] * parameters[k * all_parameters + index])
             shared[0] = draw_shared_rate(priors, rate, count, stream, 0)
+
+
+@inlined
+def slide(
+    priors: Pointer,
+    shared: Pointer,
+    parameters: Pointer,
+    moves: Pointer,
+    sign: int,
+    k: int,
+    separate: int,
+    effect_count: int,
+    first_varied: int,
+    last_varied: int,
+) -> float:
+    """A parameter that the states share has its prior counted once."""
+    gain = 0.0
+    for effect in range(effect_count):
+        index = last_varied if effect else first_varied
+        prior = prior_of(priors, index)
+        before, slope, curvature = expand_prior(prior, shared, parameters[index])
+        parameters[index] = wrapped(prior, parameters[index] + sign * moves[effect])
+        after, slope, curvature = expand_prior(prior, shared, parameters[index])
+        gain += after - before if index < separate or k == 0 else 0.0
+    return gain

@@ -17,10 +17,12 @@ from gpuhmm.device.triangular import triangle
 from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families import modes, scaling
 from gpuhmm.families.density import PROBE, Density
+from gpuhmm.families.effects import SHIFT, STRETCH, STRETCH_SCALE, Effect, Loadings
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
 from gpuhmm.families.metropolis import draws, guide
 from gpuhmm.families.metropolis.density import CompiledDensity, as_pairs, compile_density
+from gpuhmm.families.normal_prior import NormalFamily
 from gpuhmm.families.supports import SUPPORTS, Sample, wrapped
 from gpuhmm.families.terms import Terms
 from gpuhmm.priors import INVERSES, LINKS, Prior
@@ -62,6 +64,14 @@ class Metropolis(Emission):
         self.separate, self.size = (sum(role < limit for role in roles.values()) for limit in (SHARED, FIXED))
         self.switching = np.array([not term.is_shared for term in self.terms.all], bool)
         self.guides = 1 + len(self.angles) + min(int(self.switching.sum()), guide.MOST_SLOPES)
+        spread = next((name for name in list(distribution.parameters)[1:2] if self.links[name] == "log"), None)
+        targets = {SHIFT: self.first, STRETCH: spread}
+        # The parameter that each effect is added to, on its link's scale.
+        self.varied = {name: own for name in family.varying if (own := targets[name]) and own not in self.fixed}
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [Effect(name, 0) for name in self.varied]
 
     @property
     def lags(self) -> int:
@@ -69,7 +79,7 @@ class Metropolis(Emission):
 
     @property
     def has_context(self) -> bool:
-        return len(self.terms) > 0 or self.terms.has_factor
+        return len(self.terms) > 0 or self.terms.has_factor or bool(self.varied)
 
     @property
     def is_unbounded(self) -> bool:
@@ -86,11 +96,14 @@ class Metropolis(Emission):
         predictors = {name: symbols[name] for name in self.links}
         predictors[self.first] += sum((symbols[place] * x for place, x in enumerate(regressors)), formula(0))
         predictors[self.first] += symbol("offset", DATA) if self.terms.has_factor else 0
+        effects = [symbol(name, DATA | PARAMETERS) for name in self.varied]
+        for effect, parameter in zip(effects, self.varied.values(), strict=True):
+            predictors[parameter] += effect
         free = self.keys[: self.size]
         terms = [
             (predictors[key], 1) if isinstance(key, str) else (predictors[self.first], regressors[key]) for key in free
         ]
-        return compile_density(self._formula(predictors, symbols.get(ROUNDING)), terms, self.guides)
+        return compile_density(self._formula(predictors, symbols.get(ROUNDING)), terms, self.guides, effects)
 
     def _formula(self, predictors: dict[str, Expression], rounding: Expression | None) -> Expression:
         y = symbol("y", DATA)
@@ -116,16 +129,20 @@ class Metropolis(Emission):
                 )
         density = self.density
         guides = self.guides
+        varied = [self.keys.index(name) for name in self.varied.values()] or [0]
+        constants = {"size": self.size, "separate": self.separate, "guides": guides}
+        constants |= {"first_varied": varied[0], "last_varied": varied[-1]}
         part = Part(
             modules=(draws.__name__, guide.__name__, density.code),
             columns=1,
-            feature_count=guides + len(density.feature_floats),
+            feature_count=guides + len(density.feature_floats) + len(self.varied),
             prior_count=FIRST_FIELD + self.size * PRIOR_FIELDS,
             parameter_count=len(self.keys),
             coefficient_count=max(2 * len(density.coefficients), 3 * guides),
             statistic_count=3 * guides,
             expansion_count=max(triangle(self.size + 1), 2 * self.size + 1),
-            constants=(("size", self.size), ("separate", self.separate), ("guides", guides)),
+            effect_count=len(self.varied),
+            constants=tuple(constants.items()),
         )
         return [part]
 
@@ -193,9 +210,22 @@ class Metropolis(Emission):
         ]
         table = np.concatenate([priors.hyperprior, *(prior.row() for prior in every[: self.size])])
         start = np.array([prior.mode(priors.shared) for prior in every[: self.size]] + every[self.size :])
-        features, offsets = self.observe(series, resolved)
+        features, offsets, unit = self._observe(series, resolved)
         positions = features[:, : 1 + len(self.angles)]
-        return Encoded(features, positions, table, np.array([priors.shared]), start, offsets.sum())
+        loadings = self._loadings(series, resolved, features.shape[1], unit) if self.varied else None
+        return Encoded(features, positions, table, np.array([priors.shared]), start, offsets.sum(), loadings=loadings)
+
+    def _loadings(self, series: Dataset, resolved: Arrays, width: int, unit: float) -> Loadings:
+        """Each effect has a feature of its own. A shift is also taken out of the first guide, whose unit is given."""
+        loadings = np.eye(width)[-len(self.varied) :]
+        scales = np.full(len(self.varied), STRETCH_SCALE)
+        if SHIFT in self.varied:
+            loadings[0, 0] = -self.support.pace(series.values[self.observed(series), 0]) / unit
+            has_units = self.distribution.support == "real" and not isinstance(self.family, NormalFamily)
+            scales[0] = 2 * resolved["noise"].item() if has_units else 1
+        positions = loadings[:, : 1 + len(self.angles)]
+        widens = [[name == STRETCH and isinstance(self.family, NormalFamily)] for name in self.varied]
+        return Loadings(loadings, positions, scales, np.broadcast_to(widens, positions.shape))
 
     def _sample(self, values: np.ndarray, regressors: np.ndarray, ordered: bool) -> Sample:
         largest = np.abs(values).max(initial=0)
@@ -217,6 +247,10 @@ class Metropolis(Emission):
         return centred / self.terms.values(resolved, "_unit")
 
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        return self._observe(series, resolved)[:2]
+
+    def _observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray, float]:
+        """With the unit of the first guide too."""
         context = Context.of(series, self.lags)
         seen = self.observed(series)
         (centre, spread) = self._units(resolved)
@@ -228,13 +262,13 @@ class Metropolis(Emission):
         symbols |= {f"x{place}": x for place, x in enumerate(regressors.T)}
         pairs = as_pairs(evaluate(self.density.features, symbols), len(y))[:, self.density.feature_floats]
         rates = y * (exposures.mean() / exposures) if len(y) else y
-        features = np.full((len(seen), self.guides + pairs.shape[1]), np.nan)
+        features = np.full((len(seen), self.guides + pairs.shape[1] + len(self.varied)), np.nan)
         # Splits allocate points by their residuals. Lags would remove the levels, so separate modes leave them out.
         left_out = self.lags if self.lags and modes.level_switches(y) else 0
         explained = np.arange(len(self.terms)) < len(self.terms) - left_out
-        guides = guide.features(self._positions(rates), regressors, explained, self.switching)
-        features[seen] = np.hstack([guides, pairs])
-        return features, seen * -np.log(spread).item()
+        guides, unit = guide.features(self._positions(rates), regressors, explained, self.switching)
+        features[seen] = np.hstack([guides, pairs, np.zeros((len(y), len(self.varied)))])
+        return features, seen * -np.log(spread).item(), unit
 
     def _positions(self, values: np.ndarray) -> np.ndarray:
         """[value, 1 or 2], on a scale on which states have like spreads. Zeros lie below all other values."""
@@ -283,6 +317,11 @@ class Metropolis(Emission):
         symbols = {str(place): vectors[key] for place, key in enumerate(self.keys)}
         pairs = as_pairs(evaluate(self.density.coefficients, symbols), len(vectors[self.first]))
         return np.pad(pairs, ((0, 0), (0, max(3 * self.guides - pairs.shape[1], 0))))
+
+    def displaced(self, states: Arrays, effects: Arrays) -> Arrays:
+        links = {name: self.links[name] for name in self.varied.values()}
+        linked = {name: LINKS[links[name]](states[name]) + effects[effect] for effect, name in self.varied.items()}
+        return states | {name: INVERSES[link](linked[name]) for name, link in links.items()}
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         with np.errstate(all="ignore"):  # an empty state may be infinitely wide

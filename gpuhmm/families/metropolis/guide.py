@@ -15,17 +15,20 @@ FARTHEST = 1e6
 MOST_SLOPES = 3  # that get a feature
 
 
-def features(positions: np.ndarray, regressors: np.ndarray, explained: np.ndarray, switching: np.ndarray) -> np.ndarray:
+def features(
+    positions: np.ndarray, regressors: np.ndarray, explained: np.ndarray, switching: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The positions less their regression on those `explained`, and the first one's product with the regressors whose
-    slopes switch.
+    slopes switch. Also returns the first feature's unit.
     """
     if not len(positions):
-        return np.zeros((0, positions.shape[1] + min(switching.sum(), MOST_SLOPES)))
+        return np.zeros((0, positions.shape[1] + min(switching.sum(), MOST_SLOPES))), 1.0
     design = np.column_stack([np.ones(len(positions)), regressors[:, explained]])
     found = positions - design @ np.linalg.lstsq(design, positions)[0]
     found -= np.median(found, axis=0)
     found = np.hstack([found, found[:, :1] * regressors[:, switching][:, :MOST_SLOPES]])
-    return np.clip(found / [scaling.usual_jump(column) for column in found.T], -FARTHEST, FARTHEST)
+    units = [scaling.usual_jump(column) for column in found.T]
+    return np.clip(found / units, -FARTHEST, FARTHEST), units[0]
 
 
 # Each feature has the statistics (count, sum, sum of squares) and the coefficients (slope, intercept, peak).

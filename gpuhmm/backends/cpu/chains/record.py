@@ -29,8 +29,11 @@ def record(args: Arguments, item: int, scratch: Pointer) -> None:
 def _keep(args: Arguments, chain: Record) -> int:
     """Copy the parameters, unpadded, and return their place. `engine/sampling/parameter_draws.py` gives the layout."""
     size, count, rows = chain.k, args.parameter_count, 1 if args.mixture else chain.k + 1
-    place = atomic_add(args.parameter_draws_length, size * (count + 1 + rows))
+    effects = (chain.members + 1) * args.effect_count if chain.members else 0
+    place = atomic_add(args.parameter_draws_length, size * (count + 1 + rows) + effects)
     target = args.parameter_draws + place
+    for index in range(effects):
+        target[size * (count + 1 + rows) + index] = args.effects[chain.effects + index]
     for index in range(size * count):
         target[index] = args.parameters[chain.states * count + index]
     for k in range(size):

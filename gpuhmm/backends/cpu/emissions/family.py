@@ -30,4 +30,4 @@ def _forward(name: str) -> Any:
 
 log_density, accumulate, draw, draw_shared = map(_forward, ("log_density", "accumulate", "draw", "draw_shared"))
 impute, propose, log_marginal = map(_forward, ("impute", "propose", "log_marginal"))
-estimate, deal_density, expand = map(_forward, ("estimate", "deal_density", "expand"))
+estimate, deal_density, expand, slide = map(_forward, ("estimate", "deal_density", "expand", "slide"))

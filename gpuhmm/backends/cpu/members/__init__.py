@@ -1,0 +1,1 @@
+"""The operations on the members' own effects. `backends/members/` has their logic."""

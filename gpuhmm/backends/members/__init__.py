@@ -1,0 +1,1 @@
+"""The updates of the members' own effects, which both backends compile. `docs/method.md` explains them."""

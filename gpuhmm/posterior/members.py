@@ -1,0 +1,50 @@
+"""The states of stored draws as each member has them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpuhmm.families.effects import SD
+from gpuhmm.families.emission import Context, Emission, Predictive
+from gpuhmm.results.parameters import Parameters
+from gpuhmm.variables import Arrays
+
+
+def effects_at(parameters: Parameters, draws: np.ndarray, members: Any) -> Arrays:
+    """[row, column] by name, for each row's draw and member."""
+    return {name: own[draws, members] for name, own in parameters.effects.items() if not name.endswith(SD)}
+
+
+def states_of(emission: Emission, parameters: Parameters, member: int) -> Arrays:
+    """All the draws' states, with the transitions' variables."""
+    draws = np.repeat(np.arange(len(parameters.k)), parameters.k)
+    with np.errstate(all="ignore"):  # an empty state may lie anywhere
+        return parameters.states | emission.displaced(parameters.emission, effects_at(parameters, draws, member))
+
+
+def predictive_of_members(emission: Emission, parameters: Parameters, priors: Arrays, place: int) -> Predictive:
+    """A context's covariate at this place says whose each step is."""
+    owners = np.repeat(np.arange(len(parameters.k)), parameters.k)
+
+    def of_members(field: str) -> Callable[..., np.ndarray]:
+        def call(chosen: np.ndarray, context: Context, *others: Any) -> np.ndarray:
+            states = {name: values.take(chosen, axis=0) for name, values in parameters.emission.items()}
+            effects = effects_at(parameters, owners[chosen], context.covariates[:, place].astype(np.int64))
+            own = emission.predictive(emission.displaced(states, effects), priors)
+            return getattr(own, field)(np.arange(len(chosen)), context, *others)
+
+        return call
+
+    return Predictive(*map(of_members, Predictive._fields))
+
+
+def with_new_members(parameters: Parameters, count: int, random: np.random.Generator) -> Parameters:
+    """With so many members at least. A new one's effects are drawn as the fitted ones' say that they vary."""
+    effects = dict(parameters.effects)
+    for name in (name for name in parameters.effects if not name.endswith(SD)):
+        draws, fitted, columns = effects[name].shape
+        normals = random.standard_normal((max(count - fitted, 0), draws, columns)).swapaxes(0, 1)
+        effects[name] = np.concatenate([effects[name], effects[name + SD][:, None] * normals], axis=1)
+    return replace(parameters, effects=effects)
