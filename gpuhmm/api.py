@@ -45,6 +45,7 @@ def fit(
     vary: str | Sequence[str] = (),
     order: int | None = None,
     window: int | None = None,
+    alike: bool | None = None,
     transition_covariate: str | Sequence[str] | None = None,
     known: str | None = None,
     regime_count: int | None = None,
@@ -73,6 +74,7 @@ def fit(
     `family` replaces the model's, and may be a dict by column. `covariate`, `exposure`, `season`, `shared` and `order`
     set its keys, as does `vary`, which names what each member has of its own.
     `window` asks for regimes of windows of so many steps, for a signal that oscillates.
+    `alike` has `auto` make one choice for all the series.
     `transition_covariate` names columns that act on the transitions, and `known` one of known states.
 
     Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
@@ -95,6 +97,7 @@ def fit(
         vary=vary,
         order=order,
         window=window,
+        alike=alike or None,
     )
     model = _with_keys(
         model,

@@ -1,17 +1,25 @@
 """The object that `fit` and `load` return. It imports the sampler only for the methods that run it."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from gpuhmm.answers import comparing
 from gpuhmm.answers.new_data import read_new
+from gpuhmm.answers.regimes import by_chain
 from gpuhmm.answers.tables import Tables
 from gpuhmm.data.reading import files_in
+from gpuhmm.errors import InputError
 from gpuhmm.posterior.stored_fit import Names, StoredFit
 from gpuhmm.results.outputs import check_output
-from gpuhmm.results.reading import read_tree
+from gpuhmm.results.reading import open_tree, read_tree
+from gpuhmm.results.selection import read_series
 from gpuhmm.storage import Location, check_writable, replacing
 from gpuhmm.terminal import say
+from gpuhmm.workflows import monitoring
 
 
 class Fit(Tables):
@@ -21,9 +29,56 @@ class Fit(Tables):
         """Write one self-contained HTML page, with plots of these series or else of a dozen."""
         from gpuhmm.answers.report import render  # Matplotlib is slow to import
 
-        output, page = check_output(path, "page", self.stored.tree), render(self, series, backend)
-        with replacing(output) as partial:
-            partial.write_text(page, encoding="utf-8")
+        output = check_output(path, "page", self.stored.tree)
+        page = render(self, series, partial(self.latest, backend=backend), backend)
+        with replacing(output) as unfinished:
+            unfinished.write_text(page, encoding="utf-8")
+
+    def latest(self, series: Names = None, *, within: int = 10, backend: str = "auto") -> pd.DataFrame:
+        """A row for each series or member: its regime at its last step, and how surprising its last value is.
+
+        `leave_prob` is the chance that it leaves that regime `within` so many steps.
+        """
+        return monitoring.latest(self.stored, series, within, backend)
+
+    def compare(
+        self, *others: "Fit | Location", names: Sequence[str] = (), series: Names = None, backend: str = "auto"
+    ) -> pd.DataFrame:
+        """A row for each series and each of these fits of the same data, by expected log predictive density.
+
+        Unless `names` are given, a file is named by its path, and a `Fit` by its place, this one's being 0.
+        """
+        given = [self, *others]
+        names = names or [str(place if isinstance(one, Fit) else one) for place, one in enumerate(given)]
+        if len(set(names)) != len(given):
+            raise InputError(f"each of the {len(given)} fits needs a name of its own")
+        fits = [one if isinstance(one, Fit) else Fit(open_tree(one)) for one in given]
+        return comparing.compare({name: fit.stored for name, fit in zip(names, fits, strict=True)}, series, backend)
+
+    def to_arviz(self, series: str | None = None, *, backend: str = "auto") -> Any:
+        """What the installed ArviZ works on: InferenceData before version 1, and a DataTree from it on.
+
+        Its group `regimes` has the regimes' parameters, with matched labels. For one series, it also has the pointwise
+        log-likelihood and the predictive draws.
+        """
+        try:
+            import arviz
+        except ImportError:
+            raise InputError("to_arviz needs ArviZ: pip install arviz") from None
+        from gpuhmm.workflows import exporting
+
+        fit = self if series is None else Fit(read_series(self.tree, np.array([self.stored.one(series)])))
+        tree = fit.to_xarray()
+        if len(fit.failures) < len(fit.series):
+            tree["regimes"] = by_chain(fit.stored)
+            if series is not None or (
+                len(fit.series) == 1 and exporting.size_of(fit.stored, 0) <= exporting.MOST_VALUES
+            ):
+                for name, group in exporting.predictive_groups(fit.stored, 0, backend).items():
+                    tree[name] = group
+                observed = tree["observed_data"].to_dataset()  # ArviZ would look for a prediction of each variable
+                tree["observed_data"] = observed.set_coords([name for name in observed if name != "value"])
+        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
     def score(
         self,

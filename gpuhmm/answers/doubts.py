@@ -14,6 +14,7 @@ OPTIONS = {
     r"(\w+)": r"--family \1",
     r"\w+ with a lag": "--order 1",
     r"\w+ with (\d+) lags": r"--order \1",
+    r"\w+ with a season of (.+) steps": r"--season \1",
     r"\w+ of windows of (\d+) steps": r"--window \1",
 }
 
@@ -71,7 +72,7 @@ def _other_model(stored: StoredFit, index: int) -> str:
 
 def option_for(words: str) -> str:
     for pattern, option in OPTIONS.items():
-        if found := re.fullmatch(pattern, words.removesuffix(" + offsets")):
+        if found := re.fullmatch(pattern, words.partition(" + ")[0]):
             return found.expand(option)
     return ""
 

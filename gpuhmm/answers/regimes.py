@@ -85,24 +85,31 @@ def relabelled(stored: StoredFit, series: str | None, k_plus: int | None) -> Any
 def by_chain(stored: StoredFit) -> Any:
     """Every series' regimes as [chain, draw, series, state, ...], with the states by place. A chain has its first draws
     with the likeliest number of regimes, and blanks fill out the series that have fewer.
-
-    Many chains store only a few draws each, so those that share a start are joined, as they are for nested R-hat.
     """
     import xarray
 
     found = []
     chains = len(stored.draws("k"))
     for index, matched in all_matched(stored, None, None, with_visits=True):
-        owners = matched.draws * chains // len(matched.visited.k)
-        owners = owners % START_GROUPS if chains >= MANY_CHAINS else owners
-        counts = np.bincount(owners)
-        used = counts >= min(LEAST_DRAWS, counts.max())  # one with fewer would cut all the others short
-        places = np.argsort(owners, kind="stable")[starts_of(counts)[used, None] + np.arange(counts[used].min())]
-        places = xarray.DataArray(places, {"chain": np.flatnonzero(used), "place": np.arange(places.shape[1])})
-        own = _relabelled(stored, index, matched).drop_vars("rare").isel(draw=places).rename(place="draw")
+        used, places = draws_by_chain(matched, chains)
+        taken = xarray.DataArray(places, {"chain": used, "place": np.arange(places.shape[1])})
+        own = _relabelled(stored, index, matched).drop_vars("rare").isel(draw=taken).rename(place="draw")
         own = own.assign_coords({name: np.arange(matched.count) for name in ("state", "to_state") if name in own.dims})
         found.append(own.expand_dims(series=[stored.names[index]], axis=2))
     return xarray.concat(found, "series", join="outer", combine_attrs="drop")
+
+
+def draws_by_chain(matched: Matched, chains: int) -> tuple[np.ndarray, np.ndarray]:
+    """The chains that have matched draws, and [chain, draw] of as many places among those for each.
+
+    Many chains store only a few draws each, so those that share a start are joined, as they are for nested R-hat.
+    """
+    owners = matched.draws * chains // len(matched.visited.k)
+    owners = owners % START_GROUPS if chains >= MANY_CHAINS else owners
+    counts = np.bincount(owners)
+    used = counts >= min(LEAST_DRAWS, counts.max())  # one with fewer would cut all the others short
+    places = np.argsort(owners, kind="stable")[starts_of(counts)[used, None] + np.arange(counts[used].min())]
+    return np.flatnonzero(used), places
 
 
 def _relabelled(stored: StoredFit, index: int, matched: Matched, k_plus: int | None = None) -> Any:

@@ -49,7 +49,6 @@ def _uniform_residuals(stored: StoredFit, case: Case, predicted: np.ndarray) -> 
     predictive = stored.predictive(case.place, case.parameters)
     context = Context.of(data, emission.lags)
     random = stored.generator(data.names[0])
-    half = np.fmax(stored.priors(case.place).get("resolution", 0) if emission.width == 1 else 0, 0) / 2
     values = np.where(emission.observed(case.data)[stored.windows(case).lasts, None], data.values, np.nan)
     for column in emission.angles:
         values[:, column] = wrapped(values[:, column])
@@ -59,22 +58,23 @@ def _uniform_residuals(stored: StoredFit, case: Case, predicted: np.ndarray) -> 
         steps = slice(first, first + count)
         chances = predicted[steps].astype(float)
         chances /= np.maximum(chances @ np.ones((chances.shape[1], 1)), 1e-300)
-        low = np.nextafter(values[steps] - half, -np.inf)
         with np.errstate(all="ignore"):
-            bounds = _bounds(predictive, chances, context.at(steps), low, values[steps] + half, random)
-        found[steps] = random.random(low.shape) * (bounds[1] - bounds[0]) + bounds[0]
+            bounds = probability_bounds(stored, case.place, predictive, chances, context.at(steps), values[steps])
+            bounds = _with_ranks(bounds, predictive, chances, context.at(steps), values[steps], random)
+        found[steps] = random.random(bounds[0].shape) * (bounds[1] - bounds[0]) + bounds[0]
     return np.clip(found, LEAST_TAIL, 1 - LEAST_TAIL)
 
 
-def _bounds(
-    predictive: Predictive,
-    chances: np.ndarray,
-    context: Context,
-    low: np.ndarray,
-    high: np.ndarray,
-    random: np.random.Generator,
+def probability_bounds(
+    stored: StoredFit, index: int, predictive: Predictive, chances: np.ndarray, context: Context, values: np.ndarray
 ) -> np.ndarray:
-    """The forecast's probability up to `low`, and up to `high`. A rank among draws is as uniform as those are."""
+    """A forecast's probability below each value, and up to it. A rounded value stands for its whole interval.
+
+    They are NaN where the family has no distribution function.
+    """
+    half = np.fmax(stored.priors(index).get("resolution", 0) if stored.emission(index).width == 1 else 0, 0) / 2
+    low = np.nextafter(values - half, -np.inf)
+    high = values + half
     states = chances.shape[1]
 
     def cdf(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -85,11 +85,26 @@ def _bounds(
     bounds = np.array([cdf(high, np.arange(len(high)))] * 2)
     if len(lumps := np.flatnonzero(((np.nextafter(low, np.inf) < high) | (high == np.rint(high))).any(axis=1))):
         bounds[0, lumps] = cdf(low, lumps)
-    if (wanted := np.isnan(bounds[1]) & ~np.isnan(high)).any():
-        steps = np.repeat(np.arange(len(high)), RANKED)
+    return bounds
+
+
+def _with_ranks(
+    bounds: np.ndarray,
+    predictive: Predictive,
+    chances: np.ndarray,
+    context: Context,
+    values: np.ndarray,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """Fill in the bounds that are missing. A rank among draws is as uniform as they would be."""
+    states = chances.shape[1]
+    if (wanted := np.isnan(bounds[1]) & ~np.isnan(values)).any():
+        steps = np.repeat(np.arange(len(values)), RANKED)
         chosen = np.searchsorted(np.cumsum(chances), steps + random.random(len(steps))) - steps * states
         drawn = predictive.draw(np.clip(chosen, 0, states - 1), context.at(steps), random)
-        drawn = drawn.reshape(len(high), RANKED, -1)
-        ranks = np.array([(drawn <= low[:, None]).sum(axis=1), (drawn <= high[:, None]).sum(axis=1) + 1]) / (RANKED + 1)
+        drawn = drawn.reshape(len(values), RANKED, -1)
+        ranks = np.array([(drawn < values[:, None]).sum(axis=1), (drawn <= values[:, None]).sum(axis=1) + 1]) / (
+            RANKED + 1
+        )
         bounds = np.where(wanted & ~np.isnan(drawn).any(axis=1), ranks, bounds)
     return bounds

@@ -24,18 +24,24 @@ def simulate(stored: StoredFit, series: Names, count: int, seed: int) -> pd.Data
         visited = matched.visited
         random = np.random.default_rng(series_key(fields.whole("seed", seed, 0, 2**63 - 1), stored.names[index]))
         draws = np.resize(random.permutation(matched.draws), count)
-        states = np.array([_path(stored, index, visited.select(draw[None]), random) for draw in draws])
-        states = states + starts_of(visited.k)[draws, None]
-        emission = stored.emission(index)
-        if examples := stored.examples(index, visited):
-            within = np.arange(emission.width) < emission.windows(stored.data(index)).sizes[:, None]
-            drawn = examples.blocks[examples.draw(states, random)][:, within]
-        else:
-            drawn = _values(stored.predictive(index, visited), stored.data(index), states, emission.lags, random)
+        states, drawn = replicates(stored, index, visited, draws, random)
         whole = stored.required_parameters(index)
         found.append((index, matched, matched.labels[whole.occupancy > 0][states]))
         values.append(drawn[:, stored.shown_steps(index, series)].reshape(-1, len(stored.columns)))
     return path_table(stored, series, found, "replicate").assign(**value_columns(stored.outline, np.vstack(values)))
+
+
+def replicates(
+    stored: StoredFit, index: int, parameters: Parameters, draws: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """One under each of these draws: the states as [replicate, window], and the values as [replicate, step, column]."""
+    states = np.array([_path(stored, index, parameters.select(draw[None]), random) for draw in draws])
+    states = states + starts_of(parameters.k)[draws, None]
+    emission = stored.emission(index)
+    if examples := stored.examples(index, parameters):
+        within = np.arange(emission.width) < emission.windows(stored.data(index)).sizes[:, None]
+        return states, examples.blocks[examples.draw(states, random)][:, within]
+    return states, _values(stored.predictive(index, parameters), stored.data(index), states, emission.lags, random)
 
 
 def _path(stored: StoredFit, index: int, draw: Parameters, random: np.random.Generator) -> np.ndarray:

@@ -116,7 +116,7 @@ def _table(
         name = case.data.names[0]
         shown = steps.get(name, slice(None))
         matched = stored.matched(case.place, asked.k_plus)
-        states = _likeliest(stored, case, probabilities, asked)[shown]
+        states = likeliest_states(stored, case, probabilities, asked)[shown]
         probabilities = probabilities[shown]
         rows = slice(starts[name], starts[name] + len(states))
         figures[:, rows] = probabilities[np.arange(len(states)), states], changes[shown], *levels[shown].T[numeric]
@@ -143,7 +143,7 @@ def probability_columns(chances: dict[Any, np.ndarray], found: np.ndarray) -> di
     return {f"p_{naming.text_of(name)}": np.where(found, chances[name], np.nan) for name in order}
 
 
-def _likeliest(stored: StoredFit, case: Case, probabilities: np.ndarray, asked: Asked) -> np.ndarray:
+def likeliest_states(stored: StoredFit, case: Case, probabilities: np.ndarray, asked: Asked) -> np.ndarray:
     """Each step's likeliest regime. Filtered states ignore `least_visit`, since enforcing it would look ahead."""
     if stored.merging and stored.merging.least_visit and not (asked.k_plus or asked.filtered):
         least = math.ceil(stored.merging.least_steps(stored.data(case.place).lengths.sum()))

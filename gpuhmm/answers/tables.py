@@ -15,6 +15,7 @@ from gpuhmm.answers import (
     forecast,
     hierarchy,
     members,
+    modes,
     new_data,
     paths,
     regimes,
@@ -24,6 +25,8 @@ from gpuhmm.answers import (
     states,
     transitions,
 )
+from gpuhmm.answers.fleet.courses import courses
+from gpuhmm.answers.fleet.groups import Switches
 from gpuhmm.answers.transitions import At
 from gpuhmm.errors import InputError
 from gpuhmm.models import Model
@@ -148,6 +151,14 @@ class Tables:
         """R-hat and effective sample sizes: a row for each series and each quantity that doesn't depend on labels."""
         return counts.diagnostics(self.stored, series)
 
+    def modes(self, series: Names = None) -> pd.DataFrame:
+        """A row for each mode that a series' chains found: its share of them, its log-likelihood and its regimes."""
+        return modes.modes(self.stored, series)
+
+    def regime_diagnostics(self, series: Names = None) -> pd.DataFrame:
+        """R-hat and effective sample sizes of each regime's occupancy, level and spread."""
+        return modes.regime_diagnostics(self.stored, series)
+
     def warnings(self) -> list[str]:
         return counts.warnings(self.stored)
 
@@ -231,6 +242,14 @@ class Tables:
         """The Viterbi path, a row a time point, under densities and transitions averaged over the draws."""
         return paths.likeliest(self.stored, series, k_plus)
 
+    def groups(self, series: Names = None, *, tolerance: int = 2, backend: str = "auto") -> pd.DataFrame:
+        """A row for each series. Those that switch within `tolerance` steps of one another share a group's number."""
+        return Switches(courses(self.stored, series, backend), tolerance).table()
+
+    def busy_times(self, series: Names = None, *, tolerance: int = 2, backend: str = "auto") -> pd.DataFrame:
+        """A row for each time near which more series switch than would by chance."""
+        return Switches(courses(self.stored, series, backend), tolerance).busy_times()
+
     def residuals(self, series: Names = None, *, backend: str = "auto") -> pd.DataFrame:
         """A row for each time point. Under a model that fits, the pseudo-residuals are independent standard normals."""
         return residuals.residuals(self.stored, series, backend)
@@ -286,20 +305,6 @@ class Tables:
         for name, group in self.tree.groups.items():
             groups[name] = xarray.Dataset({key: tuple(variable) for key, variable in group.items()})
         return xarray.DataTree.from_dict(groups)
-
-    def to_arviz(self) -> Any:
-        """What the installed ArviZ works on: InferenceData before version 1, and a DataTree from it on.
-
-        Its group `regimes` has the regimes' parameters, with matched labels.
-        """
-        try:
-            import arviz
-        except ImportError:
-            raise InputError("to_arviz needs ArviZ: pip install arviz") from None
-        tree = self.to_xarray()
-        if len(self.failures) < len(self.series):
-            tree["regimes"] = regimes.by_chain(self.stored)
-        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
     def save(self, path: Location) -> None:
         """Write a netCDF-4 file that ArviZ and xarray open. An earlier fit is replaced only once this one is whole."""

@@ -33,11 +33,13 @@ class Asked(NamedTuple):
     filtered: bool = False
     probabilities: bool = False
     backend: str = "auto"
+    levels: bool = True
+    draws: int | None = None  # a few that have the chosen number of regimes, for a quicker and rougher answer
 
 
 def timelines(stored: StoredFit, cases: Iterable[Case], options: Asked) -> Iterator[tuple[Case, Timeline]]:
     """The regimes' probabilities, and all filtered figures, use only the draws with the chosen number of regimes."""
-    k_plus, filtered, _, backend = options
+    k_plus, filtered, _, backend, *_ = options
     conditioning = FILTERED if filtered else SMOOTHED
     for group in in_groups(cases):
         asked = {}
@@ -46,7 +48,7 @@ def timelines(stored: StoredFit, cases: Iterable[Case], options: Asked) -> Itera
                 blank = np.full((len(case.data.times), 1 + len(stored.columns)), np.nan)
                 yield case, Timeline(blank[:, :1], blank[:, 0], blank[:, 1:])
             else:
-                asked[case.data.names[0]] = _Question(stored, case, k_plus, filtered)
+                asked[case.data.names[0]] = _Question(stored, case, options)
         in_context = (one.level_query() for one in asked.values() if one.means.context)
         levels = {
             query.given.name: asked[query.given.name].levels_in_context(found)
@@ -96,19 +98,21 @@ def _in_steps(found: Timeline, windows: Windows, predicted: Timeline | None) -> 
 class _Question:
     """Builds one case's query, and turns its result into a timeline."""
 
-    def __init__(self, stored: StoredFit, case: Case, k_plus: int | None, filtered: bool) -> None:
-        matched = stored.matched(case.place, k_plus)
-        own = Labels(stored, case, k_plus)
+    def __init__(self, stored: StoredFit, case: Case, options: Asked) -> None:
+        matched = stored.matched(case.place, options.k_plus)
+        own = Labels(stored, case, options.k_plus)
         labels = matched.labels[own.entered] if matched else np.full(len(own.of_states), -2)
         regimes = own.of_states
-        if matched and filtered and len(matched.draws) < len(case.parameters.k):
-            case = case.under(matched.draws)
-            regimes = regimes[labels > -2]
-            labels = labels[labels > -2]
+        if matched and (options.filtered or options.draws):
+            draws = matched.draws[:: -(-len(matched.draws) // (options.draws or len(matched.draws)))]
+            kept = np.repeat(np.bincount(draws, minlength=len(case.parameters.k)) > 0, case.parameters.k)
+            case = case.under(draws)
+            regimes = regimes[kept]
+            labels = labels[kept]
         self._case = case
         self.windows = stored.windows(case)
         self._count = matched.count if matched else 0
-        self.means = _Means(stored, case)
+        self.means = _Means(stored, case, options.levels)
         labels = np.where(labels == -1, self._count, np.maximum(labels, -1))
         label_count = max(self._count + (not case.fitted), 1)
         self.query = Query(stored.given(case), regimes, labels, label_count, self.means.terms)
@@ -170,13 +174,16 @@ class _Means:
     Where they depend on the state alone, `terms` has them in a unit and about a centre that suit float32.
     """
 
-    def __init__(self, stored: StoredFit, case: Case) -> None:
+    def __init__(self, stored: StoredFit, case: Case, are_wanted: bool) -> None:
         emission = stored.emission(case.place)
         count = len(case.parameters.start)
-        self._mean = stored.means(case.place, case.parameters)
-        self._angles = emission.angles
-        self.context = Context.of(case.data, emission.lags) if emission.has_context else None
+        self._angles = emission.angles * are_wanted
+        self.context = Context.of(case.data, emission.lags) if emission.has_context and are_wanted else None
         self.terms = np.zeros((count, 0), np.float32)
+        self.centre = self.unit = np.zeros(0)
+        if not are_wanted:
+            return
+        self._mean = stored.means(case.place, case.parameters)
         if self.context:
             return
         means = self._averaged_form(np.arange(count), Context.none(count, len(stored.columns)))

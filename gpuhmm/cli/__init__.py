@@ -7,9 +7,11 @@ import click
 
 from gpuhmm import __version__
 from gpuhmm.cli.check import check
+from gpuhmm.cli.compare import compare
 from gpuhmm.cli.diagnose import diagnose
 from gpuhmm.cli.doctor import doctor
 from gpuhmm.cli.fit import fit
+from gpuhmm.cli.fleet import groups, latest
 from gpuhmm.cli.forecast import forecast
 from gpuhmm.cli.merge import merge
 from gpuhmm.cli.name import name
@@ -24,6 +26,7 @@ from gpuhmm.terminal import say
 
 NEW_OBJECTS = 500_000  # between two collections of garbage
 FROM_A_FIT = [summary, diagnose, check, states, episodes, paths, name, score, forecast, report, update, merge]
+FROM_A_FIT += [latest, groups, compare]
 
 
 @click.group(commands=[simulate, fit, doctor, *FROM_A_FIT], context_settings={"help_option_names": ["-h", "--help"]})

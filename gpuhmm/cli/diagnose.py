@@ -10,20 +10,25 @@ from gpuhmm.terminal import show
 
 SHOWN_SERIES = 5
 SHOWN_CHAINS = 8
+SHOWN_QUANTITIES = 12  # of the regimes, the worst
 
 
 @click.command()
 @click.argument("run", type=INPUT)
 @click.option("--series", "names", metavar="NAME", multiple=True, help="Show this series; repeat it for several.")
 @click.option("-o", "--output", type=OUTPUT, help="Write a row for each series and quantity as CSV.")
-def diagnose(run: Path, names: tuple[str, ...], output: Path | None) -> None:
-    """Show the convergence figures with their limits, each chain's log-likelihood and p(K+), and R-hat and ESS.
+@click.option("--modes", type=OUTPUT, help="Write a row for each mode that a series' chains found.")
+@click.option("--regimes", type=OUTPUT, help="Write R-hat and ESS for each regime's occupancy, level and spread.")
+def diagnose(run: Path, names: tuple[str, ...], output: Path | None, modes: Path | None, regimes: Path | None) -> None:
+    """Show the convergence figures with their limits, the chains and the modes that they found, and R-hat and ESS.
 
     The most doubtful series come first.
     """
-    fit = open_run(run, [output])
-    if output:
-        write_table(fit.diagnostics(names or None), output)
+    fit = open_run(run, [output, modes, regimes])
+    for path, table in ((output, fit.diagnostics), (modes, fit.modes), (regimes, fit.regime_diagnostics)):
+        if path:
+            write_table(table(names or None), path)
+    if output or modes or regimes:
         return
     rows = fit.summary(names or None).sort_values(["status", "chain_gap"], ascending=False).set_index("series")
     for name in names or rows.index[:SHOWN_SERIES]:
@@ -70,4 +75,34 @@ def _show(fit: Any, name: str, row: Any) -> None:
         for one in fit.diagnostics([name]).itertuples()
     ]
     print_table(("quantity", "R-hat", "nested R-hat", "bulk ESS", "tail ESS"), quantities)
+    if fit.stored.parameters(fit.stored.places[name]):
+        _show_modes(fit.modes(name))
+        _show_regimes(fit.regime_diagnostics(name), len(chains))
     show()
+
+
+def _show_modes(table: Any) -> None:
+    from gpuhmm.answers.formatting import figure
+
+    show(f"The chains found {len(table):,} modes:" if len(table) > 1 else "The chains found one mode:")
+    rows = [
+        (figure(one.chains), f"{one.share:.1%}", figure(one.log_likelihood, 1), str(one.regimes), one.levels)
+        for one in table.head(SHOWN_CHAINS).itertuples()
+    ]
+    print_table(("chains", "share", "log-likelihood", "regimes", "levels (share of the time)"), rows)
+    if len(table) > 1:
+        show("A share depends on where the chains started, and is not the mode's probability.")
+
+
+def _show_regimes(table: Any, chains: int) -> None:
+    from gpuhmm.answers.formatting import figure
+    from gpuhmm.results.diagnostics import MANY_CHAINS
+
+    worst = table.sort_values("rhat", ascending=False).head(SHOWN_QUANTITIES).sort_index()
+    rows = [
+        (str(one.state), one.quantity, figure(one.rhat, 3), figure(one.bulk_ess), figure(one.tail_ess))
+        for one in worst.itertuples()
+    ]
+    print_table(
+        ("regime", "quantity", "nested R-hat" if chains >= MANY_CHAINS else "R-hat", "bulk ESS", "tail ESS"), rows
+    )

@@ -15,7 +15,7 @@ FAMILIES = (
     "negative_binomial, bernoulli or categorical"
 )
 MODEL_KEYS = ("kind", "states", "regime_count", "least_visit", "transition_covariate", "known")
-EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "vary", "order", "window")
+EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "vary", "order", "window", "alike")
 
 
 @click.command()
@@ -43,6 +43,7 @@ EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "vary", 
 @click.option(
     "--window", type=int, metavar="N", help="Find regimes of windows of N steps, in a signal that oscillates."
 )
+@click.option("--alike", is_flag=True, default=None, help="Have auto make one choice for all the series.")
 @click.option(
     "--transition-covariate",
     metavar="COL",

@@ -98,6 +98,9 @@ class _Symbols(Emission):
         count = resolved["possible"].size
         return np.pad(np.log2(_rows(states["probability"])), ((0, 0), (1, _padded_size(count) - count - 1)))
 
+    def has_mass(self, values: np.ndarray) -> np.ndarray:
+        return np.ones(values.shape, bool)
+
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         sums = np.cumsum(_rows(states["probability"]), axis=1)
 

@@ -55,6 +55,9 @@ class Codes(Emission):
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.pad(np.log2(states["code_probability"]), ((0, 0), (1, 0)))
 
+    def has_mass(self, values: np.ndarray) -> np.ndarray:
+        return np.ones(values.shape, bool)
+
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         sums = np.cumsum(states["code_probability"], axis=1)
 

@@ -133,6 +133,10 @@ class Emission(ABC):
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Any series' features and each step's log offset, in the units of the fitted one."""
 
+    def has_mass(self, values: np.ndarray) -> np.ndarray:
+        """[step, column]: whether a value has a probability, and not a density."""
+        return np.zeros(values.shape, bool)
+
     def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
         """[step, column]: whether a value is a symbol or a code that the fitted series didn't have."""
         return np.zeros(series.values.shape, bool)

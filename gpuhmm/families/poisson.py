@@ -114,6 +114,9 @@ class _Conjugate(Emission):
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return _with_logs(states["intensity"].ravel(), np.finfo(float).tiny)
 
+    def has_mass(self, values: np.ndarray) -> np.ndarray:
+        return np.ones(values.shape, bool)
+
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         means = states["intensity"].reshape(-1, 1)
         return Predictive(

@@ -179,6 +179,9 @@ class Columns(Emission):
         each = [one.observe(own, its) for one, own, its in self._by_column(series, resolved)]
         return np.hstack([features for features, _ in each]), np.sum([offset for _, offset in each], axis=0)
 
+    def has_mass(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([one.has_mass(values[:, [place]]) for place, one in enumerate(self.members)])
+
     def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
         return np.hstack([one.unseen(own, its) for one, own, its in self._by_column(series, resolved)])
 

@@ -123,8 +123,11 @@ class StoredDraws:
         return self.remembered(index, "members", lambda: member_numbers(self.data(index)))
 
     def k_plus(self, index: int) -> np.ndarray:
+        return self.series_draws("k_plus", index)
+
+    def series_draws(self, quantity: str, index: int) -> np.ndarray:
         """[chain, draw]."""
-        return self._window(index).draws("k_plus", index)
+        return self._window(index).draws(quantity, index)
 
     def parameters(self, index: int) -> Parameters | None:
         """A failed series has none, nor has a run that was interrupted before it stored any."""

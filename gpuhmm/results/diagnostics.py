@@ -64,6 +64,16 @@ class Diagnostics:
         return np.fmin(*(effective_sizes((self._halves <= limit).astype(float)) for limit in limits))
 
 
+def nested_rhat_of(groups: np.ndarray) -> np.ndarray:
+    """From [series, group, draw], where a group's draws come from all the chains that share a start."""
+    if min(groups.shape[1:]) < 2:
+        return np.full(len(groups), np.nan)
+    scores = _normal_scores(groups)
+    return np.sqrt(1 + _ratio(scores.mean(axis=3).var(axis=2, ddof=1), scores.var(axis=3, ddof=1).mean(axis=2))).max(
+        axis=0
+    )
+
+
 def probability_errors(counts: np.ndarray) -> np.ndarray:
     """The Monte Carlo error of the probability of each value of a count, as [series, value].
 

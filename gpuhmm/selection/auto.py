@@ -35,6 +35,7 @@ class Auto(Family):
     """Chooses each series' distribution by its kind of value, and its dynamics by trying some.
 
     `window` asks for regimes of windows of so many steps, and `order` for an autoregression with so many lags.
+    `alike` asks for one choice for all the series.
     """
 
     name = "auto"
@@ -43,9 +44,12 @@ class Auto(Family):
 
     window: int | None = None
     order: int | None = None
+    alike: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.alike is not None:
+            fields.switch("alike", self.alike)
         if self.order is not None:
             Autoregressive(order=self.order)  # which checks it
             if self.exposure:

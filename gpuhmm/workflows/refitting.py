@@ -12,6 +12,7 @@ from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.engine.sampling.prior_states import prior_states
 from gpuhmm.engine.sampling.run import Run
 from gpuhmm.inference.densities import log_densities
+from gpuhmm.models import Model
 from gpuhmm.models.model import Merged
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.stored_fit import StoredFit
@@ -22,6 +23,7 @@ from gpuhmm.workflows.warm import decision_of, warm_starts, with_new_state
 CHAINS = 4
 WARMUP = 50
 DRAWS = 200
+PRIOR_RUN = Settings(chains=200, warmup=500, draws=1)
 DRIVEN_WARMUP = 500  # slopes on the transitions start again from 0, and steep ones are slow to climb
 
 
@@ -34,11 +36,25 @@ def refit(stored: StoredFit, wanted: list[Refit], backend: str) -> list[Paramete
     """Fresh draws for each series, or None for one whose run fails."""
     if not wanted:
         return []
-    piece = _piece(stored, wanted, backend)
+    return _sampled(_piece(stored, wanted, backend), backend)
+
+
+def prior_draws(stored: StoredFit, blank: Case, backend: str) -> Parameters | None:
+    """Under a fitted series' priors, from a run on some steps that have no values."""
+    settings = replace(PRIOR_RUN, seed=stored.settings.seed)
+    settled = {blank.data.names[0]: decision_of(stored, blank.place)}
+    return _sampled(Piece.whole(Job(blank.data, _unmerged(stored.model), settings, {}, settled)), backend)[0]
+
+
+def _sampled(piece: Piece, backend: str) -> list[Parameters | None]:
     run = Run(piece)
     run.finish(backends.choose(backend, large=piece.suits_gpu), lambda **progress: None, lambda: False)
-    each = enumerate(run.draws.parameter_draws.by_member(np.arange(len(wanted)), CHAINS))
+    each = enumerate(run.draws.parameter_draws.by_member(np.arange(len(piece.series)), len(piece.chains)))
     return [None if number in run.draws.failures else run.parameters_of(number, own) for number, own in each]
+
+
+def _unmerged(model: Model) -> Model:
+    return replace(model, merge=False, regime_count=None, least_visit=None) if isinstance(model, Merged) else model
 
 
 def prior_densities(stored: StoredFit, wanted: Refit, features: np.ndarray) -> np.ndarray:
@@ -50,9 +66,7 @@ def prior_densities(stored: StoredFit, wanted: Refit, features: np.ndarray) -> n
 
 
 def _piece(stored: StoredFit, wanted: list[Refit], backend: str) -> Piece:
-    model = stored.model
-    if isinstance(model, Merged):
-        model = replace(model, merge=False, regime_count=None, least_visit=None)
+    model = _unmerged(stored.model)
     warm = warm_starts(stored, [one.case for one in wanted], CHAINS, backend)
     settled = {}
     for (data, place, *_), entered in wanted:

@@ -2,7 +2,7 @@
 
 from gpuhmm.answers.plots.model import autocorrelation, residuals, switching, transitions
 from gpuhmm.answers.plots.sampler import hierarchy, overview, state_counts, trace
-from gpuhmm.answers.plots.series import changes, forecast, members, probabilities, regimes
+from gpuhmm.answers.plots.series import changes, densities, forecast, members, probabilities, regimes
 from gpuhmm.answers.plots.style import MAIN, MUTED, SECOND, colour
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "autocorrelation",
     "changes",
     "colour",
+    "densities",
     "forecast",
     "hierarchy",
     "members",

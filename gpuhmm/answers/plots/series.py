@@ -23,6 +23,7 @@ from gpuhmm.errors import InputError
 MOST_POINTS = 20_000
 MOST_MEMBERS = 50  # that a heat map names
 MOST_CELLS = 2000  # rows or columns of a heat map
+MOST_BINS = 80
 LEAST_LEVELS = 0.2  # the levels' standard deviation, beside the values'
 
 
@@ -72,6 +73,26 @@ def probabilities(states: pd.DataFrame, axes: Axes = None) -> Axes:
     axes.stackplot(_edges(shown["place"].to_numpy()), heights, colors=colours, alpha=0.8, linewidth=0)
     axes.set(ylim=(0, 1), yticks=(0, 1), ylabel="probability")
     axes.margins(x=0.005)
+    return axes
+
+
+def densities(states: pd.DataFrame, simulated: pd.DataFrame, column: str | None = None, axes: Axes = None) -> Axes:
+    """A histogram of one series' values, with each regime's density. `simulated` is from `Fit.simulate`."""
+    axes = prepared(axes, (10, 2.5))
+    name = next(name for name in states if name.startswith("value")) if column is None else f"value[{column}]"
+    seen = one_series(states, "change_prob", "states").dropna(subset=name)
+    low, high = seen[name].quantile([0.002, 0.998])
+    edges = np.linspace(low, high if high > low else low + 1, min(10 + round(len(seen) ** 0.5), MOST_BINS))
+    if (seen[name] % 1 == 0).all():
+        edges = np.arange(np.floor(low) - 0.5, high + 1, np.ceil(edges[1] - edges[0]))
+    axes.hist(seen[name], edges, color=MUTED, alpha=0.4)
+    for state, count in seen["state"].value_counts().sort_index().head(MOST_LABELS).items():
+        own = simulated[name][simulated["state"].astype(str) == str(state)]
+        heights = np.histogram(own.dropna(), edges)[0] * count / max(len(own), 1)
+        axes.plot((edges[1:] + edges[:-1]) / 2, heights, color=colour(state, order_of(states)), label=title(state))
+    axes.set_xlabel(column or states.attrs.get("column", "value"), parse_math=False)
+    axes.set_ylabel("steps")
+    legend_above(axes)
     return axes
 
 

@@ -1,6 +1,7 @@
 """One self-contained HTML page about a fit."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
@@ -9,6 +10,7 @@ from matplotlib import style
 
 from gpuhmm.answers import doubts, formatting, plots
 from gpuhmm.answers.report import words
+from gpuhmm.answers.report.fleet import Fleet
 from gpuhmm.answers.report.section import Section, image, new_figure
 from gpuhmm.answers.tables import Tables
 from gpuhmm.posterior.stored_fit import Names
@@ -18,14 +20,19 @@ LISTED = 5000  # series in the overview's table; a browser is slow with more
 SPARK_WIDTH = 20  # numbers of regimes
 
 
-def render(fit: Tables, series: Names, backend: str) -> str:
+def render(fit: Tables, series: Names, latest: Callable[[], pd.DataFrame], backend: str) -> str:
     summary = fit.summary()
     rows = formatting.by_doubt(summary, doubts.are_unsure(fit.stored, summary))
     sound = rows[rows["clean_share"].notna()]
+    is_fleet = len(sound) and len(fit.stored.values("constant_data")["length"]) > 1
+    fleet = Fleet(fit, latest(), backend) if is_fleet else None
+    looks = fleet.looks(rows) if fleet else []
     if series is None:
-        doubtful = sound["doubtful"]
-        chosen = pd.concat([sound[~doubtful].head(PLOTTED // 2), sound[doubtful].head(PLOTTED // 2), sound])
+        urgent = sound[sound["series"].isin([look.series for look in looks])]
+        doubtful = pd.concat([urgent, sound[sound["doubtful"]]]).drop_duplicates("series")
+        chosen = pd.concat([sound[~sound["doubtful"]].head(PLOTTED // 2), doubtful.head(PLOTTED // 2), sound])
         series = list(chosen["series"].drop_duplicates().head(PLOTTED)) or list(rows["series"][:1])
+    now = fleet.now if fleet else pd.DataFrame(columns=["group", "state", "since", "surprise"])
     details = sound.set_index("series").reindex(fit.summary(series)["series"]).dropna(subset="status")
     template = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -39,8 +46,10 @@ def render(fit: Tables, series: Names, backend: str) -> str:
             attributes=fit.stored.tree.attributes,
             finding=words.of_many(rows, fit.model),
             overview=image(plots.overview(rows, new_figure(2.2).subplots())) if len(sound) > 1 else None,
-            rows=list(rows.head(LISTED).itertuples()),
-            has_support=rows["support"].notna().any(),
+            fleet=fleet,
+            looks=looks,
+            rows=list(rows.head(LISTED).join(now[["group", "state", "since", "surprise"]], on="series").itertuples()),
+            has_support=bool(rows["support"].notna().any()),
             sparks=_sparks(fit, rows.head(LISTED)),
             anchors={name: f"series-{place}" for place, name in enumerate(details.index)},
             details=[

@@ -19,6 +19,8 @@ PLOTTED_SEQUENCES = 3
 MOST_NAMED = 12
 LISTED_EPISODES = 300
 MOST_AHEAD = 30  # steps
+SIMULATED = 50_000  # values, for the regimes' densities
+MOST_REPLICATES = 200
 WIDTH = 11
 DPI = 130
 
@@ -85,6 +87,13 @@ class Section:
         if several:
             plots.probabilities(states, panels[-1])
         return image(panels[0])
+
+    def histogram(self) -> str:
+        """Of the first column, unless it holds text."""
+        if self._fit.stored.columns[0] in self._fit.stored.outline.text_columns:
+            return ""
+        simulated = self._fit.simulate(self._name, count=min(-(-SIMULATED // len(self._states)), MOST_REPLICATES))
+        return image(plots.densities(self._states, simulated, self._columns[0], new_figure(2.2).subplots()))
 
     def hierarchy(self) -> str:
         """Its plot, unless no states are merged."""

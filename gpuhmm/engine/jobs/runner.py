@@ -13,6 +13,7 @@ from gpuhmm.engine.jobs import checkpoint, local, signals
 from gpuhmm.engine.jobs.checkpoint_files import CheckpointFiles
 from gpuhmm.engine.jobs.checkpoint_store import CheckpointStore
 from gpuhmm.engine.jobs.memory_store import MemoryStore
+from gpuhmm.engine.jobs.one_choice import with_one_choice
 from gpuhmm.engine.jobs.outputs import as_begun, claimed, clear_other_jobs, is_finished, with_smaller_budget
 from gpuhmm.engine.sampling import trials
 from gpuhmm.engine.sampling.decisions import Decision
@@ -134,6 +135,12 @@ def _save_decisions(files: CheckpointFiles, whole: Piece, settled: Collection[st
 
 
 def _decided(job: Job, where: Executor, progress: bool, save: Save | None = None) -> Piece:
+    if getattr(job.model.emission, "alike", False):
+        job = with_one_choice(job, partial(_tried, where=where, progress=False))
+    return _tried(job, where, progress, save)
+
+
+def _tried(job: Job, where: Executor, progress: bool, save: Save | None = None) -> Piece:
     """The whole job, once `auto` has tried its candidates for the series of this shard that aren't yet settled.
 
     That may take long, so what is decided is saved as often as a checkpoint is, and on Ctrl-C.

@@ -318,6 +318,9 @@ class Metropolis(Emission):
         pairs = as_pairs(evaluate(self.density.coefficients, symbols), len(vectors[self.first]))
         return np.pad(pairs, ((0, 0), (0, max(3 * self.guides - pairs.shape[1], 0))))
 
+    def has_mass(self, values: np.ndarray) -> np.ndarray:
+        return ((values == 0) & self.support.has_zero_mass) | (not self.support.continuous)
+
     def displaced(self, states: Arrays, effects: Arrays) -> Arrays:
         links = {name: self.links[name] for name in self.varied.values()}
         linked = {name: LINKS[links[name]](states[name]) + effects[effect] for effect, name in self.varied.items()}

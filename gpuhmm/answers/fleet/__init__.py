@@ -1,0 +1,1 @@
+"""What many series say together."""

@@ -1,0 +1,86 @@
+"""The log density of each step under each draw, given the series' other steps or only the earlier ones."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from gpuhmm.backends.layout import PREDICTED, SMOOTHED
+from gpuhmm.compiling import compiled
+from gpuhmm.data.dataset import starts_of
+from gpuhmm.inference.queries import Found, Query
+from gpuhmm.posterior.inferring import Case
+from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.ragged import in_batches
+
+MOST_CELLS = 1 << 24  # steps × states, of the probabilities that are held together
+
+
+def pointwise(
+    stored: StoredFit, cases: Iterable[Case], on_past: bool, backend: str
+) -> Iterator[tuple[Case, np.ndarray]]:
+    """[window, draw] for each case, with NaN where nothing is scored. If `on_past`, no later step is given."""
+    parts = (part for case in cases for part in _in_parts(case))
+    found: dict[int, list[np.ndarray]] = {}
+    for batch in in_batches(
+        ((case, draws), len(case.data.values) * case.parameters.k[draws].sum() / MOST_CELLS) for case, draws in parts
+    ):
+        queries = {}
+        for number, (case, draws) in enumerate(batch):
+            given = stored.given(case.under(draws)._replace(fitted=False))._replace(name=str(number))
+            looks_back = stored.model.ordered and not on_past
+            queries[given.name] = Query.at(given, np.arange(len(given.features)))._replace(keeps_states=looks_back)
+        predicted = {query.given.name: own for query, own in stored.infer(queries.values(), PREDICTED, backend)}
+        for query, smoothed in stored.infer((one for one in queries.values() if one.keeps_states), SMOOTHED, backend):
+            _add_later_steps(stored, query, predicted[query.given.name], smoothed)
+        for (case, draws), query in zip(batch, queries.values(), strict=True):
+            found.setdefault(case.place, []).append(predicted[query.given.name].log_densities)
+            if draws[-1] + 1 == len(case.parameters.k):
+                scored = stored.emission(case.place).observed(case.data)[stored.windows(case).lasts]
+                offsets = np.where(scored, query.given.offsets, np.nan).astype(np.float32)
+                yield case, np.hstack(found.pop(case.place)) + offsets[:, None]
+
+
+def _in_parts(case: Case) -> Iterator[tuple[Case, np.ndarray]]:
+    count = min(1 + len(case.data.values) * len(case.parameters.start) // MOST_CELLS, len(case.parameters.k))
+    return ((case, draws) for draws in np.array_split(np.arange(len(case.parameters.k)), count))
+
+
+def _add_later_steps(stored: StoredFit, query: Query, predicted: Found, smoothed: Found) -> None:
+    """Turn the densities given the earlier steps into those given all the others, in place."""
+    case = query.given.context
+    matrices = stored.transition_matrices(case.place, case.parameters, stored.view(case.place).covariate_values)
+    follows = np.ones(len(query.kept), bool)
+    follows[starts_of(query.given.lengths)] = False
+    ratios = _ratios(
+        query.given.k, matrices.astype(np.float32), follows, predicted.probabilities, smoothed.probabilities
+    )
+    predicted.log_densities[:] -= np.log(ratios)
+
+
+@compiled
+def _ratios(
+    k: np.ndarray, matrices: np.ndarray, follows: np.ndarray, predicted: np.ndarray, smoothed: np.ndarray
+) -> np.ndarray:
+    """[step, draw]: the later steps' density without this step's value, over their density with it.
+
+    The next state's probability without the value is this step's prediction carried on, and with it is its own
+    prediction. The ratio is the mean of the one over the other, under that state's smoothed probabilities.
+    """
+    ratios = np.ones((len(follows), len(k)), np.float32)
+    for step in range(len(follows) - 1):
+        cells = matrices[(step + 1) % len(matrices)]
+        first = cell = 0
+        for draw in range(len(k) if follows[step + 1] else 0):
+            size = k[draw]
+            total = 0.0
+            for target in range(size):
+                weight = smoothed[step + 1, first + target]
+                if weight > 0 and predicted[step + 1, first + target] > 0:
+                    carried = 0.0
+                    for source in range(size):
+                        carried += predicted[step, first + source] * cells[cell + source * size + target]
+                    total += weight * carried / predicted[step + 1, first + target]
+            ratios[step, draw] = total
+            first += size
+            cell += size * size
+    return ratios
