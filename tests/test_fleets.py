@@ -103,12 +103,17 @@ def test_one_choice_serves_every_series_and_shard(run):
     assert_same_results("merged.nc", "alike.nc")
     fit = gpuhmm.load("alike.nc")
     assert gpuhmm.load("each.nc").summary()["family"].nunique() > fit.summary()["family"].nunique() == 1
-    assert fit.update({"new": pd.DataFrame({"t": range(50), "y": random.poisson(3, 50)})}, progress=False).summary()["family"].nunique() == 1
+    assert (
+        fit.update({"new": pd.DataFrame({"t": range(50), "y": random.poisson(3, 50)})}, progress=False)
+        .summary()["family"]
+        .nunique()
+        == 1
+    )
 
 
 def test_the_report_opens_with_the_fleet(fleet, tmp_path):
     data = dict(list(fleet[1].items())[:24])
-    data["<b>"] = np.append(data["s23"][:-1], 100 * data["s23"].max())
+    data["<b>"] = np.append(fleet[1]["s99"][:-1], 100 * fleet[1]["s99"].max())
     gpuhmm.fit(data | {"none": [np.nan]}, family="gaussian", **SHORT).report(tmp_path / "page.html", "<b>")
     page = (tmp_path / "page.html").read_text()
     assert page.index("in order of group") < page.index("most need a look") < page.index("<table")

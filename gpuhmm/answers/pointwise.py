@@ -12,6 +12,7 @@ from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.stored_fit import StoredFit
 from gpuhmm.ragged import in_batches
 
+NEGLIGIBLE = 1e-12  # of a next state's smoothed probability over its predicted one
 MOST_CELLS = 1 << 24  # steps × states, of the probabilities that are held together
 
 
@@ -67,19 +68,21 @@ def _ratios(
     prediction. The ratio is the mean of the one over the other, under that state's smoothed probabilities.
     """
     ratios = np.ones((len(follows), len(k)), np.float32)
-    for step in range(len(follows) - 1):
+    sizes = k.astype(np.uint64)  # unsigned places need no test for wrapping round
+    for step in np.flatnonzero(follows[1:]):
         cells = matrices[(step + 1) % len(matrices)]
-        first = cell = 0
-        for draw in range(len(k) if follows[step + 1] else 0):
-            size = k[draw]
-            total = 0.0
+        before = predicted[step]
+        after = predicted[step + 1]
+        weights = smoothed[step + 1]
+        first = cell = np.uint64(0)
+        for draw, size in enumerate(sizes):
+            total = np.float32(0)
             for target in range(size):
-                weight = smoothed[step + 1, first + target]
-                if weight > 0 and predicted[step + 1, first + target] > 0:
-                    carried = 0.0
+                if weights[first + target] > NEGLIGIBLE * after[first + target] > 0:
+                    carried = np.float32(0)
                     for source in range(size):
-                        carried += predicted[step, first + source] * cells[cell + source * size + target]
-                    total += weight * carried / predicted[step + 1, first + target]
+                        carried += before[first + source] * cells[cell + source * size + target]
+                    total += weights[first + target] * carried / after[first + target]
             ratios[step, draw] = total
             first += size
             cell += size * size

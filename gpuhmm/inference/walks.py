@@ -209,9 +209,13 @@ def _unpack(
             log_likelihoods[draw] += LN2 * log2_likelihoods[walk.likelihoods + lane]
             for j in range(sizes[draw]):
                 chance_unvisited[state_ends[draw] - sizes[draw] + j] *= 1 - highest[walk.highest + j * WIDTH + lane]
+        columns = own.astype(np.uint64)  # unsigned places need no test for wrapping round
+        counts = (sizes[own] * walk.keeps_states).astype(np.uint64)
+        firsts = (state_ends[own] - sizes[own]).astype(np.uint64)
+        width = np.uint64(WIDTH)
         for slot in range(len(log_densities) if number < walks[0].tiles else 0):
-            for lane, draw in enumerate(own):
-                kept = walk.by_draw + slot * walk.kept_floats + lane
-                log_densities[slot, draw] = LN2 * by_draw[kept]
-                for j in range(sizes[draw] if walk.keeps_states else 0):
-                    probabilities[slot, state_ends[draw] - sizes[draw] + j] = by_draw[kept + (1 + j) * WIDTH]
+            kept = np.uint64(walk.by_draw + slot * walk.kept_floats)
+            for place in range(np.uint64(len(own))):
+                log_densities[slot, columns[place]] = LN2 * by_draw[kept + place]
+                for state in range(counts[place]):
+                    probabilities[slot, firsts[place] + state] = by_draw[kept + place + width + state * width]

@@ -85,7 +85,7 @@ def densities(states: pd.DataFrame, simulated: pd.DataFrame, column: str | None 
     edges = np.linspace(low, high if high > low else low + 1, min(10 + round(len(seen) ** 0.5), MOST_BINS))
     if (seen[name] % 1 == 0).all():
         edges = np.arange(np.floor(low) - 0.5, high + 1, np.ceil(edges[1] - edges[0]))
-    axes.hist(seen[name], edges, color=MUTED, alpha=0.4)
+    axes.hist(seen[name], edges, color=MUTED, alpha=0.4, label="values")
     for state, count in seen["state"].value_counts().sort_index().head(MOST_LABELS).items():
         own = simulated[name][simulated["state"].astype(str) == str(state)]
         heights = np.histogram(own.dropna(), edges)[0] * count / max(len(own), 1)
