@@ -87,6 +87,7 @@ def fit(
     model = TelescopingHMM() if model is None else model
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
+    of_model, of_family = config.split_vary(vary)
     model = _with_emission(
         model,
         family,
@@ -94,7 +95,7 @@ def fit(
         exposure=exposure,
         season=season,
         shared=shared,
-        vary=vary,
+        **of_family,
         order=order,
         window=window,
         alike=alike or None,
@@ -105,6 +106,7 @@ def fit(
         least_visit=least_visit,
         transition_covariate=transition_covariate,
         known=known,
+        **of_model,
     )
     settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)
     part = None if shard is None else fields.fraction("shard", shard)

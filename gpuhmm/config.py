@@ -2,11 +2,12 @@
 
 import dataclasses
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuhmm import fields
+from gpuhmm.effects import EFFECTS
 from gpuhmm.errors import InputError
 from gpuhmm.families import FAMILIES, Family, Gaussian, Product
 from gpuhmm.families.stored_family import user_family
@@ -34,10 +35,21 @@ def read(path: Path) -> Config:
 def build(config: Config, densities: dict[str, Any] | None = None) -> tuple[Model, Settings]:
     """Build the model and the settings. `densities` are those of the user's own families, as a result stores them."""
     model, emission, run = (dict(config.get(name, {})) for name in TABLES)
+    words = [word for table in (model, emission) for word in fields.names("vary", table.pop("vary", ()))]
+    of_model, of_family = split_vary(words)
+    model |= of_model
+    emission |= of_family
     kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
     refuse_foreign_keys(kind, model)
     built = build_family(emission, densities)
     return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
+
+
+def split_vary(words: str | Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys of the model and of the family that say what varies between members."""
+    given = [fields.choice("vary", word, (*EFFECTS, "transitions", "none")) for word in fields.names("vary", words)]
+    others = tuple(word for word in given if word != "transitions")
+    return {"vary": "transitions"} if "transitions" in given else {}, {"vary": others} if others else {}
 
 
 def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:

@@ -173,7 +173,7 @@ def test_every_answer_from_the_command_line(run):
     run("forecast run.nc --steps 1 -o next.parquet")
     assert len(pd.read_parquet("next.parquet")) == 45
     run("report run.nc -o report.html --series s02")
-    assert Path("report.html").read_text(encoding="utf-8").count("<img") == 6
+    assert Path("report.html").read_text(encoding="utf-8").count("<img") == 8
 
 
 def test_arviz_opens_the_file_and_the_fit(run):

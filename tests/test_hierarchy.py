@@ -105,7 +105,7 @@ def test_low_support_is_a_doubt(fit, support, unsure):
 
 def test_each_candidate_has_its_option():
     options = [doubts.option_for(str(Choice(("gaussian",), dynamics, size=12))) for dynamics in Dynamics]
-    assert options == ["--family gaussian", "--order 1", "", "--order 12", "--window 12"]
+    assert options == ["--family gaussian", "--order 1", "", "--order 12", "--season 12", "--window 12"]
 
 
 def test_a_count_that_is_asked_for_is_given_though_most_draws_have_fewer_states():

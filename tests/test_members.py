@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 import gpuhmm
 from bench.real import scores
@@ -26,7 +26,7 @@ from gpuhmm import (
 from gpuhmm.backends.members.effects import DEGREES
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.dataset import ranges
-from gpuhmm.families.effects import by_name, units_of
+from gpuhmm.effects import by_name, units_of
 from gpuhmm.families.emission import Context
 from tests import enumeration, test_geweke
 from tests.processes import assert_same_results
@@ -57,27 +57,32 @@ def geweke(model, backend, plant=lambda rig: None, replicates=2000):
     table = pd.concat([first.assign(series=number) for number in range(replicates)])
     rig = Rig(table, model, backend=backend, value=list(first.filter(like="y")))
     random, found, emission, data = np.random.default_rng(0), {}, rig.encoder.emission, rig.dataset
-    resolved, count = rig.members[0].priors, len(emission.effects)
+    resolved, count = rig.members[0].priors, len(rig.encoder.effects)
     plant(rig)
 
     def redraw_data():
         chains, path = rig["chains"], rig["paths"][rig.batch.places]
         states = rig.parameters(np.repeat(chains["states"], 5) + path, np.zeros(len(path), int))
         tables = rig["effects"][ranges(chains["effects"], np.full(replicates, 4 * count))].reshape(-1, 4, count)
-        by_step = tables[:, 1 + SEQUENCES].reshape(-1, count) * units_of(emission.effects, resolved)
-        own = emission.displaced(states, by_name(emission.effects, by_step, len(data.columns)))
+        by_step = tables[:, 1 + SEQUENCES].reshape(-1, count) * units_of(rig.encoder.effects, resolved)
+        named = by_name(rig.encoder.effects, by_step, len(data.columns))
+        own = emission.displaced(states, named) if emission.effects else states
         for rows in np.arange(len(path)).reshape(-1, 5).T:
             drawn = emission.predictive(own, resolved).draw(rows, Context.of(data, emission.lags).at(rows), random)
             data.values[rows] = np.where(np.isnan(drawn), data.values[rows], drawn)
         stored = rig["values"].reshape(-1, rig.workspace.family.feature_count)
-        stored[rig.batch.places] = emission.observe(data, resolved)[0]
+        stored[rig.batch.places] = rig.encoder.observe(data, resolved)[0]
         rig.workspace.write("values", stored)
-        found.update(chains=chains, states=states, tables=tables)
+        found.update(chains=chains, path=path.reshape(-1, 5), states=states, tables=tables)
 
     rig.sweep(200, redraw_data)
-    paths = enumeration.partitions(5)
-    prior = np.bincount(paths.max(axis=1), enumeration.path_priors(model, paths, LENGTHS).sum(axis=1))
-    result = {"k_plus": test_geweke.chi_squared(found["chains"]["k_plus"] - 1, prior)}
+    if rig.encoder.odds:
+        prior = np.bincount(test_geweke.switches(own_paths(random, 1_000_000)[0][:, :4]))
+        result = {"switches": test_geweke.chi_squared(test_geweke.switches(found["path"][:, :4]), prior / prior.sum())}
+    else:
+        paths = enumeration.partitions(5)
+        prior = np.bincount(paths.max(axis=1), enumeration.path_priors(model, paths, LENGTHS).sum(axis=1))
+        result = {"k_plus": test_geweke.chi_squared(found["chains"]["k_plus"] - 1, prior)}
     for effect, scale in enumerate(rig.members[0].encoded.loadings.scales):
         sds, *members = found["tables"][..., effect].T
         result["sd", effect] = stats.kstest(sds / scale, lambda x: 2 * stats.t.cdf(x, DEGREES) - 1).pvalue
@@ -156,6 +161,83 @@ def test_the_kernels_match_their_twins(device, finely, family, kind, vary):
         Op.RESTORE_PATHS,
     } <= rig.workspace.seen
     assert 0 < rig["members"]["accepted"].mean() < 1
+
+
+OWN = FiniteHMM(Gaussian(**NORMAL, mean_weight=1.0), states=2, alpha=1.5, stickiness=1.0, vary="transitions")
+
+
+def own_paths(random, size):
+    """From the prior: [draw, step], and each draw's effects as [draw, member, pair]."""
+    stays = random.beta(2.5, 1.5, (size, 1, 2))
+    effects = abs(random.standard_t(3, (size, 1, 2))) * random.normal(size=(size, 3, 2))
+    leaving = expit(np.log((1 - stays) / stays) + effects)
+    starts = random.random((size, 3)) < random.random((size, 1))
+    nexts = starts ^ (random.random((size, 3)) < np.take_along_axis(leaving, 1 * starts[..., None], 2)[..., 0])
+    return 1 * np.column_stack([starts[:, 0], nexts[:, 0], starts[:, 1], nexts[:, 1], starts[:, 2]]), effects
+
+
+def test_own_transitions_leave_the_prior_in_place(statistical_backend):
+    found = geweke(OWN, statistical_backend)
+    assert not {key: p for key, p in found.items() if not p > test_geweke.LEVEL}
+
+
+def test_own_transitions_have_their_exact_posterior(statistical_backend):
+    """The first member stays and the second switches, so their effects are pulled apart."""
+    random, values = np.random.default_rng(0), np.array([-2.0, -2.2, -2.1, 3.0, 3.1])
+    paths, effects = own_paths(random, 2_000_000)
+    distinct, places = np.unique(paths @ 2 ** np.arange(5), return_inverse=True)
+    weights = np.ones(len(distinct))
+    for place, path in enumerate(distinct[:, None] >> np.arange(5) & 1):
+        for own in filter(len, (values[path == 0], values[path == 1])):
+            weights[place] *= stats.multivariate_t.pdf(own, 0.5 + 0 * own, (np.eye(len(own)) + 1) / 6, 6)
+    expected = np.average(np.tanh(effects).sum(axis=2), 0, weights[places])
+    settings = {"chains": 200, "warmup": 200, "draws": 2000, "parameter_draws": 40_000, "progress": False}
+    draws = gpuhmm.fit(table_of(values), OWN, backend=statistical_backend, **settings).stored.parameters(0)
+    np.testing.assert_allclose(np.tanh(draws.effects["log_odds"]).sum(axis=2).mean(axis=0), expected, atol=0.025)
+    assert expected[1] - expected[0] > 0.3
+
+
+def test_own_transitions_match_their_twins(device, finely):
+    model = FiniteHMM(Gaussian(vary="level"), states=3, vary="transitions")
+    rig = Rig(ragged(), model, chains=2, backend=partial(Twins, device), pooled=True)
+    rig.sweep(5, lambda: None)
+    assert {Op.JUDGE_EFFECTS, Op.UPDATE_SLOPES} <= rig.workspace.seen
+
+
+def test_members_switch_at_their_own_rates(run):
+    random = np.random.default_rng(0)
+    leaving = expit(random.normal(-2.5, 1, (60, 2)))
+    paths = np.zeros((60, 400), int)
+    for step in range(1, 400):
+        paths[:, step] = paths[:, step - 1] ^ (random.random(60) < leaving[range(60), paths[:, step - 1]])
+    values = random.normal(5 * paths)
+    np.save("data.npy", values[:, :300])
+    line = "fit data.npy --series 0 --pooled --family gaussian --model finite --states 2 -o"
+    run(f"{line} own.nc --vary transitions")
+    run(f"{line} common.nc")
+    fit = gpuhmm.load("own.nc")
+    table = fit.members()
+    lower, upper = (table[[f"prob[0, 1]{end}", f"prob[1, 0]{end}"]].to_numpy() for end in ("_lower", "_upper"))
+    assert 0.83 < ((lower < leaving) & (leaving < upper)).mean() < 0.97
+    assert table["log_odds_sd[0, 1]"][0] == pytest.approx(1, abs=0.3)
+    assert fit.compare("common.nc").groupby("fit")["elpd"].sum().diff().iloc[1] < -100
+    now = leaving[range(60), paths[:, 299]]
+    assert np.corrcoef(fit.latest(within=1)["leave_prob"], now)[0, 1] > 0.85
+    ahead = fit.forecast(1, probabilities=True)
+    assert np.corrcoef(np.where(paths[:, 299], ahead["p_0"], ahead["p_1"]), now)[0, 1] > 0.85
+    switches = (
+        fit.simulate(count=5)
+        .groupby(["replicate", "sequence"], sort=False)["state"]
+        .agg(lambda own: (own.diff() != 0).sum())
+    )
+    assert (
+        np.corrcoef(switches.to_numpy(float).reshape(5, -1).mean(axis=0), (np.diff(paths) != 0).sum(axis=1))[0, 1]
+        > 0.85
+    )
+    for found in (fit.likeliest_path(), fit.paths(count=1), fit.decode({"new": values[0, :300]})):
+        assert (found["state"][:300] == paths[0, :300]).mean() > 0.98
+    assert np.isfinite(fit.score({"new": values[1, 300:]})["log_likelihood"]).all()
+    run("report own.nc -o page.html")
 
 
 def fleet(shifts, length=80, gap=4.0, seed=0, sds=1.0):
@@ -306,6 +388,8 @@ def test_counts_of_very_different_sizes_share_their_regimes():
         ({"family": "poisson", "vary": "spread"}, "poisson family has no spread"),
         ({"family": "categorical", "vary": "level"}, "categorical family has no level"),
         ({"vary": ["none", "level"]}, "none beside"),
+        ({"vary": "transitions"}, "for the finite model"),
+        ({"vary": "transitions", "model": FiniteHMM(states=6)}, "states must be 2 to 5"),
         ({"vary": "levels"}, "vary must be"),
         ({"vary": "level", "window": 8}, "window can't go with vary"),
     ],

@@ -22,7 +22,7 @@ from gpuhmm import cli, config
 ROOT = Path(__file__).parents[1]
 LAYERS = """cli self_test api fitted workflows engine.jobs migration.checkpoints migration.chooser engine.sampling
 answers posterior inference batches regimes results migration.results config models selection transitions families
-simulation settings priors backends device ragged data storage compiling""".split()  # noqa: SIM905
+simulation settings priors effects backends device ragged data storage compiling""".split()  # noqa: SIM905
 
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

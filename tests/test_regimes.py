@@ -9,7 +9,6 @@ from bench.real import __main__ as real
 from bench.real import misfits, scores
 from gpuhmm import FiniteHMM, Gaussian, InputError, TelescopingHMM
 from gpuhmm.results.convergence import MOST_SEGMENTATION_GAP, Regimes, assess_regimes
-from gpuhmm.selection.choice import Choice
 from tests.rig import whole_job
 
 KINDS = {
@@ -166,7 +165,7 @@ def test_recordings_with_their_own_baselines_share_their_regimes(counts):
     fit = gpuhmm.fit(data, pooled=True, backend="cpu")
     assert (
         fit.summary()[["regimes", "k_plus_mode"]].values.tolist() == [[2, 2]]
-        and "offsets" in fit.summary()["family"][0]
+        and "varying levels" in fit.summary()["family"][0]
     )
     assert (fit.states()["state"] == np.concatenate(paths[:12])).mean() > 0.99
     assert (fit.decode(new)["state"] == paths[12]).mean() > 0.99
@@ -174,11 +173,11 @@ def test_recordings_with_their_own_baselines_share_their_regimes(counts):
     np.testing.assert_allclose(fit.forecast(1)["q50"], last, atol=0.7, rtol=0.15 * counts)
 
 
-def test_sequences_that_differ_only_in_their_regimes_get_no_offsets():
+def test_sequences_that_differ_only_in_their_regimes_get_no_shifts():
     random = np.random.default_rng(0)
     data = [
         5 * np.cumsum(random.random(100) < 0.01) % 10 + 5 * (place % 3 == 0) + random.normal(size=100)
         for place in range(30)
     ]
-    job = whole_job((np.concatenate(data), np.full(30, 100)), TelescopingHMM())
-    assert job.choices.tolist() == [Choice(("gaussian",))]
+    fit = gpuhmm.fit((np.concatenate(data), np.full(30, 100)), progress=False)
+    assert fit.summary()["regimes"].item() == 3 and fit.members()["shift"].abs().max() < 0.2

@@ -160,7 +160,7 @@ def test_series_that_were_too_large_are_tried_again_on_resuming(run, interrupt_a
     }
     pd.concat(sequences, names=["series", "sequence", "t"]).to_parquet("data.parquet")
     line, code = (
-        "fit data.parquet --model finite --states 3 --backend cpu --warmup 2 --draws 4 --chains 2 --memory",
+        "fit data.parquet --model finite --states 3 --vary none --backend cpu --warmup 2 --draws 4 --chains 2 --memory",
         int(memory == "1MB"),
     )
     run(f"{line} {memory} -o whole.nc", code=code)
@@ -195,7 +195,7 @@ def test_a_run_is_finished_as_it_was_begun_though_the_defaults_change(run, data_
     run(f"{line} -o whole.nc", code=1)
     interrupt_at(100)
     run(f"{line} -o run.nc", code=130)
-    monkeypatch.setattr(gpuhmm.Auto, "first_candidate", lambda *_: (Choice(("student_t",)), None))
+    monkeypatch.setattr(gpuhmm.Auto, "first_candidate", lambda *_: Choice(("student_t",)))
     monkeypatch.setattr(normal_prior, "MEAN_REACH", 2)
     run(f"{line} -o run.nc", code=1)
     assert_same_results("run.nc", "whole.nc")

@@ -37,7 +37,7 @@ NOT_TESTED = np.nan, False
 def check(stored: StoredFit, series: Names, backend: str) -> pd.DataFrame:
     """A series with no draws has blanks."""
     indices = stored.indices(series)
-    geometric = stored.model.ordered and not stored.transitions.covariates.columns
+    geometric = stored.model.ordered and not stored.transitions.is_driven
     found = {}
     for group in in_groups(stored.own_cases(indices, DRAWS)):
         paths = stored.paths(group if geometric else [], backend, 1)

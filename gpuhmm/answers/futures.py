@@ -93,7 +93,7 @@ class Futures:
         order = self._emission.lags
         lags = self._lags_after(sequence, path)
         states = path[:, -1]
-        size = 1 if order or self._stored.transitions.covariates.columns else BLOCK
+        size = 1 if order or self._stored.transitions.is_driven else BLOCK
         for first in range(0, len(covariates), size):
             rows = covariates[first : first + size]
             block = self._follow(states, rows)

@@ -1,12 +1,15 @@
 """The table of what each member has of its own."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
-from gpuhmm.answers.regimes import ENDINGS, quantiles
+from gpuhmm.answers.regimes import ENDINGS, between, quantiles
 from gpuhmm.answers.states import headings
+from gpuhmm.effects import EFFECTS, ODDS, SD
 from gpuhmm.errors import InputError
-from gpuhmm.families.effects import EFFECTS, SD
+from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.stored_fit import Names, StoredFit
 
 
@@ -22,11 +25,30 @@ def members(stored: StoredFit, series: Names, interval: float) -> pd.DataFrame:
                     table = table.assign(
                         **dict(zip((heading + end for end in ENDINGS), figures[..., place], strict=True))
                     )
+            if ODDS in effects:
+                table = table.join(_transitions(stored, case, interval))
             shown = np.repeat(stored.members_of(case.place), case.data.lengths)[stored.shown_steps(case.place, series)]
             tables.append(table.iloc[np.unique(shown)].dropna(axis=1))
     if not tables:
         raise InputError("nothing varies between this fit's members; fit with --vary level")
     return pd.concat(tables, ignore_index=True)
+
+
+def _transitions(stored: StoredFit, case: Case, interval: float) -> pd.DataFrame:
+    """Each member's probabilities of going from one regime to another, and how far their log odds vary."""
+    odds = stored.encoder(case.place).odds
+    matched = stored.matched(case.place)
+    assert odds and matched
+    effects = case.parameters.effects
+    matrices = between(matched, np.moveaxis(odds.matrices(case.parameters.states, effects[ODDS]), 0, 2))
+    sds = between(matched, odds.as_matrices(effects[ODDS + SD]).reshape(-1, matched.count))
+    columns: dict[str, np.ndarray] = {}
+    for name, draws in (("prob", matrices), (ODDS + SD, sds)):
+        for (source, one), (target, other) in product(enumerate(matched.names), repeat=2):
+            if name == "prob" or source != target:
+                figures = quantiles(draws[:, source, target], interval)
+                columns |= {f"{name}[{one}, {other}]{end}": own for end, own in zip(ENDINGS, figures, strict=True)}
+    return pd.DataFrame(columns)
 
 
 def member_names(stored: StoredFit, index: int) -> list[str]:

@@ -90,7 +90,7 @@ def _likeliest(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
         start = matched.total(visited.start).mean(axis=0)
         by_draw = matched.transitions()
         transitions = np.tile(start, (1, matched.count, 1)) if by_draw is None else by_draw.mean(axis=0, keepdims=True)
-        if stored.transitions.covariates.columns:
+        if stored.transitions.is_driven:
             transitions = np.zeros((len(data.times), matched.count, matched.count))
             for draw, order in zip(matched.draws[few], matched.states()[few] % matched.count, strict=True):
                 own = stored.transition_matrices(index, visited.select(draw[None]), data.covariate_values)

@@ -250,6 +250,7 @@ ARGUMENTS = _struct(
     infinite="i4",
     stationary="i4",
     in_place="i4",  # the states are never compacted, and all count as occupied
+    fixed_slopes="i4",  # the transitions' covariates are the members' effects, which are then the last of those
     numbered="i4",  # each has the user's number among its parameters
     prior_stride="i4",  # between the priors of those numbers, or 0 if they have the same
     columns="i4",

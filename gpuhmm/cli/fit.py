@@ -35,7 +35,7 @@ EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "vary", 
 )
 @click.option(
     "--vary",
-    metavar="level|spread|none",
+    metavar="level|spread|transitions|none",
     multiple=True,
     help="What each pooled series, or each sequence, has of its own; repeatable.  [default: level, under auto]",
 )
@@ -83,6 +83,8 @@ def fit(data: tuple[Path, ...], output: Path, config_path: Path | None, **flags:
     tables = config.read(config_path) if config_path else {}
     flags["family"] = _family(flags["family"], tables.get("emission", {}).get("family"))
     run_keys = [field.name for field in fields(Settings) if field.name in flags]
+    if flags["vary"]:
+        tables.get("model", {}).pop("vary", None)
     for table, keys in (("model", MODEL_KEYS), ("emission", EMISSION_KEYS), ("run", run_keys)):
         for key in keys:
             if (value := flags.pop(key)) not in (None, ()):

@@ -172,7 +172,7 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
 
 
 def _show_members(fit: Any, name: str, interval: float) -> None:
-    if fit.stored.emission(fit.stored.places[name]).effects:
+    if fit.stored.encoder(fit.stored.places[name]).effects:
         table = fit.members(name, interval=interval)
         show(f"\nStandard deviations among the {len(table):,} members; --members FILE gives each one's own:")
         sds = [column for column in table if "_sd" in column and not column.endswith(("_lower", "_upper"))]

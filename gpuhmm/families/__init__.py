@@ -2,7 +2,6 @@
 
 from gpuhmm.data.covariates import with_steps
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.members import first_numbers, with_members
 from gpuhmm.data.options import is_named, listed
 from gpuhmm.errors import InputError
 from gpuhmm.families.autoregressive import Autoregressive
@@ -30,10 +29,8 @@ FAMILIES: dict[str, type[Family]] = {
 
 
 def prepare(family: Family, dataset: Dataset) -> Dataset:
-    """The dataset as a fit holds it: in the family's symbols, and with the covariates that a season or `vary` needs."""
+    """The dataset as a fit holds it: in the family's symbols, and with the steps' numbers if there is a season."""
     dataset = family.accept(dataset)
-    if any(one.varying for one in family.members()):
-        dataset = with_members(dataset, first_numbers(dataset))
     return with_steps(dataset) if any(one.season for one in family.members()) else dataset
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset, ranges
 from gpuhmm.data.windows import Windows
-from gpuhmm.families.effects import Effect, Loadings
+from gpuhmm.effects import Effect, Loadings
 from gpuhmm.variables import Arrays, Variables
 
 

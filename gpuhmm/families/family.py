@@ -11,8 +11,8 @@ import numpy as np
 from gpuhmm import fields
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.options import Reading
+from gpuhmm.effects import EFFECTS
 from gpuhmm.errors import InputError
-from gpuhmm.families.effects import EFFECTS
 from gpuhmm.families.emission import Emission
 from gpuhmm.priors import LEAST_SHAPE
 from gpuhmm.variables import Arrays, Variables, by_column

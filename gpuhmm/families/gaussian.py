@@ -16,9 +16,9 @@ from gpuhmm.device.intrinsics import Pointer, Stream, Vector, floats, inlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.special import normal_density
 from gpuhmm.device.variates import draw_log_gamma, normal
+from gpuhmm.effects import SHIFT, Effect, Loadings
 from gpuhmm.errors import InputError
 from gpuhmm.families import normal_prior, scaling
-from gpuhmm.families.effects import SHIFT, Effect, Loadings
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family, PerColumn, check_per_column
 from gpuhmm.families.location_scale import LocationScale, Normal

@@ -10,10 +10,10 @@ from gpuhmm.backends.assembly import Part
 from gpuhmm.data.cells import natural
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.options import Reading, is_named, listed
+from gpuhmm.effects import Effect, Loadings
 from gpuhmm.errors import InputError
 from gpuhmm.families import scaling
 from gpuhmm.families.categorical import Categorical
-from gpuhmm.families.effects import Effect, Loadings
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import TERM_KEYS, Family
 from gpuhmm.families.gaussian import Gaussian

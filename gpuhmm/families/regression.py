@@ -13,9 +13,9 @@ from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.hyperprior import SHAPE
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.triangular import triangle
+from gpuhmm.effects import SHIFT, Effect, Loadings
 from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families import regression_kernels, scaling
-from gpuhmm.families.effects import SHIFT, Effect, Loadings
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import PerColumn, per_column
 from gpuhmm.families.normal_prior import NormalFamily, normal_signature, prior_table

@@ -17,8 +17,9 @@ def refuse_foreign_keys(kind: str, keys: Iterable[str]) -> None:
     for key in keys:
         takers = [name for name, model in MODELS.items() if key in model.__dataclass_fields__]
         if takers == ["finite"] != [kind] and key != "states":
+            named = "vary = transitions" if key == "vary" else key
             raise InputError(
-                f"{key} is for the finite model. First fit without it to find the number of regimes, "
+                f"{named} is for the finite model. First fit without it to find the number of regimes, "
                 "and then give that number with --model finite --states N"
             )
         if key == "known" and kind not in takers:

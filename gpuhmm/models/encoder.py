@@ -8,12 +8,13 @@ from gpuhmm.backends.assembly import Part, assemble
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.members import member_numbers
+from gpuhmm.effects import Loadings
 from gpuhmm.errors import InputError, SeriesError
-from gpuhmm.families.effects import Loadings
 from gpuhmm.families.emission import Emission, Encoded
 from gpuhmm.transitions import VARIABLES, Transitions
 from gpuhmm.transitions.covariates import SlopeEncoding
 from gpuhmm.transitions.labels import LabelEncoding
+from gpuhmm.transitions.members import OddsEncoding
 from gpuhmm.variables import Arrays, Variables
 
 OF_STATE = "state "  # starts the names of one state's own priors, as in "state 0 mean"
@@ -37,6 +38,8 @@ class Encoder:
         self, emission: Emission, by_state: list[Emission], transitions: Transitions, dataset: Dataset
     ) -> None:
         """`by_state` has the emission under each state's priors, if the states have their own."""
+        if emission.width > 1 and transitions.members.varies:
+            raise InputError("window can't go with vary")
         if emission.width > 1 and not all(kind.columns == () for kind in transitions):
             raise InputError(
                 f"window can't go with {'known' if transitions.labels.columns else 'transition_covariate'}"
@@ -46,6 +49,8 @@ class Encoder:
         self._encodings = [own for kind in transitions if (own := kind.encoding(dataset))]
         self.labels = next((own for own in self._encodings if isinstance(own, LabelEncoding)), None)
         self.slopes = next((own for own in self._encodings if isinstance(own, SlopeEncoding)), None)
+        self.odds = next((own for own in self._encodings if isinstance(own, OddsEncoding)), None)
+        self.effects = emission.effects + (self.odds.effects if self.odds else [])
         outline = dataset.between(0, 0)
         parts = emission.parts(outline)
         if any(one.parts(outline) != parts for one in by_state):
@@ -95,14 +100,18 @@ class Encoder:
         )
         known = self.labels.known(self.emission.view(series, resolved)) if self.labels else np.zeros(0, np.int64)
         stride = len(priors[0]) if priors else 0
-        members = np.zeros(0, np.int64)
-        if own_loadings := encoded.loadings:
-            members = member_numbers(series)
-            others = Loadings.none(encoded.features.shape[1] - own_loadings.features.shape[1], 0)
-            encoded = replace(encoded, loadings=Loadings.side_by_side([own_loadings, others]))
+        members = member_numbers(series) if self.effects else np.zeros(0, np.int64)
+        encoded = replace(encoded, loadings=self._loadings(encoded) if self.effects else None)
         return EncodedSeries(
             **vars(encoded), known=known, label_place=self._ends[0], prior_stride=stride, members=members
         )
+
+    def _loadings(self, encoded: Encoded) -> Loadings:
+        """The family's, then none for any features of the transitions, and last those of the transitions' effects."""
+        first = encoded.loadings or Loadings.none(0, encoded.positions.shape[1])
+        last = self.odds.loadings() if self.odds else Loadings.none(0, 0)
+        between = encoded.features.shape[1] - first.features.shape[1] - last.features.shape[1]
+        return Loadings.side_by_side([first, Loadings.none(between, 0), last])
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         """States' parameters in the data's units. Both arguments have a row for each state."""

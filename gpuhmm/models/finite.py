@@ -24,7 +24,7 @@ class FiniteHMM(Model):
 
     `transition_covariate` names columns that act on the transitions, and `known` one that gives the state at some
     steps. With `left_to_right`, `forbidden` transitions as [from, to], or `state_priors`, the states keep the user's
-    numbers.
+    numbers. With `vary="transitions"`, each member has a transition matrix of its own, about a common one.
     """
 
     kind = "finite"
@@ -36,6 +36,7 @@ class FiniteHMM(Model):
     known: str | None = None
     transition_covariate: str | Sequence[str] | None = None
     transition_slope_sd: float | None = None
+    vary: str | None = None
     left_to_right: bool | None = None
     forbidden: Sequence[Sequence[int]] | None = None
     state_priors: Sequence[Mapping[str, Any]] | None = None

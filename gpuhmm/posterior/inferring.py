@@ -13,8 +13,8 @@ from gpuhmm.batches.layout import series_key
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.members import MEMBER, member_numbers
 from gpuhmm.data.windows import Windows
+from gpuhmm.effects import ODDS, in_sampler_units
 from gpuhmm.errors import InputError, SeriesError
-from gpuhmm.families.effects import in_sampler_units
 from gpuhmm.families.emission import Context, Emission, Predictive
 from gpuhmm.families.windowed import Windowed
 from gpuhmm.inference.forward_backward import ForwardBackward
@@ -113,7 +113,7 @@ class Inferring(StoredDraws):
         return self.predictive(index, parameters).mean
 
     def predictive(self, index: int, parameters: Parameters) -> Predictive:
-        if parameters.effects:
+        if self.emission(index).effects:
             place = self.outline.covariate_labels.index(MEMBER)
             return predictive_of_members(self.emission(index), parameters, self.priors(index), place)
         return self.emission(index).predictive(parameters.emission, self.priors(index))
@@ -124,6 +124,12 @@ class Inferring(StoredDraws):
 
     def transition_matrices(self, index: int, parameters: Parameters, covariates: np.ndarray) -> np.ndarray:
         """[row, cell]: the draws' matrices end to end, at each row of the covariates; or once, if none acts on them."""
+        if odds := self.encoder(index).odds:
+            members = covariates[:, self.outline.covariate_labels.index(MEMBER)].astype(np.int64)
+            members, rows = np.unique(members, return_inverse=True)
+            return odds.matrices(parameters.states, parameters.effects[ODDS][:, members]).reshape(len(members), -1)[
+                rows
+            ]
         if slopes := self.encoder(index).slopes:
             return slopes.matrices(parameters.states, self.priors(index), covariates).reshape(len(covariates), -1)
         return (parameters.cells()[2] if parameters.transitions is None else parameters.transitions.astype(float))[None]
@@ -173,13 +179,11 @@ class Inferring(StoredDraws):
         encoder = self.encoder(case.place)
         fitted = partial(encoder.encode, self.data(case.place), self.priors(case.place))
         loadings = self.remembered(case.place, "loadings", lambda: fitted().loadings)
-        effects = in_sampler_units(encoder.emission.effects, case.parameters.effects, priors)
+        effects = in_sampler_units(encoder.effects, case.parameters.effects, priors)
         assert loadings and effects is not None
 
         def coefficients(member: int) -> np.ndarray:
-            return np.ascontiguousarray(
-                encoder.coefficients(states_of(encoder.emission, case.parameters, member), priors)
-            )
+            return np.ascontiguousarray(encoder.coefficients(states_of(encoder, case.parameters, member), priors))
 
         return Members(member_numbers(case.data), effects, loadings.features, coefficients)
 

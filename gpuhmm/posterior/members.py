@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuhmm.families.effects import SD
+from gpuhmm.effects import ODDS, SD
 from gpuhmm.families.emission import Context, Emission, Predictive
+from gpuhmm.models.encoder import Encoder
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.variables import Arrays
 
@@ -17,11 +18,16 @@ def effects_at(parameters: Parameters, draws: np.ndarray, members: Any) -> Array
     return {name: own[draws, members] for name, own in parameters.effects.items() if not name.endswith(SD)}
 
 
-def states_of(emission: Emission, parameters: Parameters, member: int) -> Arrays:
+def states_of(encoder: Encoder, parameters: Parameters, member: int) -> Arrays:
     """All the draws' states, with the transitions' variables."""
-    draws = np.repeat(np.arange(len(parameters.k)), parameters.k)
-    with np.errstate(all="ignore"):  # an empty state may lie anywhere
-        return parameters.states | emission.displaced(parameters.emission, effects_at(parameters, draws, member))
+    states = dict(parameters.states)
+    if encoder.emission.effects:
+        draws = np.repeat(np.arange(len(parameters.k)), parameters.k)
+        with np.errstate(all="ignore"):  # an empty state may lie anywhere
+            states |= encoder.emission.displaced(parameters.emission, effects_at(parameters, draws, member))
+    if encoder.odds:
+        [states["log_transition"]] = encoder.odds.logits(states, parameters.effects[ODDS][:, [member]])
+    return states
 
 
 def predictive_of_members(emission: Emission, parameters: Parameters, priors: Arrays, place: int) -> Predictive:

@@ -12,11 +12,11 @@ import numpy as np
 
 from gpuhmm.backends.layout import FILTERED
 from gpuhmm.data.members import member_numbers
-from gpuhmm.families.effects import SD, SHIFT, STRETCH
+from gpuhmm.effects import DIMENSIONS, ODDS, SD
 from gpuhmm.inference.queries import Query
 from gpuhmm.posterior.inferring import Case, Inferring
 
-MOVES = 6  # at each stage, and for each column
+MOVES = 6  # at each stage, and for each effect
 LEAPS = 0.2  # the share of the moves that go the whole way between two other draws' effects, as between two modes
 
 
@@ -26,9 +26,10 @@ class _NewMember:
         self._case = case
         self._random = stored.generator(f"{case.data.names[0]}\0{number}")
         effects = case.parameters.effects
-        self._names = [name for name in (SHIFT, STRETCH) if name in effects]
+        self._names = [name for name in DIMENSIONS if name in effects]
         self._number = number
         self._sds = np.hstack([effects[name + SD] for name in self._names])
+        self._owners = np.repeat(self._names, [effects[name].shape[2] for name in self._names])
         # Effects are passed between draws as differences from the fitted members' mean, which all draws agree on.
         fitted = stored.required_parameters(case.place).effects
         self._means = np.hstack([fitted[name].mean(axis=1) for name in self._names])
@@ -42,8 +43,8 @@ class _NewMember:
         return np.hstack([self._case.parameters.effects[name][:, self._number] for name in self._names])
 
     def _set(self, effects: np.ndarray) -> None:
-        for name, own in zip(self._names, np.split(effects, len(self._names), axis=1), strict=True):
-            self._case.parameters.effects[name][:, self._number] = own
+        for name in self._names:
+            self._case.parameters.effects[name][:, self._number] = effects[:, self._owners == name]
 
     def first_steps(self, steps: int) -> Case:
         """Its case, with only so many of its first steps."""
@@ -56,7 +57,8 @@ class _NewMember:
             gains = np.nan_to_num(likelihoods - self._likelihoods, nan=-np.inf)
         totals = np.cumsum(np.exp(gains - gains.max()))
         chosen = np.searchsorted(totals, (np.arange(len(totals)) + self._random.random()) * totals[-1] / len(totals))
-        self._set(self._means + (self.effects - self._means)[chosen])
+        taken = self._means + (self.effects - self._means)[chosen]
+        self._set(np.where(self._owners == ODDS, self.effects, taken))  # other draws may label their states otherwise
 
     def settle(self, likelihoods: np.ndarray) -> None:
         self._likelihoods = likelihoods
@@ -120,7 +122,7 @@ def _learn(stored: Inferring, members: list[_NewMember], steps: int, backend: st
         one.resample(found)
     for one, found in likelihoods():
         one.settle(found)
-    for _ in range(MOVES * len(stored.columns)):
+    for _ in range(MOVES * max(one.effects.shape[1] for one in members)):
         for one in members:
             one.propose(steps)
         for one, found in likelihoods():

@@ -14,8 +14,8 @@ from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.data.conventions import Conventions
 from gpuhmm.data.dataset import Dataset, ranges
 from gpuhmm.data.pairing import Pairing
+from gpuhmm.effects import in_sampler_units
 from gpuhmm.errors import InputError, UndefinedError
-from gpuhmm.families.effects import in_sampler_units
 from gpuhmm.families.emission import Context
 from gpuhmm.migration.results import stored_conventions
 from gpuhmm.models.model import Merging
@@ -100,7 +100,7 @@ class StoredFit(Inferring):
         coefficients = encoder.coefficients(case.parameters.states, priors)
         whole = self.required_parameters(case.place)
         encoded = encoder.encode(case.data, priors)
-        effects = in_sampler_units(encoder.emission.effects, whole.effects, priors)
+        effects = in_sampler_units(encoder.effects, whole.effects, priors)
         return Subject(
             encoded, windows.lengths, windows.width, encoder.emission.lags, whole, coefficients, None, effects
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuhmm.data.dataset import Covariates, Dataset
 from gpuhmm.data.members import member_numbers
-from gpuhmm.families.effects import EFFECTS, SD
+from gpuhmm.effects import DIMENSIONS, SD
 from gpuhmm.results.convergence import REGIME_VARIABLES, Regimes
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
@@ -157,7 +157,7 @@ class StoredDraws:
     def _read_effects(self, index: int) -> Arrays:
         """The file has a member's for each of its sequences."""
         found: Arrays = {}
-        for name in (name for name in EFFECTS.values() if name in self._outline.groups["parameters"]):
+        for name in (name for name in DIMENSIONS if name in self._outline.groups["parameters"]):
             own, sds = (self._window(index).parameter(key, index).astype(float) for key in (name, name + SD))
             if not np.isnan(sds).all():
                 firsts = np.unique(self.members_of(index), return_index=True)[1]

@@ -9,10 +9,10 @@ from gpuhmm.data.covariates import offset_label
 from gpuhmm.data.dataset import MAX_SERIES_STEPS, Dataset
 from gpuhmm.data.members import first_numbers
 from gpuhmm.data.options import Reading, listed
+from gpuhmm.effects import EFFECTS
 from gpuhmm.errors import InputError
 from gpuhmm.families import FAMILIES, Autoregressive, Family, Gaussian, StudentT, check_terms, emission_of
 from gpuhmm.families.codes import Codes
-from gpuhmm.families.effects import EFFECTS
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import TERM_KEYS
 from gpuhmm.families.metropolis.emission import Metropolis

@@ -8,6 +8,7 @@ from gpuhmm.transitions.constraints import Constraints
 from gpuhmm.transitions.covariates import Covariates, SlopeEncoding
 from gpuhmm.transitions.kind import Keys
 from gpuhmm.transitions.labels import LabelEncoding, Labels
+from gpuhmm.transitions.members import OwnTransitions
 from gpuhmm.transitions.rows import DirichletRows
 from gpuhmm.transitions.start import Start
 
@@ -22,13 +23,14 @@ class Transitions(NamedTuple):
     constraints: Constraints
     labels: Labels
     covariates: Covariates
+    members: OwnTransitions
 
     @staticmethod
     def of(keys: Keys, most_states: int) -> "Transitions":
         start = Start(keys)
         constraints = Constraints(keys)
         labels = Labels(keys, constraints, most_states)
-        return Transitions(DirichletRows(keys), start, constraints, labels, Covariates(keys))
+        return Transitions(DirichletRows(keys), start, constraints, labels, Covariates(keys), OwnTransitions(keys))
 
     @property
     def keeps_states(self) -> bool:
@@ -37,6 +39,11 @@ class Transitions(NamedTuple):
     @property
     def keeps_rows(self) -> bool:
         return any(kind.keeps_rows or kind.keeps_states for kind in self)
+
+    @property
+    def is_driven(self) -> bool:
+        """Whether the matrix may differ from step to step."""
+        return bool(self.covariates.columns) or self.members.varies
 
     @property
     def is_plain(self) -> bool:

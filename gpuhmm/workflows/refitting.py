@@ -75,6 +75,6 @@ def _piece(stored: StoredFit, wanted: list[Refit], backend: str) -> Piece:
         if entered is not None:
             paths = with_new_state(warm[name].paths, np.arange(len(data.times)) == entered, model)
             warm[name] = warm[name]._replace(paths=paths)
-    warmup = DRIVEN_WARMUP if model.transitions.covariates.columns else WARMUP
+    warmup = DRIVEN_WARMUP if model.transitions.is_driven else WARMUP
     settings = Settings(CHAINS, warmup, DRAWS, seed=stored.settings.seed)
     return Piece.whole(Job(Dataset.stack([one.case.data for one in wanted]), model, settings, {}, settled, warm=warm))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers.members import member_names
+from gpuhmm.answers.regimes import between
 from gpuhmm.answers.residuals import LEAST_TAIL, probability_bounds
 from gpuhmm.answers.states import likeliest_states
 from gpuhmm.answers.timeline import Asked, timelines
@@ -18,6 +19,7 @@ from gpuhmm.families.supports import circular_mean, wrapped
 from gpuhmm.inference.queries import Query
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.naming import state_column
+from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import Names, StoredFit
 from gpuhmm.results.parameters import Parameters
 
@@ -49,9 +51,8 @@ def regimes_now(
         sequences = last_sequences(stored, case.place)
         lasts = data.sequence_ends[sequences + 1] - 1
         starts = np.union1d(starts_of(data.lengths), 1 + np.flatnonzero(np.diff(states)))
-        transitions = matched.transitions()
-        stays = matched.total(matched.visited.start) if transitions is None else np.einsum("dii->di", transitions)
-        leaving = 1 - (stays ** (within / stored.emission(case.place).width)).mean(axis=0)
+        stays = _stays(stored, case, matched, lasts)[np.arange(len(lasts)), :, states[lasts]]
+        leaving = 1 - (stays ** (within / stored.emission(case.place).width)).mean(axis=1)
         yield (
             case.place,
             {
@@ -61,9 +62,19 @@ def regimes_now(
                 "state": [matched.names[state] for state in states[lasts]],
                 "prob": probabilities[lasts, states[lasts]].round(4),
                 "since": data.times[starts[np.searchsorted(starts, lasts, "right") - 1]],
-                "leave_prob": leaving[states[lasts]].round(4),
+                "leave_prob": leaving.round(4),
             },
         )
+
+
+def _stays(stored: StoredFit, case: Case, matched: Matched, steps: np.ndarray) -> np.ndarray:
+    """[step, draw, regime]: the probability of staying, if the covariates stay as they are at these steps."""
+    if stored.transitions.is_driven:
+        rows = stored.transition_matrices(case.place, case.parameters, case.data.covariate_values[steps])
+        return np.einsum("diis->sdi", between(matched, rows.T.reshape(-1, matched.count, len(steps))))
+    transitions = matched.transitions()
+    stays = matched.total(matched.visited.start) if transitions is None else np.einsum("dii->di", transitions)
+    return np.broadcast_to(stays, (len(steps), *stays.shape))
 
 
 def table_of(stored: StoredFit, rows: list[dict[str, Any]], series: Names) -> pd.DataFrame:

@@ -56,7 +56,8 @@ def propose(args: Arguments, chain: Chain, rank: int, threads: int, add_up: Any,
             index = OF_AN_EFFECT + 3 * effect
             present[effect] = _draw_sd(present[effect], scale, squares, chain.members + 0, stream, index)
             deviation = present[effect] * math.sqrt(1.0 * chain.members) * normal(stream, 0, index + 2)
-            moves[effect] = (total + deviation) / chain.members
+            can_slide = effect < count - args.fixed_slopes * args.slope_count  # the transitions' effects can't
+            moves[effect] = (total + deviation) / chain.members if can_slide else 0.0
             proposed[effect] = present[effect] * _widening(args, chain, effect)
     if rank == 0:
         _slide_states(args, chain, moves)

@@ -67,8 +67,10 @@ def update_cell(args: Arguments, chain: Chain, cell: int, log_total: float) -> N
     for index in range(1, chain.segments):
         for entry in range(sum_count(size) if chain.turn % 2 == 0 else triangle(size + 1) * (j != k)):
             sums[entry] += sums_of(args, chain, index, cell)[entry]
+    if j != k and args.fixed_slopes:
+        slopes[j * (chain.k - 1) + k - int(k > j)] = 1
     _expand(record, sums, slopes, shape, log_total, size)
-    if j != k:
+    if j != k and not args.fixed_slopes:
         priors = row_of(args.priors, chain.series + 1, args.prior_count) + -(FIRST_FIELD + size * PRIOR_FIELDS)
         stream = substream(stream_of(args, chain, SLOPES), cell)
         update(args, chain, PartArrays(priors, priors, slopes, record, size, sum_count(size), size, size), 1, 0, stream)

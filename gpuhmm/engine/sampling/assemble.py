@@ -7,11 +7,11 @@ import numpy as np
 
 from gpuhmm.data.covariates import heading
 from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.effects import DIMENSIONS, SD, sizes_of
 from gpuhmm.engine.sampling.breakdown import breakdowns
 from gpuhmm.engine.sampling.decisions import stacked_priors
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.run import Run
-from gpuhmm.families.effects import SD
 from gpuhmm.families.terms import HARMONICS
 from gpuhmm.models.encoder import OF_STATE
 from gpuhmm.regimes import regime_variables
@@ -149,10 +149,11 @@ def _effects(run: Run, sound: np.ndarray, shape: tuple[int, ...]) -> Group:
     dataset = run.piece.dataset
     group: Group = {}
     sizes = {"sequence": len(dataset.lengths), "series": len(dataset.names)}
-    for name in sorted({name for encoder in run.piece.encoders.values() for name, _ in encoder.emission.effects}):
+    every = sorted({effect for encoder in run.piece.encoders.values() for effect in encoder.effects})
+    for name, size in sizes_of(every, len(dataset.columns)).items():
         for key, dimension in ((name, "sequence"), (name + SD, "series")):
-            blanks = np.full((sizes[dimension], *shape, len(dataset.columns)), np.nan, np.float32)
-            group[key] = Variable((dimension, "chain", "draw", "column"), blanks)
+            blanks = np.full((sizes[dimension], *shape, size), np.nan, np.float32)
+            group[key] = Variable((dimension, "chain", "draw", DIMENSIONS[name]), blanks)
     numbers = np.flatnonzero(sound & bool(group) & all(shape))
     firsts = starts_of(dataset.sequence_counts)
     for number, own in zip(numbers.tolist(), run.draws.parameter_draws.by_member(numbers, shape[0]), strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuhmm.batches.layout import Layout
 from gpuhmm.data.windows import Windows
-from gpuhmm.families.effects import Effect, in_sampler_units
+from gpuhmm.effects import ODDS, Effect, in_sampler_units
 from gpuhmm.models.encoder import EncodedSeries
 from gpuhmm.selection.choice import Choice
 from gpuhmm.variables import Arrays
@@ -29,8 +29,12 @@ class Warm(NamedTuple):
         return self if windows.width == 1 else self._replace(paths=self.paths[:, windows.lasts])
 
     def with_effects(self, effects: list[Effect], priors: Arrays) -> "Warm":
-        """With these effects in the sampler's form, if the earlier fit had them all."""
-        return self._replace(effects=in_sampler_units(effects, self.effects or {}, priors))
+        """With these effects in the sampler's form, if the earlier fit had them all.
+
+        Those of the transitions start from 0, as the paths may have other labels than they do.
+        """
+        named = {name: own * (name != ODDS) for name, own in (self.effects or {}).items()}
+        return self._replace(effects=in_sampler_units(effects, named, priors))
 
 
 @dataclass(frozen=True)

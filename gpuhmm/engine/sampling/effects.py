@@ -15,6 +15,8 @@ from gpuhmm.ragged import copy_slices, slices_of
 from gpuhmm.selection.offsets import offsets_of
 from gpuhmm.variables import Arrays
 
+USUAL_INFORMATION = 0.1  # of a step, about a transition, a dispersion or the chance of a 1
+
 
 def information(series: Member) -> np.ndarray:
     """[member, effect]: a rough precision of the effect given the states, which only sizes the proposals."""
@@ -24,7 +26,8 @@ def information(series: Member) -> np.ndarray:
     steps = np.bincount(owners, ~np.isnan(encoded.positions).all(axis=1))
     noises = np.array([usual_jump(own[~np.isnan(own)]) for own in encoded.positions.T])
     each = ((encoded.loadings.positions / noises) ** 2).sum(axis=1)
-    return np.maximum(steps, 1)[:, None] * np.where(each > 0, each, 1)
+    of_others = np.where(encoded.loadings.widens.any(axis=1), 2, USUAL_INFORMATION)
+    return np.maximum(steps, 1)[:, None] * np.where(each > 0, each, of_others)
 
 
 def first_effects(series: Member) -> np.ndarray:

@@ -14,6 +14,7 @@ from gpuhmm.backends.layout import DRAW, START_GROUPS
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.batches import plan
 from gpuhmm.data.dataset import Dataset, starts_of
+from gpuhmm.data.members import first_numbers, with_members
 from gpuhmm.data.windows import Windows
 from gpuhmm.engine.sampling.batch import Member, Warm
 from gpuhmm.engine.sampling.decisions import Decision, chosen, resolved, with_own_covariates
@@ -65,6 +66,8 @@ class Job:
 
     @staticmethod
     def of(dataset: Dataset, model: Model, settings: Settings) -> "Job":
+        if model.transitions.members.varies or any(one.varying for one in model.emission.members()):
+            dataset = with_members(dataset, first_numbers(dataset))
         dataset = prepare(model.emission, dataset)
         return Job(dataset, model, settings, attributes_of(dataset, model, settings))
 
@@ -144,7 +147,7 @@ class Piece(Job):
                     priors = values_of(own.priors)
                     encoded = self.encoders[own.choice].encode(series, priors)
                     windows = Windows(own.choice.width, series.lengths)
-                    effects = self.encoders[own.choice].emission.effects
+                    effects = self.encoders[own.choice].effects
                     warm = self.warm[name].over(windows).with_effects(effects, priors) if name in self.warm else None
                     members.append(Member(index, name, windows.lengths, encoded, priors, own.choice, warm))
                 except SeriesError as error:

@@ -11,6 +11,7 @@ from gpuhmm import backends
 from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.data.dataset import ranges
+from gpuhmm.effects import SD, by_name, in_sampler_units, units_of
 from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.draws import Draws
 from gpuhmm.engine.sampling.epoch import Epoch
@@ -19,7 +20,6 @@ from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Piece
 from gpuhmm.engine.sampling.pilot import start_chains
 from gpuhmm.engine.sampling.recorder import schedules
-from gpuhmm.families.effects import SD, by_name, in_sampler_units, units_of
 from gpuhmm.models.model import Merging
 from gpuhmm.progress import Report
 from gpuhmm.regimes import Hierarchy, Subject, find_regimes
@@ -216,7 +216,7 @@ class Run:
         parameters = self.parameters_of(number, own)
         encoder = self.piece.encoders[member.choice]
         coefficients = encoder.coefficients(parameters.visited().states, member.priors)
-        effects = in_sampler_units(encoder.emission.effects, parameters.effects, member.priors)
+        effects = in_sampler_units(encoder.effects, parameters.effects, member.priors)
         width = member.choice.width
         return Subject(
             member.encoded, member.lengths, width, encoder.emission.lags, parameters, coefficients, None, effects
@@ -239,7 +239,7 @@ class Run:
     def effects_of(self, number: int, own: ParameterDraws) -> Arrays:
         """As `Parameters` has them."""
         member = self.members[number]
-        if not (effects := self.piece.encoders[member.choice].emission.effects):
+        if not (effects := self.piece.encoders[member.choice].effects):
             return {}
         tables = own.effects(self.piece.family.parameter_count, self.piece.model.ordered)
         tables = tables.reshape(len(tables), -1, len(effects)) * units_of(effects, member.priors)

@@ -14,10 +14,10 @@ from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, evaluate, formula, symbol
 from gpuhmm.device.hyperprior import FIRST_FIELD
 from gpuhmm.device.triangular import triangle
+from gpuhmm.effects import SHIFT, STRETCH, STRETCH_SCALE, Effect, Loadings
 from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families import modes, scaling
 from gpuhmm.families.density import PROBE, Density
-from gpuhmm.families.effects import SHIFT, STRETCH, STRETCH_SCALE, Effect, Loadings
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
 from gpuhmm.families.metropolis import draws, guide

@@ -1,4 +1,4 @@
-"""What a member has of its own: a shift of a column's level, or a stretch of its spread."""
+"""What a member has of its own: a shift of a level, a stretch of a spread, or a change in a transition's odds."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,16 @@ from gpuhmm.variables import Arrays
 
 SHIFT = "shift"
 STRETCH = "stretch"  # it is the log of a factor
-EFFECTS = {"level": SHIFT, "spread": STRETCH}  # by the word that `vary` has for each
+ODDS = "log_odds"  # of a transition against staying
+EFFECTS = {"level": SHIFT, "spread": STRETCH}  # a family's, by the word that `vary` has for each
+DIMENSIONS = {SHIFT: "column", STRETCH: "column", ODDS: "pair"}  # along which a member has several of each
 SD = "_sd"  # ends the name of an effect's standard deviation
 STRETCH_SCALE = 0.5  # of the prior on the stretches' standard deviation
 
 
 class Effect(NamedTuple):
     name: str
-    column: int
+    column: int  # or its pair of states, counting the cells off the diagonal by rows
 
 
 class Loadings(NamedTuple):
@@ -49,9 +51,14 @@ def units_of(effects: list[Effect], resolved: Arrays) -> np.ndarray:
     return np.nan_to_num(spreads, nan=1)
 
 
+def sizes_of(effects: list[Effect], columns: int) -> dict[str, int]:
+    """The length of each one's dimension, by name."""
+    return {name: columns if DIMENSIONS[name] == "column" else place + 1 for name, place in effects}
+
+
 def by_name(effects: list[Effect], values: np.ndarray, columns: int) -> Arrays:
     """[..., effect] as [..., column] for each name, with NaN for a column that has no such effect."""
-    found = {name: np.full((*values.shape[:-1], columns), np.nan) for name, _ in effects}
+    found = {name: np.full((*values.shape[:-1], size), np.nan) for name, size in sizes_of(effects, columns).items()}
     for place, (name, column) in enumerate(effects):
         found[name][..., column] = values[..., place]
     return found
