@@ -37,10 +37,7 @@ def cache_folder() -> Path:
         "compiling.py",
         "backends/[lp]*.py",
         "backends/cpu/**/*.py",
-        "backends/merging/*.py",
-        "backends/metropolis/*.py",
-        "backends/smoothing/*.py",
-        "backends/transitions/*.py",
+        "backends/[!c]*/*.py",  # all that both backends compile
         "device/**/*.py",
     ):
         for path in sorted(package.glob(pattern)):

@@ -67,6 +67,8 @@ class Fit(Tables):
             raise InputError("to_arviz needs ArviZ: pip install arviz") from None
         from gpuhmm.workflows import exporting
 
+        if series is not None and series not in self.series and self.stored.members:
+            raise InputError("a pooled fit is one series, so to_arviz gives all its members; leave out the name")
         fit = self if series is None else Fit(read_series(self.tree, np.array([self.stored.one(series)])))
         tree = fit.to_xarray()
         if len(fit.failures) < len(fit.series):

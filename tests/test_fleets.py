@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 import gpuhmm
 from gpuhmm import Autoregressive, FiniteHMM, Gaussian, InputError, Mixture, TelescopingHMM
 from gpuhmm.answers.fleet import groups
+from gpuhmm.answers.fleet.courses import Course
 from gpuhmm.answers.pointwise import pointwise
 from gpuhmm.posterior.inferring import Case
 from tests import enumeration
@@ -256,3 +257,48 @@ def test_the_commands_write_their_tables(run, fleet):
     assert len(pd.read_csv("groups.csv")) == 150 and "switching" in pd.read_csv("times.csv")
     with pytest.raises(InputError, match="tolerance"):
         fleet[0].groups(tolerance=-1)
+
+
+def test_blanks_hide_no_outlier_and_are_not_taken_for_news(tmp_path):
+    random = np.random.default_rng(0)
+    base = np.repeat([0, 6, 0, 6, 0.0], 20)
+    data = {f"s{number}": np.r_[random.normal(base), 100, [np.nan] * 5] for number in range(10)}
+    fit = gpuhmm.fit(data | {"none": [np.nan] * 106}, family="gaussian", progress=False)
+    latest = fit.latest().set_index("series")
+    assert (latest["surprise"][list(data)] > 6).all() and (latest["last_seen"][list(data)] == 100).all()
+    assert latest.loc["none"][["last_seen", "state", "surprise"]].isna().all() and len(fit.groups()) == 11
+    after_a_gap = gpuhmm.fit(np.r_[random.normal(base), np.nan, 40], family="autoregressive", **SHORT)
+    assert after_a_gap.latest()["surprise"].isna().all()
+    pooled = gpuhmm.fit(
+        {
+            "a": base + random.normal(size=100),
+            "quiet": np.r_[random.normal(base[:50]), [np.nan] * 50],
+            "none": [np.nan] * 100,
+        },
+        pooled=True,
+        **SHORT,
+    )
+    assert pooled.latest()["state"].isna().tolist() == [False, False, True] and pooled.groups()["switches"][2] == 0
+    pooled.report(tmp_path / "page.html")
+    assert "<b>quiet</b>: It has had no value since 49." in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(("count", "steps", "visit"), [(100, 1000, 3), (500, 2000, 10)])
+def test_a_short_visit_that_coincides_by_chance_makes_no_group(count, steps, visit):
+    random = np.random.default_rng(0)
+    every = []
+    for number in range(count):
+        changes = np.zeros(steps)
+        changes[random.integers(steps // 2) + np.array([0, min(random.geometric(1 / visit), 99)])] = 1
+        every.append(Course(str(number), np.arange(steps), changes, changes))
+    assert (groups.Switches(every, 2).groups() >= 0).mean() <= 0.01
+
+
+def test_an_outlier_that_a_model_cannot_reach_counts_against_it():
+    values = np.random.default_rng(0).normal(np.repeat([0.0, 20], [1500, 300]))
+    values[700] = 20
+    one_way, free = (
+        gpuhmm.fit(values, FiniteHMM(Gaussian(), states=2, left_to_right=way), **SHORT) for way in (True, False)
+    )
+    table = one_way.compare(free).set_index("fit")
+    assert (table["steps"] == 1800).all() and table["difference"]["0"] < -120

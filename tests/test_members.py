@@ -404,3 +404,31 @@ def test_none_keeps_auto_from_letting_levels_vary():
     assert fit.summary()["family"].item() == "gaussian"
     with pytest.raises(InputError, match="nothing varies"):
         fit.members()
+
+
+@pytest.mark.parametrize("shift", [8, 20])
+def test_a_new_member_far_from_all_the_others_is_found(shift):
+    fit = gpuhmm.fit(fleet(np.linspace(-2.5, 2.5, 10), 100, 8)[0], pooled=True, progress=False)
+    path = np.repeat([0, 1], 20)
+    values = np.random.default_rng(1).normal(shift + 8 * path)
+    np.testing.assert_array_equal(fit.decode({"new": values})["state"], path)
+    assert fit.forecast(1, data={"new": values})["q50"].item() == pytest.approx(shift + 8, abs=1)
+
+
+def test_baselines_may_be_far_apart_beside_the_noise():
+    table = gpuhmm.fit(fleet(np.linspace(-5e4, 5e4, 10), 100, 5)[0], pooled=True, progress=False).regimes()
+    np.testing.assert_allclose(table["sd"], [1, 1], atol=0.12)
+
+
+@pytest.mark.parametrize(
+    "model", [FiniteHMM(Gaussian(), states=2, state_priors=[{"mean": 4}, {"mean": 0}]), Mixture(Gaussian())]
+)
+def test_other_models_answer_too(model):
+    fit = gpuhmm.fit(fleet([-1, 0, 1], gap=8)[0], model, pooled=True, vary="level", **SHORT)
+    np.testing.assert_allclose(np.diff(fit.members()["shift"]), 1, atol=0.5)
+    assert fit.modes()["regimes"][0] == fit.states()["state"].nunique() == 2 and len(fit.latest()) == 3
+
+
+def test_a_bad_value_is_traced_to_its_member():
+    with pytest.raises(InputError, match="series 'b'"):
+        gpuhmm.fit({"a": [1, 2], "b": [3, -1]}, family="poisson", pooled=True)

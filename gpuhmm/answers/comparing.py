@@ -104,7 +104,7 @@ def leave_one_out(log_densities: np.ndarray) -> np.ndarray:
     """From [step, draw], by importance sampling with truncated weights (Ionides 2008)."""
     least = log_densities.min(axis=1, keepdims=True)
     with np.errstate(all="ignore"):
-        ratios = np.maximum(np.exp(least - log_densities), 1e-30)
+        ratios = np.maximum(np.where(log_densities == least, 1, np.exp(least - log_densities)), 1e-30)
         weights = np.minimum(ratios, ratios.mean(axis=1, keepdims=True) * ratios.shape[1] ** 0.5)
         totals = weights.sum(axis=1)
         scores = least[:, 0] + np.log((weights / ratios).sum(axis=1) / totals)

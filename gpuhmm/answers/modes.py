@@ -28,13 +28,15 @@ def _modes(stored: StoredFit, index: int) -> Iterator[dict[str, Any]]:
     """The commonest first. Chains share a mode if they divide the series alike and reach like likelihoods."""
     parameters = stored.required_parameters(index)
     regimes = stored.regimes(index, parameters)
-    if not regimes.probes.any():  # the states aren't merged, so their probabilities weren't stored
+    if (
+        stored.model.ordered and not regimes.probes.any()
+    ):  # the states aren't merged, so their probabilities weren't stored
         [(_, found)] = stored.hierarchies([index], Merging(int(parameters.k.max())))
         regimes = found.regimes
     likelihoods = stored.series_draws("log_likelihood", index)
     means = likelihoods.mean(axis=1)
     counts = regimes.counts(parameters.k).reshape(len(means), -1)
-    labels = _by_segmentation(regimes, parameters.k, len(means))
+    labels = _by_segmentation(regimes, parameters.k, len(means)) if stored.model.ordered else np.zeros(len(means))
     order = np.lexsort((means, labels))
     apart = (np.diff(labels[order]) > 0) | (np.diff(means[order]) > APART * np.median(likelihoods.std(axis=1)))
     for number, chains in enumerate(sorted(np.split(order, 1 + np.flatnonzero(apart)), key=len, reverse=True)):

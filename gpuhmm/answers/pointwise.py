@@ -7,7 +7,8 @@ import numpy as np
 from gpuhmm.backends.layout import PREDICTED, SMOOTHED
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import starts_of
-from gpuhmm.inference.queries import Found, Query
+from gpuhmm.inference.densities import log_densities
+from gpuhmm.inference.queries import Found, Given, Query
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.stored_fit import StoredFit
 from gpuhmm.ragged import in_batches
@@ -55,7 +56,19 @@ def _add_later_steps(stored: StoredFit, query: Query, predicted: Found, smoothed
     ratios = _ratios(
         query.given.k, matrices.astype(np.float32), follows, predicted.probabilities, smoothed.probabilities
     )
-    predicted.log_densities[:] -= np.log(ratios)
+    with np.errstate(divide="ignore"):
+        predicted.log_densities[:] -= np.log(ratios)
+    for steps, own in query.given.by_member() if not (ratios > 0).all() else ():
+        lost = steps.start + np.flatnonzero(~(ratios[steps] > 0).all(axis=1))
+        harmonic = _harmonic_means(own, lost - steps.start, smoothed.probabilities[lost])
+        predicted.log_densities[lost] = np.where(ratios[lost] > 0, predicted.log_densities[lost], harmonic)
+
+
+def _harmonic_means(given: Given, steps: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
+    """[step, draw]: the same densities by another identity, for where the filter had all but lost the true state."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        terms = np.log(smoothed) - log_densities(given.family, given.features[steps], given.coefficients)
+    return -np.logaddexp.reduceat(np.where(smoothed > 0, terms, -np.inf), starts_of(given.k), axis=1)
 
 
 @compiled
@@ -65,7 +78,8 @@ def _ratios(
     """[step, draw]: the later steps' density without this step's value, over their density with it.
 
     The next state's probability without the value is this step's prediction carried on, and with it is its own
-    prediction. The ratio is the mean of the one over the other, under that state's smoothed probabilities.
+    prediction. The ratio is the mean of the one over the other, under that state's smoothed probabilities. It is
+    NaN where a prediction was too small to hold.
     """
     ratios = np.ones((len(follows), len(k)), np.float32)
     sizes = k.astype(np.uint64)  # unsigned places need no test for wrapping round
@@ -78,7 +92,9 @@ def _ratios(
         for draw, size in enumerate(sizes):
             total = np.float32(0)
             for target in range(size):
-                if weights[first + target] > NEGLIGIBLE * after[first + target] > 0:
+                if weights[first + target] > NEGLIGIBLE and not after[first + target]:
+                    total = np.float32(np.nan)
+                elif weights[first + target] > NEGLIGIBLE * after[first + target] > 0:
                     carried = np.float32(0)
                     for source in range(size):
                         carried += before[first + source] * cells[cell + source * size + target]

@@ -28,7 +28,7 @@ def compare(runs: tuple[str, ...], output: Path | None, names: tuple[str, ...] |
     else:
         _show(table)
     if doubtful := table["doubtful_steps"].sum():
-        say(f"The estimates for {doubtful:,} steps rest on few draws, and may flatter their fits.")
+        say(f"Steps whose estimates rest on few draws, and may flatter their fits: {doubtful:,}.")
 
 
 def _show(table: Any) -> None:
@@ -36,7 +36,7 @@ def _show(table: Any) -> None:
 
     shown = table[table["series"].isin(table["series"].unique()[:SHOWN_SERIES])]
     figures = (shown[name].map(lambda value: figure(value, 1)) for name in ("elpd", "difference", "difference_se"))
-    header = ["series", "fit", "elpd", "difference", "its error", "given"]
+    header = ["series", "fit", "elpd", "difference", "difference_se", "given"]
     print_table(header, zip(shown["series"], shown["fit"], *figures, shown["given"], strict=True))
     if (count := table["series"].nunique()) > 1:
         totals = table.assign(best=table["difference"] == 0).groupby("fit")[["elpd", "best"]].sum()

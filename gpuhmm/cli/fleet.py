@@ -6,6 +6,7 @@ import click
 from gpuhmm.cli import options
 from gpuhmm.cli.files import OUTPUT, open_run
 from gpuhmm.cli.writing import write_table
+from gpuhmm.terminal import say
 
 
 @click.command()
@@ -35,4 +36,5 @@ def groups(run: Path, output: Path | None, times: Path | None, names: tuple[str,
     fit = open_run(run, [output, times], flags=choice)
     write_table(fit.groups(names, **choice), output)
     if times:
-        write_table(fit.busy_times(names, **choice), times)
+        write_table(busy := fit.busy_times(names, **choice), times)
+        say(f"Times at which clearly more series switch than would by chance: {len(busy):,}.")

@@ -183,7 +183,10 @@ class Dataset:
         return self.names[np.searchsorted(self._series_ends[1], step, "right") - 1]
 
     def locate(self, step: int) -> str:
-        return f"series {self.name_at(step)!r}, {self.row_at(step)}"
+        name = self.name_at(step)
+        if self.conventions.members:
+            name = self.sequence_names[np.searchsorted(self.sequence_ends, step, "right") - 1]
+        return f"series {name!r}, {self.row_at(step)}"
 
     def row_at(self, step: int) -> str:
         return f"row {self.rows[step]}" if self.rows[step] >= 0 else "a fitted row"

@@ -11,7 +11,7 @@ from gpuhmm.device.hyperprior import FIRST_FIELD, SHAPE
 from gpuhmm.device.intrinsics import Pointer, inlined
 from gpuhmm.families import family
 from gpuhmm.families.family import TERM_KEYS
-from gpuhmm.families.scaling import Scales, measure
+from gpuhmm.families.scaling import FINEST, FINEST_AMONG_MEMBERS, Scales, measure
 from gpuhmm.priors import LEAST_SHAPE
 from gpuhmm.variables import Arrays, Variables, by_column, values_of
 
@@ -47,7 +47,7 @@ class NormalFamily(family.Family):
         """`otherwise` is a state's standard deviation, where no `scale` tells it."""
         given = family.resolve_shared("scale", self.scale, (otherwise or 0) ** 2, values.shape[1])
         scale = family.shared_prior("scale", values_of(given))[0]
-        return measure(values, ordered, np.sqrt(scale))
+        return measure(values, ordered, np.sqrt(scale), FINEST_AMONG_MEMBERS if "level" in self.vary else FINEST)
 
     def resolve(self, scales: Scales, mean_weight: family.PerColumn, mean_sd: family.PerColumn) -> Variables:
         """Each column's priors in the data's units. With no `mean_sd` the mean's prior is the conjugate one."""

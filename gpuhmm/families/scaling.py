@@ -12,6 +12,8 @@ NORMAL_STEP = 0.954  # the median distance between two standard normal draws
 LAGS = 6
 WINDOWS = 100
 GOLDEN = (5**0.5 - 1) / 2  # its multiples' fractions fill an interval evenly
+FINEST = 1000  # the most that a series' spread is taken to be, over its noise
+FINEST_AMONG_MEMBERS = 100_000  # their baselines add to the spread, and this is what float32 can hold
 FARTHEST = 1e15  # spreads from the centre; squares of more would overflow float32
 
 
@@ -24,14 +26,14 @@ class Scales(NamedTuple):
     resolution: np.ndarray  # the step that values were rounded to, or 0
 
 
-def measure(values: np.ndarray, ordered: bool, units: np.ndarray) -> Scales:
+def measure(values: np.ndarray, ordered: bool, units: np.ndarray, finest: float = FINEST) -> Scales:
     """A column that never varies has no spread, and takes its entry of `units` if that is not 0.
 
     Otherwise it takes a tenth of its last digit, or for a single value, its own size.
     """
     columns = (column[~np.isnan(column)] for column in values.T)
     pairs = zip(columns, units, strict=True)
-    return Scales(*np.array([_measure_column(column, ordered, unit) for column, unit in pairs]).T)
+    return Scales(*np.array([_measure_column(column, ordered, unit, finest) for column, unit in pairs]).T)
 
 
 def beside(scales: Scales, values: np.ndarray, regressors: np.ndarray, ordered: bool) -> Scales:
@@ -46,7 +48,7 @@ def beside(scales: Scales, values: np.ndarray, regressors: np.ndarray, ordered: 
     residuals = targets - design @ (np.linalg.pinv(design, 1e-9) @ targets)
     sds = np.sqrt((residuals**2).sum(axis=(1, 2)) / (width - regressors.shape[1] - 1))
     noise = np.median(sds) / (1 if ordered else 3)
-    return scales._replace(noise=np.clip(noise, scales.spread / 1000, scales.noise)) if noise else scales
+    return scales._replace(noise=np.clip(noise, scales.spread / FINEST, scales.noise)) if noise else scales
 
 
 def standardise(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -61,7 +63,7 @@ def log_offset(standard: np.ndarray, spread: np.ndarray) -> np.ndarray:
     return -(~np.isnan(standard) * np.log(spread * np.sqrt(2 * np.pi))).sum(axis=1)
 
 
-def _measure_column(values: np.ndarray, ordered: bool, unit: float) -> tuple[float, float, float, float]:
+def _measure_column(values: np.ndarray, ordered: bool, unit: float, finest: float) -> tuple[float, float, float, float]:
     if not len(values):
         return 0.0, unit or 1.0, (unit or 1.0) / 2, 0.0
     ranked = np.sort(values)
@@ -71,7 +73,7 @@ def _measure_column(values: np.ndarray, ordered: bool, unit: float) -> tuple[flo
     spread = (ranked[-1 - margin] - ranked[margin]) / NORMAL_SPAN or _tied_spread(values, centre, unit)
     if not 1e-150 < spread < 1e150:
         raise SeriesError(f"its spread, {spread:g}, is outside 1e-150 to 1e150; rescale it")
-    noise = np.clip(_least_jump(values) / NORMAL_STEP, spread / 1000, spread) if ordered else spread / 3
+    noise = np.clip(_least_jump(values) / NORMAL_STEP, spread / finest, spread) if ordered else spread / 3
     return centre, spread, noise, resolution
 
 

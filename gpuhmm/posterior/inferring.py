@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from gpuhmm.families.windowed import Windowed
 from gpuhmm.inference.forward_backward import ForwardBackward
 from gpuhmm.inference.queries import Drawn, Found, Given, Members, Query
 from gpuhmm.inference.replay import PATHS, Replayer, Request
-from gpuhmm.models.encoder import Encoder
+from gpuhmm.models.encoder import EncodedSeries, Encoder
 from gpuhmm.posterior.examples import Examples
 from gpuhmm.posterior.members import predictive_of_members, states_of, with_new_members
 from gpuhmm.posterior.windows import WINDOW, StoredDraws
@@ -28,7 +28,7 @@ from gpuhmm.ragged import in_batches
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice
-from gpuhmm.variables import Arrays
+from gpuhmm.variables import Arrays, values_of
 
 GROUP_STEPS = 1 << 22  # of the series that are worked on together, of which there are at most a window's worth
 Work = TypeVar("Work", Query, Request)
@@ -175,10 +175,14 @@ class Inferring(StoredDraws):
             self._members(case, priors) if case.parameters.effects else None,
         )
 
+    def encoded(self, index: int) -> EncodedSeries:
+        """A fitted series as the sampler had it."""
+        of_states = self.encoder(index).resolve_states(self.data(index), self.model.ordered)
+        return self.encoder(index).encode(self.data(index), self.priors(index) | values_of(of_states))
+
     def _members(self, case: Case, priors: Arrays) -> Members:
         encoder = self.encoder(case.place)
-        fitted = partial(encoder.encode, self.data(case.place), self.priors(case.place))
-        loadings = self.remembered(case.place, "loadings", lambda: fitted().loadings)
+        loadings = self.remembered(case.place, "loadings", lambda: self.encoded(case.place).loadings)
         effects = in_sampler_units(encoder.effects, case.parameters.effects, priors)
         assert loadings and effects is not None
 

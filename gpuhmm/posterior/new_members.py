@@ -17,6 +17,8 @@ from gpuhmm.inference.queries import Query
 from gpuhmm.posterior.inferring import Case, Inferring
 
 MOVES = 6  # at each stage, and for each effect
+REACH = 3  # standard deviations of the members, which is the scale of a search
+FAR_BETTER = 3  # nats
 LEAPS = 0.2  # the share of the moves that go the whole way between two other draws' effects, as between two modes
 
 
@@ -69,8 +71,23 @@ class _NewMember:
         random = self._random
         first, second = (self._earlier - self._means)[random.integers(len(self._sds), size=(2, len(self._sds)))]
         shares = np.where(random.random((len(first), 1)) < LEAPS, 1, random.random((len(first), 1)))
-        jitter = self._sds / steps * random.standard_normal(first.shape)
+        jitter = self._sds / steps ** random.uniform(0.3, 1, shares.shape) * random.standard_normal(first.shape)
         self._set(self._earlier + shares * (first - second) + jitter)
+
+    def explore(self) -> None:
+        """Try effects far and wide, since a member that is unlike the others may lie beyond every draw's."""
+        self._earlier = self.effects
+        self._set(self._earlier + REACH * self._sds * self._random.standard_cauchy(self._sds.shape))
+
+    def adopt(self, likelihoods: np.ndarray) -> None:
+        """Start all the draws again from the best of those, if it is far better than any that they had."""
+        tried = self.effects
+        new, old = (
+            np.nan_to_num(own - np.nansum((effects / self._sds) ** 2, axis=1) / 2, nan=-np.inf)
+            for own, effects in ((likelihoods, tried), (self._likelihoods, self._earlier))
+        )
+        best = self._means + (tried - self._means)[new.argmax()]
+        self._set(np.where((self._owners != ODDS) & (new.max() > old.max() + FAR_BETTER), best, self._earlier))
 
     def judge(self, likelihoods: np.ndarray) -> None:
         prior = np.nansum((self._earlier**2 - self.effects**2) / self._sds**2, axis=1) / 2
@@ -120,6 +137,11 @@ def _learn(stored: Inferring, members: list[_NewMember], steps: int, backend: st
 
     for one, found in likelihoods():
         one.resample(found)
+    for one, found in likelihoods():
+        one.settle(found)
+        one.explore()
+    for one, found in likelihoods():
+        one.adopt(found)
     for one, found in likelihoods():
         one.settle(found)
     for _ in range(MOVES * max(one.effects.shape[1] for one in members)):

@@ -99,7 +99,7 @@ class StoredFit(Inferring):
         windows = self.windows(case)
         coefficients = encoder.coefficients(case.parameters.states, priors)
         whole = self.required_parameters(case.place)
-        encoded = encoder.encode(case.data, priors)
+        encoded = self.encoded(case.place)
         effects = in_sampler_units(encoder.effects, whole.effects, priors)
         return Subject(
             encoded, windows.lengths, windows.width, encoder.emission.lags, whole, coefficients, None, effects

@@ -15,7 +15,7 @@ MOST_CELLS = 2048  # along the axis
 
 
 class Course(NamedTuple):
-    """Each array has an entry for each step."""
+    """Each array has an entry for each step that has a value."""
 
     name: str
     times: np.ndarray
@@ -24,17 +24,20 @@ class Course(NamedTuple):
 
 
 def courses(stored: StoredFit, series: Names, backend: str) -> list[Course]:
-    """Of each series that has draws; or in a fit of one series, of each member."""
+    """Of each series, or in a fit of one series, of each member. A series with no draws has no steps."""
     found = {}
     indices = stored.indices(series)
     asked = Asked(backend=backend, levels=False, draws=DRAWS)
     for case, (probabilities, changes, _) in timelines(stored, stored.own_cases(indices), asked):
         data = case.data
         heights = _heights(data, probabilities.argmax(axis=1), stored.choices[case.place].dynamics == Dynamics.CHANGES)
-        found[case.place] = [Course(data.names[0], data.times, changes.astype(np.float32), heights)]
-        if len(stored.names) == 1 and len(data.lengths) > 1:
-            found[0] = _by_member(stored, found[0][0], stored.shown_steps(0, series))
-    return [course for index in indices for course in found.get(index, ())]
+        heights[np.isnan(data.values).all(axis=1)] = np.nan
+        whole = Course(data.names[0], data.times, changes.astype(np.float32), heights)
+        has_members = len(stored.names) == 1 and len(data.lengths) > 1
+        each = _by_member(stored, whole, stored.shown_steps(0, series)) if has_members else [whole]
+        found[case.place] = [Course(own.name, *(steps[~np.isnan(own.heights)] for steps in own[1:])) for own in each]
+    blank = stored.outline.times, np.zeros(0), np.zeros(0)
+    return [course for index in indices for course in found.get(index) or [Course(stored.names[index], *blank)]]
 
 
 def _by_member(stored: StoredFit, whole: Course, shown: np.ndarray | slice) -> list[Course]:

@@ -14,10 +14,15 @@ MOST_ANCHORS = 2048  # series that every other is compared with, which keeps the
 CHUNK = 1024  # series at a time
 
 
+def _one_coincidence(log_ratios: np.ndarray) -> np.ndarray:
+    """The most evidence that one switch can give. It is taken off, as both ends of a short visit coincide at once."""
+    return np.maximum(log_ratios.max(axis=1), 0)
+
+
 class Switches:
     def __init__(self, every: list[Course], tolerance: int) -> None:
         """Two switches are together if they are within `tolerance` steps."""
-        if not every:
+        if not any(len(course.times) for course in every):
             raise InputError("no parameter draws are stored")
         self.names = [course.name for course in every]
         self.axis = axis = Axis(every)
@@ -25,7 +30,7 @@ class Switches:
         self._kernel = scipy.signal.windows.triang(2 * min(reach, len(axis.times)) + 1)
         self._counts = np.array([axis.totals(course, course.changes) for course in every], np.float32)  # [series, cell]
         self._steps = np.array([axis.totals(course) for course in every], np.float32)
-        self._rates = self._counts.sum(axis=1) / self._steps.sum(axis=1)
+        self._rates = self._counts.sum(axis=1) / np.maximum(self._steps.sum(axis=1), 1)
 
     def _near(self, values: np.ndarray) -> np.ndarray:
         return scipy.ndimage.convolve1d(values, self._kernel, mode="constant")
@@ -47,7 +52,8 @@ class Switches:
             members = scipy.sparse.csr_array(
                 (np.ones(len(grouped), np.float32), (found[grouped], grouped)), (len(kept), len(found))
             )
-            evidence = self._counts[found < 0] @ self._log_ratios(members @ self._counts, members @ expected).T
+            log_ratios = self._log_ratios(members @ self._counts, members @ expected)
+            evidence = self._counts[found < 0] @ log_ratios.T - _one_coincidence(log_ratios)
             found[found < 0] = np.where(evidence.max(axis=1) > np.log(len(kept) / LEVEL), evidence.argmax(axis=1), -1)
         ranks = np.argsort(np.argsort(-np.bincount(found[found >= 0]), kind="stable"))
         return np.append(ranks, -1)[found]
@@ -61,6 +67,7 @@ class Switches:
         for first in range(0, count, CHUNK):
             own = slice(first, first + CHUNK)
             evidence = np.hstack([self._counts[own], log_ratios[own]]) @ of_anchors
+            evidence -= (_one_coincidence(log_ratios[own])[:, None] + _one_coincidence(log_ratios[anchors])) / 2
             rows, columns = np.nonzero(evidence > np.log(len(anchors) / LEVEL))
             pairs = labels[first + rows], labels[anchors[columns]]
             links = scipy.sparse.coo_array((np.ones(len(rows), bool), pairs), (count, count))
@@ -81,8 +88,9 @@ class Switches:
             for own in (self._counts, self._steps * self._rates[:, None])
         )
         peaks = scipy.signal.find_peaks(np.pad(self._near(self._counts.sum(axis=0)), 1), distance=len(box))[0] - 1
-        peaks = peaks[scipy.special.gammainc(switching[peaks], expected[peaks]) < LEVEL / len(switching)]
+        observed = (scipy.ndimage.convolve1d(self._steps, box, mode="constant") > 0).sum(axis=0)
+        staying = np.maximum(observed - switching, 0)[peaks]
+        p_values = scipy.special.betainc(switching[peaks], staying + 1, expected[peaks] / observed[peaks])  # binomial
+        peaks = peaks[p_values < LEVEL / len(switching)]
         figures = {"switching": switching[peaks].round(1), "expected": expected[peaks].round(1)}
-        return pd.DataFrame(
-            {"time": self.axis.times[peaks], **figures, "observed": (self._steps[:, peaks] > 0).sum(axis=0)}
-        )
+        return pd.DataFrame({"time": self.axis.times[peaks], **figures, "observed": observed[peaks]})

@@ -21,7 +21,6 @@ from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.naming import state_column
 from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import Names, StoredFit
-from gpuhmm.results.parameters import Parameters
 
 DRAWS = 64  # that a forecast is averaged over
 SIMULATED = 4000  # values, where the family has no distribution function
@@ -53,18 +52,28 @@ def regimes_now(
         starts = np.union1d(starts_of(data.lengths), 1 + np.flatnonzero(np.diff(states)))
         stays = _stays(stored, case, matched, lasts)[np.arange(len(lasts)), :, states[lasts]]
         leaving = 1 - (stays ** (within / stored.emission(case.place).width)).mean(axis=1)
-        yield (
-            case.place,
-            {
-                "series": member_names(stored, 0) if stored.members else data.names * len(lasts),
-                "sequence": [data.sequence_names[place] for place in sequences],
-                "time": data.times[lasts],
-                "state": [matched.names[state] for state in states[lasts]],
-                "prob": probabilities[lasts, states[lasts]].round(4),
-                "since": data.times[starts[np.searchsorted(starts, lasts, "right") - 1]],
-                "leave_prob": leaving.round(4),
-            },
-        )
+        columns = {
+            "state": [matched.names[state] for state in states[lasts]],
+            "prob": probabilities[lasts, states[lasts]].round(4),
+            "since": data.times[starts[np.searchsorted(starts, lasts, "right") - 1]],
+            "leave_prob": leaving.round(4),
+        }
+        yield case.place, columns
+
+
+def keys_of(stored: StoredFit, index: int) -> dict[str, Any]:
+    """The columns that need no draws."""
+    data = stored.data(index)
+    sequences = last_sequences(stored, index)
+    values = _last_among(stored, index, ~np.isnan(data.values).all(axis=1))
+    return {
+        "series": member_names(stored, 0) if stored.members else data.names * len(sequences),
+        "sequence": [data.sequence_names[place] for place in sequences],
+        "time": data.times[data.sequence_ends[sequences + 1] - 1],
+        "last_seen": data.times[values],
+        "has_value": values >= 0,
+        "has_draws": np.full(len(sequences), stored.parameters(index) is not None),
+    }
 
 
 def _stays(stored: StoredFit, case: Case, matched: Matched, steps: np.ndarray) -> np.ndarray:
@@ -77,13 +86,21 @@ def _stays(stored: StoredFit, case: Case, matched: Matched, steps: np.ndarray) -
     return np.broadcast_to(stays, (len(steps), *stays.shape))
 
 
-def table_of(stored: StoredFit, rows: list[dict[str, Any]], series: Names) -> pd.DataFrame:
-    """From each series' columns."""
-    stored.check_found(len(rows), len(rows), None)
+def table_of(
+    stored: StoredFit, keys: list[dict[str, Any]], figures: list[dict[str, Any]], series: Names
+) -> pd.DataFrame:
+    """From each series' columns. One with no draws or no values keeps its row, with blanks."""
+    stored.check_found(len(figures), 0, None)
     names: dict[Any, int] = {}
-    codes = np.array([names.setdefault(state, len(names)) for own in rows for state in own["state"]])
-    table = pd.DataFrame({name: np.concatenate([own[name] for own in rows]) for name in rows[0]})
-    table["state"] = state_column(codes, list(names))
+    codes = np.array([names.setdefault(state, len(names)) for own in figures for state in own["state"]])
+    table, found = (
+        pd.DataFrame({name: np.concatenate([own[name] for own in rows]) for name in rows[0]})
+        for rows in (keys, figures)
+    )
+    found["state"] = state_column(codes, list(names))
+    found.index = np.flatnonzero(table.pop("has_draws"))
+    has_value = table.pop("has_value")
+    table = table.join(found[has_value[found.index]]).assign(last_seen=table["last_seen"].where(has_value))
     if stored.members:
         table = table[table["sequence"].isin(stored.chosen(0, series).sequence_names)].reset_index(drop=True)
     return table
@@ -110,24 +127,36 @@ def surprises(stored: StoredFit, cases: list[Case], have_seen: bool, backend: st
         chances = found.probabilities * np.repeat(weights, case.parameters.k, axis=1)
         values = np.full(len(steps), np.nan)
         values[steps >= 0] = -np.log(_tails(stored, case, query.kept, chances / chances.sum(axis=1, keepdims=True)))
-        yield case.place, Surprises(values + 0, steps, not have_seen or _can_forget(case.parameters, weights, values))
+        yield case.place, Surprises(values + 0, steps, not have_seen or _can_forget(case, weights, values))
 
 
 def _last_values(stored: StoredFit, case: Case) -> np.ndarray:
-    sequences = last_sequences(stored, case.place)
-    observed = np.append(-1, np.flatnonzero(stored.emission(case.place).observed(case.data)))
-    lasts = observed[np.searchsorted(observed, case.data.sequence_ends[sequences + 1]) - 1]
-    return np.where(lasts >= case.data.sequence_ends[sequences], lasts, -1)
+    """Each member's last whole window; or its last value, unless that lacks the lags or covariates for a forecast."""
+    emission = stored.emission(case.place)
+    lasts = _last_among(stored, case.place, emission.observed(case.data))
+    is_last = lasts == _last_among(stored, case.place, ~np.isnan(case.data.values).all(axis=1))
+    return np.where(is_last | (emission.width > 1), lasts, -1)
+
+
+def _last_among(stored: StoredFit, index: int, steps: np.ndarray) -> np.ndarray:
+    """Of the steps in this mask, the last in each member's last sequence, or −1."""
+    sequences = last_sequences(stored, index)
+    ends = stored.data(index).sequence_ends
+    places = np.append(-1, np.flatnonzero(steps))
+    lasts = places[np.searchsorted(places, ends[sequences + 1]) - 1]
+    return np.where(lasts >= ends[sequences], lasts, -1)
 
 
 def _in_windows(stored: StoredFit, case: Case, steps: np.ndarray) -> np.ndarray:
     return np.searchsorted(stored.windows(case).lasts, steps[steps >= 0])
 
 
-def _can_forget(parameters: Parameters, weights: np.ndarray, surprises: np.ndarray) -> bool:
+def _can_forget(case: Case, weights: np.ndarray, surprises: np.ndarray) -> bool:
     """They can't if few of them would be left, or if a rare value may have a state that is there only for it."""
+    parameters = case.parameters
+    gaps = np.isnan(case.data.values).all(axis=1).sum()  # any state may have taken them
     effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1)
-    is_small = (parameters.occupancy > 0) & (parameters.occupancy <= FEW_STEPS)
+    is_small = (parameters.occupancy > 0) & (parameters.occupancy <= FEW_STEPS + gaps)
     have_small = np.logical_or.reduceat(is_small, starts_of(parameters.k)).mean() > 0.5
     return bool((effective >= LEAST_SHARE * len(parameters.k)).all() and not (have_small and (surprises > RARE).any()))
 

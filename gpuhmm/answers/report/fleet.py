@@ -17,6 +17,10 @@ MOST_LOOKS = 12
 RECENT = 3  # steps
 
 
+def _as_text(times: pd.Series) -> pd.Series:
+    return times.convert_dtypes().astype(str).where(times.notna())
+
+
 class Look(NamedTuple):
     series: str
     reason: str
@@ -33,9 +37,15 @@ class Fleet:
             latest = latest.assign(series=latest["sequence"])
         now = latest.sort_values("surprise", na_position="first").drop_duplicates("series", keep="last")
         now = now.set_index("series").reindex(switches.names).assign(group=self._groups)
+        times = switches.axis.times
+        # Series that are numbered from 0 share no present, so each is held to its own end.
+        ends = (
+            np.full(len(now), len(times)) if times.dtype.kind == "M" else np.searchsorted(times, now["time"], "right")
+        )
+        now["is_silent"] = ~(now["last_seen"] >= times[np.maximum(ends - RECENT, 0)])
         pairs = zip(self._courses, now["since"].to_numpy(), strict=True)
-        now["has_switched"] = [since in course.times[1:][-RECENT:] for course, since in pairs]
-        self.now = now.assign(since=now["since"].astype(str))
+        now["has_switched"] = np.array([since in own.times[1:][-RECENT:] for own, since in pairs]) & ~now["is_silent"]
+        self.now = now.assign(**{name: _as_text(now[name]) for name in ("since", "last_seen")})
 
     def picture(self) -> str:
         height = np.clip(1 + 0.16 * len(self._courses), 2.2, 6.5)
@@ -43,7 +53,7 @@ class Fleet:
 
     def finding(self) -> str:
         grouped = self._groups[self._groups >= 0]
-        found = "None switches together with another."
+        found = "No group of them clearly switches together."
         if len(grouped):
             found = (
                 f"{len(grouped):,} of them fall into {words.counted(grouped.max() + 1, 'group')} that switch together."
@@ -54,10 +64,11 @@ class Fleet:
         return found
 
     def looks(self, summary: pd.DataFrame) -> list[Look]:
-        """Those that most need one: by a last value that is rare even among so many, a failure, a switch or a doubt."""
+        """Those that most need one: by a value that is rare among so many, a failure, silence, a switch or a doubt."""
         now = self.now
         rare = now[now["surprise"] > np.log(len(now) / (10 * LEVEL))].sort_values("surprise", ascending=False)
         switched = now[now["has_switched"]].sort_values("prob", ascending=False)
+        silent = now["last_seen"][now["is_silent"]]
         summary = summary if len(summary) > 1 else summary[:0]
         kinds: list[Any] = [
             [Look(name, f"Its last value is far out (surprise {own:.1f}).") for name, own in rare["surprise"].items()],
@@ -66,6 +77,7 @@ class Fleet:
                 for row in summary.itertuples()
                 if row.failure
             ],
+            [Look(name, f"It has had no value since {own}.") for name, own in silent.dropna().items()],
             [Look(row.Index, f"It has just switched, at {row.since}.") for row in switched.itertuples()],
             [
                 Look(row.series, f"It did not converge: {row.criterion}.")
