@@ -60,7 +60,9 @@ def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:
     if isinstance(given, Family):
         return given
     table = dict(given) if isinstance(given, Mapping) else {"family": given}
-    name = table.pop("family", "auto" if table.keys() <= set(_keys(Auto)) else "gaussian")
+    name = table.pop(
+        "family", "auto" if table.keys() <= set(_keys(Auto)) else "binomial" if "trials" in table else "gaussian"
+    )
     if name == "gaussian" and "window" in table:  # the states of windows are Gaussian
         for key in sorted(table.keys() - _keys(Auto)):
             raise InputError(f"window can't go with {key}")
@@ -79,6 +81,8 @@ def with_keys(family: Family, keys: Mapping[str, Any]) -> Family:
     """The family with these keys set. It refuses any that it doesn't have."""
     if "window" in keys and family == Gaussian():
         family = Auto()
+    if family == Auto() and keys.keys() & {"trials", "error"}:  # which say what the family is
+        return build_family(keys)
     _check_keys(type(family), keys, f"the {family.name} family")
     return dataclasses.replace(family, **keys) if keys else family
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuhmm.data.covariates import STEP, aligned, with_steps
+from gpuhmm.data.covariates import STEP, TOTAL, aligned, with_steps, with_totals
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.extending import Extended, extend
 from gpuhmm.data.members import MEMBER, member_numbers, with_members
@@ -228,6 +228,7 @@ def _beside(
     series = on_grid_of(fitted, series) if fitted else on_own_grid(series)
     series = series if members is None else with_members(series, members)
     series = with_steps(series, fitted) if STEP in labels else series
+    series = with_totals(series) if TOTAL in labels else series
     if not has_offsets(stored.outline):
         return series
     baselines = stored.remembered(index, "baselines", lambda: Baselines(stored.data(index), stored.choices[index]))

@@ -12,10 +12,22 @@ from gpuhmm.terminal import say
 
 FAMILIES = (
     "auto (the default), gaussian, student_t, autoregressive, gamma, lognormal, beta, von_mises, poisson, "
-    "negative_binomial, bernoulli or categorical"
+    "negative_binomial, bernoulli, binomial, multinomial or categorical"
 )
 MODEL_KEYS = ("kind", "states", "regime_count", "least_visit", "transition_covariate", "known")
-EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "vary", "order", "window", "alike")
+EMISSION_KEYS = (
+    "family",
+    "covariate",
+    "exposure",
+    "trials",
+    "error",
+    "season",
+    "shared",
+    "vary",
+    "order",
+    "window",
+    "alike",
+)
 
 
 @click.command()
@@ -29,6 +41,8 @@ EMISSION_KEYS = ("family", "covariate", "exposure", "season", "shared", "vary", 
 )
 @click.option("--covariate", metavar="COL", multiple=True, help="A column that acts on the mean; repeatable.")
 @click.option("--exposure", metavar="COL", help="A column that multiplies a count's mean.")
+@click.option("--trials", metavar="COL", help="The column of trials, for the binomial family.")
+@click.option("--error", metavar="COL", help="A column of known standard errors, for the Gaussian family.")
 @click.option("--season", type=float, metavar="STEPS", help="The period of a smooth term that the states share.")
 @click.option(
     "--shared", metavar="NAME", multiple=True, help="A parameter or covariate that doesn't switch; repeatable."

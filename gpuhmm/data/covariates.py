@@ -14,6 +14,7 @@ from gpuhmm.data.options import Reading, is_named, plain
 from gpuhmm.errors import InputError
 
 STEP = ("", "step")  # the label of the step's number, which a season needs
+TOTAL = ("", "total")  # and of the sum of its values, which the multinomial takes as given
 MOST_LEVELS = 20
 MOST_TERMS = 20  # slopes in one regression
 
@@ -105,6 +106,10 @@ def with_steps(dataset: Dataset, fitted: Dataset | None = None) -> Dataset:
     each = dataset.each_series()
     steps = np.concatenate([times.step_numbers(*before, series)[-len(series.times) :] for series in each])
     return with_covariate(dataset, STEP, steps)
+
+
+def with_totals(dataset: Dataset) -> Dataset:
+    return with_covariate(dataset, TOTAL, dataset.values.sum(axis=1))
 
 
 def with_covariate(dataset: Dataset, label: tuple[str, str], values: np.ndarray) -> Dataset:

@@ -7,6 +7,7 @@ from gpuhmm.errors import InputError
 from gpuhmm.families.autoregressive import Autoregressive
 from gpuhmm.families.bernoulli import Bernoulli
 from gpuhmm.families.beta import Beta
+from gpuhmm.families.binomial import Binomial
 from gpuhmm.families.categorical import Categorical
 from gpuhmm.families.distribution import Distribution as Distribution
 from gpuhmm.families.emission import Emission
@@ -14,6 +15,7 @@ from gpuhmm.families.family import Family
 from gpuhmm.families.gamma import Gamma
 from gpuhmm.families.gaussian import Gaussian
 from gpuhmm.families.lognormal import Lognormal
+from gpuhmm.families.multinomial import Multinomial
 from gpuhmm.families.negative_binomial import NegativeBinomial
 from gpuhmm.families.poisson import Poisson
 from gpuhmm.families.product import Columns
@@ -24,7 +26,7 @@ from gpuhmm.families.von_mises import VonMises
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (Gaussian, Poisson, Categorical, StudentT, Autoregressive)
-    + (NegativeBinomial, Gamma, Lognormal, VonMises, Beta, Bernoulli)
+    + (NegativeBinomial, Gamma, Lognormal, VonMises, Beta, Bernoulli, Binomial, Multinomial)
 }
 
 

@@ -1,12 +1,13 @@
 """What defines a family by its density: the support, the parameters with their priors, and a log density."""
 
 import traceback
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gpuhmm import fields
+from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.expressions import Expression, derivative, formula
 from gpuhmm.errors import InputError
 from gpuhmm.families.family import Family
@@ -30,6 +31,7 @@ class Density(Family):
     priors: dict[str, Any] | None = None
     zero_inflated: bool | None = None
     resolution: float | None = None
+    one_inflated: bool | None = None
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__.lower())
@@ -42,6 +44,12 @@ class Density(Family):
         inflated = self.zero_inflated is not None and fields.switch("zero_inflated", self.zero_inflated)
         if inflated and self.support != "counts":
             raise InputError("zero_inflated is for counts; positive values and proportions always have a mass at 0")
+        if (
+            self.one_inflated is not None
+            and fields.switch("one_inflated", self.one_inflated)
+            and self.support != "unit"
+        ):
+            raise InputError("one_inflated is for proportions")
         if self.resolution is not None:
             fields.number("resolution", self.resolution, 0)
         if not isinstance(self.priors or {}, dict):
@@ -49,6 +57,10 @@ class Density(Family):
         links = self.links
         for name, given in (self.priors or {}).items():
             Prior.check(name, given, links[fields.choice("a key of priors", name, links)])
+
+    def for_data(self, dataset: Dataset) -> Self:
+        has_ones = self.support == "unit" and self.one_inflated is None and (dataset.values == 1).any()
+        return replace(self, one_inflated=True) if has_ones else self
 
     def scaled_priors(self, sample: Sample) -> dict[str, Any]:
         """Default priors that suit one series. Each must have the range of that in `parameters`."""
@@ -79,7 +91,8 @@ class Density(Family):
     @property
     def links(self) -> dict[str, str]:
         zeros = {"zero_mass": "logit"} if self.zero_inflated or SUPPORTS[self.support].has_zero_mass else {}
-        return {name: Prior.of(name, form).link for name, form in self.parameters.items()} | zeros
+        ones = {"one_mass": "logit"} if self.one_inflated else {}
+        return {name: Prior.of(name, form).link for name, form in self.parameters.items()} | zeros | ones
 
     @property
     def parameter_names(self) -> list[str]:

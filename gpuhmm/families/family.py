@@ -44,8 +44,7 @@ class Family(ABC):
         for word in self.vary:
             if fields.choice("vary", word, (*EFFECTS, "none")) == "none" and len(self.vary) > 1:
                 raise InputError("vary can't have none beside another word")
-        if self.exposure is not None and fields.names("exposure", self.exposure) != (self.exposure,):
-            raise InputError(f"exposure must be the name of one column, not {self.exposure!r}")
+        check_column("exposure", self.exposure)
         if self.season is not None:
             fields.number("season", self.season, 2, 1e9)
         if self.slope_sd is not None:
@@ -57,7 +56,9 @@ class Family(ABC):
 
     @property
     def has_terms(self) -> bool:
-        return bool(self.covariate or self.exposure or self.season or self.shared or "spread" in self.vary)
+        return bool(
+            self.covariate or self.exposure or self.season or self.shared or self.known_column or "spread" in self.vary
+        )
 
     @property
     def varying(self) -> list[str]:
@@ -78,6 +79,11 @@ class Family(ABC):
         """Those that can be shared."""
         return []
 
+    @property
+    def known_column(self) -> str | None:
+        """A column that the density reads beside the value, such as its trials."""
+        return None
+
     def members(self) -> list["Family"]:
         """This one, and any that it is made of."""
         return [self]
@@ -93,8 +99,12 @@ class Family(ABC):
 
     def reading(self, reading: Reading) -> Reading:
         """With what it knows of the columns."""
-        named = [name for one in self.members() for name in (*one.covariate, one.exposure) if name]
+        named = [name for one in self.members() for name in (*one.covariate, one.exposure, one.known_column) if name]
         return replace(reading, symbolic=self.symbolic, covariate=tuple(dict.fromkeys([*reading.covariate, *named])))
+
+    def for_data(self, dataset: Dataset) -> Self:
+        """With any key set that these values call for."""
+        return self
 
     def accept(self, dataset: Dataset) -> Dataset:
         """The dataset as a fit holds it."""
@@ -137,6 +147,11 @@ class Family(ABC):
 
 
 TERM_KEYS = tuple(field.name for field in dataclasses.fields(Family))
+
+
+def check_column(name: str, value: Any) -> None:
+    if value is not None and fields.names(name, value) != (value,):
+        raise InputError(f"{name} must be the name of one column, not {value!r}")
 
 
 def check_per_column(name: str, value: Any, least: float = fields.LEAST_POSITIVE) -> None:

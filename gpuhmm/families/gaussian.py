@@ -20,8 +20,8 @@ from gpuhmm.effects import SHIFT, Effect, Loadings
 from gpuhmm.errors import InputError
 from gpuhmm.families import normal_prior, scaling
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
-from gpuhmm.families.family import Family, PerColumn, check_per_column
-from gpuhmm.families.location_scale import LocationScale, Normal
+from gpuhmm.families.family import Family, PerColumn, check_column, check_per_column
+from gpuhmm.families.location_scale import LocationScale, MeasuredNormal, Normal
 from gpuhmm.families.normal_prior import MEAN, MEAN_PRECISION, MEAN_WEIGHT, NORMAL_FIELDS, ROUNDING
 from gpuhmm.families.regression import Regression
 from gpuhmm.variables import Arrays, Variables, by_column
@@ -33,6 +33,7 @@ class Gaussian(normal_prior.NormalFamily):
 
     `scale` may be {"gamma": [shape, rate]}, to learn it. `resolution` is the step that the values were rounded to.
     Over several columns the covariance is "full" (inverse Wishart, with these marginals) or "diagonal".
+    `error` names a column of known standard errors, whose squares add to the variance.
     """
 
     name = "gaussian"
@@ -40,22 +41,28 @@ class Gaussian(normal_prior.NormalFamily):
     mean_weight: PerColumn = None
     mean_sd: PerColumn = None
     covariance: str | None = None
+    error: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_column("error", self.error)
         check_per_column("mean_weight", self.mean_weight)
         check_per_column("mean_sd", self.mean_sd)
         if self.mean_weight is not None and self.mean_sd is not None:
             raise InputError("give mean_weight or mean_sd, not both")
         if self.has_terms and self.mean_weight is not None:
             raise InputError(
-                "covariates, a season, shared parameters and varying spreads can't go with mean_weight; give mean_sd"
+                "covariates, a season, shared, error and vary = spread can't go with mean_weight; give mean_sd"
             )
         if (
             fields.choice("covariance", self._covariance, ("full", "diagonal")) == "full"
             and np.size(self.mean_weight or 0) > 1
         ):
             raise InputError("with a full covariance, mean_weight is one number for all the columns")
+
+    @property
+    def known_column(self) -> str | None:
+        return self.error
 
     @property
     def _covariance(self) -> str:
@@ -78,10 +85,10 @@ class Gaussian(normal_prior.NormalFamily):
         return Family.with_priors(replace(self, mean_sd=None, mean_weight=None) if own_form else self, keys)
 
     def of_column(self, place: int, columns: int) -> Self:
+        if self.error and columns > 1:
+            raise InputError("error is for one value column; for several, give each its own family in a config")
         if self.covariance == "full" and columns > 1:
-            raise InputError(
-                "covariates, a season, shared parameters and varying spreads can't go with a full covariance"
-            )
+            raise InputError("covariates, a season, shared, error and vary = spread can't go with a full covariance")
         return super().of_column(place, columns)
 
     def describe(self) -> dict[str, Any]:
@@ -89,7 +96,7 @@ class Gaussian(normal_prior.NormalFamily):
 
     def emission(self, dataset: Dataset) -> Emission:
         if self.has_terms:
-            return LocationScale(Normal(), self, dataset, mean_sd=self.mean_sd)
+            return LocationScale(MeasuredNormal() if self.error else Normal(), self, dataset, mean_sd=self.mean_sd)
         if self._covariance == "full" and len(dataset.columns) > 1:
             return Regression(self, len(dataset.columns), self.mean_weight, self.mean_sd)
         return IndependentColumns(self, len(dataset.columns))

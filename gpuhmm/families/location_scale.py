@@ -31,6 +31,20 @@ class Normal(Distribution):
         return random.normal(mean, sd)
 
 
+class MeasuredNormal(Normal):
+    """With each value's known standard error."""
+
+    def log_density(self, y: Any, mean: Any, sd: Any, known: Any = 0) -> Any:
+        variance = sd**2 + known**2
+        return -0.5 * ((y - mean) ** 2 / variance + np.log(variance) + math.log(2 * math.pi))
+
+    def cdf(self, y: Any, mean: Any, sd: Any, known: Any = 0) -> Any:
+        return super().cdf(y, mean, np.hypot(sd, known))
+
+    def draw(self, random: np.random.Generator, mean: Any, sd: Any, known: Any = 0) -> Any:
+        return super().draw(random, mean, np.hypot(sd, known))
+
+
 class LocationScale(Metropolis):
     """The density's first two parameters are those, and a scale that its `priors` fix is in the data's units."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -100,6 +100,13 @@ class Product(Family):
         terms["shared"] = tuple(name for name in (*self.shared, *family.shared) if name not in of_others)
         terms["exposure"] = terms["exposure"] if family.takes_exposure else family.exposure
         return replace(family, **terms)
+
+    def for_data(self, dataset: Dataset) -> Self:
+        families = dict(self.families)
+        for place, column in enumerate(dataset.columns):
+            key = next((key for key in families if key != OTHERS and is_named(column, [key])), OTHERS)
+            families |= {key: families[key].for_data(dataset.column(place))} if key in families else {}
+        return replace(self, families=families)
 
     def accept(self, dataset: Dataset) -> Dataset:
         families = enumerate(self.of_columns(dataset))

@@ -70,6 +70,7 @@ SUPPORTS = {
     ),
     "binary": Support("0 or 1", lambda y: (y == 0) | (y == 1), np.positive, False, pace=lambda y: 0.0),
 }
+WITH_ONES = SUPPORTS["unit"]._replace(description="a proportion, from 0 to 1", holds=lambda y: (y >= 0) & (y <= 1))
 
 
 def count_prior(counts: np.ndarray, shape: float | None = None) -> list[float]:

@@ -28,6 +28,14 @@ def harmonics_of(period: float) -> list[int]:
     return [place for place, cycle in enumerate(cycles) if cycle > 2 or (cycle == 2 and not place % 2)]
 
 
+def _place_of(name: str | None, labels: list[tuple[str, str]]) -> int | None:
+    """Among the covariates, of a column that must hold numbers."""
+    place = next((place for place, (column, _) in enumerate(labels) if name and is_named(column, [name])), None)
+    if place is not None and labels[place][1]:
+        raise InputError(f"the column {name!r} holds text")
+    return place
+
+
 class Terms:
     def __init__(self, family: Family, dataset: Dataset, order: int) -> None:
         labels = dataset.covariate_labels
@@ -40,15 +48,13 @@ class Terms:
         self.all = [Term("slope", place, is_named(labels[place][0], family.shared)) for place in places]
         self.all += [Term("season", place, True) for place in harmonics_of(family.season or 0)]
         self.all += [Term("coefficient", lag, "coefficient" in family.shared) for lag in range(order)]
-        named = [family.exposure] if family.exposure else []
-        self.exposure = next((place for place, (column, _) in enumerate(labels) if is_named(column, named)), None)
+        self.exposure = _place_of(family.exposure, labels)
+        self._known = _place_of(family.known_column, labels)
         if len(self.all) > MOST_TERMS:
             raise InputError(
                 f"the mean has {len(self.all)} terms, counting each level of a text covariate; the limit is "
                 f"{MOST_TERMS}"
             )
-        if self.exposure is not None and labels[self.exposure][1]:
-            raise InputError(f"the exposure {family.exposure!r} holds text")
 
     @property
     def has_factor(self) -> bool:
@@ -71,6 +77,10 @@ class Terms:
     def exposures(self, context: Context) -> np.ndarray:
         given = np.ones(len(context.lags)) if self.exposure is None else context.covariates[:, self.exposure]
         return given if self.log_factor is None else given * np.exp(context.covariates[:, self.log_factor])
+
+    def known(self, context: Context) -> np.ndarray:
+        """The column that the density reads, or zeros if it reads none."""
+        return np.zeros(len(context.lags)) if self._known is None else context.covariates[:, self._known]
 
     def units(self, regressors: np.ndarray, centre: float, spread: float) -> tuple[np.ndarray, np.ndarray]:
         """What standardises each regressor, given the values' own."""

@@ -11,7 +11,7 @@ from gpuhmm.data.members import first_numbers
 from gpuhmm.data.options import Reading, listed
 from gpuhmm.effects import EFFECTS
 from gpuhmm.errors import InputError
-from gpuhmm.families import FAMILIES, Autoregressive, Family, Gaussian, StudentT, check_terms, emission_of
+from gpuhmm.families import FAMILIES, Autoregressive, Beta, Family, Gaussian, StudentT, check_terms, emission_of
 from gpuhmm.families.codes import Codes
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import TERM_KEYS
@@ -22,6 +22,7 @@ from gpuhmm.families.windowed import LEAST_WIDTH, Windowed
 from gpuhmm.selection import kinds
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice, Dynamics
 from gpuhmm.selection.offsets import WITH_FACTORS
+from gpuhmm.selection.shares import as_shares
 
 # Stored fits have these choices, which `auto` no longer makes.
 STUDENT_TS = {
@@ -78,8 +79,9 @@ class Auto(Family):
     def first_candidate(self, series: Dataset) -> Choice:
         """Pilot runs may replace it by another."""
         with np.errstate(all="ignore"):
-            choice = self.asked() or kinds.by_kind(self, series)
-        has_levels = choice.width == 1 and bool({*choice.families} - {"categorical", "codes"})
+            shares = None if series.symbols or self.has_terms or self.varying else as_shares(kinds.sane_values(series))
+            choice = self.asked() or shares or kinds.by_kind(self, series)
+        has_levels = choice.width == 1 and bool({*choice.families} - {"categorical", "codes", "multinomial"})
         return replace(choice, varies=has_levels and not self.vary and bool(first_numbers(series).any()))
 
     def emission(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Emission:
@@ -114,6 +116,8 @@ class Auto(Family):
             return [Autoregressive(order=int(choice.size or 1), **terms)]
         if choice.dynamics == Dynamics.SEASON:
             return [Gaussian(season=choice.size, **terms)]
+        if choice.families == ("beta",):
+            return [Beta(one_inflated=True, **terms)]
         names = choice.families or ("gaussian",)
         return [FAMILIES[name](**{} if name == "categorical" and names[1:] else terms) for name in names]
 

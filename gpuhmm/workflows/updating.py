@@ -80,6 +80,8 @@ def _unchanged(stored: StoredFit, revised: Revised, ancestors: dict[str, Ancesto
     """
     data = revised.data
     before, after = (from_columns_only(one.between(0, 0)).covariates for one in (stored.outline, data))
+    if stored.model.emission.for_data(data) != stored.model.emission:
+        return {}
     if stored.merging != stored.model.merging() or (before and before.labels) != (after and after.labels):
         return {}
     touched = np.logical_or.reduceat(revised.touched, starts_of(data.series_lengths))

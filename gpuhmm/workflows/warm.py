@@ -7,11 +7,9 @@ from functools import partial
 import numpy as np
 
 from gpuhmm.answers.counts import status
-from gpuhmm.data.covariates import STEP
 from gpuhmm.data.dataset import starts_of
-from gpuhmm.data.members import MEMBER
 from gpuhmm.engine.sampling.batch import Warm
-from gpuhmm.engine.sampling.decisions import Decision
+from gpuhmm.engine.sampling.decisions import ADDED, Decision
 from gpuhmm.engine.sampling.piece import Job
 from gpuhmm.models import Model
 from gpuhmm.posterior.inferring import Case
@@ -51,8 +49,8 @@ def decision_of(stored: StoredFit, index: int) -> Decision:
     data = stored.data(index)
     choice = stored.choices[index]
     offsets = data.covariate_values[starts_of(data.lengths), -len(data.columns) :] if choice.offsets else None
-    needs = (label in data.covariate_labels for label in (STEP, MEMBER))
-    decision = Decision(choice, offsets, None, "", stored.tried(index), *needs)
+    added = tuple(name for name in ADDED if ("", name) in data.covariate_labels)
+    decision = Decision(choice, offsets, tried=stored.tried(index), added=added)
     if not (priors := stored.prior_variables(index)):
         return decision
     return decision._replace(priors=priors | stored.encoder(index).resolve_states(data, stored.model.ordered))

@@ -51,7 +51,7 @@ def save_decisions(job: Piece, settled: Collection[str], path: Path) -> None:
     arrays |= {"header": json.dumps(header), "series": job.series, "offsets": all_offsets(job.dataset, job.decisions)}
     arrays |= {"choice": list(map(Choice.to_json, job.choices)), "failure": [own.failure for own in job.decisions]}
     arrays["settled"] = [name in settled for name in job.dataset.names]
-    arrays["needs"] = [(own.is_seasonal, own.has_members) for own in job.decisions]
+    arrays["added"] = [" ".join(own.added) for own in job.decisions]
     arrays["tried"] = [json.dumps(own.tried) for own in job.decisions]
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, **arrays)
@@ -70,8 +70,9 @@ def load_decisions(dataset: Dataset, path: Path) -> dict[str, Decision]:
         }
         choice = Choice.from_json(arrays["choice"][place])
         tried = json.loads(arrays["tried"][place])
+        added = tuple(arrays["added"][place].split())
         failure = str(arrays["failure"][place])
-        found[dataset.names[place]] = Decision(choice, offsets[place], priors, failure, tried, *arrays["needs"][place])
+        found[dataset.names[place]] = Decision(choice, offsets[place], priors, failure, tried, added)
     return found
 
 

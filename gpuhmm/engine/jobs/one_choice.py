@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.engine.sampling.decisions import Decision, chosen
+from gpuhmm.engine.sampling.decisions import Decision, chosen, needed_by
 from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.selection.choice import Choice, Dynamics
 
@@ -17,7 +17,7 @@ VOTERS = 25  # series, spread evenly through the job, whose dynamics are tried
 def with_one_choice(job: Job, decide: Callable[[Job], Piece]) -> Job:
     """The job with all its series settled. If some are already, the others follow them."""
     choice = next((own.choice for own in job.settled.values()), None) or _commonest(job, decide)
-    decision = Decision(choice, is_seasonal=choice.dynamics == Dynamics.SEASON, has_members=choice.varies)
+    decision = Decision(choice, added=needed_by(choice))
     return replace(job, settled=dict.fromkeys(job.dataset.names, decision) | dict(job.settled))
 
 

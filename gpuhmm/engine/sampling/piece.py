@@ -66,6 +66,7 @@ class Job:
 
     @staticmethod
     def of(dataset: Dataset, model: Model, settings: Settings) -> "Job":
+        model = replace(model, emission=model.emission.for_data(dataset))
         if model.transitions.members.varies or any(one.varying for one in model.emission.members()):
             dataset = with_members(dataset, first_numbers(dataset))
         dataset = prepare(model.emission, dataset)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpuhmm.backends import Backend
+from gpuhmm.data.covariates import STEP
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.data.windows import Windows
 from gpuhmm.engine.sampling.decisions import Decision, resolved
@@ -52,7 +53,7 @@ def try_candidates(backend: Backend, piece: Piece, report: Report) -> Iterator[d
         looked = _tried(part, firsts, FIRST_LOOK, backend, report)
         doubtful = {run.members[member].name for run, member, found in looked if not found.explains.any()}
         # Levels would explain a season too, with a state for each of its phases.
-        doubtful |= {name for name, own in firsts.items() if own.is_seasonal}
+        doubtful |= {name for name, own in firsts.items() if STEP[1] in own.added}
         report(chains=len(series) - len(doubtful))
         yield {name: own for name, own in firsts.items() if name not in doubtful}
         most = CPU_STEPS if backend.name == "cpu" else math.inf

@@ -23,7 +23,7 @@ from gpuhmm.families.family import Family
 from gpuhmm.families.metropolis import draws, guide
 from gpuhmm.families.metropolis.density import CompiledDensity, as_pairs, compile_density
 from gpuhmm.families.normal_prior import NormalFamily
-from gpuhmm.families.supports import SUPPORTS, Sample, wrapped
+from gpuhmm.families.supports import SUPPORTS, WITH_ONES, Sample, wrapped
 from gpuhmm.families.terms import Terms
 from gpuhmm.priors import INVERSES, LINKS, Prior
 from gpuhmm.variables import Arrays, Variable, Variables, by_column, values_of
@@ -52,7 +52,7 @@ class Metropolis(Emission):
         self.distribution = distribution
         self.family = family
         self.terms = Terms(family, dataset, order)
-        self.support = SUPPORTS[distribution.support]
+        self.support = WITH_ONES if distribution.one_inflated else SUPPORTS[distribution.support]
         self.links = distribution.links
         self.first = next(iter(self.links))
         self.fixed = {name for name, given in (distribution.priors or {}).items() if not isinstance(given, dict)}
@@ -79,7 +79,7 @@ class Metropolis(Emission):
 
     @property
     def has_context(self) -> bool:
-        return len(self.terms) > 0 or self.terms.has_factor or bool(self.varied)
+        return len(self.terms) > 0 or self.terms.has_factor or bool(self.varied or self.family.known_column)
 
     @property
     def is_unbounded(self) -> bool:
@@ -109,9 +109,13 @@ class Metropolis(Emission):
         y = symbol("y", DATA)
         inner = symbol("inner", DATA)
         own = {name: INVERSES[self.links[name]](predictors[name]) for name in self.distribution.parameters}
+        own |= {"known": symbol("known", DATA)} if self.family.known_column else {}
         density: Any = self.distribution.trace(inner, own)
         if rounding is not None:
             density += rounding * self.distribution.rounding_term(density, inner, **own)
+        if "one_mass" in predictors:  # it is a share of the values that are not 0
+            odds = predictors["one_mass"]
+            density = np.where(y == 1, -np.logaddexp(0, -odds), density - np.logaddexp(0, odds))
         if "zero_mass" not in predictors:
             return density
         zero = -np.logaddexp(0, -predictors["zero_mass"])
@@ -127,6 +131,9 @@ class Metropolis(Emission):
                 raise InputError(
                     f"{dataset.locate(row)}: a count of {counts[row]:g} can't have an exposure of {exposures[row]:g}"
                 )
+        known = self.terms.known(Context.of(dataset, 0))
+        for row in np.flatnonzero(known < 0)[:1]:
+            raise InputError(f"{dataset.locate(row)}: {self.family.known_column!r} is {known[row]:g}, which is below 0")
         density = self.density
         guides = self.guides
         varied = [self.keys.index(name) for name in self.varied.values()] or [0]
@@ -150,7 +157,7 @@ class Metropolis(Emission):
         """A step counts as missing if it lacks a covariate or a lag, or has no exposure."""
         context = Context.of(series, self.lags)
         usable = ~np.isnan(self.terms.regressors(context)).any(axis=1) & (self.terms.exposures(context) > 0)
-        return usable & ~np.isnan(series.values[:, 0])
+        return usable & ~np.isnan(series.values[:, 0] + self.terms.known(context))
 
     def resolve(self, series: Dataset, ordered: bool) -> Variables:
         context = Context.of(series, self.lags)
@@ -172,14 +179,16 @@ class Metropolis(Emission):
         """The named parameters' priors, and the unit of a slope on a standardised covariate."""
         distribution = self.distribution
         usual = exposures.mean() if seen.any() else 1.0
-        values = series.values[seen, 0] * (usual / exposures)
-        inside = (values != 0) | (not self.support.has_zero_mass)
+        values = self._rates(series.values[seen, 0], Context.of(series, self.lags).at(np.flatnonzero(seen)))
+        inside = ~self._is_at_a_mass(values)
         sample = self._sample(values[inside], regressors[inside], ordered)
-        zeros = int((~inside).sum())
+        zeros = int((~inside & (values == 0)).sum())
         priors = distribution.priors_for(sample)
         if "zero_mass" in priors:
             odds = (len(values) + 1 - zeros) / (zeros + 1) if self.support.continuous else 2
             priors["zero_mass"] = priors["zero_mass"]._replace(second=odds)
+        if "one_mass" in priors:
+            priors["one_mass"] = priors["one_mass"]._replace(second=(inside.sum() + 1) / ((values == 1).sum() + 1))
         if self.terms.has_factor:
             priors[self.first] = priors[self.first].shifted(-np.log(usual))
         resolved = {
@@ -193,6 +202,10 @@ class Metropolis(Emission):
             resolution = found if distribution.resolution is None else distribution.resolution
             resolved |= by_column(resolution=np.array([resolution], float))
         return resolved, sample.spread if self.links[self.first] == "identity" else 1.0
+
+    def _is_at_a_mass(self, values: np.ndarray) -> np.ndarray:
+        """Whether each is a 0 or a 1 that has a probability, where the others have a density."""
+        return ((values == 0) & self.support.has_zero_mass) | ((values == 1) & ("one_mass" in self.links))
 
     def _priors(self, resolved: Arrays) -> Priors:
         of: dict[str, Any] = self.distribution.priors_for(PROBE) | self.distribution.given_priors()
@@ -257,11 +270,16 @@ class Metropolis(Emission):
         y = scaling.standardise(series.values[seen, 0], centre, spread)
         exposures = self.terms.exposures(context)[seen]
         regressors = self._regressors(context, resolved)[seen]
-        inner = np.where((y == 0) & self.support.has_zero_mass, 0.5, y)  # the density is not used at such zeros
-        symbols = {"y": y, "inner": inner, "offset": np.log(exposures)}
+        inner = np.where(self._is_at_a_mass(y), 0.5, y)  # the density is not used there
+        symbols = {
+            "y": y,
+            "inner": inner,
+            "offset": np.log(exposures),
+            "known": self.terms.known(context)[seen] / spread,
+        }
         symbols |= {f"x{place}": x for place, x in enumerate(regressors.T)}
         pairs = as_pairs(evaluate(self.density.features, symbols), len(y))[:, self.density.feature_floats]
-        rates = y * (exposures.mean() / exposures) if len(y) else y
+        rates = self._rates(y, context.at(np.flatnonzero(seen)))
         features = np.full((len(seen), self.guides + pairs.shape[1] + len(self.varied)), np.nan)
         # Splits allocate points by their residuals. Lags would remove the levels, so separate modes leave them out.
         left_out = self.lags if self.lags and modes.level_switches(y) else 0
@@ -270,13 +288,19 @@ class Metropolis(Emission):
         features[seen] = np.hstack([guides, pairs, np.zeros((len(y), len(self.varied)))])
         return features, seen * -np.log(spread).item(), unit
 
+    def _rates(self, values: np.ndarray, context: Context) -> np.ndarray:
+        """The values as they would be at a usual exposure."""
+        exposures = self.terms.exposures(context)
+        return values * (exposures.mean() / exposures) if len(values) else values
+
     def _positions(self, values: np.ndarray) -> np.ndarray:
-        """[value, 1 or 2], on a scale on which states have like spreads. Zeros lie below all other values."""
+        """[value, 1 or 2], on a scale on which states have like spreads. Zeros and ones lie beyond all others."""
         if self.angles:
             return np.column_stack([np.cos(values), np.sin(values)])
         with np.errstate(divide="ignore"):
             scaled = self.support.scale(values)
-        return np.where(np.isneginf(scaled), scaled[np.isfinite(scaled)].min(initial=0) - 1, scaled)[:, None]
+        finite = scaled[np.isfinite(scaled)]
+        return np.clip(scaled, finite.min(initial=0) - 1, finite.max(initial=0) + 1)[:, None]
 
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         columns = dict(zip(self.keys, parameters.T, strict=True))
@@ -299,6 +323,10 @@ class Metropolis(Emission):
         own = {name: parameters[name] for name in self.distribution.parameters}
         return self.distribution.moments(**own) if self.distribution.moments else {}
 
+    def _step_moments(self, parameters: Arrays) -> Arrays:
+        """Those of single steps, whose parameters include any known column."""
+        return self._moments(parameters)
+
     def _in_units(self, named: Arrays, centre: np.ndarray, spread: np.ndarray) -> Arrays:
         """Parameters for standardised values, as those for centre + spread × such a value."""
         return named
@@ -319,7 +347,7 @@ class Metropolis(Emission):
         return np.pad(pairs, ((0, 0), (0, max(3 * self.guides - pairs.shape[1], 0))))
 
     def has_mass(self, values: np.ndarray) -> np.ndarray:
-        return ((values == 0) & self.support.has_zero_mass) | (not self.support.continuous)
+        return self._is_at_a_mass(values) | (not self.support.continuous)
 
     def displaced(self, states: Arrays, effects: Arrays) -> Arrays:
         links = {name: self.links[name] for name in self.varied.values()}
@@ -331,35 +359,44 @@ class Metropolis(Emission):
             vectors = self._vectors(states, resolved)
         centre, spread = self._units(resolved)
         distribution = self.distribution
-        zero_mass = states["zero_mass"][:, 0] if "zero_mass" in self.links else np.zeros(len(vectors[self.first]))
+        zero_mass, one_mass = (
+            states[name][:, 0] if name in self.links else np.zeros(len(vectors[self.first]))
+            for name in ("zero_mass", "one_mass")
+        )
 
         def parameters(chosen: np.ndarray, context: Context) -> Arrays:
             own = {name: vectors[name][chosen] for name in distribution.parameters}
             regressors = self._regressors(context, resolved)
             own[self.first] += sum(vectors[place][chosen] * x for place, x in enumerate(regressors.T))
             own[self.first] += np.log(self.terms.exposures(context))
-            return {name: INVERSES[self.links[name]](values) for name, values in own.items()}
+            known = {"known": self.terms.known(context) / spread} if self.family.known_column else {}
+            return {name: INVERSES[self.links[name]](values) for name, values in own.items()} | known
 
         def draw(chosen: np.ndarray, context: Context, random: np.random.Generator) -> np.ndarray:
             own = parameters(chosen, context)
             usable = np.isfinite(list(own.values())).all(axis=0)
             values = np.full(len(chosen), np.nan)
             values[usable] = distribution.draw(random, **{name: one[usable] for name, one in own.items()})
+            if "one_mass" in self.links:
+                values = np.where(random.random(len(chosen)) < one_mass[chosen], 1, values)
             values = np.where(random.random(len(chosen)) < zero_mass[chosen], 0, centre + spread * values)[:, None]
             return wrapped(values) if self.angles else values
 
         def mean(chosen: np.ndarray, context: Context) -> np.ndarray:
             own = parameters(chosen, context)
-            own |= self._moments(own)
+            own |= self._step_moments(own)
             if (name := next((name for name in ("mean", "location") if name in own), None)) is None:
                 random = np.random.default_rng(0)
                 return np.mean([draw(chosen, context, random) for _ in range(DRAWS_FOR_A_MEAN)], axis=0)
-            return ((1 - zero_mass[chosen]) * (centre + spread * own[name]))[:, None]
+            others = one_mass[chosen] + (1 - one_mass[chosen]) * (centre + spread * own[name])
+            return ((1 - zero_mass[chosen]) * others)[:, None]
 
         def cdf(chosen: np.ndarray, context: Context, values: np.ndarray) -> np.ndarray:
             y = (values[:, 0] - centre) / spread
             zeros = zero_mass[chosen]
-            return (zeros * (y >= 0) + (1 - zeros) * distribution.cdf(y, **parameters(chosen, context)))[:, None]
+            ones = one_mass[chosen]
+            others = ones * (y >= 1) + (1 - ones) * distribution.cdf(y, **parameters(chosen, context))
+            return (zeros * (y >= 0) + (1 - zeros) * others)[:, None]
 
         return Predictive(mean, draw, cdf) if distribution.cdf else Predictive(mean, draw)
 
