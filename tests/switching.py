@@ -76,7 +76,8 @@ def standardised(model, table):
 
 def draw_switching(model, k, size, random):
     """From the prior at this K: α and κ, the start row, and the logits as [draw, from, to, 1 + covariate]."""
-    _, _, constraints, _, covariates = model.transitions
+    constraints = model.transitions.constraints
+    covariates = model.transitions.covariates
     allowed = constraints.allowed if constraints.allowed.size else np.ones((k + 1, k), bool)
     alpha, stickiness = (priors.draw(value, size, random) for value in (model.alpha, model.stickiness))
     shapes = (alpha / (k if getattr(model, "weights", "") == "dynamic" else 1))[:, None, None] + stickiness[

@@ -152,7 +152,8 @@ def test_the_kernels_match_their_twins(device, finely, family, kind, vary):
     rig = Rig(
         ragged(family, lengths=[21, 5, 12] + [3] * 34), model, chains=2, backend=partial(Twins, device), pooled=True
     )
-    rig.sweep(5, lambda: None)
+    accepted = []
+    rig.sweep(5, lambda: accepted.append(rig["members"]["accepted"].copy()))
     assert {
         Op.PROPOSE_EFFECTS,
         Op.DISPLACE_ROWS,
@@ -160,7 +161,7 @@ def test_the_kernels_match_their_twins(device, finely, family, kind, vary):
         Op.JUDGE_EFFECTS,
         Op.RESTORE_PATHS,
     } <= rig.workspace.seen
-    assert 0 < rig["members"]["accepted"].mean() < 1
+    assert 0 < np.mean(accepted) < 1
 
 
 OWN = FiniteHMM(Gaussian(**NORMAL, mean_weight=1.0), states=2, alpha=1.5, stickiness=1.0, vary="transitions")
