@@ -55,7 +55,7 @@ def test_a_density_is_scipys_and_has_its_moments(name):
 
 @pytest.mark.parametrize(
     ("family", "value"),
-    [("gamma", -1), ("lognormal", -0.1), ("beta", 1.5), ("bernoulli", 2), ("negative_binomial", 0.5), ("von_mises", 90)],
+    [("gamma", -1), ("lognormal", -0.1), ("beta", 2), ("bernoulli", 2), ("negative_binomial", 0.5), ("von_mises", 90)],
 )
 def test_a_value_outside_the_support_is_refused_by_series_and_row(family, value):
     with pytest.raises(InputError, match=rf"series 'b', row 1: {value} .* the {family} family"):
