@@ -13,7 +13,7 @@ from gpuhmm.engine.sampling.piece import Job
 from gpuhmm.errors import InputError
 from gpuhmm.families import Family
 from gpuhmm.fitted import Fit
-from gpuhmm.models import Model, TelescopingHMM, refuse_foreign_keys
+from gpuhmm.models import FiniteHMM, Model, TelescopingHMM, refuse_foreign_keys
 from gpuhmm.models.model import Merged
 from gpuhmm.results.file import write_trees
 from gpuhmm.results.merge import in_series_order, join_series, order_shards, read_shards
@@ -46,10 +46,13 @@ def fit(
     shared: str | Sequence[str] = (),
     vary: str | Sequence[str] = (),
     order: int | None = None,
+    lags_of: str | None = None,
     window: int | None = None,
     alike: bool | None = None,
     transition_covariate: str | Sequence[str] | None = None,
     known: str | None = None,
+    durations: str | None = None,
+    given: Mapping[str, Any] | None = None,
     regime_count: int | None = None,
     least_visit: float | None = None,
     chains: int = Settings.chains,
@@ -78,6 +81,7 @@ def fit(
     `window` asks for regimes of windows of so many steps, for a signal that oscillates.
     `alike` has `auto` make one choice for all the series.
     `transition_covariate` names columns that act on the transitions, and `known` one of known states.
+    `durations` lets visits be other than geometric, and `given` holds parameters at the user's values.
 
     Each series runs until it has converged or has had `max_sweeps`; `warmup` and `draws` fix the length instead.
     Its draws depend only on its data, its name, the model, those settings and `seed`.
@@ -86,7 +90,8 @@ def fit(
     returns the finished fit. Without one, Ctrl-C returns the draws so far.
     With `progress=False` the result's warnings are not printed either; `Fit.warnings()` has them.
     """
-    model = TelescopingHMM() if model is None else model
+    if model is None:
+        model = FiniteHMM(given=given) if given else TelescopingHMM()
     if not isinstance(model, Model):
         raise InputError(f"model must be a model such as TelescopingHMM(Poisson()), not {model!r}")
     of_model, of_family = config.split_vary(vary)
@@ -101,6 +106,7 @@ def fit(
         shared=shared,
         **of_family,
         order=order,
+        lags_of=lags_of,
         window=window,
         alike=alike or None,
     )
@@ -110,6 +116,8 @@ def fit(
         least_visit=least_visit,
         transition_covariate=transition_covariate,
         known=known,
+        durations=durations,
+        given=given,
         **of_model,
     )
     settings = Settings(chains, warmup, draws, max_sweeps, seed, parameter_draws, backend, memory, checkpoint_every)

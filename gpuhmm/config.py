@@ -18,7 +18,8 @@ from gpuhmm.settings import Settings
 Config = dict[str, dict[str, Any]]
 Built = TypeVar("Built")
 NAMED_FAMILIES: dict[str, type[Family]] = {Auto.name: Auto, **FAMILIES}
-TABLES = ("model", "emission", "run")
+IMPLIED = {"trials": "binomial", "error": "gaussian", "lags_of": "autoregressive"}  # the one family that takes each
+TABLES = ("model", "emission", "run", "given")
 
 
 def read(path: Path) -> Config:
@@ -28,18 +29,21 @@ def read(path: Path) -> Config:
         raise InputError(f"can't read {path}: {error}") from None
     for name, table in config.items():
         if name not in TABLES or not isinstance(table, dict):
-            raise InputError(f"{path}: {name!r} is out of place; keys go in the tables [model], [emission] and [run]")
+            raise InputError(
+                f"{path}: {name!r} is out of place; keys go in the tables [model], [emission], [given] and [run]"
+            )
     return config
 
 
 def build(config: Config, densities: dict[str, Any] | None = None) -> tuple[Model, Settings]:
     """Build the model and the settings. `densities` are those of the user's own families, as a result stores them."""
-    model, emission, run = (dict(config.get(name, {})) for name in TABLES)
+    model, emission, run, given = (dict(config.get(name, {})) for name in TABLES)
+    model |= {"given": given} if given else {}
     words = [word for table in (model, emission) for word in fields.names("vary", table.pop("vary", ()))]
     of_model, of_family = split_vary(words)
     model |= of_model
     emission |= of_family
-    kind = fields.choice("kind", model.pop("kind", "telescoping"), MODELS)
+    kind = fields.choice("kind", model.pop("kind", "finite" if given else "telescoping"), MODELS)
     refuse_foreign_keys(kind, model)
     built = build_family(emission, densities)
     return _construct(MODELS[kind], model, f"the {kind} model", built), _construct(Settings, run, "[run]")
@@ -60,9 +64,8 @@ def build_family(given: Any, densities: dict[str, Any] | None = None) -> Family:
     if isinstance(given, Family):
         return given
     table = dict(given) if isinstance(given, Mapping) else {"family": given}
-    name = table.pop(
-        "family", "auto" if table.keys() <= set(_keys(Auto)) else "binomial" if "trials" in table else "gaussian"
-    )
+    implied = next((IMPLIED[key] for key in table if key in IMPLIED), "gaussian")
+    name = table.pop("family", "auto" if table.keys() <= set(_keys(Auto)) else implied)
     if name == "gaussian" and "window" in table:  # the states of windows are Gaussian
         for key in sorted(table.keys() - _keys(Auto)):
             raise InputError(f"window can't go with {key}")
@@ -81,7 +84,7 @@ def with_keys(family: Family, keys: Mapping[str, Any]) -> Family:
     """The family with these keys set. It refuses any that it doesn't have."""
     if "window" in keys and family == Gaussian():
         family = Auto()
-    if family == Auto() and keys.keys() & {"trials", "error"}:  # which say what the family is
+    if family == Auto() and keys.keys() & IMPLIED.keys():
         return build_family(keys)
     _check_keys(type(family), keys, f"the {family.name} family")
     return dataclasses.replace(family, **keys) if keys else family
@@ -89,18 +92,16 @@ def with_keys(family: Family, keys: Mapping[str, Any]) -> Family:
 
 def describe(model: Model, settings: Settings) -> Config:
     """The config from which `build` would make this model and these settings."""
-    return {
-        "model": {"kind": model.kind} | _given(model),
-        "emission": model.emission.describe(),
-        "run": _given(settings),
-    }
+    keys: dict[str, Any] = {"kind": model.kind} | _set_keys(model)
+    given = {"given": keys.pop("given")} if "given" in keys else {}
+    return {"model": keys, "emission": model.emission.describe(), "run": _set_keys(settings)} | given
 
 
 def _keys(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind) if field.name not in ("emission", "families")]
 
 
-def _given(instance: Any) -> dict[str, Any]:
+def _set_keys(instance: Any) -> dict[str, Any]:
     return {key: value for key in _keys(instance) if (value := getattr(instance, key)) is not None}
 
 

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuhmm.errors import InputError
+
+MOST_ROUNDING = 0.02  # of a sum of given probabilities
 Arrays = dict[str, np.ndarray]
 
 
@@ -29,3 +32,13 @@ def values_of(variables: Mapping[str, Variable]) -> Arrays:
 
 def by_column(**values: np.ndarray) -> Variables:
     return {name: Variable(("column",), value) for name, value in values.items()}
+
+
+def summing_to_one(name: str, values: np.ndarray) -> np.ndarray:
+    """Given probabilities along the last axis. They may have been rounded, as a paper's are."""
+    totals = values.sum(axis=-1, keepdims=True)
+    if not (values >= 0).all():
+        raise InputError(f"the given {name} must be probabilities, from 0 to 1")
+    for total in totals[~(np.abs(totals - 1) <= MOST_ROUNDING)][:1]:
+        raise InputError(f"the given {name} must sum to 1{' for each state' * (values.ndim > 1)}, not {total:g}")
+    return values / totals

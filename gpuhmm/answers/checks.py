@@ -15,6 +15,7 @@ from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.inference.queries import Drawn
 from gpuhmm.posterior.inferring import Case, in_groups
 from gpuhmm.posterior.stored_fit import Names, StoredFit
+from gpuhmm.transitions.durations import lasting, stages_left
 
 LEVEL = 0.01  # of each of the three tests
 LEAST_EFFECT = 0.005  # of a test's statistic for each point; a smaller fault passes, however sure it is
@@ -62,7 +63,7 @@ def _row(stored: StoredFit, case: Case, levels: np.ndarray, visits: Test) -> dic
     tests = shapes[worst], orders[slowest] if stored.model.ordered else NOT_TESTED, visits
     skewness, kurtosis = _standard_moments(scores[worst][~np.isnan(scores[worst])])
     family = stored.family_title(case.place)
-    remedies = OF_WINDOWS if windows.width > 1 else _advice(family, skewness, kurtosis, worst_lags[slowest])
+    remedies = OF_WINDOWS if windows.width > 1 else _advice(stored, family, skewness, kurtosis, worst_lags[slowest])
     advice = "; ".join(text for text, (_, fails) in zip(remedies, tests, strict=True) if fails)
     figures = skewness, kurtosis, correlations[slowest][0], windows.width * worst_lags[slowest]
     return dict(zip(COLUMNS, [not advice, *(p for p, _ in tests), *figures, advice], strict=True))
@@ -154,31 +155,38 @@ def _lagged_products(values: np.ndarray, lengths: np.ndarray, lags: int) -> np.n
 
 
 def _visits(stored: StoredFit, case: Case, drawn: Iterator[Drawn]) -> Test:
-    """In a path, each visit to a state should be geometric, with that draw's chance of staying.
+    """In a path, each visit to a state should last as that draw says: for a geometric time, or for several in a row.
 
-    One that its sequence cuts short is given a length at random. To leave those out would favour short visits.
+    One that its sequence cuts short is given a length at random. To leave those out would favour short visits. A
+    sequence's first visit may be at any of its stages.
     """
-    sources, targets, chances = case.parameters.cells()
+    parameters = case.parameters
     random = stored.generator(case.data.names[0])
-    stays = chances[sources == targets] / np.maximum(np.bincount(sources, chances), 1e-300)
+    owners = parameters.model_states
+    sources, targets, chances = parameters.cells()
+    exits = np.bincount(sources, chances * (owners[sources] != owners[targets]))
+    endings = exits / np.maximum(np.bincount(sources, chances), 1e-300)
+    left = np.ones(len(owners))
+    if stored.transitions.durations.are_learned:
+        endings = parameters.states["dwell_shape"] / parameters.states["dwell_mean"]
+        left = stages_left(owners)
     lengths = stored.windows(case).lengths
     firsts = np.zeros(lengths.sum(), bool)
     firsts[starts_of(lengths)] = True
     samples = []
     for part in drawn:
         steps = part.paths.shape[1]
-        begins = np.tile(firsts, (len(part.paths), 1))
-        begins[:, 1:] |= part.paths[:, 1:] != part.paths[:, :-1]
-        starts = np.flatnonzero(begins)
-        stops = np.append(starts[1:], begins.size)
-        stay = stays[starts_of(case.parameters.k)[part.draws][starts // steps] + part.paths.ravel()[starts]]
-        reached = stay ** (stops - starts - 1)
-        levels = 1 - reached * (1 - random.random(len(stay)) * np.where(firsts[stops % steps], 1, 1 - stay))
+        paths = starts_of(parameters.k)[part.draws, None] + part.paths
+        starts = np.flatnonzero(firsts | (np.diff(owners[paths], prepend=-1) != 0))
+        stops = np.append(starts[1:], paths.size)
+        entered = paths.ravel()[starts]
+        reached, passed = lasting(left[entered], endings[entered], stops - starts - np.array([[1], [0]]))
+        levels = 1 - reached + random.random(len(starts)) * (reached - passed * ~firsts[stops % steps])
         samples += [levels[start:stop] for start, stop in pairwise([*np.flatnonzero(starts % steps == 0), len(starts)])]
     return _smooth_test(samples, 2)
 
 
-def _advice(family: str, skewness: float, kurtosis: float, lag: int) -> tuple[str, str, str]:
+def _advice(stored: StoredFit, family: str, skewness: float, kurtosis: float, lag: int) -> tuple[str, str, str]:
     """What to try if each of the three tests fails."""
     if "poisson" in family:
         shape = "the counts vary otherwise than a Poisson's, so try --family negative_binomial"
@@ -196,4 +204,6 @@ def _advice(family: str, skewness: float, kurtosis: float, lag: int) -> tuple[st
             f"residuals {lag} steps apart are correlated, so try a --season, or the value from then as a --covariate"
         )
     visits = "visits are more or less regular in length than the model allows"
-    return shape, order, f"{visits}, so try --season, a --transition-covariate or more states"
+    durations = "--durations negative_binomial" + " in the finite model" * (stored.model.kind != "finite")
+    remedies = "--season" if stored.transitions.phase_count else f"{durations}, --season, a --transition-covariate"
+    return shape, order, f"{visits}, so try {remedies} or more states"

@@ -9,6 +9,7 @@ from scipy.special import betaincinv
 
 from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.variables import Arrays
 
 JEFFREYS = 0.5  # the prior's count of stays, and of exits
 
@@ -24,10 +25,11 @@ def of_regimes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """[draw, regime]; and the share of the draws in which no visit to each regime ends, which leaves it no limit.
 
-    Where the model forbids leaving or staying, that decides.
+    Where the model forbids leaving or staying, that decides. So it does if it has durations or a given matrix.
     """
     modelled = of_states(transitions)
-    if (sampled := stored.visits(index).transitions) is None:
+    is_modelled = stored.transitions.durations.are_learned or stored.transitions.given.matrix is not None
+    if is_modelled or (sampled := stored.visits(index).transitions) is None:
         return modelled, np.zeros(matched.count)
     counts = matched.between(sampled, np.ones(len(matched.shares)))
     stays = np.einsum("djj->dj", counts)
@@ -37,3 +39,12 @@ def of_regimes(
     counted = 1 / betaincinv(exits + JEFFREYS, stays + JEFFREYS, levels)
     forbidden = np.isinf(modelled).all(axis=0) | ~np.einsum("djj->dj", transitions).any(axis=0)
     return np.where(forbidden, modelled, counted), (exits == 0).mean(axis=0)
+
+
+def of_durations(stored: StoredFit, index: int, matched: Matched) -> Arrays:
+    """[draw, regime]: the standard deviation of a visit's length and its shape, if the model learns them."""
+    if not stored.transitions.durations.are_learned:
+        return {}
+    means, shapes = (matched.average(matched.visited.states[name]) for name in ("dwell_mean", "dwell_shape"))
+    sds = np.sqrt(np.maximum(means**2 / shapes - means, 0))
+    return {"dwell_sd": stored.emission(index).width * sds, "dwell_shape": shapes.round()}

@@ -63,7 +63,7 @@ def forecast(
                 one = _Ahead((case.data.names[0], sequence.sequence_names[0]), stamps, [], [])
                 for block in futures.simulate(sequence, ending, future.after(sequence)):
                     one.figures.append(futures.figures(block, levels)[:, label_rows].reshape(-1, len(levels) + 2))
-                    one.chances.extend(map(futures.regimes, block[0] if probabilities else ()))
+                    one.chances.extend(map(futures.regimes, block.states if probabilities else ()))
                 yield one
 
     found: list[_Ahead] = []

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,13 @@ from gpuhmm.transitions.paths import simulate
 
 FUTURES = 4000  # for each sequence, at least
 BLOCK = 16  # steps that are simulated together, where none depends on the values before it
-Steps = tuple[np.ndarray, np.ndarray, np.ndarray]  # [step, future]: the states, and by column the means and the values
+
+
+class Steps(NamedTuple):
+    states: np.ndarray  # [step, future]
+    means: np.ndarray  # [step, future, column]
+    values: np.ndarray  # the same
+    covariates: np.ndarray  # [step, covariate]
 
 
 def endings(stored: StoredFit, cases: list[Case], backend: str) -> Iterator[tuple[Case, Iterator[np.ndarray]]]:
@@ -98,7 +105,7 @@ class Futures:
             rows = covariates[first : first + size]
             block = self._follow(states, rows)
             means, values = self._emit(block.ravel(), lags, rows)
-            yield block, means.reshape(*block.shape, -1), values.reshape(*block.shape, -1)
+            yield Steps(block, means.reshape(*block.shape, -1), values.reshape(*block.shape, -1), rows)
             states = block[-1]
             if order:
                 lags = np.concatenate([values[:, None], lags[:, :-1]], axis=1)
@@ -112,7 +119,7 @@ class Futures:
             if step % width == 0 or step == start:
                 chosen = examples.draw(states, self._random)
             values = examples.blocks[None, chosen, step % width]
-            yield states[None], values, values
+            yield Steps(states[None], values, values, np.zeros((1, 0)))
 
     def _lags_after(self, sequence: Dataset, path: np.ndarray) -> np.ndarray:
         """[future, lag, column], with the values of any last gap simulated."""
@@ -158,18 +165,20 @@ class Futures:
 
         The figures are the mean, the quantiles, and a symbol's probability.
         """
-        states, means, values = steps
+        states, means, values, covariates = steps
         with np.errstate(all="ignore"):
             mean = _tame_mean(means, values) if self._emission.is_unbounded else means.mean(axis=1)
         for column in self._emission.angles:
             mean[:, column] = circular_mean(values[..., column].T)
             values[..., column] = wrapped(values[..., column], mean[:, column, None])
         found = np.stack([mean, *self._rounded(_quantiles(values, levels)), np.nan * mean], axis=2)
-        if (probability := self._parameters.emission.get("probability")) is None:
+        if "probability" not in (parameters := self._parameters.emission):
             return found
-        shares = np.array([np.bincount(own, minlength=len(probability)) for own in states]) / states.shape[1]
-        symbols = np.full((len(states), probability[0].size, found.shape[2]), np.nan)
-        symbols[..., -1] = shares @ probability.reshape(len(probability), -1)
+        priors = self._stored.priors(self._place)
+        contexts = (Context.none(1, 0)._replace(covariates=row[None]) for row in covariates)
+        chances = list(map(partial(self._emission.symbol_chances, parameters, priors), states, contexts))
+        symbols = np.full((*np.shape(chances), found.shape[2]), np.nan)
+        symbols[..., -1] = chances
         return np.concatenate([found, symbols], axis=1)
 
     def _rounded(self, quantiles: np.ndarray) -> np.ndarray:

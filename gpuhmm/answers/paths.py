@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuhmm import fields
+from gpuhmm.answers import dwell
 from gpuhmm.answers.regimes import all_matched
 from gpuhmm.answers.states import keys_of
 from gpuhmm.answers.timeline import Labels
@@ -17,6 +18,7 @@ from gpuhmm.posterior import naming
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import Names, StoredFit
+from gpuhmm.transitions.durations import likeliest_visits
 from gpuhmm.transitions.paths import viterbi
 
 MAX_ROWS = 100_000_000
@@ -74,6 +76,8 @@ def likeliest(stored: StoredFit, series: Names, k_plus: int | None) -> pd.DataFr
 
 def _likeliest(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
     """Under the regimes' densities and transitions, each averaged over the draws."""
+    if stored.model.emission.earlier_states:
+        return _likeliest_history(stored, index, matched)
     data = stored.data(index)
     visited = matched.visited
     few = np.unique(np.linspace(0, len(matched.draws) - 1, AVERAGED).astype(int))
@@ -96,7 +100,23 @@ def _likeliest(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
                 own = stored.transition_matrices(index, visited.select(draw[None]), data.covariate_values)
                 transitions += own.reshape(transitions.shape)[:, order[:, None], order]
         logs = np.log(start, dtype=float), np.log(transitions, dtype=float), np.vstack(densities)
+    if durations := dwell.of_durations(stored, index, matched):
+        shapes = np.rint(np.median(durations["dwell_shape"], axis=0))
+        means = np.maximum(dwell.of_states(transitions)[0], shapes)
+        return likeliest_visits(*logs, given.lengths, shapes, means)
     return viterbi(*logs, given.lengths)[0]
+
+
+def _likeliest_history(stored: StoredFit, index: int, matched: Matched) -> np.ndarray:
+    """A density that reads earlier states can't be averaged by regime, so this is under the likeliest draw."""
+    visited = matched.visited
+    draw = int(visited.log_likelihood.argmax())
+    given = stored.given(Case(stored.data(index), index, visited.select(np.array([draw]))))
+    with np.errstate(divide="ignore"):
+        rows = np.log(given.rows.reshape(-1, given.k[0]), dtype=float)
+    densities = log_densities(given.family, given.features, given.coefficients)
+    phases = viterbi(rows[0], rows[None, 1:], densities, given.lengths)[0]
+    return matched.labels[starts_of(visited.k)[draw] + phases]
 
 
 def episodes(stored: StoredFit, states: pd.DataFrame) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from gpuhmm.backends.layout import START_GROUPS
 from gpuhmm.data import times
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.families import Product, windowed
+from gpuhmm.families.emission import OF_PHASES
 from gpuhmm.posterior.inferring import in_groups
 from gpuhmm.posterior.naming import as_states
 from gpuhmm.posterior.relabel import Matched
@@ -36,10 +37,13 @@ def regimes(stored: StoredFit, series: Names, k_plus: int | None, interval: floa
         visits = [lengths[0]] if lengths else []
         visits += [step * own for own in visits if unit or step != 1]
         names = ["occupancy", "dwell", "dwell_time"][: 1 + len(visits)]
+        durations = dwell.of_durations(stored, index, matched)
+        names += durations
         for name in parameters:
             names += _code_headings(stored, index) if name == "code_probability" else headings(name)
         flat = (values.reshape(*values.shape[:2], -1) for values in parameters.values())
-        figures = quantiles(np.dstack([matched.occupancy(stored.visits(index).observed), *visits, *flat]), interval)
+        occupancy = matched.occupancy(stored.visits(index).observed)
+        figures = quantiles(np.dstack([occupancy, *visits, *durations.values(), *flat]), interval)
         if lengths:
             figures[2, lengths[1] > (1 - interval) / 2, 1 : 1 + len(visits)] = np.inf
         blank = np.isnan(figures[0]).all(axis=0).tolist()
@@ -70,7 +74,8 @@ def _parameters(stored: StoredFit, index: int, matched: Matched) -> Arrays:
 
     Under `auto`, those two are the mean and sd of a family that has none.
     """
-    own = {name: values for name, values in matched.visited.emission.items() if not name.startswith(windowed.PREFIX)}
+    hidden = windowed.PREFIX, OF_PHASES
+    own = {name: values for name, values in matched.visited.emission.items() if not name.startswith(hidden)}
     found = matched.parameters(stored.moments(index, matched.visited) | own)
     for name, other in (("mean", "level"), ("sd", "spread")) if stored.choices[index] else ():
         found[name] = np.where(np.isnan(found[name]), found[other], found[name]) if name in found else found[other]
@@ -125,6 +130,9 @@ def _relabelled(stored: StoredFit, index: int, matched: Matched, k_plus: int | N
     variables["occupancy"] = ("draw", "state"), matched.occupancy(stored.visits(index).observed)
     if lengths := _dwell(stored, index, matched, k_plus):
         variables["dwell"] = ("draw", "state"), lengths[0]
+        variables |= {
+            name: (("draw", "state"), own) for name, own in dwell.of_durations(stored, index, matched).items()
+        }
         variables["transition"] = ("draw", "state", "to_state"), matched.transitions()
     if stored.transitions.covariates.columns:
         slopes = between(matched, matched.visited.states["transition_slope"])

@@ -187,10 +187,11 @@ class _Means:
         if self.context:
             return
         means = self._averaged_form(np.arange(count), Context.none(count, len(stored.columns)))
-        self.centre = means[case.parameters.occupancy.argmax()]
+        occupancy = case.parameters.occupancy
+        self.centre = means[occupancy.argmax()]
         with np.errstate(all="ignore"):  # an empty state's mean may be vast
             gaps = means - self.centre
-            self.unit = np.abs(gaps[case.parameters.occupancy >= 1]).max(axis=0)
+            self.unit = np.abs(gaps[occupancy >= min(1, occupancy.max())]).max(axis=0)
             self.terms = np.where(np.abs(gaps) > 0, np.clip(gaps / self.unit, -1e30, 1e30), 0).astype(np.float32)
 
     def at(self, states: np.ndarray, steps: np.ndarray) -> np.ndarray:

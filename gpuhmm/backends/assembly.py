@@ -27,9 +27,11 @@ FUNCTIONS = {
     # Draws a state's parameters, from the prior if its statistics are 0, and sets its coefficients.
     "draw": ("statistics priors shared parameters coefficients stream k occupied", "None"),
     # Draws the scale or rate that the states share. A conjugate part has a `shared_term` for `hyperprior.py` instead.
-    "draw_shared": ("priors shared parameters occupied stream", "None"),
+    # A part whose states depend on one another draws them all here. The pointers are to the first state's entries.
+    "draw_shared": ("statistics priors shared parameters coefficients occupied stream", "None"),
     # Copies a row, with its missing cells drawn given the others. The statistics and the proposals then use the copy.
-    "impute": ("observation parameters completed stream position", "None"),
+    # A part that reads earlier states adds those from the path.
+    "impute": ("observation parameters completed stream path position", "None"),
     # For a new state of a split or merge: draws any parameters that `log_marginal` can't integrate out.
     "propose": ("statistics priors shared parameters work stream index", "None"),
     # The statistics' log marginal likelihood, jointly with those parameters and over their density under `propose`.
@@ -77,12 +79,16 @@ class Part(NamedTuple):
     tiled: bool = True
     moments: bool = False
     counted: bool = False
+    held_by: str = ""  # if its parameters are given: the module that replaces all its functions but `log_density`
+
+    def modules_for(self, function: str) -> tuple[str, ...]:
+        return (self.held_by,) if self.held_by and function != "log_density" else self.modules
 
 
 @cache
 def assemble(*parts: Part) -> Specialisation:
     totals = {count: sum(getattr(part, count) for part in parts) for count in POINTERS.values()}
-    modules = list(dict.fromkeys(module for part in parts for module in part.modules))
+    modules = list(dict.fromkeys(module for part in parts for name in FUNCTIONS for module in part.modules_for(name)))
     imports = [f"module{place} = {_loader(text).__name__}({text!r})" for place, text in enumerate(modules)]
     functions = ["\n    ".join(_function(name, parts, modules, totals)) for name in FUNCTIONS]
     return Specialisation(
@@ -92,9 +98,9 @@ def assemble(*parts: Part) -> Specialisation:
         slope_count=parts[-1].slope_count,
         logit_count=parts[-1].logit_count,
         tiled=all(part.tiled for part in parts),
-        moments=len(parts) == 1 and parts[0].moments,
+        moments=parts[0].moments and not any(part.feature_count or part.coefficient_count for part in parts[1:]),
         counted=all(part.counted for part in parts),
-        draws_from_statistics=not all(part.expansion_count for part in parts),
+        draws_from_statistics=not all(part.expansion_count or part.held_by for part in parts),
         parts=tuple(_rows(parts)),
     )
 
@@ -122,10 +128,10 @@ def _function(name: str, parts: Sequence[Part], modules: list[str], totals: dict
     offsets = Counter[str]()
     for place, part in enumerate(parts):
         given: dict[str, Any] = {one: getattr(part, one) for one in (*totals, "most_missing")} | dict(part.constants)
-        given |= {"all_features": totals["feature_count"], "all_parameters": totals["parameter_count"]}
+        given |= {f"all_{count.removesuffix('_count')}s": total for count, total in totals.items()}
         given |= {"stream": f"substream(stream, {place})"}
         given |= {one: f"{one} + {offsets[count]}" for one, count in POINTERS.items()}
-        for module in part.modules:
+        for module in part.modules_for(name):
             owner, alias = _loader(module)(module), f"module{modules.index(module)}"
             if name == "draw_shared" and hasattr(owner, "shared_term"):
                 given["shared_term"] = f"{alias}.shared_term"

@@ -19,9 +19,10 @@ SETTLING_DRAWS = 4  # of the parameters under a chain's first path, before its f
 NOTHING, FIND, DEAL, RELABEL, EXPAND = range(5)  # what a proposal asks of its chain's segments
 KEPT_BLOCKS = 3  # matrices in a chain's part of `kept`
 MOST_DRIVEN = 16  # states, where covariates drive the transitions
-TALLY_FIELDS = (
-    4  # of a deal, for each state: the transitions from it into the two sides, and from the two sides into it
-)
+MOST_TIMED = 16  # states, where their visits have durations
+MOST_SHAPE = 16  # of such a visit
+DURATION_FIELDS = 2  # the parameters that they add to a state's
+TALLY_FIELDS = 4  # of a deal, for each state: its transitions into each side, and each side's into it
 FILTERED, PREDICTED, SMOOTHED = range(3)  # given the steps up to this one, those before it, or all of them
 
 
@@ -76,7 +77,7 @@ CHAIN = _struct(
 # A sequence under one chain, or one stretch of a long sequence between two cuts.
 LANE = _struct(
     log_likelihood="f8",
-    earlier_likelihood="f8",  # under its member's present effects, while others are tried
+    earlier_likelihood="f8",  # under its member's present effects while others are tried; or a tried shape's gain
     chain="i4",
     member="i4",  # its number within the chain
     next_lane="i4",  # of that member, or −1
@@ -189,6 +190,7 @@ ARRAYS: dict[str, np.dtype] = {
     "log_rows": np.dtype("f8"),
     "kept": np.dtype("f8"),  # log rows that last from sweep to sweep; see `transitions/rows.py`
     "allowed": np.dtype("i2"),  # [row, state], by the user's numbers: 0 for a transition that is forbidden
+    "given_rows": np.dtype("f8"),  # the same: the logs of the probabilities that the user gave
     "slope_sums": np.dtype("f8"),  # see `transitions/slopes.py`
     "waits": np.dtype("f8"),  # CUDA: the log of each step's; CPU: see `cpu/transitions/expand_slopes.py`
     "margins": MARGIN,
@@ -242,7 +244,7 @@ ARGUMENTS = _struct(
     segment_count="i4",
     walk_count="i4",  # or of the merges
     conditioning="i4",  # of a walk's probabilities
-    window="i4",  # steps whose messages a walk holds
+    window="i4",  # steps whose messages a walk holds, or a tile of phases
     tile_vectors="i4",  # CPU: the most messages that a tile may hold
     k_max="i4",
     dynamic="i4",
@@ -252,6 +254,11 @@ ARGUMENTS = _struct(
     in_place="i4",  # the states are never compacted, and all count as occupied
     fixed_slopes="i4",  # the transitions' covariates are the members' effects, which are then the last of those
     numbered="i4",  # each has the user's number among its parameters
+    given_start="i4",
+    given_transitions="i4",
+    durations="i4",
+    earlier_states="i4",  # that the density reads
+    phase_count="i4",  # the most in a chain, or 0 if the model has none
     prior_stride="i4",  # between the priors of those numbers, or 0 if they have the same
     columns="i4",
     feature_count="i4",

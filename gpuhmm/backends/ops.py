@@ -46,6 +46,11 @@ class Op(Enum):
     SWAP_NUMBERS = "transitions/swap_numbers"
     EXPAND_SLOPES = "transitions/expand_slopes"
     UPDATE_SLOPES = "transitions/update_slopes"
+    # These are for models whose states have phases.
+    SAMPLE_PHASES = "phases/sample_phases"
+    UPDATE_DURATIONS = "phases/update_durations"
+    TRY_SHAPES = "phases/try_shapes"
+    JUDGE_SHAPES = "phases/judge_shapes"
     # The scheduler adds these where the family needs them.
     IMPUTE_CELLS = "emissions/impute"
     EXPAND_LIKELIHOOD = "emissions/expand"
@@ -68,7 +73,8 @@ class Op(Enum):
     MERGE_STATES = "merging/merge_states"
 
 
-_DENSITY_PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS}
+PHASE_OPS = {Op.SAMPLE_PHASES, Op.TRY_SHAPES}
+_DENSITY_PER_LANE = {Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS, *PHASE_OPS}
 PER_LANE = _DENSITY_PER_LANE | {Op.CUT_SEQUENCES, Op.DISPLACE_ROWS, Op.TRY_EFFECTS, Op.RESTORE_PATHS}
 _EMISSIONS_PER_SEGMENT = {Op.GATHER_STATISTICS, Op.IMPUTE_CELLS, Op.EXPAND_LIKELIHOOD}
 PER_SEGMENT = _EMISSIONS_PER_SEGMENT | {Op.DRAW_SLICES, Op.COUNT_SEGMENTS, Op.RELABEL_SEGMENTS, Op.PROPOSAL_SEGMENTS}

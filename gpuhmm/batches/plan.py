@@ -76,6 +76,7 @@ def _with_members(found: dict[Op, list[Op]]) -> dict[Op, list[Op]]:
     return found | {
         Op.GATHER_STATISTICS: [Op.PROPOSE_EFFECTS, Op.DISPLACE_ROWS, *found[Op.GATHER_STATISTICS]],
         Op.REDO_PATHS: tried(Op.REDO_PATHS, Op.SAMPLE_PATHS),
+        Op.SAMPLE_PHASES: tried(Op.SAMPLE_PHASES),
         Op.ALLOCATE_POINTS: tried(Op.ALLOCATE_POINTS),
         Op.SCORE_PATHS: [Op.DISPLACE_ROWS, Op.SCORE_PATHS],
     }

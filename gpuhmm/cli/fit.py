@@ -14,7 +14,7 @@ FAMILIES = (
     "auto (the default), gaussian, student_t, autoregressive, gamma, lognormal, beta, von_mises, poisson, "
     "negative_binomial, bernoulli, binomial, multinomial or categorical"
 )
-MODEL_KEYS = ("kind", "states", "regime_count", "least_visit", "transition_covariate", "known")
+MODEL_KEYS = ("kind", "states", "regime_count", "least_visit", "transition_covariate", "known", "durations")
 EMISSION_KEYS = (
     "family",
     "covariate",
@@ -25,6 +25,7 @@ EMISSION_KEYS = (
     "shared",
     "vary",
     "order",
+    "lags_of",
     "window",
     "alike",
 )
@@ -39,7 +40,9 @@ EMISSION_KEYS = (
 @click.option(
     "--family", metavar="[COL=]FAMILY", multiple=True, help=f"For all the values, or for one column: {FAMILIES}."
 )
-@click.option("--covariate", metavar="COL", multiple=True, help="A column that acts on the mean; repeatable.")
+@click.option(
+    "--covariate", metavar="COL", multiple=True, help="A column that acts on the mean, or on symbols' odds; repeatable."
+)
 @click.option("--exposure", metavar="COL", help="A column that multiplies a count's mean.")
 @click.option("--trials", metavar="COL", help="The column of trials, for the binomial family.")
 @click.option("--error", metavar="COL", help="A column of known standard errors, for the Gaussian family.")
@@ -55,6 +58,9 @@ EMISSION_KEYS = (
 )
 @click.option("--order", type=int, metavar="N", help="The number of lags, under auto, autoregressive or student_t.")
 @click.option(
+    "--lags-of", metavar="values|deviations", help="deviations asks for Hamilton's form, in the finite model."
+)
+@click.option(
     "--window", type=int, metavar="N", help="Find regimes of windows of N steps, in a signal that oscillates."
 )
 @click.option("--alike", is_flag=True, default=None, help="Have auto make one choice for all the series.")
@@ -65,6 +71,11 @@ EMISSION_KEYS = (
     help="A column that acts on the transition into its row, in the finite model; repeatable.",
 )
 @click.option("--known", metavar="COL", help="A column that names the state where it is known, and is empty elsewhere.")
+@click.option(
+    "--durations",
+    metavar="geometric|negative_binomial",
+    help="How long visits last, in the finite model.  [default: geometric]",
+)
 @options.regimes
 @options.reading
 @click.option("--pooled", is_flag=True, help="Fit one model to all the series.")

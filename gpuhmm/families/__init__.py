@@ -9,6 +9,7 @@ from gpuhmm.families.bernoulli import Bernoulli
 from gpuhmm.families.beta import Beta
 from gpuhmm.families.binomial import Binomial
 from gpuhmm.families.categorical import Categorical
+from gpuhmm.families.columns import Columns
 from gpuhmm.families.distribution import Distribution as Distribution
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import Family
@@ -18,7 +19,6 @@ from gpuhmm.families.lognormal import Lognormal
 from gpuhmm.families.multinomial import Multinomial
 from gpuhmm.families.negative_binomial import NegativeBinomial
 from gpuhmm.families.poisson import Poisson
-from gpuhmm.families.product import Columns
 from gpuhmm.families.product import Product as Product
 from gpuhmm.families.student_t import StudentT
 from gpuhmm.families.von_mises import VonMises

@@ -1,16 +1,20 @@
 """Vector autoregressive emissions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gpuhmm import fields
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.errors import InputError
+from gpuhmm.families.deviations import Deviations
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import PerColumn, check_per_column
 from gpuhmm.families.location_scale import LocationScale, Normal
 from gpuhmm.families.normal_prior import NormalFamily
 from gpuhmm.families.regression import Regression
 from gpuhmm.families.regression_kernels import MAX_FEATURES
+
+ONE_COLUMN = 'lags_of = "deviations" is for one value column'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,12 +23,16 @@ class Autoregressive(NormalFamily):
 
     Σ is inverse Wishart, with each variance ~ InvGamma(shape, scale). Given it, c ~ N(0, Σ / mean_weight), and the
     coefficients of column j's lags ~ N(0, Σ / lag_weight[j]).
+
+    With `lags_of="deviations"` it has Hamilton's form, in which each value is taken less its own state's mean. The
+    states then share the coefficients and the sd, unless `shared` names just one of them, or "none".
     """
 
     name = "autoregressive"
     order: int = 1
     mean_weight: float | None = None
     lag_weight: PerColumn = None
+    lags_of: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -32,10 +40,20 @@ class Autoregressive(NormalFamily):
         check_per_column("lag_weight", self.lag_weight)
         if self.mean_weight is not None:
             fields.positive("mean_weight", self.mean_weight)
+        fields.choice("lags_of", self.lags_of or "values", ("values", "deviations"))
+        for key in ("covariate", "season", "vary", "mean_weight", "lag_weight") if self.earlier_states else ():
+            if getattr(self, key):
+                raise InputError(f'lags_of = "deviations" can\'t go with {key}')
+        if self.earlier_states and isinstance(self.scale, Mapping):
+            raise InputError('lags_of = "deviations" can\'t go with a learned scale')
         if self.has_terms and (self.mean_weight is not None or self.lag_weight is not None):
             raise InputError(
                 "covariates, a season, shared parameters and varying spreads can't go with mean_weight or lag_weight"
             )
+
+    @property
+    def earlier_states(self) -> int:
+        return self.order * (self.lags_of == "deviations")
 
     @property
     def is_joint(self) -> bool:
@@ -43,12 +61,18 @@ class Autoregressive(NormalFamily):
 
     @property
     def parameter_names(self) -> list[str]:
-        return [*Normal.parameters, "coefficient"]
+        return ["sd", "coefficient", "none"] if self.earlier_states else [*Normal.parameters, "coefficient"]
 
     def beside_others(self, dataset: Dataset) -> Emission:
+        if self.earlier_states:
+            raise InputError(ONE_COLUMN)
         return LocationScale(Normal(), self, dataset, self.order)
 
     def emission(self, dataset: Dataset) -> Emission:
+        if self.earlier_states and len(dataset.columns) > 1:
+            raise InputError(ONE_COLUMN)
+        if self.earlier_states:
+            return Deviations(self, self.order)
         if self.has_terms:
             return self.beside_others(dataset)
         return Regression(self, len(dataset.columns), self.mean_weight, None, self.order, self.lag_weight)

@@ -19,16 +19,22 @@ from gpuhmm.device.intrinsics.pointers import count_one, lookup
 from gpuhmm.device.special import log_sum
 from gpuhmm.device.variates import draw_log_gamma
 from gpuhmm.errors import InputError, SeriesError
-from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
+from gpuhmm.families.emission import Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
-from gpuhmm.variables import Arrays, Variable, Variables
+from gpuhmm.families.held import Held, shaped
+from gpuhmm.families.logit import Logit
+from gpuhmm.families.symbols import Symbols, of_symbols
+from gpuhmm.variables import Arrays, Variable, Variables, summing_to_one
 
 SYMBOLS = FIRST_FIELD  # how many the series has
 
 
 @dataclass(frozen=True, kw_only=True)
 class Categorical(Family):
-    """probabilities ~ Dirichlet(concentration, ...), over `symbols`, or else over those that each series shows."""
+    """probabilities ~ Dirichlet(concentration, ...), over `symbols`, or else over those that each series shows.
+
+    With covariates or a season, each state has a multinomial logit instead.
+    """
 
     name = "categorical"
     symbolic = True
@@ -37,8 +43,6 @@ class Categorical(Family):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.has_terms:
-            raise InputError("symbols have no mean for covariates or a season to act on, and no parameter to share")
         fields.number("concentration", self.concentration, 1e-6)
         if self.symbols is not None:
             if not isinstance(self.symbols, list | tuple) or not 1 <= len(self.symbols) <= MAX_SYMBOLS:
@@ -57,12 +61,30 @@ class Categorical(Family):
         return dataset.in_alphabet(self.listed_symbols) if self.listed_symbols else dataset
 
     def emission(self, dataset: Dataset) -> Emission:
+        return Logit(self, dataset) if self.has_terms else _Symbols(self)
+
+    def beside_others(self, dataset: Dataset) -> Emission:
+        if self.has_terms:
+            raise InputError("the categorical family takes covariates or a season only as the one value column")
         return _Symbols(self)
 
 
 @dataclass(frozen=True)
-class _Symbols(Emission):
+class _Symbols(Symbols):
     family: Categorical
+
+    givable = ("probability",)
+
+    def holding(self, given: Arrays, dataset: Dataset) -> Emission:
+        """Every symbol is then possible in every series."""
+        symbols = dataset.symbols or []
+        if given["probability"][0].size != len(symbols):
+            raise InputError(
+                f"the given probability has {given['probability'][0].size} symbols, but the data has {len(symbols)}; "
+                "list them all under `symbols`, in the same order"
+            )
+        chances = summing_to_one("probability", shaped(given, "probability", symbol=len(symbols)).values)
+        return Held(_Symbols(replace(self.family, symbols=symbols)), {"probability": Variable(("symbol",), chances)})
 
     def parts(self, dataset: Dataset) -> list[Part]:
         size = _padded_size(len(dataset.symbols or ()))
@@ -98,19 +120,9 @@ class _Symbols(Emission):
         count = resolved["possible"].size
         return np.pad(np.log2(_rows(states["probability"])), ((0, 0), (1, _padded_size(count) - count - 1)))
 
-    def has_mass(self, values: np.ndarray) -> np.ndarray:
-        return np.ones(values.shape, bool)
-
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         sums = np.cumsum(_rows(states["probability"]), axis=1)
-
-        def draw(chosen: np.ndarray, _: Context, random: np.random.Generator) -> np.ndarray:
-            return 1.0 * (sums[chosen, :-1] <= random.random((len(chosen), 1))).sum(axis=1, keepdims=True)
-
-        return Predictive(lambda chosen, _: np.full((len(chosen), 1), np.nan), draw)
-
-    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        return np.full((len(states["probability"]), 1), np.nan)
+        return of_symbols(lambda chosen, _: sums[chosen])
 
     def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
         return 2 * np.sqrt(_rows(states["probability"]))

@@ -1,7 +1,7 @@
 """A family as it applies to some columns of data: what the engine and the answers ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from gpuhmm.data.windows import Windows
 from gpuhmm.effects import Effect, Loadings
 from gpuhmm.variables import Arrays, Variables
 
+OF_PHASES = "phase_"  # starts the names of the variables that only a larger chain's phases have
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -22,7 +24,7 @@ class Encoded:
     positions: np.ndarray  # [step, any]: where each step lies, for clustering the first path
     prior: np.ndarray  # the columns' fields, end to end
     shared: np.ndarray  # [column]: the first value of the scale or rate that the states share
-    parameters: np.ndarray  # [parameter]: a state's first values
+    parameters: np.ndarray  # [parameter]: a state's first values; or [state, parameter], where some are given
     log_offset: float  # what the log-likelihood adds to the sum of the operations' densities
     splittable: bool = True  # whether its states may be split and merged
     loadings: Loadings | None = None  # of the members' effects, if it has any
@@ -97,6 +99,24 @@ class Emission(ABC):
         """The steps that one state of the chain covers."""
         return 1
 
+    @property
+    def givable(self) -> tuple[str, ...]:
+        """The names of the parameters that the user may give."""
+        return ()
+
+    @property
+    def is_given(self) -> bool:
+        """Whether it has no parameter left to sample."""
+        return False
+
+    def holding(self, given: Arrays, dataset: Dataset) -> "Emission":
+        """With some of those parameters held at these values, each of which has an entry for each state."""
+        raise NotImplementedError
+
+    def among(self, states: int) -> "Emission":
+        """For a model that has just so many states."""
+        return self
+
     def windows(self, series: Dataset) -> Windows:
         return Windows(self.width, series.lengths)
 
@@ -122,6 +142,10 @@ class Emission(ABC):
     @abstractmethod
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         """States' parameters in the data's units. Both arguments have a row for each state."""
+
+    def derived(self, states: Arrays, resolved: Arrays) -> Variables:
+        """The rest of what `decode` gives, from the parameters that can be given."""
+        return {}
 
     def widths(self, parameters: np.ndarray) -> np.ndarray:
         """Each state's least standard deviation, in spreads of its series, where that can collapse."""
@@ -154,6 +178,15 @@ class Emission(ABC):
         """The states as members have them whose effects are these, which are [state, column] by name."""
         return states
 
+    def in_phases(self, states: Arrays, earlier: np.ndarray) -> Arrays:
+        """What a density that reads earlier states needs of them. `earlier` has their places, as [phase, lag]."""
+        return {}
+
+    def symbol_chances(self, states: Arrays, resolved: Arrays, chosen: np.ndarray, context: Context) -> np.ndarray:
+        """[symbol of each column]: their probabilities in one context, averaged over some states."""
+        probabilities = states["probability"].reshape(len(states["probability"]), -1)
+        return np.bincount(chosen, minlength=len(probabilities)) @ probabilities / len(chosen)
+
     @abstractmethod
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive: ...
 
@@ -173,3 +206,9 @@ class Emission(ABC):
         """What to order states by: the first coordinate in which they differ at least half as much as in any."""
         spreads = np.sqrt(shares @ (signatures - shares @ signatures) ** 2)
         return signatures[:, np.argmax(spreads >= spreads.max() / 2)]
+
+
+def beside_one_another(parameters: Sequence[np.ndarray]) -> np.ndarray:
+    """Join the first values of some parts' parameters. If any has a row for each state, they all get one."""
+    rows = max((own.shape[:-1] for own in parameters), default=())
+    return np.concatenate([np.broadcast_to(own, (*rows, own.shape[-1])) for own in parameters], axis=-1)

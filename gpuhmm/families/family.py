@@ -80,6 +80,11 @@ class Family(ABC):
         return []
 
     @property
+    def earlier_states(self) -> int:
+        """How many of the states before a step's own its density reads."""
+        return 0
+
+    @property
     def known_column(self) -> str | None:
         """A column that the density reads beside the value, such as its trials."""
         return None

@@ -19,8 +19,10 @@ from gpuhmm.device.variates import draw_log_gamma, normal
 from gpuhmm.effects import SHIFT, Effect, Loadings
 from gpuhmm.errors import InputError
 from gpuhmm.families import normal_prior, scaling
+from gpuhmm.families.columns import Columns
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family, PerColumn, check_column, check_per_column
+from gpuhmm.families.held import Held, shaped
 from gpuhmm.families.location_scale import LocationScale, MeasuredNormal, Normal
 from gpuhmm.families.normal_prior import MEAN, MEAN_PRECISION, MEAN_WEIGHT, NORMAL_FIELDS, ROUNDING
 from gpuhmm.families.regression import Regression
@@ -106,6 +108,18 @@ class Gaussian(normal_prior.NormalFamily):
 class IndependentColumns(Emission):
     family: Gaussian
     columns: int
+
+    givable = ("mean", "sd")
+
+    def holding(self, given: Arrays, dataset: Dataset) -> Emission:
+        if len(given) == len(self.givable):
+            return Held(self, {name: shaped(given, name, name == "sd", column=self.columns) for name in self.givable})
+        if self.family.mean_weight is not None:
+            raise InputError("a given mean or sd can't go with mean_weight; give mean_sd")
+        if self.columns > 1:
+            families: list[Family] = [self.family.of_column(place, self.columns) for place in range(self.columns)]
+            return Columns(families, dataset).holding(given, dataset)
+        return LocationScale(Normal(), self.family, dataset, mean_sd=self.family.mean_sd).holding(given, dataset)
 
     @property
     def effects(self) -> list[Effect]:

@@ -18,8 +18,9 @@ from gpuhmm.device.variates import draw_log_gamma
 from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
+from gpuhmm.families.held import Held, shaped
 from gpuhmm.families.supports import SUPPORTS
-from gpuhmm.variables import Arrays, Variables, by_column
+from gpuhmm.variables import Arrays, Variables, by_column, summing_to_one
 
 MOST_TOTAL = 1e6  # float32 densities of a larger one could be out by a tenth of a nat
 
@@ -52,6 +53,12 @@ class Multinomial(Family):
 class _Shares(Emission):
     family: Multinomial
     place: int  # of the total, among the covariates
+
+    givable = ("share",)
+
+    def holding(self, given: Arrays, dataset: Dataset) -> Emission:
+        shares = shaped(given, "share", column=len(dataset.columns)).values
+        return Held(self, by_column(share=summing_to_one("share", shares)))
 
     @property
     def has_context(self) -> bool:

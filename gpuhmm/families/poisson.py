@@ -18,6 +18,7 @@ from gpuhmm.errors import InputError
 from gpuhmm.families.distribution import Distribution
 from gpuhmm.families.emission import Emission, Encoded, Predictive
 from gpuhmm.families.family import Family, check_shared, resolve_shared, shared_prior
+from gpuhmm.families.held import Held, shaped
 from gpuhmm.families.metropolis.emission import Metropolis
 from gpuhmm.families.supports import SUPPORTS, Sample, count_prior, draw_poisson
 from gpuhmm.variables import Arrays, Variable, Variables, by_column
@@ -86,6 +87,11 @@ class _Density(Distribution):
 @dataclass(frozen=True)
 class _Conjugate(Emission):
     family: Poisson
+
+    givable = ("intensity",)
+
+    def holding(self, given: Arrays, dataset: Dataset) -> Emission:
+        return Held(self, {"intensity": shaped(given, "intensity", True)})
 
     def parts(self, dataset: Dataset) -> list[Part]:
         SUPPORTS["counts"].check(dataset, "poisson")

@@ -18,6 +18,8 @@ from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families import regression_kernels, scaling
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import PerColumn, per_column
+from gpuhmm.families.held import Held, shaped
+from gpuhmm.families.location_scale import LocationScale, Normal
 from gpuhmm.families.normal_prior import NormalFamily, normal_signature, prior_table
 from gpuhmm.families.regression_kernels import BASE_TWO, MAX_FEATURES, PRIOR_FIELDS
 from gpuhmm.variables import Arrays, Variable, Variables, by_column
@@ -41,6 +43,31 @@ class Regression(Emission):
     @property
     def effects(self) -> list[Effect]:
         return [Effect(name, column) for name in self.family.varying for column in range(self.columns)]
+
+    @property
+    def givable(self) -> tuple[str, ...]:
+        levels = ("constant", "coefficient") if self.order else ("mean",)
+        return *levels, "covariance" if self.columns > 1 else "sd"
+
+    def holding(self, given: Arrays, dataset: Dataset) -> Emission:
+        count = self.columns
+        if count == 1:
+            if self.mean_weight is not None or self.lag_weight is not None:
+                raise InputError("given parameters can't go with mean_weight or lag_weight")
+            return LocationScale(Normal(), self.family, dataset, self.order).holding(given, dataset)
+        if len(given) < len(self.givable):
+            advice = "" if self.order else ', or set covariance = "diagonal"'
+            raise InputError(f"with a full covariance, give all of {' and '.join(self.givable)}{advice}")
+        square = {"column": count, "other_column": count}
+        sizes = {"coefficient": {"lag": self.order} | square, "covariance": square}
+        states = {name: shaped(given, name, False, **sizes.get(name, {"column": count})) for name in self.givable}
+        covariance = states["covariance"].values
+        if not np.allclose(covariance, covariance.mT, atol=0) or not (np.linalg.eigvalsh(covariance) > 0).all():
+            raise InputError("each given covariance must be symmetric and positive definite")
+        return Held(self, states)
+
+    def derived(self, states: Arrays, resolved: Arrays) -> Variables:
+        return by_column(sd=np.sqrt(np.einsum("sii->si", states["covariance"])))
 
     def parts(self, dataset: Dataset) -> list[Part]:
         columns, features = self.columns, self.columns * (self.order + 1)
@@ -98,7 +125,7 @@ class Regression(Emission):
         levels = (
             {"intercept": intercept(level, lags, resolved["mean"]), "constant": level} if order else {"mean": level}
         )
-        decoded = by_column(**levels, sd=np.sqrt(np.einsum("sii->si", covariance)))
+        decoded = by_column(**levels) | self.derived({"covariance": covariance}, resolved)
         decoded["covariance"] = Variable(("column", "other_column"), covariance)
         return decoded | ({"coefficient": Variable(("lag", "column", "other_column"), lags)} if order else {})
 

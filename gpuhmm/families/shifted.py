@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
+from gpuhmm.families.emission import Context, Encoded, Predictive
+from gpuhmm.families.wrapping import Wrapping
 from gpuhmm.variables import Arrays, Variables
 
 
 @dataclass(frozen=True)
-class Shifted(Emission):
-    inner: Emission
-
+class Shifted(Wrapping):
     @abstractmethod
     def baseline(self, context: Context) -> np.ndarray:
         """[step, column]."""
@@ -29,29 +27,17 @@ class Shifted(Emission):
     def _less(self, series: Dataset) -> Dataset:
         return replace(series, values=series.values - self.baseline(Context.of(series, self.lags)))
 
-    def parts(self, dataset: Dataset) -> list[Part]:
-        return self.inner.parts(dataset)
-
     def resolve(self, series: Dataset, ordered: bool) -> Variables:
         return self.inner.resolve(self._less(series), ordered)
 
     def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
         return self.inner.encode(self._less(series), resolved)
 
-    def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
-        return self.inner.decode(parameters, resolved)
-
-    def widths(self, parameters: np.ndarray) -> np.ndarray:
-        return self.inner.widths(parameters)
-
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         return self.inner.observe(self._less(series), resolved)
 
     def observed(self, series: Dataset) -> np.ndarray:
         return self.inner.observed(self._less(series))
-
-    def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        return self.inner.coefficients(states, resolved)
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         mean, draw, cdf = self.inner.predictive(states, resolved)
@@ -65,23 +51,10 @@ class Shifted(Emission):
             lambda chosen, context, values: cdf(chosen, less(context), values - self.baseline(context)),
         )
 
-    def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        return self.inner.spreads(states, resolved)
-
-    def signature(self, states: Arrays, resolved: Arrays, occupancy: np.ndarray) -> np.ndarray:
-        return self.inner.signature(states, resolved, occupancy)
-
-    def free_parameters(self, resolved: Arrays, states: int) -> float:
-        return self.inner.free_parameters(resolved, states)
-
 
 @dataclass(frozen=True)
 class WithOffsets(Shifted):
     places: list[int]  # of the columns' offsets, among the covariates
-
-    @property
-    def lags(self) -> int:
-        return self.inner.lags
 
     def baseline(self, context: Context) -> np.ndarray:
         return context.covariates[:, self.places]

@@ -10,7 +10,8 @@ from gpuhmm.data.options import is_named
 from gpuhmm.errors import InputError
 from gpuhmm.families.emission import Context
 from gpuhmm.families.family import Family
-from gpuhmm.variables import Variable, Variables
+from gpuhmm.families.held import shaped
+from gpuhmm.variables import Arrays, Variable, Variables
 
 HARMONICS = ("cos 1", "sin 1", "cos 2", "sin 2")
 DIMENSIONS = {"slope": "covariate", "season": "harmonic", "coefficient": "lag"}
@@ -74,6 +75,9 @@ class Terms:
                 found[:, index] = context.covariates[:, place] if variable == "slope" else context.lags[:, place, 0]
         return found
 
+    def standardised(self, context: Context, resolved: Arrays) -> np.ndarray:
+        return (self.regressors(context) - self.values(resolved, "_centre")) / self.values(resolved, "_unit")
+
     def exposures(self, context: Context) -> np.ndarray:
         given = np.ones(len(context.lags)) if self.exposure is None else context.covariates[:, self.exposure]
         return given if self.log_factor is None else given * np.exp(context.covariates[:, self.log_factor])
@@ -95,6 +99,16 @@ class Terms:
         for index, (name, place, _) in enumerate(self.all):
             blank = Variable(("column", DIMENSIONS[name]), np.full((*values.shape[:-1], 1, self._sizes[name]), np.nan))
             found.setdefault(name + ending, blank).values[..., 0, place] = values[..., index]
+        return found
+
+    def given(self, given: Arrays) -> Arrays:
+        """The user's slopes of each kind, laid out as `variables` has them."""
+        found = {}
+        for name in given.keys() & DIMENSIONS.keys():
+            places = [term.place for term in self.all if term.variable == name]
+            own = shaped(given, name, False, **{DIMENSIONS[name]: len(places)}).values
+            found[name] = np.full((len(own), 1, self._sizes[name]), np.nan)
+            found[name][:, 0, places] = own
         return found
 
     def values(self, variables: dict[str, np.ndarray], ending: str = "") -> np.ndarray:

@@ -10,7 +10,7 @@ from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.members import member_numbers
 from gpuhmm.effects import Loadings
 from gpuhmm.errors import InputError, SeriesError
-from gpuhmm.families.emission import Emission, Encoded
+from gpuhmm.families.emission import Emission, Encoded, beside_one_another
 from gpuhmm.transitions import VARIABLES, Transitions
 from gpuhmm.transitions.covariates import SlopeEncoding
 from gpuhmm.transitions.labels import LabelEncoding
@@ -46,6 +46,7 @@ class Encoder:
             )
         self.emission = emission
         self._by_state = by_state
+        self._is_unrounded = bool(transitions.given.of_family)
         self._encodings = [own for kind in transitions if (own := kind.encoding(dataset))]
         self.labels = next((own for own in self._encodings if isinstance(own, LabelEncoding)), None)
         self.slopes = next((own for own in self._encodings if isinstance(own, SlopeEncoding)), None)
@@ -73,6 +74,8 @@ class Encoder:
         if (infinite := np.isinf(series.values).any(axis=1)).any():
             raise SeriesError(f"row {series.rows[infinite.argmax()]} holds an infinity")
         resolved = self.emission.resolve(series, ordered)
+        if self._is_unrounded and "resolution" in resolved:
+            resolved["resolution"].values[:] *= 0
         for own in self._encodings:
             resolved |= own.resolve(series)
         return resolved | self.resolve_states(series, ordered)
@@ -96,7 +99,7 @@ class Encoder:
             encoded,
             features=self._with_features(encoded.features, series, resolved),
             prior=np.concatenate([*(priors or [encoded.prior]), *(own.prior() for own in self._encodings)]),
-            parameters=np.append(encoded.parameters, np.zeros(self._ends[-1] - self._ends[0])),
+            parameters=beside_one_another([encoded.parameters, np.zeros(self._ends[-1] - self._ends[0])]),
         )
         known = self.labels.known(self.emission.view(series, resolved)) if self.labels else np.zeros(0, np.int64)
         stride = len(priors[0]) if priors else 0
@@ -139,4 +142,4 @@ class Encoder:
 
     def _with_features(self, features: np.ndarray, series: Dataset, resolved: Arrays) -> np.ndarray:
         others = [own.features(self.emission.view(series, resolved), resolved) for own in self._encodings]
-        return np.hstack([features, *others]) if others else features
+        return np.hstack([features, *others]) if any(own.size for own in others) else features

@@ -1,8 +1,8 @@
 """The HMM with a fixed number of states."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,12 +10,17 @@ from gpuhmm import fields
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.data.options import listed
 from gpuhmm.errors import InputError
+from gpuhmm.families.emission import Emission
 from gpuhmm.models.encoder import Encoder
 from gpuhmm.models.model import Model
-from gpuhmm.selection.auto import emission_for
+from gpuhmm.selection.auto import Auto, emission_for
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice
+from gpuhmm.transitions.given import OF_TRANSITIONS, arrays_of
 from gpuhmm.transitions.rows import ALPHA, STICKINESS
+
+HELD_STEPS = 2048  # whose messages a path through phases holds at a time; a multiple of the kernel's block
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,9 @@ class FiniteHMM(Model):
     `transition_covariate` names columns that act on the transitions, and `known` one that gives the state at some
     steps. With `left_to_right`, `forbidden` transitions as [from, to], or `state_priors`, the states keep the user's
     numbers. With `vary="transitions"`, each member has a transition matrix of its own, about a common one.
+
+    `durations="negative_binomial"` makes it semi-Markov. `given` holds parameters at the user's values, by their names
+    in the results, and the states then keep that order.
     """
 
     kind = "finite"
@@ -40,8 +48,15 @@ class FiniteHMM(Model):
     left_to_right: bool | None = None
     forbidden: Sequence[Sequence[int]] | None = None
     state_priors: Sequence[Mapping[str, Any]] | None = None
+    durations: str | None = None
+    given: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
+        given = arrays_of({} if self.given is None else self.given)
+        object.__setattr__(self, "given", {name: values.tolist() for name, values in given.items()} or None)
+        object.__setattr__(self, "states", self.states or len(next(iter(given.values()), ())))
+        if self.durations == "geometric":
+            object.__setattr__(self, "durations", None)
         if self.states == 0:
             raise InputError("the finite model needs its number of states: set `states`")
         fields.whole("states", self.states, 1, MAX_STATES)
@@ -62,26 +77,47 @@ class FiniteHMM(Model):
     def most_states(self) -> int:
         return self.states
 
+    def for_data(self, dataset: Dataset) -> Self:
+        """Given parameters with no family are the Gaussian's, as priors are."""
+        if self.transitions.given.of_family and isinstance(self.emission, Auto):
+            return replace(self, emission=self.emission.as_gaussian()).for_data(dataset)
+        return super().for_data(dataset)
+
     def encoder(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Encoder:
-        if not self.state_priors:
-            return super().encoder(dataset, choice)
-        family = self.emission.with_common_resolution(self.state_priors)
-        by_state = [emission_for(family.with_priors(keys), dataset) for keys in self.state_priors]
-        return Encoder(emission_for(family, dataset, choice), by_state, self.transitions, dataset)
+        family = self.emission.with_common_resolution(self.state_priors) if self.state_priors else self.emission
+        by_state = [emission_for(family.with_priors(keys), dataset) for keys in self.state_priors or ()]
+        emission = emission_for(family, dataset, choice).among(self.states)
+        if given := self.transitions.given.of_family:
+            self._check_given(emission)
+            emission = emission.holding(given, dataset)
+        return Encoder(emission, by_state, self.transitions, dataset)
+
+    def _check_given(self, emission: Emission) -> None:
+        if emission.effects:
+            raise InputError("given parameters of the states can't go with vary")
+        for name in (name for name in self.transitions.given.of_family if name not in emission.givable):
+            usable = listed([*OF_TRANSITIONS, *emission.givable])
+            raise InputError(f"{name!r} can't be given under the {self.emission.title} family, which takes {usable}")
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"in_place": self.transitions.keeps_rows}
+        found = super().settings() | {"in_place": self.transitions.keeps_rows}
+        phases = {"phase_count": self.transitions.phase_count, "k_max": self.states, "window": HELD_STEPS}
+        return found | (phases if self.transitions.phase_count else {})
 
     def starting_states(self, chains: np.ndarray) -> np.ndarray:
         return np.full(len(chains), self.states)
 
     def sweep(self) -> tuple[Op, ...]:
-        paths = Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.TALLY, Op.RECORD, Op.COMPACT
-        if not self.transitions.keeps_rows:
+        transitions = self.transitions
+        drawing = (Op.SAMPLE_PHASES,) if transitions.phase_count else (Op.SAMPLE_PATHS, Op.REDO_PATHS)
+        paths = *drawing, Op.TALLY, Op.RECORD, Op.COMPACT
+        if not transitions.keeps_rows:
             parameters = Op.GATHER_STATISTICS, Op.UPDATE_PARAMETERS, Op.DRAW_EMISSIONS, Op.DRAW_ROWS
             return *parameters, *paths, Op.UPDATE_CONCENTRATIONS
+        swaps = bool(self.state_priors or (self.given and not transitions.given.of_family))
+        trial = (Op.TRY_SHAPES, Op.JUDGE_SHAPES) * transitions.durations.are_learned
         return (
-            *(Op.GATHER_STATISTICS, *[Op.SWAP_NUMBERS] * bool(self.state_priors), Op.UPDATE_PARAMETERS),
-            *(op for kind in self.transitions for op in kind.operations()),
-            *(Op.UPDATE_ROWS, Op.DRAW_EMISSIONS, *paths),
+            *(Op.GATHER_STATISTICS, *[Op.SWAP_NUMBERS] * swaps, Op.UPDATE_PARAMETERS),
+            *(op for kind in transitions for op in kind.operations()),
+            *(Op.UPDATE_ROWS, Op.DRAW_EMISSIONS, *trial, *paths),
         )

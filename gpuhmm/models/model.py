@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -64,7 +64,8 @@ class Model(ABC):
 
     @cached_property
     def transitions(self) -> Transitions:
-        return Transitions.of({key.name: getattr(self, key.name) for key in dataclasses.fields(self)}, self.most_states)
+        keys = {key.name: getattr(self, key.name) for key in dataclasses.fields(self)}
+        return Transitions.of(keys, self.most_states, self.emission.earlier_states)
 
     @property
     def concentrations(self) -> dict[str, Concentration]:
@@ -77,6 +78,18 @@ class Model(ABC):
     def reading(self, reading: Reading) -> Reading:
         """With the columns that the model needs."""
         return self.transitions.reading(self.emission.reading(reading))
+
+    def for_data(self, dataset: Dataset) -> Self:
+        """With any key set that these values call for."""
+        return dataclasses.replace(self, emission=self.emission.for_data(dataset))
+
+    def is_given(self, dataset: Dataset) -> bool:
+        """Whether it has no parameter to sample."""
+        return (
+            self.transitions.given.is_whole
+            and bool(self.transitions.given.of_family)
+            and self.encoder(dataset).emission.is_given
+        )
 
     def encoder(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Encoder:
         """For these columns. `choice` is what `auto` chose, if that is the family."""

@@ -27,6 +27,7 @@ from gpuhmm.posterior.windows import WINDOW, StoredDraws
 from gpuhmm.ragged import in_batches
 from gpuhmm.results.file import Tree
 from gpuhmm.results.parameters import Parameters
+from gpuhmm.results.phases import in_phases
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice
 from gpuhmm.variables import Arrays, values_of
 
@@ -66,6 +67,11 @@ class Inferring(StoredDraws):
     @property
     def columns(self) -> list[str]:
         return self.outline.columns
+
+    @cached_property
+    def is_given(self) -> bool:
+        """Whether the model had no parameter to sample."""
+        return self.model.is_given(self.outline)
 
     @cached_property
     def choices(self) -> np.ndarray:
@@ -135,9 +141,10 @@ class Inferring(StoredDraws):
         return (parameters.cells()[2] if parameters.transitions is None else parameters.transitions.astype(float))[None]
 
     def _read_parameters(self, index: int) -> Parameters | None:
-        """Where every state belongs in the answers, each counts as visited."""
+        """Where every state belongs in the answers, each counts as visited. A larger chain's phases are states."""
         if (found := super()._read_parameters(index)) and self.transitions.keeps_states:
-            return replace(found, occupancy=np.maximum(found.occupancy, 1e-9))
+            found = replace(found, occupancy=np.maximum(found.occupancy, 1e-9))
+            return in_phases(found, self.transitions, self.emission(index))
         return found
 
     def own_cases(self, indices: Iterable[int], draws: int | None = None) -> Iterator[Case]:

@@ -20,7 +20,9 @@ FARTHEST = 9.0  # a squared distance, in spreads, beyond which a regime is anoth
 
 def by_number(matched: Matched, names: Sequence[str]) -> Matched:
     """The states that the model numbers or the data names come first. `names` has the text for each number, if any."""
-    numbers = matched.total(matched.visited.states["number"] + 1)[0].astype(int) - 1
+    numbers = np.full(matched.count, -1)
+    in_first_draw = (matched.owners >= 0) & (matched.owners < matched.count)
+    np.maximum.at(numbers, matched.owners[in_first_draw], matched.visited.states["number"][in_first_draw].astype(int))
     order = np.argsort(np.where(numbers < 0, np.inf, numbers), kind="stable")
     found: list[Any] = list(range(matched.count))
     if names:

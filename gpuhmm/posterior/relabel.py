@@ -46,7 +46,8 @@ class Matched:
     @property
     def k_plus(self) -> int:
         """The commonest number of visited states among the chosen draws."""
-        return int(np.bincount(self.visited.k[self.draws]).argmax())
+        lasts = self.visited.model_states[np.cumsum(self.visited.k) - 1]
+        return int(np.bincount(lasts[self.draws] + 1).argmax())
 
     def renamed(self, order: np.ndarray, names: list[Any]) -> "Matched":
         """With the regimes in this order, under these names."""
@@ -141,7 +142,7 @@ def match(
     points = _points(owners[states], shares[states], signatures, labels, regimes.probes, len(draws), count)
     if (numbers := visited.states.get("number")) is not None:
         named = numbers[:, None] == np.unique(numbers[numbers >= 0])
-        by_number = sums_by(owners, np.full(len(owners), NAME_WEIGHT), named, len(draws) * count)
+        by_number = NAME_WEIGHT * (sums_by(owners, np.ones(len(owners)), named, len(draws) * count) > 0)
         points = np.concatenate([points, by_number.reshape(len(draws), count, named.shape[1])], axis=2)
     orders, clean, centres = cluster(points, int(visited.log_likelihood[draws].argmax()), signatures.shape[1])
     _put_in_order(orders, labels, owners)

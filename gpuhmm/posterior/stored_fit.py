@@ -12,7 +12,7 @@ import numpy as np
 from gpuhmm import backends, fields
 from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.data.conventions import Conventions
-from gpuhmm.data.dataset import Dataset, ranges
+from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.pairing import Pairing
 from gpuhmm.effects import in_sampler_units
 from gpuhmm.errors import InputError, UndefinedError
@@ -72,7 +72,7 @@ class StoredFit(Inferring):
         """Which regime each state belongs to. If a K+ is asked for, each visited state is a regime of its own."""
         if k_plus is not None or not self.merging:
             each_alone = Regimes.blank(len(parameters.start), 0)
-            each_alone.labels[parameters.occupancy > 0] = ranges(0 * parameters.k_plus, parameters.k_plus)
+            each_alone.labels[parameters.occupancy > 0] = parameters.visited().model_states
             return each_alone
         if self._remerged is None:
             return self.stored_regimes(index)

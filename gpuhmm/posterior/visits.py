@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuhmm.backends.layout import SMOOTHED
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import Dataset, starts_of
 from gpuhmm.errors import UndefinedError
 from gpuhmm.families.emission import Context
-from gpuhmm.inference.queries import Drawn
+from gpuhmm.inference.queries import Drawn, Query
 from gpuhmm.posterior.inferring import Case, Inferring
 
 FEW_GAPS = 0.02  # of the steps: so few move an occupancy by less than the noise of drawing new paths would
@@ -41,7 +42,16 @@ def find_visits(stored: Inferring, indices: Iterable[int]) -> dict[int, Visits]:
                 case for case in cases if gap_count(stored.view(case.place)) or stored.emission(case.place).has_context
             ]
         found |= {case.place: _along(stored, case, drawn) for case, drawn in stored.paths(cases, "auto", paths=1)}
+        found |= {place: found[place]._replace(observed=own) for place, own in _expected_steps(stored, cases)}
     return found
+
+
+def _expected_steps(stored: Inferring, cases: list[Case]) -> Iterator[tuple[int, np.ndarray]]:
+    """Where all is given, one path would be the only noise in an occupancy, so smoothing takes its place."""
+    seen = (np.flatnonzero(~np.isnan(case.data.values).all(axis=1)) for case in cases)
+    queries = map(Query.at, map(stored.given, cases), seen)
+    for query, found in stored.infer(queries if stored.is_given else [], SMOOTHED, "auto"):
+        yield query.given.context.place, found.probabilities.sum(axis=0, dtype=float)
 
 
 def _along(stored: Inferring, case: Case, drawn: Iterator[Drawn]) -> Visits:

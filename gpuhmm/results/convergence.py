@@ -35,6 +35,7 @@ OF_STATES = ("rhat", "k_plus_rhat", "ess", "k_plus_error", "chain_gap")
 OF_REGIMES = ("regimes_error", "regimes_gap", "segmentation_gap", "parameters_gap")
 REGIME_VARIABLES = ("regime", "probe_percent", "regime_profile")  # a results file's names for the fields of `Regimes`
 ASSESSMENT = np.dtype([(name, "f8") for name in OF_STATES + OF_REGIMES])
+EXACT = (1, 1, np.inf, 0, 0, *[np.nan] * len(OF_REGIMES))  # the assessment where nothing is sampled
 
 
 class Regimes(NamedTuple):

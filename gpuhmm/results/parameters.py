@@ -9,7 +9,7 @@ from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.data.members import member_numbers
 from gpuhmm.ragged import parts_of
-from gpuhmm.transitions import VARIABLES
+from gpuhmm.transitions import PHASE_STATE, VARIABLES
 from gpuhmm.variables import Arrays
 
 
@@ -35,6 +35,11 @@ class Parameters:
     def emission(self) -> Arrays:
         """The family's parameters."""
         return {name: values for name, values in self.states.items() if name not in VARIABLES}
+
+    @property
+    def model_states(self) -> np.ndarray:
+        """Each one's number within its draw; or where these are the phases of a larger chain, that of its state."""
+        return self.states[PHASE_STATE] if PHASE_STATE in self.states else ranges(0 * self.k, self.k)
 
     @cached_property
     def k_plus(self) -> np.ndarray:

@@ -13,10 +13,10 @@ from gpuhmm.effects import EFFECTS
 from gpuhmm.errors import InputError
 from gpuhmm.families import FAMILIES, Autoregressive, Beta, Family, Gaussian, StudentT, check_terms, emission_of
 from gpuhmm.families.codes import Codes
+from gpuhmm.families.columns import Columns
 from gpuhmm.families.emission import Emission
 from gpuhmm.families.family import TERM_KEYS
 from gpuhmm.families.metropolis.emission import Metropolis
-from gpuhmm.families.product import Columns
 from gpuhmm.families.shifted import Differenced, WithOffsets
 from gpuhmm.families.windowed import LEAST_WIDTH, Windowed
 from gpuhmm.selection import kinds
@@ -59,6 +59,13 @@ class Auto(Family):
             fields.whole("window", self.window, LEAST_WIDTH, MAX_SERIES_STEPS)
             for key in (key for key in (*TERM_KEYS, "order") if getattr(self, key)):
                 raise InputError(f"window can't go with {key}")
+
+    def as_gaussian(self) -> Family:
+        """The Gaussian family with the same terms, or the autoregressive one if there are lags."""
+        if self.window or self.alike:
+            raise InputError(f"given parameters of the states can't go with {'window' if self.window else 'alike'}")
+        terms = {key: getattr(self, key) for key in TERM_KEYS}
+        return Autoregressive(order=self.order, **terms) if self.order else Gaussian(**terms)
 
     def asked(self) -> Choice | None:
         """The choice that the keys force, if they do."""

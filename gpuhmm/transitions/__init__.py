@@ -6,13 +6,18 @@ from typing import NamedTuple
 from gpuhmm.data.options import Reading
 from gpuhmm.transitions.constraints import Constraints
 from gpuhmm.transitions.covariates import Covariates, SlopeEncoding
+from gpuhmm.transitions.durations import DurationEncoding, Durations
+from gpuhmm.transitions.given import Given
+from gpuhmm.transitions.histories import Histories
 from gpuhmm.transitions.kind import Keys
 from gpuhmm.transitions.labels import LabelEncoding, Labels
 from gpuhmm.transitions.members import OwnTransitions
 from gpuhmm.transitions.rows import DirichletRows
 from gpuhmm.transitions.start import Start
 
-VARIABLES = (*LabelEncoding.variables, *SlopeEncoding.variables)  # of the results, beside the family's
+PHASE_STATE = "phase_state"  # in a larger chain, each phase's state within its draw
+# The states' variables that are not the family's.
+VARIABLES = (*LabelEncoding.variables, *SlopeEncoding.variables, *DurationEncoding.variables, PHASE_STATE)
 
 
 class Transitions(NamedTuple):
@@ -24,13 +29,31 @@ class Transitions(NamedTuple):
     labels: Labels
     covariates: Covariates
     members: OwnTransitions
+    durations: Durations
+    histories: Histories
+    given: Given
 
     @staticmethod
-    def of(keys: Keys, most_states: int) -> "Transitions":
-        start = Start(keys)
-        constraints = Constraints(keys)
-        labels = Labels(keys, constraints, most_states)
-        return Transitions(DirichletRows(keys), start, constraints, labels, Covariates(keys), OwnTransitions(keys))
+    def of(keys: Keys, most_states: int, earlier_states: int) -> "Transitions":
+        """The family's density reads so many earlier states."""
+        given = Given(keys)
+        constraints = Constraints(keys, given)
+        return Transitions(
+            DirichletRows(keys, given),
+            Start(keys, given),
+            constraints,
+            Labels(keys, constraints, most_states),
+            Covariates(keys),
+            OwnTransitions(keys),
+            Durations(keys, constraints),
+            Histories(keys, earlier_states),
+            given,
+        )
+
+    @property
+    def phase_count(self) -> int:
+        """The most states in the larger chain that paths go through, or 0 if there is none."""
+        return max(kind.phase_count for kind in self)
 
     @property
     def keeps_states(self) -> bool:
@@ -57,4 +80,6 @@ class Transitions(NamedTuple):
     def free_parameters(self, slopes: int) -> int:
         """Of the start and the matrix, where each transition has so many slopes."""
         start, *rows = self.constraints.allowed.sum(axis=1) - 1
-        return int(start * (not self.start.stationary) + sum(rows) * (1 + slopes))
+        of_start = start * (self.given.start is None and not self.start.stationary)
+        of_rows = sum(rows) * (1 + slopes) * (self.given.matrix is None)
+        return int(of_start + of_rows + len(rows) * self.durations.are_learned)

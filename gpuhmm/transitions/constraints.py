@@ -5,17 +5,17 @@ import scipy
 
 from gpuhmm import fields
 from gpuhmm.errors import InputError
+from gpuhmm.transitions.given import STATIONARY, Given
 from gpuhmm.transitions.kind import Keys, Kind
-from gpuhmm.transitions.start import STATIONARY
 from gpuhmm.variables import Arrays
 
-NUMBERING_KEYS = ("left_to_right", "forbidden", "state_priors")  # each speaks of the states by the user's numbers
+NUMBERING_KEYS = ("left_to_right", "forbidden", "state_priors", "given")  # each uses the user's numbers for states
 
 
 class Constraints(Kind):
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: Keys, given: Given) -> None:
         self.keeps_states = any(keys.get(key) for key in NUMBERING_KEYS)
-        self.allowed = _allowed(keys)  # [row, state], with the start row first
+        self.allowed = _allowed(keys) & (given.rows > 0)  # [row, state], with the start row first
 
     def tables(self) -> Arrays:
         return {"allowed": self.allowed} if self.keeps_states else {}

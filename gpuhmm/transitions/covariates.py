@@ -19,8 +19,8 @@ from gpuhmm.device.intrinsics import Pointer, inlined
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.errors import InputError
 from gpuhmm.priors import Prior
+from gpuhmm.transitions.given import STATIONARY
 from gpuhmm.transitions.kind import Encoding, Keys, Kind
-from gpuhmm.transitions.start import STATIONARY
 from gpuhmm.variables import Arrays, Variable, Variables
 
 SLOPE_SD = 2.5  # the default prior's, of the log odds for a standard deviation of the covariate

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gpuhmm.backends.ops import Op
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.variables import Arrays, Variables
 
+Cells = tuple[np.ndarray, np.ndarray, np.ndarray]  # each transition's state before and after, and its probability
 Keys = Mapping[str, Any]  # a model's keys as the user gave them, with None for those left out
 
 
@@ -20,6 +21,7 @@ class Kind:
     columns: tuple[str, ...] = ()  # of the data, that it reads
     keeps_states = False  # whether a state that a path doesn't visit keeps its place, and belongs in the answers
     keeps_rows = False  # whether the transition matrix must be sampled, because it can't be integrated out
+    phase_count = 0  # the most states in its larger chain, if paths go through one
 
     def settings(self) -> dict[str, Any]:
         """Fields of the operations' arguments."""
@@ -35,6 +37,10 @@ class Kind:
 
     def encoding(self, dataset: Dataset) -> "Encoding | None":
         """How it applies to these columns, if it adds anything to each step or each state."""
+        return None
+
+    def phases(self, states: Arrays, cells: Cells) -> "Phases | None":
+        """Its larger chain under stored draws, if it has one."""
         return None
 
 
@@ -54,14 +60,25 @@ class Encoding(ABC):
     def prior(self) -> np.ndarray:
         return np.zeros(0)
 
-    @abstractmethod
     def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
         """[step, feature]."""
+        return np.zeros((len(series.values), 0))
 
     @abstractmethod
     def decode(self, parameters: np.ndarray, resolved: Arrays) -> Variables:
         """Its variables in the data's units, from its columns of the sampler's [state, parameter]."""
 
-    @abstractmethod
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         """[state, coefficient], from those variables."""
+        return np.zeros((len(states[self.variables[0]]), 0))
+
+
+class Phases(NamedTuple):
+    """The larger chain of some draws. States and phases are numbered through all the draws."""
+
+    counts: np.ndarray  # [state]: its phases
+    start_shares: np.ndarray  # [phase]: of its state's chance at a sequence's first step
+    sources: np.ndarray  # [edge]
+    targets: np.ndarray  # [edge]
+    chances: np.ndarray  # [edge]
+    earlier: np.ndarray | None = None  # [phase, lag]: the states at the last steps, where the density reads them

@@ -63,10 +63,14 @@ class LabelEncoding(Encoding):
 
     def known(self, series: Dataset) -> np.ndarray:
         """[step]: the state's label where it is known, and −1 elsewhere."""
+        if not self.names:
+            return np.full(len(series.values), -1)
         given = series.covariate_values[:, self._places] == 1
         return self._codes[np.column_stack([given, np.ones(len(given), bool)]).argmax(axis=1)]
 
     def part(self, dataset: Dataset) -> Part:
+        if not self.names:  # the label is then only the state's number
+            return Part((), 0, 0, 0, 1, 0, 0)
         known = self.known(dataset)
         if self._kind.numbered and (known >= 0).any():
             step = nearest_allowed(known, known, dataset.lengths, self._kind.allowed)[1]
@@ -79,11 +83,15 @@ class LabelEncoding(Encoding):
         return Part((__name__,), 0, 2, 0, 1, 1, 4, constants=(("numbered", int(self._kind.numbered)),))
 
     def resolve(self, series: Dataset) -> Variables:
-        if (count := len(set(self.known(series).tolist()) - {-1})) > self._kind.most_states:
+        if (
+            count := np.count_nonzero((series.covariate_values[:, self._places] == 1).any(axis=0))
+        ) > self._kind.most_states:
             raise SeriesError(f"it has {count} known states, and the model at most {self._kind.most_states} states")
         return {}
 
     def features(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        if not self.names:
+            return super().features(series, resolved)
         known = self.known(series)
         counts = np.bincount(known + 1)[known + 1] % MODULUS
         return np.where(known[:, None] < 0, np.nan, np.column_stack([known, counts]))
@@ -92,7 +100,7 @@ class LabelEncoding(Encoding):
         return {"number": Variable((), parameters[:, 0])}
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
-        return states["number"][:, None]
+        return states["number"][:, None][:, : bool(self.names)]
 
 
 @inlined

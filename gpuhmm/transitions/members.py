@@ -14,8 +14,8 @@ from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.effects import ODDS, Effect, Loadings
 from gpuhmm.errors import InputError
 from gpuhmm.transitions import covariates
+from gpuhmm.transitions.given import STATIONARY
 from gpuhmm.transitions.kind import Encoding, Keys, Kind
-from gpuhmm.transitions.start import STATIONARY
 from gpuhmm.variables import Arrays, Variable, Variables
 
 MOST_STATES = 5  # a step costs the fourth power of this

@@ -4,6 +4,8 @@ import numpy as np
 
 from gpuhmm.compiling import compiled
 
+IMPOSSIBLE = -1e6  # stands for a log density of −∞ in a running sum
+
 
 @compiled
 def viterbi(
@@ -87,3 +89,44 @@ def simulate(
                 following += np.uint64(own[index] <= levels[step, path])
             found[step, path] = following
     return found
+
+
+@compiled
+def viterbi_of_visits(
+    start: np.ndarray, jumps: np.ndarray, densities: np.ndarray, whole: np.ndarray, cut: np.ndarray
+) -> np.ndarray:
+    """One sequence's likeliest path, where a visit's length has a log-concave distribution. All are logs.
+
+    `whole` is [state, length − 1]. `cut` is the same for a visit that is cut off by the start, the end, or both.
+    """
+    steps, count = densities.shape
+    sums = np.zeros((count, steps + 1))
+    entries = np.full((count, steps + 1), -np.inf)  # the best path that enters a state at a step, less its `sums`
+    sources = np.zeros((count, steps + 1), np.int64)
+    begun = np.zeros((count, steps + 1), np.int64)  # where the best visit that ends before a step began
+    earliest = np.ones(count, np.int64)  # concavity means that the best beginning never moves back
+    exits = np.zeros(count)
+    for stop in range(1, steps + 1):
+        is_last = stop == steps
+        for k in range(count):
+            sums[k, stop] = sums[k, stop - 1] + max(densities[stop - 1, k], IMPOSSIBLE)
+            lengths = cut[1, k] if is_last else whole[k]
+            best = -np.inf
+            for first in range(1 if is_last else earliest[k], stop):
+                if entries[k, first] + lengths[stop - first - 1] > best:
+                    best = entries[k, first] + lengths[stop - first - 1]
+                    earliest[k] = first
+            from_start = start[k] + cut[2 * is_last, k, stop - 1]
+            begun[k, stop] = earliest[k] * (best > from_start)
+            exits[k] = max(best, from_start) + sums[k, stop]
+        for k in range(count):
+            sources[k, stop] = np.argmax(exits + jumps[:, k])
+            entries[k, stop] = exits[sources[k, stop]] + jumps[sources[k, stop], k] - sums[k, stop]
+    path = np.zeros(steps, np.int64)
+    state = np.argmax(exits)
+    while steps:
+        first = begun[state, steps]
+        path[first:steps] = state
+        state = sources[state, first]
+        steps = first
+    return path

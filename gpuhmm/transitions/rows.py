@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuhmm import fields
 from gpuhmm.priors import LEAST_SHAPE
+from gpuhmm.transitions.given import Given
 from gpuhmm.transitions.kind import Keys, Kind
 
 ALPHA = {"gamma": [1, 1]}  # the default priors; docs/models.md has the reasons
@@ -15,8 +16,12 @@ CONCENTRATIONS = ("alpha", "gamma", "stickiness")
 
 
 class DirichletRows(Kind):
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: Keys, given: Given) -> None:
         self.concentrations = {name: concentration(name, keys[name]) for name in CONCENTRATIONS if name in keys}
+        if given.matrix is not None:
+            self.concentrations["alpha"] = Concentration(1.0)
+        if given.matrix is not None or keys.get("durations"):  # the data then has no bearing on it
+            self.concentrations["stickiness"] = Concentration(0.0)
 
     def settings(self) -> dict[str, Any]:
         return {f"{name}_prior": own.prior for name, own in self.concentrations.items()}

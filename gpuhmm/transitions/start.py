@@ -3,19 +3,18 @@
 from typing import Any
 
 from gpuhmm import fields
+from gpuhmm.transitions.given import STATIONARY, Given
 from gpuhmm.transitions.kind import Keys, Kind
-
-STATIONARY = "stationary"
 
 
 class Start(Kind):
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: Keys, given: Given) -> None:
         initial = keys.get("initial", 1.0)
-        self.stationary = self.keeps_rows = isinstance(initial, str)
-        if self.stationary:
+        if isinstance(initial, str):
             fields.choice("initial, if it is no number,", initial, [STATIONARY])
+        self.stationary = self.keeps_rows = initial == STATIONARY and given.start is None
         # A stationary start is proposed from uniform probabilities.
-        self.concentration = 1.0 if self.stationary else fields.positive("initial", initial, 1e12)
+        self.concentration = 1.0 if initial == STATIONARY else fields.positive("initial", initial, 1e12)
 
     def settings(self) -> dict[str, Any]:
         return {"initial": self.concentration, "stationary": self.stationary}

@@ -20,7 +20,9 @@ def latest(stored: StoredFit, series: Names, within: int, backend: str) -> pd.Da
         columns = dict(regimes_now(stored, group, within, backend))
         whole = {case.place: case._replace(parameters=stored.required_parameters(case.place)) for case in group}
         found = dict(surprises(stored, list(whole.values()), True, backend))
-        if unsure := [(whole[place], own.steps) for place, own in found.items() if not own.is_sure]:
+        if unsure := [
+            (whole[place], own.steps) for place, own in found.items() if not (own.is_sure or stored.is_given)
+        ]:
             found |= surprises(stored, _without(stored, unsure, backend), False, backend)
         rows += [columns[case.place] | {"surprise": found[case.place].values.round(3)} for case in group]
     return table_of(stored, [keys.get(index) or keys_of(stored, index) for index in indices], rows, series)

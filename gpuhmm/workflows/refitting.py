@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 
 from gpuhmm import backends
 from gpuhmm.data.dataset import Dataset
+from gpuhmm.engine.sampling.parameter_draws import ParameterDraws
 from gpuhmm.engine.sampling.piece import Job, Piece
 from gpuhmm.engine.sampling.prior_states import prior_states
 from gpuhmm.engine.sampling.run import Run
@@ -17,6 +18,7 @@ from gpuhmm.models.model import Merged
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.stored_fit import StoredFit
 from gpuhmm.results.parameters import Parameters
+from gpuhmm.results.phases import in_phases
 from gpuhmm.settings import Settings
 from gpuhmm.workflows.warm import decision_of, warm_starts, with_new_state
 
@@ -50,7 +52,12 @@ def _sampled(piece: Piece, backend: str) -> list[Parameters | None]:
     run = Run(piece)
     run.finish(backends.choose(backend, large=piece.suits_gpu), lambda **progress: None, lambda: False)
     each = enumerate(run.draws.parameter_draws.by_member(np.arange(len(piece.series)), len(piece.chains)))
-    return [None if number in run.draws.failures else run.parameters_of(number, own) for number, own in each]
+    return [None if number in run.draws.failures else _parameters(run, number, own) for number, own in each]
+
+
+def _parameters(run: Run, number: int, own: ParameterDraws) -> Parameters:
+    emission = run.piece.encoders[run.members[number].choice].emission
+    return in_phases(run.parameters_of(number, own), run.piece.model.transitions, emission)
 
 
 def _unmerged(model: Model) -> Model:

@@ -28,9 +28,10 @@ def warm_starts(stored: StoredFit, cases: Iterable[Case], chains: int, backend: 
     for case, drawn in stored.paths(few, backend, paths=1):
         parameters = case.parameters
         paths = np.vstack([part.paths for part in drawn])
-        if stored.transitions.labels.numbered:
-            paths = parameters.states["number"][starts_of(parameters.k)[:, None] + paths]
-        else:
+        numbered = stored.transitions.labels.numbered
+        labels = parameters.states["number"] if numbered else parameters.model_states
+        paths = labels[starts_of(parameters.k)[:, None] + paths]
+        if not numbered:
             paths = np.array([np.unique(path, return_inverse=True)[1] for path in paths])
         paths = stored.windows(case).to_steps(paths.astype(np.int16), axis=1)
         found[case.data.names[0]] = Warm(paths, parameters.concentrations, effects=parameters.effects_of(case.data))

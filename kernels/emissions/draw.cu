@@ -20,7 +20,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_emissions(const Argum
     const Slots slots{args, chain};
     draw_states(slots, team, 0, chain.k_plus);
     team.sync();
-    if (team.rank == 0) draw_shared(slots.priors(), slots.shared(), slots.parameters(0), chain.k_plus, Stream(chain, Purpose::SHARED));
+    if (team.rank == 0)
+        draw_shared(slots.statistics(0), slots.priors(), slots.shared(), slots.parameters(0),
+                    args.coefficients + chain.states * COEFFICIENT_COUNT, chain.k_plus, Stream(chain, Purpose::SHARED));
     team.sync();
     draw_states(slots, team, chain.k_plus, chain.k);
 }

@@ -6,9 +6,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) impute_cells(const Argumen
     const Segment segment = args.segments[team.item];
     const Slots slots{args, args.chains[segment.chain]};
     if (slots.chain.idle) return;
+    const Stream stream(slots.chain, Purpose::AUGMENT);
+    const short* path = args.paths + slots.chain.path;
     for (int position = segment.start + team.rank; position < segment.stop; position += TEAM) {
-        const int k = args.paths[slots.chain.path + position];
+        const int k = path[position];
         float* completed = args.completed + (slots.chain.path + position) * FEATURE_COUNT;
-        if (k >= 0) impute(row_of(slots.values(), position, FEATURE_COUNT), slots.parameters(k), completed, Stream(slots.chain, Purpose::AUGMENT), position);
+        if (k >= 0) impute(row_of(slots.values(), position, FEATURE_COUNT), slots.parameters(k), completed, stream, path, position);
     }
 }

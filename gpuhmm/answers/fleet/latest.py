@@ -12,7 +12,7 @@ from gpuhmm.answers.regimes import between
 from gpuhmm.answers.residuals import LEAST_TAIL, probability_bounds
 from gpuhmm.answers.states import likeliest_states
 from gpuhmm.answers.timeline import Asked, timelines
-from gpuhmm.backends.layout import PREDICTED
+from gpuhmm.backends.layout import FILTERED, PREDICTED
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.families.emission import Context, Predictive
 from gpuhmm.families.supports import circular_mean, wrapped
@@ -21,6 +21,7 @@ from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.naming import state_column
 from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import Names, StoredFit
+from gpuhmm.transitions.durations import lasting, stages_left
 
 DRAWS = 64  # that a forecast is averaged over
 SIMULATED = 4000  # values, where the family has no distribution function
@@ -42,6 +43,9 @@ def regimes_now(
     """Each series' place, and its columns of the table."""
     fields.whole("within", within, 1, 10**9)
     asked = Asked(backend=backend, levels=False)
+    givens = map(stored.given, cases if stored.transitions.durations.are_learned else [])
+    ends = stored.infer((Query.at(given, np.cumsum(given.lengths) - 1) for given in givens), FILTERED, backend)
+    phases = {query.given.context.place: found.probabilities for query, found in ends}
     for case, (probabilities, *_) in timelines(stored, cases, asked):
         data = case.data
         matched = stored.matched(case.place)
@@ -50,13 +54,16 @@ def regimes_now(
         sequences = last_sequences(stored, case.place)
         lasts = data.sequence_ends[sequences + 1] - 1
         starts = np.union1d(starts_of(data.lengths), 1 + np.flatnonzero(np.diff(states)))
-        stays = _stays(stored, case, matched, lasts)[np.arange(len(lasts)), :, states[lasts]]
-        leaving = 1 - (stays ** (within / stored.emission(case.place).width)).mean(axis=1)
+        steps = within / stored.emission(case.place).width
+        if case.place in phases:
+            staying = _lasting(matched, phases[case.place][sequences], states[lasts], steps)
+        else:
+            staying = (_stays(stored, case, matched, lasts)[np.arange(len(lasts)), :, states[lasts]] ** steps).mean(1)
         columns = {
             "state": [matched.names[state] for state in states[lasts]],
             "prob": probabilities[lasts, states[lasts]].round(4),
             "since": data.times[starts[np.searchsorted(starts, lasts, "right") - 1]],
-            "leave_prob": leaving.round(4),
+            "leave_prob": (1 - staying).round(4),
         }
         yield case.place, columns
 
@@ -84,6 +91,14 @@ def _stays(stored: StoredFit, case: Case, matched: Matched, steps: np.ndarray) -
     transitions = matched.transitions()
     stays = matched.total(matched.visited.start) if transitions is None else np.einsum("dii->di", transitions)
     return np.broadcast_to(stays, (len(steps), *stays.shape))
+
+
+def _lasting(matched: Matched, phases: np.ndarray, regimes: np.ndarray, steps: float) -> np.ndarray:
+    """The probability that each visit lasts so many more steps, from its phases' probabilities as [visit, phase]."""
+    states = matched.visited.states
+    chances = lasting(stages_left(matched.visited.model_states), states["dwell_shape"] / states["dwell_mean"], steps)
+    weights = phases * (matched.labels == regimes[:, None])
+    return weights @ chances / weights.sum(axis=1)
 
 
 def table_of(

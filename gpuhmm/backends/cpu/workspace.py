@@ -17,7 +17,8 @@ from gpuhmm.backends.cpu.split_merge import deal
 from gpuhmm.backends.cpu.transitions import expand_slopes as slopes
 from gpuhmm.backends.cpu.transitions.kept_rows import try_proposal
 from gpuhmm.backends.layout import CHAIN
-from gpuhmm.backends.ops import PER_ACTIVE_CHAIN, PER_FAMILY, SPLIT_MERGE_OPS, Block, Op, Workspace
+from gpuhmm.backends.ops import PER_ACTIVE_CHAIN, PER_FAMILY, PHASE_OPS, SPLIT_MERGE_OPS, Block, Op, Workspace
+from gpuhmm.backends.phases.chain import vectors_needed
 from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.device.intrinsics import WIDTH
 from gpuhmm.device.intrinsics.compiler import compile_callback
@@ -29,7 +30,7 @@ TILE_SHARE = 0.1  # of the memory, for all threads' messages
 THREAD_WORK = 20_000  # lane-steps below which waking a thread costs more than it saves
 # The operations that are compiled once for all families, and the entry points of the family that each calls.
 ENTRY_POINTS = {
-    Op.SAMPLE_PATHS: ("tile_densities", "lane_densities"),
+    **dict.fromkeys((Op.SAMPLE_PATHS, *PHASE_OPS), ("tile_densities", "lane_densities")),
     **dict.fromkeys((Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SCORE_PATHS, Op.FORWARD_BACKWARD), ("lane_densities",)),
     **dict.fromkeys(SPLIT_MERGE_OPS, ("compare_sides", "gather_sides", "estimate_side", "state_marginal")),
     Op.MERGE_STATES: ("lane_densities",),
@@ -69,6 +70,8 @@ class CpuWorkspace(Workspace):
                 share = max(
                     share, tile.scratch_floats(self.family, states, min(steps, vectors // (states + transitions)))
                 )
+        if self.args["phase_count"][0]:
+            share = max(share, WIDTH * int(vectors_needed(self.args[0], int(lengths.max(initial=0)))))
         work = int(lengths.sum()) + 200 * int(self.args["chain_count"][0])
         self._threads = max(1, min(self._most_threads, work // THREAD_WORK, len(lengths)))
         self._share, self._programs = share + -share % WIDTH, {}
@@ -151,7 +154,8 @@ def specialise(op: Op, family: Specialisation, sliced: bool) -> tuple[Any, Argum
     driven = (("slope_count", family.slope_count), ("logit_count", family.logit_count)) * (
         op in (Op.SAMPLE_PATHS, Op.EXPAND_SLOPES)
     )
-    return function, ArgumentsType("", (("sliced", int(sliced)),) * (op is Op.SAMPLE_PATHS) + driven)
+    slices = (("sliced", int(sliced)),) * (op is Op.SAMPLE_PATHS or op in PHASE_OPS)
+    return function, ArgumentsType("", slices + driven)
 
 
 def _arguments_for(family: Specialisation) -> ArgumentsType:

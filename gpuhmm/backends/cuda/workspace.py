@@ -12,6 +12,7 @@ from gpuhmm.backends.cuda.compiling import GROUP_STATES, TEAMS, begin_kernel
 from gpuhmm.backends.cuda.device import Device
 from gpuhmm.backends.layout import ARGUMENTS
 from gpuhmm.backends.ops import Block, Op, Workspace
+from gpuhmm.backends.phases.chain import vectors_needed
 from gpuhmm.backends.specialisation import Specialisation
 
 WARP = 32
@@ -49,7 +50,10 @@ class CudaWorkspace(Workspace):
         proposals = DEAL_FLOATS * int(dealt.sum()) + work * len(dealt)
         if family.slope_count:
             self.reserve("waits", int(dealt.sum()))
-        self.reserve("scratch", max(proposals, 0 if self.args["mixture"][0] else self._lay_out_messages(lengths)))
+        if self.args["phase_count"][0]:
+            self.arrange_walks(vectors_needed(self.args[0], lengths.astype(np.int64)))
+        else:
+            self.reserve("scratch", max(proposals, 0 if self.args["mixture"][0] else self._lay_out_messages(lengths)))
 
     def arrange_walks(self, floats: np.ndarray) -> None:
         self.write("offsets", np.cumsum(floats) - floats)

@@ -41,12 +41,25 @@ def prior_count(args: Arguments, chain: Chain, row: int, k: int, size: int) -> f
 
 @jitted
 def prior_weight(args: Arguments, chain: Chain, row: int, k: int, size: int) -> float:
-    """The prior count, or 0 for a forbidden transition."""
-    if args.numbered:
-        source = number_of(args, chain, row - 1) + 1 if row else 0
-        if not args.allowed[source * size + number_of(args, chain, k)]:
-            return 0.0
-    return prior_count(args, chain, row, k, size)
+    """The prior count, or 0 for a forbidden transition. Under durations, a row is of where a visit's end leads."""
+    if args.numbered and not args.allowed[_numbered_cell(args, chain, row, k, size)]:
+        return 0.0
+    return 0.0 if args.durations and row == k + 1 else prior_count(args, chain, row, k, size)
+
+
+@inlined
+def _numbered_cell(args: Arguments, chain: Chain, row: int, k: int, size: int) -> int:
+    return (number_of(args, chain, row - 1) + 1 if row else 0) * size + number_of(args, chain, k)
+
+
+@inlined
+def is_given(args: Arguments, row: int) -> bool:
+    return (args.given_transitions if row else args.given_start) > 0
+
+
+@inlined
+def given_log(args: Arguments, chain: Chain, row: int, k: int) -> float:
+    return args.given_rows[_numbered_cell(args, chain, row, k, chain.k + 0)]
 
 
 @jitted
@@ -90,4 +103,6 @@ def draw_proposal(
             logs[cell] = draw_log_gamma(weight + count, stream, cell_number(row, k), index) if weight else -math.inf
             if args.slope_count > 0 and row > 0 and weight > 0:
                 logs[cell] -= block(args, chain, WORK)[cell]
+            if weight > 0 and is_given(args, row):
+                logs[cell] = given_log(args, chain, row, k)
         normalise(logs + row * chain.room, size)

@@ -1,13 +1,15 @@
 """The user's numbers for the states, which decide their priors and their forbidden transitions."""
 
 from gpuhmm.backends.cpu.arguments import Arguments, Chain
+from gpuhmm.backends.layout import DURATION_FIELDS
 from gpuhmm.device.intrinsics import Pointer, inlined
 from gpuhmm.device.intrinsics.pointers import row_of
 
 
 @inlined
 def number_place(args: Arguments, chain: Chain, k: int) -> Pointer:
-    return args.parameters + ((chain.states + k + 1) * args.parameter_count - args.logit_count - 1)
+    later = args.logit_count + DURATION_FIELDS * args.durations
+    return args.parameters + ((chain.states + k + 1) * args.parameter_count - later - 1)
 
 
 @inlined

@@ -6,6 +6,7 @@ from typing import Any
 from gpuhmm.backends.cpu.arguments import Arguments, Chain
 from gpuhmm.backends.cpu.random import stream_of
 from gpuhmm.backends.layout import ATTEMPTS
+from gpuhmm.backends.phases.durations import chance_of, shape_of
 from gpuhmm.backends.purposes import ALPHA, STICKINESS
 from gpuhmm.backends.transitions.concentration import random_walk
 from gpuhmm.backends.transitions.dirichlet import CURRENT, PROPOSED, block, copy_rows, draw_proposal, prior_weight
@@ -38,12 +39,17 @@ def update_switching(args: Arguments, chain: Chain) -> None:
 
 @inlined
 def _store(args: Arguments, chain: Chain) -> None:
+    """Under durations the paths read the logs alone, and `rows` gets the transitions of an average step."""
     logs = block(args, chain, CURRENT)
     for row in range(chain.k + 1):
+        is_timed = args.durations > 0 and row > 0
+        leaving = chance_of(args, chain, row - 1) / shape_of(args, chain, row - 1) if is_timed else 1.0
         for k in range(chain.k):
             cell = row * chain.room + k
             args.log_rows[chain.cells + cell] = logs[cell]
-            args.rows[chain.cells + cell] = math.exp(logs[cell]) if logs[cell] > LEAST_POWER * LN2 else 0.0
+            args.rows[chain.cells + cell] = leaving * math.exp(logs[cell]) if logs[cell] > LEAST_POWER * LN2 else 0.0
+            if is_timed and row == k + 1:
+                args.rows[chain.cells + cell] = 1 - leaving
             if args.slope_count > 0 and row > 0:
                 logits_of(args, chain, row - 1, k)[0] = logs[cell]
 

@@ -1,4 +1,4 @@
-"""Metropolis steps that swap two states' numbers, and so their priors.
+"""Metropolis steps that swap two states' numbers, and so their priors and any given transitions.
 
 Without them a chain keeps its first labelling.
 """
@@ -12,7 +12,7 @@ from gpuhmm.backends.layout import PART_FIELDS
 from gpuhmm.backends.metropolis.parts import PARAMETERS, PRIORS, SEPARATE
 from gpuhmm.backends.metropolis.priors import expand_prior, prior_of
 from gpuhmm.backends.purposes import HELD, SWAP
-from gpuhmm.backends.transitions.dirichlet import prior_weight
+from gpuhmm.backends.transitions.dirichlet import given_log, is_given, prior_weight
 from gpuhmm.backends.transitions.numbers import number_of, number_place, state_priors, state_shared
 from gpuhmm.device.intrinsics import Pointer, inlined, jitted
 from gpuhmm.device.triangular import copy
@@ -50,7 +50,7 @@ def _have_the_same_transitions(args: Arguments, chain: Chain, first: int, second
     one = number_of(args, chain, first)
     other = number_of(args, chain, second)
     size = chain.k
-    alike = args.allowed[one] == args.allowed[other]
+    alike = args.allowed[one] == args.allowed[other] and not (args.given_start or args.given_transitions)
     for k in range(size):
         image = other if k == one else one if k == other else k
         alike = alike and args.allowed[(one + 1) * size + k] == args.allowed[(other + 1) * size + image]
@@ -87,10 +87,11 @@ def _log_path(args: Arguments, chain: Chain) -> float:
         transitions = 0
         for k in range(chain.k):
             weight = prior_weight(args, chain, row, k, chain.k + 0)
-            count = args.counts[chain.cells + row * chain.room + k]
+            count = 0 if args.durations and row == k + 1 else args.counts[chain.cells + row * chain.room + k]
             if count > 0 and weight == 0:
                 return -math.inf
             mass = mass + weight
             transitions = transitions + count
-        total += math.lgamma(mass) - math.lgamma(mass + transitions)
+            total += count * given_log(args, chain, row, k) if count > 0 and is_given(args, row) else 0.0
+        total += 0.0 if is_given(args, row) else math.lgamma(mass) - math.lgamma(mass + transitions)
     return total

@@ -77,7 +77,7 @@ class Epoch:
 
     def batch(self, chain_state: ChainState) -> Batch:
         own = self.own_numbers(chain_state)
-        return Batch(self.members, self.owners(chain_state), own, self.piece.settings.seed, self.piece.cuts)
+        return Batch(self.members, self.owners(chain_state), own, self.piece.settings.seed, self.piece.is_cut)
 
     def _take_batches(
         self, backend: Backend, waiting: ChainState, report: Report, pause: Pause

@@ -26,5 +26,6 @@ def memory_shares(workspace: Workspace, steps: np.ndarray, owners: np.ndarray, k
     slopes = 8 * (family.slope_count + 2) * (family.slope_count > 0)
     segment_sums = (steps > LONG) * 8 * room * (family.statistic_count + family.expansion_count) / SEGMENT
     step = 2 + 4 * workspace.sliced + features + slopes + workspace.message_bytes * states + segment_sums
-    needs = steps * step + SLOTS * room * (room * cell + state) + HELD_DRAWS * draw
+    phases = 4 * int(workspace.args["phase_count"][0]) * (not workspace.on_host)
+    needs = steps * (step + phases) + SLOTS * room * (room * cell + state) + HELD_DRAWS * draw
     return needs / (FILL * workspace.memory)

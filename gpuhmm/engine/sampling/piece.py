@@ -60,17 +60,25 @@ class Job:
     attributes: dict[str, Any]  # of the results
     settled: Mapping[str, Decision] = field(default_factory=dict)  # by name: what an earlier run has decided
     cuts: bool = True  # whether long sequences are cut into stretches
+    is_given: bool = False  # whether the model has no parameter to sample
     warm: dict[str, Warm] = field(default_factory=dict)  # by name
     kept: Kept | None = None
     finish: Callable[[Tree], Tree] | None = None  # completes the results of some series, as they are stored
 
     @staticmethod
     def of(dataset: Dataset, model: Model, settings: Settings) -> "Job":
-        model = replace(model, emission=model.emission.for_data(dataset))
+        model = model.for_data(dataset)
         if model.transitions.members.varies or any(one.varying for one in model.emission.members()):
             dataset = with_members(dataset, first_numbers(dataset))
         dataset = prepare(model.emission, dataset)
-        return Job(dataset, model, settings, attributes_of(dataset, model, settings))
+        if is_given := model.is_given(dataset):  # one pass gives the likelihood
+            settings = replace(settings, chains=1, warmup=0, draws=1, max_sweeps=None)
+        return Job(dataset, model, settings, attributes_of(dataset, model, settings), is_given=is_given)
+
+    @property
+    def is_cut(self) -> bool:
+        """Holding a state at a cut would say too little of a phase, and would leave a likelihood conditional."""
+        return self.cuts and not (self.is_given or self.model.transitions.phase_count)
 
     @property
     def suits_gpu(self) -> bool:
@@ -83,7 +91,7 @@ class Job:
         k = self.model.starting_states(np.arange(START_GROUPS)).mean()
         lengths = self.dataset.lengths
         steps = (self.dataset.series_lengths + CHAIN_COST).sum() * self.settings.chains * len(self.dataset.columns)
-        depth = np.where(plan.cuts_in(lengths), plan.STRETCH, lengths).max() if self.model.ordered else 0
+        depth = np.where(plan.cuts_in(lengths) * self.is_cut, plan.STRETCH, lengths).max() if self.model.ordered else 0
         return backends.gpu_loads(steps * max(k / USUAL_STATES, 1), int(depth))
 
 

@@ -23,7 +23,7 @@ from gpuhmm.engine.sampling.recorder import schedules
 from gpuhmm.models.model import Merging
 from gpuhmm.progress import Report
 from gpuhmm.regimes import Hierarchy, Subject, find_regimes
-from gpuhmm.results.convergence import OF_REGIMES, assess, assess_regimes, has_converged
+from gpuhmm.results.convergence import EXACT, OF_REGIMES, assess, assess_regimes, has_converged
 from gpuhmm.results.parameters import Parameters
 from gpuhmm.settings import Stage
 from gpuhmm.variables import Arrays
@@ -186,6 +186,9 @@ class Run:
             self.assess(members[sound], trace if sound.all() else trace[:, sound])
 
     def assess(self, members: np.ndarray, trace: np.ndarray) -> None:
+        if self.piece.is_given:
+            self.draws.assessment[members] = EXACT
+            return
         offsets = np.array([self.members[member].encoded.log_offset for member in members])
         k_plus, likelihood = (trace[name].transpose(1, 2, 0).copy() for name in ("k_plus", "log_likelihood"))
         likelihood += offsets[:, None, None]

@@ -34,10 +34,11 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
     k = chains["k"] = chains["k_plus"] = np.maximum(chains["k"], named)  # K+ is known once the paths are tallied
     for name in CARRIED:
         chain_state[name] = chains[name]
-    states = np.column_stack([-np.log(chains["k"] + 1), batch.stacked("parameters")[chains["series"]]])
-    states = np.repeat(states, k, axis=0)
+    first = batch.stacked("parameters")[chains["series"]]
+    first = np.repeat(first, k, axis=0) if first.ndim == 2 else np.vstack(first)
+    states = np.column_stack([np.repeat(-np.log(k + 1), k), first])
     if labels.numbered or labels.columns:
-        constrain(paths, places, batch, k, labels)
+        constrain(paths, places, batch, k, labels, model.transitions.given.of_family)
         states[:, 1 + batch.members[0].encoded.label_place] = ranges(0 * k, k)
     # Impossible rows let the first proposal pass.
     rows = np.full((k * (k + 1)).sum() * model.transitions.start.stationary, -np.inf)

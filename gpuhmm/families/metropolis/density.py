@@ -10,9 +10,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuhmm.device.expressions import DATA, ONE, PARAMETERS, PRIMITIVES, ZERO, Expression, derivative, in_order
+from gpuhmm.backends.assembly import Part
+from gpuhmm.backends.metropolis.priors import PRIOR_FIELDS
+from gpuhmm.device.expressions import (
+    DATA,
+    ONE,
+    PARAMETERS,
+    PRIMITIVES,
+    ZERO,
+    Expression,
+    derivative,
+    evaluate,
+    in_order,
+)
+from gpuhmm.device.hyperprior import FIRST_FIELD
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.simplifying import TRUTHS, Simplifier, total
+from gpuhmm.device.triangular import triangle
+from gpuhmm.families.metropolis import draws, guide
+from gpuhmm.variables import Arrays
 
 OBSERVED_SHARE = 0.75  # of the curvature; the rest is the score's outer product, which keeps far points' steps short
 # These cost less than loading a pair. So would a comparison, but a value that lies on a limit needs all its digits.
@@ -37,21 +53,47 @@ class CompiledDensity(NamedTuple):
     code: str
     features: list[Expression]  # after the guide's
     coefficients: list[Expression]
+    guides: int
+    effects: int
 
-    @property
-    def feature_floats(self) -> list[int]:
-        """Those of the features' pairs that are stored."""
-        return _stored_floats(self.features)
+    def part(self, size: int, separate: int, parameter_count: int, **constants: int) -> Part:
+        """So many of a state's parameters are sampled, of which the first are its own."""
+        return Part(
+            modules=(draws.__name__, guide.__name__, self.code),
+            columns=1,
+            feature_count=self.guides + len(_stored_floats(self.features)) + self.effects,
+            prior_count=FIRST_FIELD + size * PRIOR_FIELDS,
+            parameter_count=parameter_count,
+            coefficient_count=max(2 * len(self.coefficients), 3 * self.guides),
+            statistic_count=3 * self.guides,
+            expansion_count=max(triangle(size + 1), 2 * size + 1),
+            effect_count=self.effects,
+            constants=tuple(({"size": size, "separate": separate, "guides": self.guides} | constants).items()),
+        )
+
+    def feature_pairs(self, symbols: Arrays, steps: int) -> np.ndarray:
+        """[step, feature], without the guides and the effects."""
+        return _as_pairs(evaluate(self.features, symbols), steps)[:, _stored_floats(self.features)]
+
+    def coefficient_pairs(self, parameters: Any) -> np.ndarray:
+        """[state, coefficient], from [parameter, state]."""
+        symbols = {str(place): own for place, own in enumerate(parameters)}
+        pairs = _as_pairs(evaluate(self.coefficients, symbols), len(parameters[0]))
+        return np.pad(pairs, ((0, 0), (0, max(3 * self.guides - pairs.shape[1], 0))))
 
 
 def compile_density(
-    density: Expression, terms: Sequence[tuple[Expression, Any]], guides: int, effects: Sequence[Expression]
+    density: Expression,
+    terms: Sequence[tuple[Expression, Any]],
+    guides: int,
+    effects: Sequence[Expression],
+    is_concave: bool = False,
 ) -> CompiledDensity:
     """Parameter i is the symbol `i`. It enters the density through the predictor `terms[i][0]`, times `terms[i][1]`.
 
     The member's `effects` are a row's last features. They keep changing, so nothing is worked out from them ahead.
     """
-    sums = _expansion(density, terms)
+    sums = _expansion(density, terms, is_concave)
     features = _features([density, *sums])
     places = {stored: guides + place for place, stored in enumerate(_stored_floats(features))}
     loads = {
@@ -63,12 +105,11 @@ def compile_density(
     coefficients = _parameter_parts([in_bits])
     held = {node: _load("coefficients", [2 * place, 2 * place + 1]) for place, node in enumerate(coefficients)}
     functions = _log_density(in_bits, loads | held), _draw(coefficients), _expand(sums, loads)
-    return CompiledDensity(
-        "\n".join([HEAD, *("@inlined\n" + "\n    ".join(lines) for lines in functions)]), features, coefficients
-    )
+    code = "\n".join([HEAD, *("@inlined\n" + "\n    ".join(lines) for lines in functions)])
+    return CompiledDensity(code, features, coefficients, guides, len(effects))
 
 
-def as_pairs(values: Sequence[Any], rows: int) -> np.ndarray:
+def _as_pairs(values: Sequence[Any], rows: int) -> np.ndarray:
     """[row, 2 × value]."""
     pairs = np.empty((len(values), 2, rows), np.float32)
     with np.errstate(all="ignore"):
@@ -82,14 +123,17 @@ def _stored_floats(features: list[Expression]) -> list[int]:
     return [2 * index + half for index, node in enumerate(features) for half in range(2 - (node.operation in TRUTHS))]
 
 
-def _expansion(density: Expression, terms: Sequence[tuple[Expression, Any]]) -> list[Expression]:
+def _expansion(density: Expression, terms: Sequence[tuple[Expression, Any]], is_concave: bool) -> list[Expression]:
     """A point's part of a packed triangle: rows of curvature, and then the gradient and the log density.
 
     The curvature only shapes proposals. It is a blend that can't be negative, and is the information on average.
+    A density that is concave in its predictors needs no blend.
     """
     scores = {predictor: derivative(density, predictor) for predictor, _ in terms}
 
     def curvature(first: Expression, second: Expression) -> Expression:
+        if is_concave:
+            return -derivative(scores[first], second)
         outer = (1 - OBSERVED_SHARE) * scores[first] * scores[second]
         if first is not second:
             return outer

@@ -3,25 +3,25 @@
 A state's parameters are in a vector: its own, then its copies of the shared ones, then the fixed ones.
 """
 
+import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuhmm.backends.assembly import Part
-from gpuhmm.backends.metropolis.priors import NORMAL, PRIOR_FIELDS
+from gpuhmm.backends.metropolis.priors import NORMAL
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, evaluate, formula, symbol
-from gpuhmm.device.hyperprior import FIRST_FIELD
-from gpuhmm.device.triangular import triangle
+from gpuhmm.device.expressions import DATA, PARAMETERS, Expression, formula, symbol
 from gpuhmm.effects import SHIFT, STRETCH, STRETCH_SCALE, Effect, Loadings
 from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families import modes, scaling
 from gpuhmm.families.density import PROBE, Density
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
-from gpuhmm.families.metropolis import draws, guide
-from gpuhmm.families.metropolis.density import CompiledDensity, as_pairs, compile_density
+from gpuhmm.families.held import shaped
+from gpuhmm.families.metropolis import guide
+from gpuhmm.families.metropolis.density import CompiledDensity, compile_density
 from gpuhmm.families.normal_prior import NormalFamily
 from gpuhmm.families.supports import SUPPORTS, WITH_ONES, Sample, wrapped
 from gpuhmm.families.terms import Terms
@@ -56,18 +56,61 @@ class Metropolis(Emission):
         self.links = distribution.links
         self.first = next(iter(self.links))
         self.fixed = {name for name, given in (distribution.priors or {}).items() if not isinstance(given, dict)}
-        shared = (*family.shared, *distribution.shared)
-        roles: dict[Key, int] = {name: FIXED if name in self.fixed else int(name in shared) for name in self.links}
-        roles |= {place: int(term.is_shared) for place, term in enumerate(self.terms.all)}
-        roles |= {ROUNDING: FIXED} if self.support.continuous else {}
-        self.keys = sorted(roles, key=roles.__getitem__)
-        self.separate, self.size = (sum(role < limit for role in roles.values()) for limit in (SHARED, FIXED))
+        self.given: Arrays = {}  # each with an entry for each state, as `decode` would give it
+        self._has_given_intercept = False
+        self._assign_roles()
         self.switching = np.array([not term.is_shared for term in self.terms.all], bool)
         self.guides = 1 + len(self.angles) + min(int(self.switching.sum()), guide.MOST_SLOPES)
         spread = next((name for name in list(distribution.parameters)[1:2] if self.links[name] == "log"), None)
         targets = {SHIFT: self.first, STRETCH: spread}
         # The parameter that each effect is added to, on its link's scale.
         self.varied = {name: own for name in family.varying if (own := targets[name]) and own not in self.fixed}
+
+    def _assign_roles(self) -> None:
+        shared = (*self.family.shared, *self.distribution.shared)
+        roles: dict[Key, int] = {name: FIXED if name in self.fixed else int(name in shared) for name in self.links}
+        roles |= {place: int(term.is_shared) for place, term in enumerate(self.terms.all)}
+        roles |= dict.fromkeys(self._given_keys(), FIXED)
+        roles |= {ROUNDING: FIXED} if self.support.continuous else {}
+        self.keys = sorted(roles, key=roles.__getitem__)
+        self.separate, self.size = (sum(role < limit for role in roles.values()) for limit in (SHARED, FIXED))
+
+    def _given_keys(self) -> list[Key]:
+        places = [place for place, term in enumerate(self.terms.all) if term.variable in self.given]
+        return [*(name for name in self.links if name in self.given), *places]
+
+    @property
+    def _intercept_name(self) -> str | None:
+        """Of the first parameter on its link's scale, where the covariates and the lags are all 0."""
+        if all(term.variable == "season" for term in self.terms.all):
+            return None
+        return "constant" if self.lags else "intercept"
+
+    @property
+    def givable(self) -> tuple[str, ...]:
+        names = (*self.links, self._intercept_name, *(term.variable for term in self.terms.all))
+        return tuple(name for name in dict.fromkeys(names) if name and name not in self.fixed)
+
+    @property
+    def is_given(self) -> bool:
+        return not self.size
+
+    def holding(self, given: Arrays, dataset: Dataset) -> Emission:
+        """To hold an intercept, the terms are left uncentred, which makes the first parameter stand for it."""
+        held = copy.copy(self)
+        held.given = self.terms.given(given)
+        held._has_given_intercept = self._intercept_name in given
+        for name in given.keys() & self.links.keys():
+            held.given[name] = shaped(given, name, self.links[name] == "log", column=1).values
+            if self.links[name] == "logit" and not ((held.given[name] >= 0) & (held.given[name] <= 1)).all():
+                raise InputError(f"the given {name} must be from 0 to 1")
+        if self._intercept_name and held._has_given_intercept:
+            if self.first in given:
+                raise InputError(f"give {self.first} or {self._intercept_name}, not both")
+            intercepts = shaped(given, self._intercept_name, column=1).values
+            held.given[self.first] = INVERSES[self.links[self.first]](intercepts)
+        held._assign_roles()
+        return held
 
     @property
     def effects(self) -> list[Effect]:
@@ -134,24 +177,9 @@ class Metropolis(Emission):
         known = self.terms.known(Context.of(dataset, 0))
         for row in np.flatnonzero(known < 0)[:1]:
             raise InputError(f"{dataset.locate(row)}: {self.family.known_column!r} is {known[row]:g}, which is below 0")
-        density = self.density
-        guides = self.guides
         varied = [self.keys.index(name) for name in self.varied.values()] or [0]
-        constants = {"size": self.size, "separate": self.separate, "guides": guides}
-        constants |= {"first_varied": varied[0], "last_varied": varied[-1]}
-        part = Part(
-            modules=(draws.__name__, guide.__name__, density.code),
-            columns=1,
-            feature_count=guides + len(density.feature_floats) + len(self.varied),
-            prior_count=FIRST_FIELD + self.size * PRIOR_FIELDS,
-            parameter_count=len(self.keys),
-            coefficient_count=max(2 * len(density.coefficients), 3 * guides),
-            statistic_count=3 * guides,
-            expansion_count=max(triangle(self.size + 1), 2 * self.size + 1),
-            effect_count=len(self.varied),
-            constants=tuple(constants.items()),
-        )
-        return [part]
+        sizes = self.size, self.separate, len(self.keys)
+        return [self.density.part(*sizes, first_varied=varied[0], last_varied=varied[-1])]
 
     def observed(self, series: Dataset) -> np.ndarray:
         """A step counts as missing if it lacks a covariate or a lag, or has no exposure."""
@@ -168,6 +196,7 @@ class Metropolis(Emission):
         resolved, unit = self._resolve_named(series, regressors, self.terms.exposures(context)[seen], seen, ordered)
         centre, spread = (own.item() for own in self._units(values_of(resolved)))
         means, sds = self.terms.units(regressors if seen.any() else np.zeros((1, len(self.terms))), centre, spread)
+        means *= not self._has_given_intercept
         resolved |= self.terms.variables(means, "_centre") | self.terms.variables(sds, "_unit")
         if len(self.terms) > self.lags:
             resolved |= by_column(slope_sd=np.array([self.family.slope_sd or SLOPE_SD * unit * spread], float))
@@ -222,11 +251,21 @@ class Metropolis(Emission):
             priors.of[key] if isinstance(key, str) else Prior("identity", NORMAL, 0, sds[key]) for key in self.keys
         ]
         table = np.concatenate([priors.hyperprior, *(prior.row() for prior in every[: self.size])])
-        start = np.array([prior.mode(priors.shared) for prior in every[: self.size]] + every[self.size :])
+        start = np.array([own.mode(priors.shared) if isinstance(own, Prior) else own for own in every])
+        start = self._with_given(start, resolved) if self.given else start
         features, offsets, unit = self._observe(series, resolved)
         positions = features[:, : 1 + len(self.angles)]
         loadings = self._loadings(series, resolved, features.shape[1], unit) if self.varied else None
         return Encoded(features, positions, table, np.array([priors.shared]), start, offsets.sum(), loadings=loadings)
+
+    def _with_given(self, start: np.ndarray, resolved: Arrays) -> np.ndarray:
+        """[state, parameter]."""
+        found = np.tile(start, (len(next(iter(self.given.values()))), 1))
+        with np.errstate(divide="ignore"):  # a chance may be 0
+            vectors = self._vectors(values_of(self.decode(found, resolved)) | self.given, resolved)
+        for key in self._given_keys():
+            found[:, self.keys.index(key)] = vectors[key]
+        return found
 
     def _loadings(self, series: Dataset, resolved: Arrays, width: int, unit: float) -> Loadings:
         """Each effect has a feature of its own. A shift is also taken out of the first guide, whose unit is given."""
@@ -254,11 +293,6 @@ class Metropolis(Emission):
         """The centre and the spread that the density's values are standardised by."""
         return np.zeros(1), np.ones(1)
 
-    def _regressors(self, context: Context, resolved: Arrays) -> np.ndarray:
-        """[step, term]: the regressors, standardised."""
-        centred = self.terms.regressors(context) - self.terms.values(resolved, "_centre")
-        return centred / self.terms.values(resolved, "_unit")
-
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         return self._observe(series, resolved)[:2]
 
@@ -269,7 +303,7 @@ class Metropolis(Emission):
         (centre, spread) = self._units(resolved)
         y = scaling.standardise(series.values[seen, 0], centre, spread)
         exposures = self.terms.exposures(context)[seen]
-        regressors = self._regressors(context, resolved)[seen]
+        regressors = self.terms.standardised(context, resolved)[seen]
         inner = np.where(self._is_at_a_mass(y), 0.5, y)  # the density is not used there
         symbols = {
             "y": y,
@@ -278,7 +312,7 @@ class Metropolis(Emission):
             "known": self.terms.known(context)[seen] / spread,
         }
         symbols |= {f"x{place}": x for place, x in enumerate(regressors.T)}
-        pairs = as_pairs(evaluate(self.density.features, symbols), len(y))[:, self.density.feature_floats]
+        pairs = self.density.feature_pairs(symbols, len(y))
         rates = self._rates(y, context.at(np.flatnonzero(seen)))
         features = np.full((len(seen), self.guides + pairs.shape[1] + len(self.varied)), np.nan)
         # Splits allocate points by their residuals. Lags would remove the levels, so separate modes leave them out.
@@ -312,10 +346,10 @@ class Metropolis(Emission):
             return decoded
         slopes = np.column_stack([columns[place] for place in range(len(self.terms))])
         slopes = spread * slopes / self.terms.values(resolved, "_unit")
-        if any(term.variable != "season" for term in self.terms.all):
+        if self._intercept_name:
             shift = (slopes * self.terms.values(resolved, "_centre")).sum(axis=1, keepdims=True)
             at_zero = centre + spread * columns[self.first][:, None] - shift
-            decoded |= by_column(**{"constant" if self.lags else "intercept": at_zero})
+            decoded |= by_column(**{self._intercept_name: at_zero})
         return decoded | self.terms.variables(slopes)
 
     def _moments(self, parameters: Arrays) -> Arrays:
@@ -342,9 +376,7 @@ class Metropolis(Emission):
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         vectors = self._vectors(states, resolved)
-        symbols = {str(place): vectors[key] for place, key in enumerate(self.keys)}
-        pairs = as_pairs(evaluate(self.density.coefficients, symbols), len(vectors[self.first]))
-        return np.pad(pairs, ((0, 0), (0, max(3 * self.guides - pairs.shape[1], 0))))
+        return self.density.coefficient_pairs([vectors[key] for key in self.keys])
 
     def has_mass(self, values: np.ndarray) -> np.ndarray:
         return self._is_at_a_mass(values) | (not self.support.continuous)
@@ -366,7 +398,7 @@ class Metropolis(Emission):
 
         def parameters(chosen: np.ndarray, context: Context) -> Arrays:
             own = {name: vectors[name][chosen] for name in distribution.parameters}
-            regressors = self._regressors(context, resolved)
+            regressors = self.terms.standardised(context, resolved)
             own[self.first] += sum(vectors[place][chosen] * x for place, x in enumerate(regressors.T))
             own[self.first] += np.log(self.terms.exposures(context))
             known = {"known": self.terms.known(context) / spread} if self.family.known_column else {}

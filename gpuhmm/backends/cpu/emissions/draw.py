@@ -13,9 +13,11 @@ def draw_emissions(args: Arguments, item: int, scratch: Pointer) -> None:
     chain = args.chains[item]
     priors, shared = priors_of(args, chain)
     _draw_states(args, chain, 0, chain.k_plus + 0)
-    family.draw_shared(
-        args, priors, shared, parameters_of(args, chain, 0), chain.k_plus + 0, stream_of(args, chain, SHARED)
-    )
+    statistics = statistics_of(args, chain, 0)
+    coefficients = args.coefficients + chain.states * args.coefficient_count
+    stream = stream_of(args, chain, SHARED)
+    parameters = parameters_of(args, chain, 0)
+    family.draw_shared(args, statistics, priors, shared, parameters, coefficients, chain.k_plus + 0, stream)
     for index in range(chain.k_plus * args.statistic_count, chain.k * args.statistic_count):
         args.statistics[chain.states * args.statistic_count + index] = 0
     _draw_states(args, chain, chain.k_plus + 0, chain.k + 0)

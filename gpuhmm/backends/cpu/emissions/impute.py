@@ -17,4 +17,6 @@ def impute_cells(args: Arguments, item: int, scratch: Pointer) -> None:
         if k >= 0:
             row = args.values + (chain.values + position) * args.feature_count
             completed = completed_values(args, chain) + position * args.feature_count
-            family.impute(args, row, parameters_of(args, chain, k), completed, stream, position)
+            family.impute(
+                args, row, parameters_of(args, chain, k), completed, stream, args.paths + chain.path, position
+            )

@@ -140,7 +140,7 @@ def _load_columns(args: Arguments, members: Pointer, size: int, capacity: int, c
 
 
 @jitted
-def _load_window(args: Arguments, members: Pointer, size: int, window: Pointer, levels: Pointer, first: int) -> None:
+def load_window(args: Arguments, members: Pointer, size: int, window: Pointer, levels: Pointer, first: int) -> None:
     """Past its end a lane's observations are missing, and its slices, but for the first, are the padding's."""
     width = args.feature_count
     starts = pointers.stack_longs(WIDTH)
@@ -174,7 +174,7 @@ def _filter(args: Arguments, tile: Tile, lengths: Vector) -> tuple[Vector, Vecto
         tile.predicted[k] = tile.start[k]
     for step in range(tile.steps):
         if step % WINDOW == 0:
-            _load_window(args, tile.members, tile.size, tile.window, tile.levels, step)
+            load_window(args, tile.members, tile.size, tile.window, tile.levels, step)
         if args.sliced and step == 0:
             for k in range(tile.capacity):
                 tile.predicted[k] = filtering.carry(args, floats(0), floats(1), tile.predicted[k], tile.levels[0])
@@ -270,7 +270,7 @@ def _sample_back(args: Arguments, tile: Tile, lengths: Vector, states: Vector) -
                 last_total = where(lengths == step + 1, total, last_total)
         for step in range(first, stop if any_of(weakest < NEAR_FLOOR) else 0):
             _check_floor(args, tile.members, tile.size, step, tile.messages[step * tile.capacity])
-        _store_window(args, tile.members, tile.size, tile.window, first)
+        store_window(args, tile.members, tile.size, tile.window, first)
     return last_total
 
 
@@ -364,7 +364,7 @@ def _check_floor(args: Arguments, members: Pointer, size: int, step: int, messag
 
 
 @jitted
-def _store_window(args: Arguments, members: Pointer, size: int, window: Pointer, first: int) -> None:
+def store_window(args: Arguments, members: Pointer, size: int, window: Pointer, first: int) -> None:
     for step in range(0, WINDOW, WIDTH):
         transpose(window + step)
     for index in range(size):

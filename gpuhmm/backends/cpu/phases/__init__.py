@@ -1,0 +1,1 @@
+"""Paths through the larger chain, and the durations of visits."""
