@@ -117,7 +117,7 @@ def check_throughput(options: Options) -> Findings:
     for row in shapes.long_rows("cuda", size["length"], 2 if options.emulate else 1000, size["sweeps"], rounds=1):
         yield {row["comparison"]: row}
     if not options.emulate:
-        yield {"covariates on the transitions": switching.sweep_costs("cuda", size["lanes"], size["sweeps"], rounds=1)}
+        yield {"switching": switching.sweep_costs("cuda", size["lanes"] // 4, size["sweeps"], rounds=1)}
     if find_spec("jax") and not options.emulate:
         yield {"jax 8": throughput.peers.time_peer("jax", 8, size["lanes"], size["length"], "cuda")}
 

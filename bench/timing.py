@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 import gpuhmm
+from gpuhmm.families import Family
 from gpuhmm.models import Model
 
 PARAMETER_DRAW = 20  # a default run stores the parameters of one draw in this many
@@ -16,7 +17,7 @@ class Shape(NamedTuple):
     data: list[np.ndarray]
     chains: int = 1
     pooled: bool = False
-    family: str = "gaussian"  # as the peers'; `auto` would take many levels in a row for a trend
+    family: str | Family = "gaussian"  # as the peers'; `auto` would take many levels in a row for a trend
 
     @property
     def steps(self) -> int:

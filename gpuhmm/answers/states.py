@@ -43,7 +43,7 @@ def state_probabilities(stored: StoredFit, series: str | None, asked: Asked) -> 
     import xarray
 
     index = stored.one(series)
-    [(case, (probabilities, *_))] = timelines(stored, stored.own_cases([index]), asked)
+    [(case, (probabilities, *_))] = timelines(stored, stored.own_cases([index]), asked._replace(levels=False))
     stored.check_found(int(np.isfinite(probabilities).all()), 1, asked.k_plus)
     matched = stored.matched(index, asked.k_plus)
     assert matched
@@ -74,7 +74,7 @@ def cosegmentation(stored: StoredFit, series: str | None, every: int, backend: s
 
 
 def _coordinates(data: Dataset, dimension: str, steps: slice, prefix: str = "") -> dict[str, Any]:
-    sequences = np.repeat(data.sequence_names, data.lengths)
+    sequences = np.repeat(np.array(data.sequence_names, object), data.lengths)
     return {f"{prefix}sequence": (dimension, sequences[steps]), f"{prefix}time": (dimension, data.times[steps])}
 
 
@@ -140,7 +140,10 @@ def _table(
 def probability_columns(chances: dict[Any, np.ndarray], found: np.ndarray) -> dict[str, np.ndarray]:
     """Numbers in their order, then names, and last the states that the fit didn't visit."""
     order = sorted(chances, key=lambda name: (name == naming.UNVISITED, name if isinstance(name, int) else np.inf))
-    return {f"p_{naming.text_of(name)}": np.where(found, chances[name], np.nan) for name in order}
+    return {
+        f"p_{naming.text_of(name)}": chances[name] if found.all() else np.where(found, chances[name], np.nan)
+        for name in order
+    }
 
 
 def likeliest_states(stored: StoredFit, case: Case, probabilities: np.ndarray, asked: Asked) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuhmm.backends.layout import FILTERED, PREDICTED, SMOOTHED
+from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import starts_of
 from gpuhmm.data.windows import Windows
 from gpuhmm.families.emission import Context
@@ -143,13 +144,26 @@ class _Question:
     def timeline(self, found: Found, levels: np.ndarray | None) -> Timeline:
         draws = len(self._case.parameters.k)
         label_count = self.query.label_count
-        probabilities = np.zeros((len(found.sums), self._count + 1))
-        probabilities[:, :label_count] = np.maximum(found.sums[:, 1 : 1 + label_count], 0)
-        with np.errstate(invalid="ignore"):
-            probabilities /= (probabilities @ np.ones(self._count + 1))[:, None]
+        probabilities, changes = _shares(found.sums, label_count, self._count + 1, draws)
         if levels is None:
             levels = self.means.centre + self.means.unit / draws * found.sums[:, 1 + label_count :]
-        return Timeline(probabilities, np.clip(found.sums[:, 0] / draws, 0, 1), self.means.from_average(levels))
+        return Timeline(probabilities, changes, self.means.from_average(levels))
+
+
+@compiled
+def _shares(sums: np.ndarray, label_count: int, width: int, draws: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labels' probabilities and the chance of a change. Rounding may have left a sum just out of its range."""
+    probabilities = np.empty((len(sums), width))
+    changes = np.empty(len(sums))
+    for step in range(len(sums)):
+        changes[step] = min(max(sums[step, 0] / draws, 0.0), 1.0)
+        total = 0.0
+        for label in range(width):
+            probabilities[step, label] = max(sums[step, 1 + label], 0.0) if label < label_count else 0.0
+            total += probabilities[step, label]
+        for label in range(width):
+            probabilities[step, label] = probabilities[step, label] / total if total else np.nan
+    return probabilities, changes
 
 
 class Labels:

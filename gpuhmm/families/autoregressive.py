@@ -24,8 +24,9 @@ class Autoregressive(NormalFamily):
     Σ is inverse Wishart, with each variance ~ InvGamma(shape, scale). Given it, c ~ N(0, Σ / mean_weight), and the
     coefficients of column j's lags ~ N(0, Σ / lag_weight[j]).
 
-    With `lags_of="deviations"` it has Hamilton's form, in which each value is taken less its own state's mean. The
-    states then share the coefficients and the sd, unless `shared` names just one of them, or "none".
+    With `lags_of="deviations"` it has Hamilton's form, in which each value is taken less its own state's mean, which
+    is N(mean, mean_sd²). The states then share the coefficients and the sd, unless `shared` names just one of them, or
+    "none".
     """
 
     name = "autoregressive"
@@ -33,6 +34,7 @@ class Autoregressive(NormalFamily):
     mean_weight: float | None = None
     lag_weight: PerColumn = None
     lags_of: str | None = None
+    mean_sd: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,6 +46,8 @@ class Autoregressive(NormalFamily):
         for key in ("covariate", "season", "vary", "mean_weight", "lag_weight") if self.earlier_states else ():
             if getattr(self, key):
                 raise InputError(f'lags_of = "deviations" can\'t go with {key}')
+        if self.mean_sd is not None and fields.positive("mean_sd", self.mean_sd) and not self.earlier_states:
+            raise InputError('an autoregression takes mean_sd only with lags_of = "deviations"; give mean_weight')
         if self.earlier_states and isinstance(self.scale, Mapping):
             raise InputError('lags_of = "deviations" can\'t go with a learned scale')
         if self.has_terms and (self.mean_weight is not None or self.lag_weight is not None):
@@ -72,7 +76,7 @@ class Autoregressive(NormalFamily):
         if self.earlier_states and len(dataset.columns) > 1:
             raise InputError(ONE_COLUMN)
         if self.earlier_states:
-            return Deviations(self, self.order)
+            return Deviations(self, self.order, self.mean_sd)
         if self.has_terms:
             return self.beside_others(dataset)
         return Regression(self, len(dataset.columns), self.mean_weight, None, self.order, self.lag_weight)

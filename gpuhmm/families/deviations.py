@@ -17,10 +17,11 @@ from gpuhmm.families import deviation_kernels, scaling
 from gpuhmm.families.deviation_kernels import FIRST_LAG, GIVEN, OWN, SHARED
 from gpuhmm.families.emission import OF_PHASES, Context, Emission, Encoded, Predictive
 from gpuhmm.families.held import shaped
-from gpuhmm.families.normal_prior import MEAN_REACH, NORMAL_FIELDS, NormalFamily, normal_signature, prior_table
+from gpuhmm.families.normal_prior import NORMAL_FIELDS, NormalFamily, normal_signature, prior_table
 from gpuhmm.families.regression_kernels import BASE_TWO
 from gpuhmm.variables import Arrays, Variable, Variables, by_column
 
+MEAN_REACH = 2  # the default prior's standard deviation, in spreads; with K fixed, no state need be made dear
 EARLIER_MEANS = f"{OF_PHASES}earlier_mean"  # [phase, lag]
 
 
@@ -28,6 +29,7 @@ EARLIER_MEANS = f"{OF_PHASES}earlier_mean"  # [phase, lag]
 class Deviations(Emission):
     family: NormalFamily
     order: int
+    mean_sd: float | None
     states: int = 0
     given: Arrays = field(default_factory=dict)
 
@@ -68,7 +70,7 @@ class Deviations(Emission):
             )
         lags = Context.of(series, self.order).lags[seen, :, 0]
         scales = scaling.beside(self.family.measure(series.values, True), series.values[seen, 0], lags, True)
-        return self.family.resolve(scales, None, MEAN_REACH * scales.spread[0])
+        return self.family.resolve(scales, None, self.mean_sd or MEAN_REACH * scales.spread[0])
 
     def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
         [prior], scale = prior_table(resolved)

@@ -45,7 +45,8 @@ class Held(Wrapping):
         return [part._replace(held_by=__name__, parameter_count=count, expansion_count=0)]
 
     def resolve(self, series: Dataset, ordered: bool) -> Variables:
-        return self.inner.resolve(series, ordered)
+        """Only the units are used, and they don't depend on the steps' order."""
+        return self.inner.resolve(series, False)
 
     def encode(self, series: Dataset, resolved: Arrays) -> Encoded:
         with np.errstate(divide="ignore"):  # a probability may be 0

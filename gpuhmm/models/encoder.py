@@ -46,6 +46,7 @@ class Encoder:
             )
         self.emission = emission
         self._by_state = by_state
+        self.is_given = emission.is_given and transitions.given.is_whole  # whether there is nothing to sample
         self._is_unrounded = bool(transitions.given.of_family)
         self._encodings = [own for kind in transitions if (own := kind.encoding(dataset))]
         self.labels = next((own for own in self._encodings if isinstance(own, LabelEncoding)), None)

@@ -17,10 +17,15 @@ from gpuhmm.models.encoder import Encoder
 from gpuhmm.models.model import Model
 from gpuhmm.selection.auto import Auto, emission_for
 from gpuhmm.selection.choice import NOT_CHOSEN, Choice
+from gpuhmm.transitions import histories
 from gpuhmm.transitions.given import OF_TRANSITIONS, arrays_of
 from gpuhmm.transitions.rows import ALPHA, STICKINESS
 
 HELD_STEPS = 2048  # whose messages a path through phases holds at a time; a multiple of the kernel's block
+
+
+class _Default(dict[str, Any]):
+    """A prior that the user didn't give."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,8 @@ class FiniteHMM(Model):
     kind = "finite"
     _: KW_ONLY
     states: int = 0
-    alpha: float | fields.Form = field(default_factory=ALPHA.copy)
-    stickiness: float | fields.Form = field(default_factory=STICKINESS.copy)
+    alpha: float | fields.Form = field(default_factory=lambda: _Default(ALPHA))
+    stickiness: float | fields.Form = field(default_factory=lambda: _Default(STICKINESS))
     initial: float | str = 1.0
     known: str | None = None
     transition_covariate: str | Sequence[str] | None = None
@@ -62,6 +67,9 @@ class FiniteHMM(Model):
         fields.whole("states", self.states, 1, MAX_STATES)
         if self.state_priors is not None:
             self._check_state_priors(self.state_priors)
+        for key, prior in histories.DEFAULT_PRIORS.items() if getattr(self.emission, "earlier_states", 0) else ():
+            if isinstance(getattr(self, key), _Default):
+                object.__setattr__(self, key, prior)
         super().__post_init__()
 
     def _check_state_priors(self, given: Any) -> None:

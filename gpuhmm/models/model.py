@@ -85,11 +85,7 @@ class Model(ABC):
 
     def is_given(self, dataset: Dataset) -> bool:
         """Whether it has no parameter to sample."""
-        return (
-            self.transitions.given.is_whole
-            and bool(self.transitions.given.of_family)
-            and self.encoder(dataset).emission.is_given
-        )
+        return bool(self.transitions.given.of_family) and self.encoder(dataset).is_given
 
     def encoder(self, dataset: Dataset, choice: Choice = NOT_CHOSEN) -> Encoder:
         """For these columns. `choice` is what `auto` chose, if that is the family."""

@@ -9,6 +9,8 @@ from gpuhmm.transitions.kind import Cells, Keys, Kind, Phases
 from gpuhmm.variables import Arrays
 
 MOST_PHASES = 256
+# Default priors on the rows. The lags already explain persistence, so the usual ones would often leave a state empty.
+DEFAULT_PRIORS = {"alpha": 1.0, "stickiness": {"gamma": [1, 0.1]}}
 
 
 class Histories(Kind):

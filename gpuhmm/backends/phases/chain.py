@@ -1,7 +1,7 @@
 """Build a tile's chain of phases as a list of edges, with a lane in each element of the vectors.
 
-An edge that no lane has is left out. One that only some have weighs exactly 0 in the others, so a lane's draws don't
-depend on its neighbours.
+Every phase has two edges into it, which are usually all. A further one is left out if no lane has it. An edge weighs
+exactly 0 in the lanes that lack it, so a lane's draws don't depend on its neighbours.
 """
 
 import math
@@ -29,18 +29,18 @@ class Phases(NamedTuple):
     """Pointers into the scratch. The first four are to integers, and the others to vectors."""
 
     firsts: Pointer  # [state]: its first phase; one more entry has the number of phases
-    emitters: Pointer  # [phase]: its row of `coefficients`
+    owners: Pointer  # [phase]: its state
     edges: Pointer  # [phase]: the first edge into it; one more phase, which every other leads to, ends a sequence
     sources: Pointer  # [edge]
     weights: Pointer  # [edge]
     starts: Pointer  # [phase]: its chance at a sequence's first step
-    floors: Pointer  # [phase]: 1 in the lanes that have it, and otherwise 0
+    has_more: Pointer  # [phase]: 1 in the lanes that have an edge into it beyond the first two, and otherwise 0
     states: Pointer  # the start row, and then each state's vectors
     of_states: Pointer  # [state, coefficient]
     coefficients: Pointer  # the same; or by phase, if the density reads earlier states
-    factors: Pointer  # [emitter]
+    factors: Pointer  # for each row of those
     drawn: Pointer  # [step of a block]: uniform numbers, and then in their place the states
-    following: Pointer  # one vector: each lane's phase at the step after
+    following: Pointer  # two vectors: each lane's phase at the step after, and its length
     work: Pointer  # for the densities
     messages: Pointer  # [1 + step of a window, phase], and then the message before each window
 
@@ -48,28 +48,28 @@ class Phases(NamedTuple):
 def vectors_needed(args: Any, steps: Any) -> Any:
     """For lanes of so many steps. `args` is the record of the arguments."""
     k, most, window, count = (int(args[name]) for name in ("k_max", "phase_count", "window", "coefficient_count"))
-    chain = k + 1 + 5 * most + 2 + 2 * most * (k + 2) + (k + 1) * (ROW + k) + (k + most) * count
+    chain = k + 1 + 5 * most + 3 + 2 * most * (k + 2) + (k + 1) * (ROW + k) + (k + most) * count
     messages = most * (1 + np.minimum(steps, window) + -(-steps // window))
-    return chain + BLOCK + 1 + density_vectors(int(args["feature_count"]), count, most) + messages
+    return chain + BLOCK + 2 + density_vectors(int(args["feature_count"]), count, most) + messages
 
 
 @inlined
 def carve(args: Arguments, scratch: Pointer) -> Phases:
     k = args.k_max + 0
     most = args.phase_count + 0
-    emitters = scratch + (k + 1)
-    edges = emitters + most
+    owners = scratch + (k + 1)
+    edges = owners + most
     sources = edges + (most + 2)
     weights = sources + most * (k + 2)
     starts = weights + most * (k + 2)
-    states = starts + 2 * most
+    states = starts + (2 * most + 1)
     of_states = states + (k + 1) * (ROW + k)
     of_phases = of_states + k * args.coefficient_count
     factors = of_phases + most * args.coefficient_count
-    work = factors + (most + BLOCK + 1)
+    work = factors + (most + BLOCK + 2)
     return Phases(
         as_integers(scratch),
-        as_integers(emitters),
+        as_integers(owners),
         as_integers(edges),
         as_integers(sources),
         weights,
@@ -100,15 +100,18 @@ def build(args: Arguments, lanes: Lanes, phases: Phases, is_trial: bool, in_logs
         phases.firsts[state + 1] = phases.firsts[state] + count
     for state in range(k):
         for phase in range(phases.firsts[state], phases.firsts[state + 1]):
-            phases.edges[phase + 1] = phases.edges[phase]
+            phases.owners[phase] = state
+            _begin_edges(phases, phase)
             if args.durations:
                 _add_stage(phases, k, state, phase)
             else:
                 _add_history(args, phases, k, state, phase)
     end = phases.firsts[k] + 0
-    phases.edges[end + 1] = phases.edges[end]
-    for phase in range(end):
-        _add_edge(phases, end, phase, floats(0))
+    _begin_edges(phases, end)
+    for state in range(k):
+        for place in range(phases.firsts[state + 1] - phases.firsts[state]):
+            is_used = _state(phases, k, state)[PHASES] > place
+            _add_edge(phases, end, phases.firsts[state] + place, _only(is_used, floats(0)))
     if not in_logs:
         _leave_logs(phases.weights, phases.edges[end + 1] + 0)
         _leave_logs(phases.starts, end)
@@ -151,14 +154,12 @@ def _add_stage(phases: Phases, k: int, state: int, phase: int) -> None:
     own = _state(phases, k, state)
     stages = phase - phases.firsts[state] + 1  # that are left, with this one
     _add_edge(phases, phase, phase, _only(own[PHASES] >= stages, own[STAYS]))
-    _add_edge(phases, phase, phase + 1, _only(own[PHASES] > stages, own[ENDS]))
+    _add_edge(phases, phase, min(phase + 1, phases.firsts[k] - 1), _only(own[PHASES] > stages, own[ENDS]))
     for source in range(k):
         other = _state(phases, k, source)
         entering = _only(own[PHASES] == stages, other[ENDS] + other[ROW + state])
         _add_edge(phases, phase, phases.firsts[source] + 0, entering)
     phases.starts[phase] = _only(own[PHASES] >= stages, _state(phases, k, -1)[ROW + state] - log2(own[PHASES]))
-    phases.floors[phase] = where(own[PHASES] >= stages, 1, 0)
-    phases.emitters[phase] = state
 
 
 @inlined
@@ -174,8 +175,6 @@ def _add_history(args: Arguments, phases: Phases, k: int, state: int, phase: int
         before = phases.firsts[source] + (history + oldest * histories) // k
         _add_edge(phases, phase, before, _state(phases, k, source)[ROW + state])
     phases.starts[phase] = _state(phases, k, -1)[ROW + state] if history == 0 else floats(-math.inf)
-    phases.floors[phase] = floats(1)
-    phases.emitters[phase] = phase
     count = args.coefficient_count + 0
     own = phases.coefficients + phase * count
     copy(phases.of_states + state * count, own, count)
@@ -190,9 +189,18 @@ def _only(mask: Any, log: Vector) -> Vector:
 
 
 @inlined
+def _begin_edges(phases: Phases, phase: int) -> None:
+    phases.edges[phase + 1] = phases.edges[phase]
+    phases.has_more[phase] = floats(0)
+
+
+@inlined
 def _add_edge(phases: Phases, phase: int, source: int, log: Vector) -> None:
-    if any_of(log > -math.inf):
-        edge = phases.edges[phase + 1]
+    edge = phases.edges[phase + 1]
+    is_further = edge >= phases.edges[phase] + 2
+    if is_further:
+        phases.has_more[phase] = where(log > -math.inf, 1, phases.has_more[phase])
+    if any_of(log > -math.inf) or not is_further:
         phases.sources[edge] = source
         phases.weights[edge] = log
         phases.edges[phase + 1] = edge + 1

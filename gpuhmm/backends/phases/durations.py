@@ -22,7 +22,8 @@ from gpuhmm.device.variates import draw_log_gamma, uniform
 MORE_STAGES, LOG_ODDS = range(DURATION_FIELDS)  # a state's last parameters: its shape less 1, and of a stage's ending
 PRIOR_COUNT = 0.5  # the chance is Beta(1/2, 1/2), and a shape's prior probability is in proportion to 1 / shape
 NEIGHBOURS = 4  # shapes that an update chooses among
-TRIAL_EVERY = 30  # sweeps, after a trial in each of the first so many
+FIRST_TRIALS = 30  # sweeps that each have one
+TRIAL_EVERY = 50  # sweeps, after those
 # A state's sums over its visits. For each step up from its lowest neighbour, a product of (length − shape) and the log
 # of what has been taken out of that product.
 LOWEST, VISITS, FIRST_VISITS, STEPS, PRODUCTS = range(5)
@@ -152,13 +153,13 @@ def _draw(own: Pointer, parameters: Pointer, stream: Stream, k: int) -> None:
 @inlined
 def is_due(chain: Chain) -> bool:
     """Whether this sweep has a trial."""
-    return chain.sweep - SETTLING_DRAWS < TRIAL_EVERY or (chain.sweep - SETTLING_DRAWS) % TRIAL_EVERY == 0
+    return chain.sweep - SETTLING_DRAWS < FIRST_TRIALS or (chain.sweep - SETTLING_DRAWS) % TRIAL_EVERY == 0
 
 
 @inlined
 def tried_state(chain: Chain) -> int:
     sweep = chain.sweep - SETTLING_DRAWS
-    return (sweep if sweep < TRIAL_EVERY else sweep // TRIAL_EVERY) % chain.k
+    return (sweep if sweep < FIRST_TRIALS else sweep // TRIAL_EVERY) % chain.k
 
 
 @jitted

@@ -61,8 +61,8 @@ def _filter(args: Arguments, lanes: Lanes, phases: Phases, first: int, in_logs: 
         top = floats(-math.inf)
         for phase in range(count):
             predicted = _arriving(phases, message + (0 - count), phase, in_logs) if step else phases.starts[phase]
-            factor = phases.factors[phases.emitters[phase]]
-            message[phase] = predicted + factor if in_logs else fma(predicted, factor, phases.floors[phase])
+            factor = phases.factors[phase if args.earlier_states else phases.owners[phase] + 0]
+            message[phase] = predicted + factor if in_logs else fma(predicted, factor, 1)
             top = maximum(message[phase], top)
         if not in_logs:
             scale = where(top < floats(NEAR_FLOOR), floats(math.nan), scale)
@@ -88,11 +88,16 @@ def _set_factors(densities: Pointer, count: int, power: Vector, factors: Pointer
 @inlined
 def _arriving(phases: Phases, message: Pointer, phase: int, in_logs: bool) -> Vector:
     """The flow into a phase."""
-    total = floats(0)
     if not in_logs:
-        for edge in range(phases.edges[phase], phases.edges[phase + 1]):
-            total = fma(message[phases.sources[edge]], phases.weights[edge], total)
-        return total
+        edge = phases.edges[phase] + 0
+        flow = message[phases.sources[edge]] * phases.weights[edge]
+        flow = fma(message[phases.sources[edge + 1]], phases.weights[edge + 1], flow)
+        edge += 2
+        while edge < phases.edges[phase + 1]:
+            flow = fma(message[phases.sources[edge]], phases.weights[edge], flow)
+            edge += 1
+        return flow
+    total = floats(0)
     best = floats(-math.inf)
     for edge in range(phases.edges[phase], phases.edges[phase + 1]):
         best = maximum(message[phases.sources[edge]] + phases.weights[edge], best)

@@ -71,6 +71,7 @@ def _draw(args: Arguments, lanes: Lanes, phases: Phases, in_logs: bool) -> None:
         args.lanes[lanes.numbers[index]].log_likelihood = element(logs, index)
         args.lanes[lanes.numbers[index]].redo = not (in_logs or abs(element(logs, index)) < math.inf)
         as_integers(phases.following)[index] = count
+        as_integers(phases.following + 1)[index] = args.lanes[lanes.numbers[index]].length
     for block in range((lanes.steps - 1) // BLOCK, -1, -1):
         first = block * BLOCK
         stop = min(first + BLOCK, lanes.steps)
@@ -78,19 +79,24 @@ def _draw(args: Arguments, lanes: Lanes, phases: Phases, in_logs: bool) -> None:
             filter_window(args, lanes, phases, stop - args.window, in_logs)
         fill_uniforms(args, lanes, REDO if in_logs else PATH, first, stop, phases.drawn)
         for step in range(stop - 1, first - 1, -1):
-            _step_back(args, lanes, phases, phases.messages + (step % args.window + 1) * count, step, in_logs)
+            message = phases.messages + (step % args.window + 1) * count
+            if in_logs:  # each branch is compiled for its own arithmetic
+                _step_back(args, lanes, phases, message, step, True)
+            else:
+                _step_back(args, lanes, phases, message, step, False)
         store_block(args, lanes, phases.drawn, first, stop)
 
 
 @inlined
 def _step_back(args: Arguments, lanes: Lanes, phases: Phases, message: Pointer, step: int, in_logs: bool) -> None:
     following = as_integers(phases.following)
+    lengths = as_integers(phases.following + 1)
     drawn = phases.drawn + step % BLOCK
     for index in range(lanes.size):
-        if step < args.lanes[lanes.numbers[index]].length:
+        if step < lengths[index]:
             phase = _pick(phases, message, following[index] + 0, index, as_floats(drawn)[index], in_logs)
             following[index] = phase
-            as_integers(drawn)[index] = phase // phases.firsts[1] if args.earlier_states else phases.emitters[phase]
+            as_integers(drawn)[index] = phases.owners[phase]
             if not in_logs and as_floats(message + phase)[index] < NEAR_FLOOR:
                 _check_floor(args, lanes.numbers[index], step, 1.0 * as_floats(message + phase)[index])
 
@@ -99,6 +105,10 @@ def _step_back(args: Arguments, lanes: Lanes, phases: Phases, message: Pointer, 
 def _pick(phases: Phases, message: Pointer, following: int, index: int, level: float, in_logs: bool) -> int:
     """One lane's phase, given the next."""
     first = phases.edges[following] + 0
+    if not (in_logs or as_floats(phases.has_more + following)[index]):
+        one = _flow(phases, message, first, index, 0.0, False)
+        other = _flow(phases, message, first + 1, index, 0.0, False)
+        return phases.sources[first + (one <= level * (one + other))] + 0
     stop = phases.edges[following + 1] + 0
     best = -math.inf + 0.0
     for edge in range(first, stop if in_logs else first):

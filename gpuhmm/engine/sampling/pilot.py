@@ -58,7 +58,7 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
 
 
 def _clustered(epoch: Epoch, chains: ChainState) -> ChainState:
-    started = first_paths(epoch.batch(chains), epoch.piece.model, chains.chains["chain"])
+    started = first_paths(epoch.batch(chains), epoch.piece.model, chains.chains["chain"], epoch.piece.is_given)
     return started.widened(epoch.piece.family.parameter_count, epoch.piece.most_columns)
 
 

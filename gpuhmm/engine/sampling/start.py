@@ -18,8 +18,11 @@ CLIMBS = 6  # Newton steps in each settling draw, for the parameters that aren't
 OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the transitions of padded states
 
 
-def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
-    """The batch's chains, which have these numbers, before their first sweep."""
+def first_paths(batch: Batch, model: Model, numbers: np.ndarray, is_given: bool = False) -> ChainState:
+    """The batch's chains, which have these numbers, before their first sweep.
+
+    If the whole model `is_given`, nothing will be drawn from these paths, and any will do.
+    """
     chains = batch.chains.copy()
     chain_state = ChainState.unstarted(numbers).chains
     named = batch.stacked("named")[chains["series"]]
@@ -27,8 +30,8 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
     chains["k"] = np.maximum(model.starting_states(batch.numbers), named)
     for name, concentration in model.concentrations.items():
         chains[name] = concentration.start
-    positions = batch.pad([lined_up(series).encoded.positions for series in batch.members])
-    paths = cluster_paths(chains, batch.starting_keys, batch.lanes, positions)
+    positions = [lined_up(series).encoded.positions[:, : 0 if is_given else None] for series in batch.members]
+    paths = cluster_paths(chains, batch.starting_keys, batch.lanes, batch.pad(positions))
     places = batch.step_places()
     _start_warm(chains, paths, places, batch, model)
     k = chains["k"] = chains["k_plus"] = np.maximum(chains["k"], named)  # K+ is known once the paths are tallied
@@ -38,8 +41,9 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray) -> ChainState:
     first = np.repeat(first, k, axis=0) if first.ndim == 2 else np.vstack(first)
     states = np.column_stack([np.repeat(-np.log(k + 1), k), first])
     if labels.numbered or labels.columns:
-        constrain(paths, places, batch, k, labels, model.transitions.given.of_family)
         states[:, 1 + batch.members[0].encoded.label_place] = ranges(0 * k, k)
+    if (labels.numbered or labels.columns) and not is_given:
+        constrain(paths, places, batch, k, labels, model.transitions.given.of_family)
     # Impossible rows let the first proposal pass.
     rows = np.full((k * (k + 1)).sum() * model.transitions.start.stationary, -np.inf)
     started = ChainState(chain_state, batch.stacked("shared")[chains["series"]], paths, states, rows)
