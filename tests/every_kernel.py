@@ -8,10 +8,10 @@ from unittest.mock import patch
 import gpuhmm
 from gpuhmm.backends.cuda.compiling import TEAMS, kernel_source
 from gpuhmm.backends.cuda.workspace import CudaWorkspace
-from gpuhmm.backends.ops import Op
+from gpuhmm.backends.ops import PHASE_OPS, Op
 from gpuhmm.batches import plan
 from gpuhmm.inference import walks
-from tests import emulator, fences, switching
+from tests import emulator, fences, finite_models, switching
 from tests.rig import whole_job
 from tests.samples import EVERY, FINE, ragged
 
@@ -24,6 +24,7 @@ KINDS = (
     "switching",
 )  # between them they have all the code
 SWITCHING = [switching.MODELS[name] for name in ("driven and forbidden", "priors", "stationary and known")]
+SWITCHING += [finite_models.MODELS[name] for name in ("durations", "hamilton")]
 
 
 def models(family, all_kinds):
@@ -44,7 +45,7 @@ def operations(family):
     unused = {Op.IMPUTE_CELLS: family.most_missing, Op.SWAP_NUMBERS: False} | dict.fromkeys(
         [Op.EXPAND_LIKELIHOOD, Op.UPDATE_PARAMETERS], family.expansion_count
     )
-    return [op for op in TEAMS if unused.get(op, True)]
+    return [op for op in TEAMS if unused.get(op, op not in PHASE_OPS)]
 
 
 def sources(families):
@@ -62,7 +63,9 @@ def switching_sources():
     for model in SWITCHING:
         family = whole_job(switching.longer(model), model).family
         stationary = model.transitions.start.stationary
-        for op in {*model.sweep(), Op.FORWARD_BACKWARD} - {Op.UPDATE_PARAMETERS}:
+        for op in {*model.sweep(), Op.FORWARD_BACKWARD, *[Op.IMPUTE_CELLS] * family.most_missing} - {
+            Op.UPDATE_PARAMETERS
+        }:
             for capacity in (4, 16) if op is Op.SAMPLE_PATHS else (0,):
                 found[kernel_source(op, family, False, capacity, stationary)] = op.name.lower()
     return found

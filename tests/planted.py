@@ -126,3 +126,31 @@ def swaps_that_ignore_the_data(rig):
     held = []
     after(rig, Op.GATHER_STATISTICS, "statistics", lambda sums: (held.append(sums.copy()), sums.fill(0)))
     after(rig, Op.SWAP_NUMBERS, "statistics", lambda sums: np.copyto(sums, held.pop()))
+
+
+def shapes_that_ignore_the_data(rig):
+    after(rig, Op.TRY_SHAPES, "lanes", lambda lanes: lanes["earlier_likelihood"].fill(0))
+
+
+def cut_visits_taken_as_whole(rig):
+    """The update of the durations doesn't see where sequences end."""
+    held = []
+
+    def hide_the_ends(paths):
+        held.append(paths.copy())
+        rows = paths.reshape(len(rig.batch.chains), -1)[:, :-1]
+        rows[rows < 0] = 0
+
+    after(rig, Op.GATHER_STATISTICS, "paths", hide_the_ends)
+    after(rig, Op.UPDATE_DURATIONS, "paths", lambda paths: np.copyto(paths, held.pop()))
+
+
+def histories_of_one_state(rig):
+    """The parameters are drawn as if every earlier state were the first."""
+    width = rig.workspace.family.feature_count
+    after(rig, Op.IMPUTE_CELLS, "completed", lambda rows: rows[width - 1 :: width].fill(0))
+
+
+def transposed_rows(rig):
+    rows = rig.model.transitions.given.rows
+    rig.workspace.write("given_rows", np.log(np.vstack([rows[0], rows[1:].T + 0.01])))

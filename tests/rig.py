@@ -125,7 +125,7 @@ class Twins(CpuWorkspace):
         for name in names:
             expected = self.read(name)
             found = self.cuda.read(name, len(expected))
-            if name == "paths" and op in (Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS):
+            if name == "paths" and op in (Op.SAMPLE_PATHS, Op.REDO_PATHS, Op.ALLOCATE_POINTS, Op.SAMPLE_PHASES):
                 self._count_differing_lanes(op, expected, found)
             elif name not in (
                 "places",
@@ -147,7 +147,7 @@ def _assert_same(found, expected, label):
     for field in expected.dtype.names or ():
         _assert_same(found[field], expected[field], f"{label}.{field}")
     if expected.dtype.kind == "f":
-        from_float32 = expected.dtype.itemsize == 4 or re.search("log_likelihood|log_q|log_ratio", label)
+        from_float32 = expected.dtype.itemsize == 4 or re.search("_likelihood|log_q|log_ratio", label)
         tolerance = 1e-5 if from_float32 else 1e-8
         np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, err_msg=label)
         assert re.search("values|completed", label) or not np.isnan(expected).any(), label

@@ -74,7 +74,7 @@ def cosegmentation(stored: StoredFit, series: str | None, every: int, backend: s
 
 
 def _coordinates(data: Dataset, dimension: str, steps: slice, prefix: str = "") -> dict[str, Any]:
-    sequences = np.repeat(np.array(data.sequence_names, object), data.lengths)
+    sequences = np.repeat(data.sequence_names, data.lengths)
     return {f"{prefix}sequence": (dimension, sequences[steps]), f"{prefix}time": (dimension, data.times[steps])}
 
 

@@ -22,7 +22,7 @@ from gpuhmm.device.variates import draw_log_gamma, uniform
 MORE_STAGES, LOG_ODDS = range(DURATION_FIELDS)  # a state's last parameters: its shape less 1, and of a stage's ending
 PRIOR_COUNT = 0.5  # the chance is Beta(1/2, 1/2), and a shape's prior probability is in proportion to 1 / shape
 NEIGHBOURS = 4  # shapes that an update chooses among
-FIRST_TRIALS = 30  # sweeps that each have one
+FIRST_TRIALS = 16  # for each state, in a chain's first sweeps
 TRIAL_EVERY = 50  # sweeps, after those
 # A state's sums over its visits. For each step up from its lowest neighbour, a product of (length − shape) and the log
 # of what has been taken out of that product.
@@ -153,22 +153,23 @@ def _draw(own: Pointer, parameters: Pointer, stream: Stream, k: int) -> None:
 @inlined
 def is_due(chain: Chain) -> bool:
     """Whether this sweep has a trial."""
-    return chain.sweep - SETTLING_DRAWS < FIRST_TRIALS or (chain.sweep - SETTLING_DRAWS) % TRIAL_EVERY == 0
+    sweep = chain.sweep - SETTLING_DRAWS
+    return sweep < FIRST_TRIALS * chain.k or sweep % TRIAL_EVERY == 0
 
 
 @inlined
 def tried_state(chain: Chain) -> int:
     sweep = chain.sweep - SETTLING_DRAWS
-    return (sweep if sweep < FIRST_TRIALS else sweep // TRIAL_EVERY) % chain.k
+    return (sweep if sweep < FIRST_TRIALS * chain.k else sweep // TRIAL_EVERY) % chain.k
 
 
 @jitted
 def proposed_shape(args: Arguments, chain: Chain) -> int:
-    """A neighbour or any other, with the mean kept. If that can't be, it is the present shape."""
+    """One more or less, or twice or half as many stages, with the mean kept. If that can't be, the present shape."""
     k = tried_state(chain)
     shape = shape_of(args, chain, k)
-    choice = int(2 * MOST_SHAPE * uniform(stream_of(args, chain, SHAPES), 0, 0))
-    proposed = 1 + choice if choice < MOST_SHAPE else shape - 1 + 2 * (choice % 2)
+    choice = int(4 * uniform(stream_of(args, chain, SHAPES), 0, 0))
+    proposed = shape - 1 + 2 * choice if choice < 2 else 2 * shape if choice == 2 else shape // 2 * (1 - shape % 2)
     return proposed if 1 <= proposed <= MOST_SHAPE and chance_of(args, chain, k) * proposed < shape else shape
 
 

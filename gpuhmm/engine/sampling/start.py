@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuhmm.backends.layout import KEPT_BLOCKS, MARGIN, SETTLING_DRAWS
+from gpuhmm.backends.layout import KEPT_BLOCKS, MARGIN, PADDING, SETTLING_DRAWS
 from gpuhmm.backends.ops import Op, Workspace
 from gpuhmm.batches import plan
 from gpuhmm.batches.scheduler import Scheduler
@@ -30,9 +30,8 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray, is_given: bool 
     chains["k"] = np.maximum(model.starting_states(batch.numbers), named)
     for name, concentration in model.concentrations.items():
         chains[name] = concentration.start
-    positions = [lined_up(series).encoded.positions[:, : 0 if is_given else None] for series in batch.members]
-    paths = cluster_paths(chains, batch.starting_keys, batch.lanes, batch.pad(positions))
     places = batch.step_places()
+    paths = _in_one_state(chains, places) if is_given else _clustered(chains, batch)
     _start_warm(chains, paths, places, batch, model)
     k = chains["k"] = chains["k_plus"] = np.maximum(chains["k"], named)  # K+ is known once the paths are tallied
     for name in CARRIED:
@@ -48,6 +47,18 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray, is_given: bool 
     rows = np.full((k * (k + 1)).sum() * model.transitions.start.stationary, -np.inf)
     started = ChainState(chain_state, batch.stacked("shared")[chains["series"]], paths, states, rows)
     return started.with_effects(starting_effects(batch))
+
+
+def _clustered(chains: np.ndarray, batch: Batch) -> np.ndarray:
+    positions = batch.pad([lined_up(series).encoded.positions for series in batch.members])
+    return cluster_paths(chains, batch.starting_keys, batch.lanes, positions)
+
+
+def _in_one_state(chains: np.ndarray, places: list[np.ndarray]) -> np.ndarray:
+    paths = np.full(chains["span"].sum(dtype=np.int64), PADDING, np.int16)
+    for first, series in zip(chains["path"], chains["series"], strict=True):
+        paths[first + places[series]] = 0
+    return paths
 
 
 def _start_warm(chains: np.ndarray, paths: np.ndarray, places: list[np.ndarray], batch: Batch, model: Model) -> None:

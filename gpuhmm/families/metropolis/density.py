@@ -56,8 +56,10 @@ class CompiledDensity(NamedTuple):
     guides: int
     effects: int
 
-    def part(self, size: int, separate: int, parameter_count: int, **constants: int) -> Part:
-        """So many of a state's parameters are sampled, of which the first are its own."""
+    def part(self, size: int, separate: int, parameter_count: int, varied: Sequence[int] = ()) -> Part:
+        """So many of a state's parameters are sampled, of which the first are its own. Effects add to those `varied`."""
+        constants = {"size": size, "separate": separate, "guides": self.guides}
+        constants |= {"first_varied": varied[0] if varied else 0, "last_varied": varied[-1] if varied else 0}
         return Part(
             modules=(draws.__name__, guide.__name__, self.code),
             columns=1,
@@ -68,7 +70,7 @@ class CompiledDensity(NamedTuple):
             statistic_count=3 * self.guides,
             expansion_count=max(triangle(size + 1), 2 * size + 1),
             effect_count=self.effects,
-            constants=tuple(({"size": size, "separate": separate, "guides": self.guides} | constants).items()),
+            constants=tuple(constants.items()),
         )
 
     def feature_pairs(self, symbols: Arrays, steps: int) -> np.ndarray:

@@ -177,9 +177,8 @@ class Metropolis(Emission):
         known = self.terms.known(Context.of(dataset, 0))
         for row in np.flatnonzero(known < 0)[:1]:
             raise InputError(f"{dataset.locate(row)}: {self.family.known_column!r} is {known[row]:g}, which is below 0")
-        varied = [self.keys.index(name) for name in self.varied.values()] or [0]
-        sizes = self.size, self.separate, len(self.keys)
-        return [self.density.part(*sizes, first_varied=varied[0], last_varied=varied[-1])]
+        varied = [self.keys.index(name) for name in self.varied.values()]
+        return [self.density.part(self.size, self.separate, len(self.keys), varied)]
 
     def observed(self, series: Dataset) -> np.ndarray:
         """A step counts as missing if it lacks a covariate or a lag, or has no exposure."""
