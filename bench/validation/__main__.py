@@ -8,13 +8,14 @@ import re
 import time
 from pathlib import Path
 
-from bench.validation import real, samplers, switching
+from bench.validation import economics, real, samplers, switching
 from bench.validation.common import DOCS
 
 PARTS = {
     "mixtures": real.mixtures,
     "counts": real.counts,
     "covariates": switching.covariates,
+    "economics": economics.economics,
     "cyclic": samplers.cyclic,
     "persistent": samplers.persistent,
     "efficiency": samplers.efficiency,

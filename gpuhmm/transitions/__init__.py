@@ -70,7 +70,9 @@ class Transitions(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        return not (self.keeps_rows or any(kind.columns for kind in self))
+        """Whether the user has said nothing that is tied to single steps or to numbered states."""
+        kinds = (kind for kind in self if kind is not self.durations)
+        return not any(kind.keeps_rows or kind.keeps_states or kind.columns for kind in kinds)
 
     def reading(self, reading: Reading) -> Reading:
         """With the columns that it needs."""
