@@ -93,7 +93,9 @@ def time_fit(name, table):
     Path("given.toml").write_text(f"[given]\n{given}")
     flags = ["--config", "given.toml", "--model=finite"][: 2 + ("states" in keys)]
     flags += [f"--value={value}" for value in values]
-    flags += [f"--{key.replace('_', '-')}" + f"={own}" * (own is not True) for key, own in keys.items() if key != "given"]
+    flags += [
+        f"--{key.replace('_', '-')}" + f"={own}" * (own is not True) for key, own in keys.items() if key != "given"
+    ]
     model = FiniteHMM(states=keys["states"]) if "states" in keys else None
     keys = {key: own for key, own in keys.items() if key != "states"}
     in_python = seconds(lambda: gpuhmm.fit("data.csv", model, value=values, progress=False, **keys))

@@ -1,9 +1,9 @@
 """What a semi-Markov fit finds, and its answers."""
 
-from scipy import stats
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import gpuhmm
 from gpuhmm import FiniteHMM, Gaussian, InputError

@@ -111,3 +111,14 @@ def test_too_many_symbols_are_refused():
     table = pd.DataFrame({"y": list("abcdefghijklmnopqr"), "x": np.sqrt(np.arange(18))})
     with pytest.raises(InputError, match="must be 1 to 32, and there are 18 symbols and 1 terms"):
         gpuhmm.fit(table, family=FAMILY)
+
+
+def test_an_engaged_strategy_and_two_biased_ones_are_three_regimes():
+    random = np.random.default_rng(0)
+    paths = np.cumsum((random.random((4, 2000)) < 0.015) * random.integers(1, 3, (4, 2000)), axis=1) % 3
+    x = random.normal(size=paths.shape)
+    is_left = random.logistic(size=paths.shape) < np.array([0, -2, 2])[paths] + np.array([4, 0.7, 0.7])[paths] * x
+    tables = [
+        pd.DataFrame({"y": np.where(own, "left", "right"), "x": its}) for own, its in zip(is_left, x, strict=True)
+    ]
+    assert (gpuhmm.fit(tables, covariate="x", progress=False).summary()["regimes"] == 3).all()

@@ -52,7 +52,9 @@ def economics(folder: Path) -> Rows:
     rows = [["Model", "Quantity", "Published", "gpuhmm"]]
     for name, (file, family, published, estimates) in CASES.items():
         at_estimates, sampled = (
-            gpuhmm.fit(folder / file, FiniteHMM(family, initial="stationary", **keys), parameter_draws=2000, progress=False)
+            gpuhmm.fit(
+                folder / file, FiniteHMM(family, initial="stationary", **keys), parameter_draws=2000, progress=False
+            )
             for keys in ({"given": estimates}, {"states": 2})
         )
         found = at_estimates.posterior["log_likelihood"].item()
@@ -71,4 +73,9 @@ def _intervals(draws: Any, estimates: dict[str, Any]) -> Iterator[list[str]]:
             if name != "transition" or state == place:
                 lag = f" of lag {place + 1}" * (name == "coefficient")
                 label = {"transition": "stay"}.get(name, name) + lag + f", state {state}" * (not is_shared)
-                yield ["", label, f"{published[state, place]:.3f}", interval(own[:, state, place], published[state, place])]
+                yield [
+                    "",
+                    label,
+                    f"{published[state, place]:.3f}",
+                    interval(own[:, state, place], published[state, place]),
+                ]

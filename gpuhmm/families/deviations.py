@@ -115,10 +115,12 @@ class Deviations(Emission):
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         sd = states["sd"]
+        coefficients = states["coefficient"][:, 0]
+        constants = states["mean"][:, 0] - np.einsum("sl,sl->s", coefficients, states[EARLIER_MEANS])
 
         def mean(chosen: np.ndarray, context: Context) -> np.ndarray:
-            deviations = context.lags[..., 0] - states[EARLIER_MEANS][chosen]
-            return states["mean"][chosen] + (states["coefficient"][chosen, 0] * deviations).sum(axis=1, keepdims=True)
+            carried = np.einsum("sl,sl->s", coefficients.take(chosen, axis=0), context.lags[..., 0])
+            return (constants.take(chosen) + carried)[:, None]
 
         return Predictive(
             mean,

@@ -8,7 +8,6 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 from scipy.special import softmax
 
 from gpuhmm.backends.assembly import Part
@@ -31,7 +30,6 @@ from gpuhmm.variables import Arrays, Variable, Variables, values_of
 MOST_PARAMETERS = 32  # of a state; the code that updates them grows with the square of this
 INTERCEPT_SD = 2.5  # of the log odds at the covariates' means
 MOST_GUIDED = 3  # symbols whose residuals guide splits
-SMOOTHED_STEPS = 25  # one symbol says little of a state, so first paths are clustered on averages over so many
 PREFIX = "logit_"
 
 
@@ -103,8 +101,7 @@ class Logit(Symbols):
         features, _ = self.observe(series, resolved)
         sds = np.tile([INTERCEPT_SD, *[resolved["slope_sd"].item()] * len(self._terms)], self._others)[self._order]
         prior = np.concatenate([np.zeros(FIRST_FIELD), *(Prior("identity", NORMAL, 0, sd).row() for sd in sds)])
-        positions = uniform_filter1d(np.nan_to_num(features[:, : self._guides]), SMOOTHED_STEPS, axis=0)
-        return Encoded(features, positions, prior, np.zeros(1), np.zeros(len(sds)), 0.0)
+        return Encoded(features, features[:, : self._guides], prior, np.zeros(1), np.zeros(len(sds)), 0.0)
 
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         seen = self.observed(series)

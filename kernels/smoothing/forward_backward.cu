@@ -15,6 +15,7 @@ struct Vectors {
 
 __device__ inline Vectors<float> as_vectors(float* floats) { return {floats + Team().rank}; }
 __device__ inline Vectors<float> as_floats(Vectors<float> vectors) { return vectors; }
+__device__ inline Vectors<int> as_integers(Vectors<float> vectors) { return {reinterpret_cast<int*>(vectors.first)}; }
 __device__ inline Vectors<double> as_double_vectors(double* doubles) { return {doubles + Team().rank}; }
 
 __device__ inline bool any_in_team(bool mask) { return Team().sum(int(mask)) > 0; }

@@ -8,6 +8,7 @@ from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.smoothing import messages
 from gpuhmm.backends.smoothing import walk as walks
 from gpuhmm.backends.smoothing.messages import THRESHOLD, TOP
+from gpuhmm.backends.smoothing.sources import is_listed, source_at, source_count
 from gpuhmm.backends.smoothing.walk import BATCH, CHANCES, FLOWS, FULL_TOTALS, HIGHEST, LATER, NEGLIGIBLE, PLAIN, TOTALS
 from gpuhmm.device.intrinsics import Pointer, Vector, floats, fma, inlined, jitted, where
 from gpuhmm.device.intrinsics.elementary import maximum
@@ -78,7 +79,8 @@ def _step_back(
     matrices = walks.matrices_after(args, walk, step, work, k)
     plain = own + PLAIN * k
     shares = own + TOTALS * k
-    messages.carry(plain, matrices, shares, k)
+    listed = walks.sources_of(work, k)
+    messages.carry(plain, matrices, listed, shares, k)
     if messages.is_too_small(walks.tile_of(args, walk), shares, k):
         copy(own + CHANCES * k, work + LATER * k, k)
         in_full = _step_back_in_full(walks.tile_of(args, walk), matrices, message, work, k)
@@ -86,6 +88,8 @@ def _step_back(
         return in_full
     for state in range(k):
         shares[state] = own[CHANCES * k + state] * _scaled_inverse(shares[state])
+    if is_listed(listed, k):
+        return _share_by_list(matrices, listed, shares, plain, work + FULL_TOTALS * k, k)
     change = floats(0)
     for j in range(k):
         onward = floats(TINY)
@@ -99,6 +103,24 @@ def _step_back(
 
 
 @jitted
+def _share_by_list(
+    matrices: Pointer, listed: Pointer, shares: Pointer, plain: Pointer, onward: Pointer, k: int
+) -> Vector:
+    """As the loop above does, but a target at a time."""
+    for j in range(k):
+        onward[j] = floats(TINY)
+    change = floats(0)
+    for target in range(k):
+        for index in range(source_count(listed, target, k)):
+            j = source_at(listed, target, index, k)
+            onward[j] = fma(matrices[j * k + target], shares[target], onward[j])
+            change = fma(plain[j], fma(matrices[(k + j) * k + target], shares[target], floats(TINY)), change)
+    for j in range(k):
+        plain[j] *= onward[j]
+    return change
+
+
+@jitted
 def _step_back_in_full(tile: Pointer, matrix: Pointer, message: Pointer, work: Pointer, k: int) -> Vector:
     """The later step's probabilities are in LATER, and this one's go to FULL_TOTALS."""
     earlier = work + FULL_TOTALS * k
@@ -106,11 +128,13 @@ def _step_back_in_full(tile: Pointer, matrix: Pointer, message: Pointer, work: P
     for state in range(k):
         earlier[state] = floats(TINY)
     change = floats(TINY)
+    listed = walks.sources_of(work, k)
     for target in range(k):
-        total, changed, _ = messages.flows_in_full(tile, matrix, message, flows, target, k)
+        total, changed, _ = messages.flows_in_full(tile, matrix, listed, message, flows, target, k)
         share = work[LATER * k + target] * _scaled_inverse(total)
         change = fma(changed, share, change)
-        for state in range(k):
+        for index in range(source_count(listed, target, k)):
+            state = source_at(listed, target, index, k)
             earlier[state] = fma(flows[state], share, earlier[state])
     return change
 

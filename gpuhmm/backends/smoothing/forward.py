@@ -68,7 +68,8 @@ def _predict(
     Usually those are all the draws' states, and work on the next densities need not wait for this prediction.
     """
     matrices = walks.matrices_after(args, walk, step - 1, work, k)
-    messages.carry(own + PLAIN * k, matrices, own + TOTALS * k, k)
+    listed = walks.sources_of(work, k)
+    messages.carry(own + PLAIN * k, matrices, listed, own + TOTALS * k, k)
     if messages.is_too_small(walks.tile_of(args, walk), own + TOTALS * k, k):
         _predict_in_full(walks.tile_of(args, walk), matrices, message, work, k)
         copy(work + FULL_TOTALS * k, own + TOTALS * k, k)
@@ -78,14 +79,15 @@ def _predict(
     for state in range(k):
         own[POWERS * k + state] = floats(0)
     if args.conditioning == FILTERED:
-        messages.carry(own + PLAIN * k, matrices + k * k, own + CHANGED * k, k)
+        messages.carry(own + PLAIN * k, matrices + k * k, listed, own + CHANGED * k, k)
     return walks.tile_of(args, walk) + THRESHOLD * k
 
 
 @jitted
 def _predict_in_full(tile: Pointer, matrix: Pointer, message: Pointer, work: Pointer, k: int) -> None:
+    listed = walks.sources_of(work, k)
     for state in range(k):
-        total, changed, power = messages.flows_in_full(tile, matrix, message, work + FLOWS * k, state, k)
+        total, changed, power = messages.flows_in_full(tile, matrix, listed, message, work + FLOWS * k, state, k)
         work[FULL_TOTALS * k + state] = total
         work[walks.FULL_CHANGED * k + state] = changed
         work[walks.FULL_POWERS * k + state] = power

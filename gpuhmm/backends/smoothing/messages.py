@@ -7,6 +7,7 @@ plain form, unless it comes out so small that what that form drops could matter.
 
 import math
 
+from gpuhmm.backends.smoothing.sources import source_at, source_count
 from gpuhmm.backends.transitions.driven import driven_row
 from gpuhmm.device.intrinsics import Pointer, Vector, floats, fma, inlined, jitted, where
 from gpuhmm.device.intrinsics.elementary import exp2_near_zero, exponent_of, mantissa_of, maximum, power_of_two
@@ -41,10 +42,11 @@ def sum_over_states(values: Pointer, k: int) -> Vector:
 
 
 @inlined
-def carry(plain: Pointer, matrix: Pointer, totals: Pointer, k: int) -> None:
+def carry(plain: Pointer, matrix: Pointer, listed: Pointer, totals: Pointer, k: int) -> None:
     for target in range(k):
         total = floats(0)
-        for j in range(k):
+        for index in range(source_count(listed, target, k)):
+            j = source_at(listed, target, index, k)
             total = fma(plain[j], matrix[j * k + target], total)
         totals[target] = total
 
@@ -60,17 +62,19 @@ def is_too_small(tile: Pointer, totals: Pointer, k: int) -> bool:
 
 @jitted
 def flows_in_full(
-    tile: Pointer, matrix: Pointer, message: Pointer, flows: Pointer, target: int, k: int
+    tile: Pointer, matrix: Pointer, listed: Pointer, message: Pointer, flows: Pointer, target: int, k: int
 ) -> tuple[Vector, Vector, Vector]:
-    """Set each state's flow into a target. Returns their total, the part of it that comes from other regimes, and the
+    """Set each source's flow into a target. Returns their total, the part of it that comes from other regimes, and the
     power of two that multiplies them all.
     """
     power = floats(-math.inf)
-    for j in range(k):
+    for index in range(source_count(listed, target, k)):
+        j = source_at(listed, target, index, k)
         power = maximum(message[k + j] + exponent_of(matrix[j * k + target]), power)
     total = floats(0)
     changed = floats(0)
-    for j in range(k):
+    for index in range(source_count(listed, target, k)):
+        j = source_at(listed, target, index, k)
         chance = matrix[j * k + target]
         flows[j] = _plain(message[j] * mantissa_of(chance), message[k + j] + exponent_of(chance) - power)
         total += flows[j]

@@ -8,13 +8,14 @@ from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.layout import SMOOTHED
 from gpuhmm.backends.smoothing.backward import smooth_window
 from gpuhmm.backends.smoothing.forward import filter_window
-from gpuhmm.backends.smoothing.walk import HIGHEST, OWN_FIELDS, message_at
+from gpuhmm.backends.smoothing.messages import TILE_FIELDS
+from gpuhmm.backends.smoothing.sources import FEW_STATES, make_list
+from gpuhmm.backends.smoothing.walk import HIGHEST, OWN_FIELDS, message_at, sources_of, tile_of
 from gpuhmm.device.intrinsics import Pointer, Vector, floats, inlined, jitted
 from gpuhmm.device.intrinsics.pointers import as_double_vectors, as_vectors, stack_vectors
 from gpuhmm.device.intrinsics.vectors import doubles, element
 from gpuhmm.device.triangular import copy
 
-FEW_STATES = 6
 OWN_VECTORS = FEW_STATES * OWN_FIELDS
 
 
@@ -25,6 +26,7 @@ def take_walk(args: Arguments, walk: Record, work: Pointer) -> None:
     windows = (walk.steps + window - 1) // window
     before = message_at(work, 0, k)
     saved = message_at(work, 1 + min(walk.steps + 0, window), k)
+    make_list(tile_of(args, walk) + TILE_FIELDS * k, sources_of(work, k), k, args.slope_count == 0)
     for index in range(2 * k):
         before[index] = floats(0)
     log2_likelihood = doubles(0)

@@ -9,8 +9,9 @@ import numpy as np
 
 from gpuhmm.backends.cpu.arguments import Arguments, Record
 from gpuhmm.backends.smoothing.messages import TILE_FIELDS, drive
+from gpuhmm.backends.smoothing.sources import list_size
 from gpuhmm.device.intrinsics import WIDTH, Pointer, Vector, floats, fma, inlined
-from gpuhmm.device.intrinsics.pointers import as_vectors, row_of
+from gpuhmm.device.intrinsics.pointers import as_integers, as_vectors, row_of
 from gpuhmm.device.intrinsics.vectors import store_sum
 from gpuhmm.device.triangular import copy
 
@@ -19,19 +20,25 @@ NEGLIGIBLE = 2.0**-80  # a probability that counts as 0, which keeps subnormal n
 # A pass keeps a vector for each state in these fields, in registers if the states are few.
 PLAIN, TOTALS, POWERS, CHANGED, CHANCES, HIGHEST, OWN_FIELDS = range(7)
 # The scratch starts with room for those, and then has the results of a step that is made in full. After it come a
-# batch of densities, the two matrices where covariates drive them, a window of messages, and the saved messages.
+# batch of densities, the two matrices where covariates drive them, the list of sources, a window of messages, and the
+# saved messages.
 FLOWS, FULL_TOTALS, FULL_POWERS, FULL_CHANGED, LATER, DENSITIES = range(OWN_FIELDS, OWN_FIELDS + 6)
 
 
 def scratch_floats(k: Any, steps: Any, window: int) -> Any:
     messages = 1 + np.minimum(steps, window) + -(-steps // window)
-    return WIDTH * k * (DENSITIES + BATCH + 2 * k + 2 * messages)
+    return WIDTH * (k * (DENSITIES + BATCH + 2 * k + 2 * messages) + list_size(k))
 
 
 @inlined
 def message_at(work: Pointer, place: int, k: int) -> Pointer:
     """Place 0 has the message before the window."""
-    return work + k * (DENSITIES + BATCH + 2 * k + 2 * place)
+    return work + (k * (DENSITIES + BATCH + 2 * k + 2 * place) + list_size(k))
+
+
+@inlined
+def sources_of(work: Pointer, k: int) -> Pointer:
+    return as_integers(work + k * (DENSITIES + BATCH + 2 * k))
 
 
 @inlined

@@ -57,7 +57,7 @@ class CompiledDensity(NamedTuple):
     effects: int
 
     def part(self, size: int, separate: int, parameter_count: int, varied: Sequence[int] = ()) -> Part:
-        """So many of a state's parameters are sampled, of which the first are its own. Effects add to those `varied`."""
+        """So many of a state's parameters are sampled, and the first are its own. Effects add to those `varied`."""
         constants = {"size": size, "separate": separate, "guides": self.guides}
         constants |= {"first_varied": varied[0] if varied else 0, "last_varied": varied[-1] if varied else 0}
         return Part(
