@@ -134,7 +134,7 @@ def test_a_config_needs_only_the_table_and_gives_every_answer(run, table):
         (Gaussian(vary="level"), {"given": {"sd": [1, 2]}}, "can't go with vary"),
         (Gamma(), {"given": {"zero_mass": [0, 2]}}, "from 0 to 1"),
         (Categorical(), {"given": {"probability": [[0.5, 0.5]] * 2}}, "has 2 symbols, but the data has 3"),
-        (Gaussian(), {"given": TWO, "initial": "stationary"}, "can't go with initial"),
+        (Gaussian(), {"given": TWO, "initial": "stationary"}, "or with a stationary start"),
         (Gaussian(), {"given": TWO, "forbidden": [[0, 1]]}, "can't go with forbidden"),
         (hamilton(), {"states": 7}, "343 histories of states; the limit is 256"),
         (hamilton(), {"states": 2, "durations": "negative_binomial"}, "can't go with durations"),

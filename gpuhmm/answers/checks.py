@@ -15,7 +15,7 @@ from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.inference.queries import Drawn
 from gpuhmm.posterior.inferring import Case, in_groups
 from gpuhmm.posterior.stored_fit import Names, StoredFit
-from gpuhmm.transitions.durations import lasting, stages_left
+from gpuhmm.transitions.durations import stages_left, survival
 
 LEVEL = 0.01  # of each of the three tests
 LEAST_EFFECT = 0.005  # of a test's statistic for each point; a smaller fault passes, however sure it is
@@ -180,7 +180,7 @@ def _visits(stored: StoredFit, case: Case, drawn: Iterator[Drawn]) -> Test:
         starts = np.flatnonzero(firsts | (np.diff(owners[paths], prepend=-1) != 0))
         stops = np.append(starts[1:], paths.size)
         entered = paths.ravel()[starts]
-        reached, passed = lasting(left[entered], endings[entered], stops - starts - np.array([[1], [0]]))
+        reached, passed = survival(left[entered], endings[entered], stops - starts - np.array([[1], [0]]))
         levels = 1 - reached + random.random(len(starts)) * (reached - passed * ~firsts[stops % steps])
         samples += [levels[start:stop] for start, stop in pairwise([*np.flatnonzero(starts % steps == 0), len(starts)])]
     return _smooth_test(samples, 2)

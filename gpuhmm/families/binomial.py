@@ -57,8 +57,12 @@ class _Density(Distribution):
         return random.binomial(known.astype(np.int64), chance)
 
     def cdf(self, y: Any, chance: Any, known: Any) -> Any:
-        whole = np.floor(y)
-        return np.select([y < 0, y >= known], [0, 1], betainc(known - whole, whole + 1, 1 - chance))
+        return binomial_cdf(y, chance, known)
+
+
+def binomial_cdf(y: np.ndarray, chance: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    whole = np.floor(y)
+    return np.select([y < 0, y >= trials], [0, 1], betainc(trials - whole, whole + 1, 1 - chance))
 
 
 class _Successes(Metropolis):

@@ -18,6 +18,8 @@ MOST_CODES = 15
 class Codes(Emission):
     """Each different row of a series is a symbol of the categorical family."""
 
+    is_discrete = True
+
     def parts(self, dataset: Dataset) -> list[Part]:
         size = MOST_CODES + 1
         return [Part((categorical.__name__,), len(dataset.columns), 1, FIRST_FIELD + 1, size, size, size, counted=True)]
@@ -54,9 +56,6 @@ class Codes(Emission):
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.pad(np.log2(states["code_probability"]), ((0, 0), (1, 0)))
-
-    def has_mass(self, values: np.ndarray) -> np.ndarray:
-        return np.ones(values.shape, bool)
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         sums = np.cumsum(states["code_probability"], axis=1)

@@ -12,7 +12,6 @@ from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.triangular import triangle
-from gpuhmm.errors import SeriesError
 from gpuhmm.families import deviation_kernels, scaling
 from gpuhmm.families.deviation_kernels import FIRST_LAG, GIVEN, OWN, SHARED
 from gpuhmm.families.emission import OF_PHASES, Context, Emission, Encoded, Predictive
@@ -64,10 +63,8 @@ class Deviations(Emission):
         return [part._replace(most_missing=1)]  # a row lacks its history, which the sampler fills in
 
     def resolve(self, series: Dataset, ordered: bool) -> Variables:
-        if not (seen := self.observed(series)).any():
-            raise SeriesError(
-                f"it never has {self.order + 1} steps in a row with no gap, which an autoregression needs"
-            )
+        self.check_lags(series)
+        seen = self.observed(series)
         lags = Context.of(series, self.order).lags[seen, :, 0]
         scales = scaling.beside(self.family.measure(series.values, True), series.values[seen, 0], lags, True)
         return self.family.resolve(scales, None, self.mean_sd or MEAN_REACH * scales.spread[0])

@@ -11,6 +11,7 @@ from gpuhmm.backends.assembly import Part
 from gpuhmm.data.dataset import Dataset, ranges
 from gpuhmm.data.windows import Windows
 from gpuhmm.effects import Effect, Loadings
+from gpuhmm.errors import SeriesError
 from gpuhmm.variables import Arrays, Variables
 
 OF_PHASES = "phase_"  # starts the names of the variables that only a larger chain's phases have
@@ -71,6 +72,8 @@ class Predictive(NamedTuple):
 
 
 class Emission(ABC):
+    is_discrete = False  # whether every value has a probability
+
     @property
     def lags(self) -> int:
         return 0
@@ -159,7 +162,7 @@ class Emission(ABC):
 
     def has_mass(self, values: np.ndarray) -> np.ndarray:
         """[step, column]: whether a value has a probability, and not a density."""
-        return np.zeros(values.shape, bool)
+        return np.full(values.shape, self.is_discrete)
 
     def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
         """[step, column]: whether a value is a symbol or a code that the fitted series didn't have."""
@@ -169,6 +172,10 @@ class Emission(ABC):
         """Whether each step enters the likelihood."""
         lags = Context.of(series, self.lags).lags
         return ~(np.isnan(series.values).all(axis=1) | np.isnan(lags).any(axis=(1, 2)))
+
+    def check_lags(self, series: Dataset) -> None:
+        if not self.observed(series).any():
+            raise SeriesError(f"it never has {self.lags + 1} steps in a row with no gap, which an autoregression needs")
 
     @abstractmethod
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:

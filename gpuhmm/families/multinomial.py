@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, gammaln
+from scipy.special import gammaln
 
 from gpuhmm import fields
 from gpuhmm.backends.assembly import Part
@@ -16,6 +16,7 @@ from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.special import log_sum
 from gpuhmm.device.variates import draw_log_gamma
 from gpuhmm.errors import InputError, SeriesError
+from gpuhmm.families.binomial import binomial_cdf
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
 from gpuhmm.families.held import Held, shaped
@@ -54,6 +55,7 @@ class _Shares(Emission):
     family: Multinomial
     place: int  # of the total, among the covariates
 
+    is_discrete = True
     givable = ("share",)
 
     def holding(self, given: Arrays, dataset: Dataset) -> Emission:
@@ -97,9 +99,6 @@ class _Shares(Emission):
         ways = gammaln(counts.sum(axis=1) + 1) - gammaln(counts + 1).sum(axis=1)
         return counts, np.nan_to_num(ways + counts @ _usual_logs(resolved))
 
-    def has_mass(self, values: np.ndarray) -> np.ndarray:
-        return np.ones(values.shape, bool)
-
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return LOG2E * (np.log(np.maximum(states["share"], 1e-300)) - _usual_logs(resolved))
 
@@ -113,9 +112,7 @@ class _Shares(Emission):
             return 1.0 * random.multinomial(totals(context)[:, 0].astype(np.int64), shares[chosen])
 
         def cdf(chosen: np.ndarray, context: Context, values: np.ndarray) -> np.ndarray:
-            whole = np.floor(values)
-            rest = totals(context) - whole
-            return np.select([whole < 0, rest <= 0], [0, 1], betainc(rest, whole + 1, 1 - shares[chosen]))
+            return binomial_cdf(values, shares[chosen], totals(context))
 
         return Predictive(lambda chosen, context: totals(context) * shares[chosen], draw, cdf)
 

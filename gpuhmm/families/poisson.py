@@ -88,6 +88,7 @@ class _Density(Distribution):
 class _Conjugate(Emission):
     family: Poisson
 
+    is_discrete = True
     givable = ("intensity",)
 
     def holding(self, given: Arrays, dataset: Dataset) -> Emission:
@@ -119,9 +120,6 @@ class _Conjugate(Emission):
 
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return _with_logs(states["intensity"].ravel(), np.finfo(float).tiny)
-
-    def has_mass(self, values: np.ndarray) -> np.ndarray:
-        return np.ones(values.shape, bool)
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         means = states["intensity"].reshape(-1, 1)

@@ -88,10 +88,7 @@ class Regression(Emission):
             raise SeriesError(
                 "some values are too far from the rest for a full covariance; if they mark gaps, empty them"
             )
-        if not self.observed(series).any():
-            raise SeriesError(
-                f"it never has {self.order + 1} steps in a row with no gap, which an autoregression needs"
-            )
+        self.check_lags(series)
         resolved = self.family.resolve(scales, self.mean_weight, self.mean_sd)
         if "mean_weight" in resolved:  # the columns have one between them
             resolved |= by_column(mean_weight=np.full(self.columns, resolved["mean_weight"].values.mean()))

@@ -9,8 +9,7 @@ from gpuhmm.variables import Arrays
 
 
 class Symbols(Emission):
-    def has_mass(self, values: np.ndarray) -> np.ndarray:
-        return np.ones(values.shape, bool)
+    is_discrete = True
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.full((len(states["probability"]), 1), np.nan)

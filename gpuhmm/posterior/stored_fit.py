@@ -14,7 +14,6 @@ from gpuhmm.backends.layout import MAX_STATES
 from gpuhmm.data.conventions import Conventions
 from gpuhmm.data.dataset import Dataset
 from gpuhmm.data.pairing import Pairing
-from gpuhmm.effects import in_sampler_units
 from gpuhmm.errors import InputError, UndefinedError
 from gpuhmm.families.emission import Context
 from gpuhmm.migration.results import stored_conventions
@@ -94,15 +93,10 @@ class StoredFit(Inferring):
                 yield from zip((case.place for case in cases), found, strict=True)
 
     def _subject(self, case: Case) -> Subject:
-        encoder = self.encoder(case.place)
-        priors = self.priors(case.place)
-        windows = self.windows(case)
-        coefficients = encoder.coefficients(case.parameters.states, priors)
-        whole = self.required_parameters(case.place)
-        encoded = self.encoded(case.place)
-        effects = in_sampler_units(encoder.effects, whole.effects, priors)
-        return Subject(
-            encoded, windows.lengths, windows.width, encoder.emission.lags, whole, coefficients, None, effects
+        index = case.place
+        whole = self.required_parameters(index)
+        return Subject.of(
+            self.encoder(index), self.encoded(index), self.windows(case).lengths, whole, self.priors(index)
         )
 
     @cached_property

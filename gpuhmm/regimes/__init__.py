@@ -15,12 +15,13 @@ from gpuhmm.backends.specialisation import Specialisation
 from gpuhmm.compiling import compiled
 from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.device.intrinsics import WIDTH
-from gpuhmm.models.encoder import EncodedSeries
+from gpuhmm.effects import in_sampler_units
+from gpuhmm.models.encoder import EncodedSeries, Encoder
 from gpuhmm.models.model import Merging
 from gpuhmm.ragged import in_batches, parts_of
 from gpuhmm.results.convergence import Regimes
 from gpuhmm.results.parameters import Parameters
-from gpuhmm.variables import Variable, Variables
+from gpuhmm.variables import Arrays, Variable, Variables
 
 PROBES = 48  # steps at which the draws' regimes are compared
 BATCH_BYTES = 1 << 26
@@ -42,6 +43,15 @@ class Subject(NamedTuple):
     def copies(self) -> int:
         """Of its rows. Where members vary, each draw has its own."""
         return 1 if self.effects is None else len(self.effects)
+
+    @staticmethod
+    def of(
+        encoder: Encoder, encoded: EncodedSeries, lengths: np.ndarray, parameters: Parameters, priors: Arrays
+    ) -> "Subject":
+        coefficients = encoder.coefficients(parameters.visited().states, priors)
+        effects = in_sampler_units(encoder.effects, parameters.effects, priors)
+        emission = encoder.emission
+        return Subject(encoded, lengths, emission.width, emission.lags, parameters, coefficients, None, effects)
 
     def rows(self, field: str) -> np.ndarray:
         """Its features or positions, with their copies end to end.

@@ -1,11 +1,10 @@
 """Forbidden transitions, including those of a left-to-right chain."""
 
 import numpy as np
-import scipy
 
 from gpuhmm import fields
 from gpuhmm.errors import InputError
-from gpuhmm.transitions.given import STATIONARY, Given
+from gpuhmm.transitions.given import STATIONARY, Given, check_reachable
 from gpuhmm.transitions.kind import Keys, Kind
 from gpuhmm.variables import Arrays
 
@@ -35,7 +34,6 @@ def _allowed(keys: Keys) -> np.ndarray:
         allowed[source + 1, target] = False
     for state in np.flatnonzero(~allowed[1:].any(axis=1)):
         raise InputError(f"every transition from state {state} is forbidden, even staying")
-    needs_all = keys.get("initial") == STATIONARY and not allowed.all()
-    if needs_all and scipy.sparse.csgraph.connected_components(allowed[1:], connection="strong")[0] > 1:
-        raise InputError("a stationary start needs every state to be reachable from every other, and some are not")
+    if keys.get("initial") == STATIONARY:
+        check_reachable(allowed[1:])
     return allowed

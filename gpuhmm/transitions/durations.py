@@ -14,7 +14,7 @@ from gpuhmm.data.dataset import Dataset, ranges, starts_of
 from gpuhmm.errors import InputError
 from gpuhmm.transitions.constraints import Constraints
 from gpuhmm.transitions.given import STATIONARY
-from gpuhmm.transitions.kind import Cells, Encoding, Keys, Kind, Phases
+from gpuhmm.transitions.kind import Cells, Encoding, Keys, Kind, LargerChain
 from gpuhmm.transitions.paths import viterbi_of_visits
 from gpuhmm.variables import Arrays, Variable, Variables
 
@@ -49,7 +49,7 @@ class Durations(Kind):
     def encoding(self, dataset: Dataset) -> "DurationEncoding | None":
         return DurationEncoding() if self.are_learned else None
 
-    def phases(self, states: Arrays, cells: Cells) -> Phases | None:
+    def phases(self, states: Arrays, cells: Cells) -> LargerChain | None:
         """A state's phase j has j stages after it. The stored matrix is that of an average step."""
         if not self.are_learned:
             return None
@@ -59,7 +59,7 @@ class Durations(Kind):
         every = np.arange(len(ends))
         inner = np.delete(every, firsts)
         sources, targets, chances = (own[cells[0] != cells[1]] for own in cells)
-        return Phases(
+        return LargerChain(
             shapes,
             np.repeat(1 / shapes, shapes),
             np.concatenate([every, inner, firsts[sources]]),
@@ -79,7 +79,7 @@ class DurationEncoding(Encoding):
         return {"dwell_mean": Variable((), shapes / expit(parameters[:, 1])), "dwell_shape": Variable((), shapes)}
 
 
-def lasting(stages: np.ndarray, ending: np.ndarray, steps: Any) -> np.ndarray:
+def survival(stages: np.ndarray, ending: np.ndarray, steps: Any) -> np.ndarray:
     """The chance that so many stages, each of which has this chance of ending at a step, last beyond so many steps."""
     return np.where(steps < stages, 1, betaincc(stages, np.maximum(steps - stages + 1, 1), ending))
 

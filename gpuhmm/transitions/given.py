@@ -72,14 +72,17 @@ def _refuse_conflicts(keys: Keys, arrays: Arrays) -> None:
     for key in ("transition_covariate", "vary", "durations", "left_to_right", "forbidden"):
         if "transition" in arrays and keys[key]:
             raise InputError(f"a given transition can't go with {key}")
-    for key, conflicts in (("left_to_right", bool), ("initial", lambda value: value == STATIONARY)):
-        if "initial" in arrays and conflicts(keys[key]):
-            raise InputError(f"a given initial can't go with {key} = {keys[key]!r}")
+    if "initial" in arrays and (keys["left_to_right"] or keys["initial"] == STATIONARY):
+        raise InputError("a given initial can't go with left_to_right, or with a stationary start")
     if arrays.keys() - {*OF_TRANSITIONS} and keys["state_priors"]:
         raise InputError("given parameters of the states can't go with state_priors")
 
 
-def _stationary(matrix: np.ndarray) -> np.ndarray:
-    if scipy.sparse.csgraph.connected_components(matrix > 0, connection="strong")[0] > 1:
+def check_reachable(allowed: np.ndarray) -> None:
+    if not allowed.all() and scipy.sparse.csgraph.connected_components(allowed, connection="strong")[0] > 1:
         raise InputError("a stationary start needs every state to be reachable from every other, and some are not")
+
+
+def _stationary(matrix: np.ndarray) -> np.ndarray:
+    check_reachable(matrix > 0)
     return np.linalg.solve(np.eye(len(matrix)) - matrix.T + 1, np.ones(len(matrix))).clip(0)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuhmm.errors import InputError
-from gpuhmm.transitions.kind import Cells, Keys, Kind, Phases
+from gpuhmm.transitions.kind import Cells, Keys, Kind, LargerChain
 from gpuhmm.variables import Arrays
 
 MOST_PHASES = 256
@@ -34,7 +34,7 @@ class Histories(Kind):
     def settings(self) -> dict[str, Any]:
         return {"earlier_states": self._order}
 
-    def phases(self, states: Arrays, cells: Cells) -> Phases | None:
+    def phases(self, states: Arrays, cells: Cells) -> LargerChain | None:
         """A state's phases are numbered as in `backends/phases/chain.py`."""
         if not self._order:
             return None
@@ -44,7 +44,7 @@ class Histories(Kind):
         every = np.arange(len(sources) // k)
         histories = np.arange(count)
         digits = histories[:, None] // k ** np.arange(self._order) % k
-        return Phases(
+        return LargerChain(
             np.full(len(every), count),
             np.tile(histories == 0, len(every)),
             (sources * count + histories).ravel(),

@@ -39,7 +39,7 @@ class Kind:
         """How it applies to these columns, if it adds anything to each step or each state."""
         return None
 
-    def phases(self, states: Arrays, cells: Cells) -> "Phases | None":
+    def phases(self, states: Arrays, cells: Cells) -> "LargerChain | None":
         """Its larger chain under stored draws, if it has one."""
         return None
 
@@ -73,7 +73,7 @@ class Encoding(ABC):
         return np.zeros((len(states[self.variables[0]]), 0))
 
 
-class Phases(NamedTuple):
+class LargerChain(NamedTuple):
     """The larger chain of some draws. States and phases are numbered through all the draws."""
 
     counts: np.ndarray  # [state]: its phases

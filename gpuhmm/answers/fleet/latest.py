@@ -21,7 +21,7 @@ from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.naming import state_column
 from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import Names, StoredFit
-from gpuhmm.transitions.durations import lasting, stages_left
+from gpuhmm.transitions.durations import stages_left, survival
 
 DRAWS = 64  # that a forecast is averaged over
 SIMULATED = 4000  # values, where the family has no distribution function
@@ -56,7 +56,7 @@ def regimes_now(
         starts = np.union1d(starts_of(data.lengths), 1 + np.flatnonzero(np.diff(states)))
         steps = within / stored.emission(case.place).width
         if case.place in phases:
-            staying = _lasting(matched, phases[case.place][sequences], states[lasts], steps)
+            staying = _staying_on(matched, phases[case.place][sequences], states[lasts], steps)
         else:
             staying = (_stays(stored, case, matched, lasts)[np.arange(len(lasts)), :, states[lasts]] ** steps).mean(1)
         columns = {
@@ -93,10 +93,10 @@ def _stays(stored: StoredFit, case: Case, matched: Matched, steps: np.ndarray) -
     return np.broadcast_to(stays, (len(steps), *stays.shape))
 
 
-def _lasting(matched: Matched, phases: np.ndarray, regimes: np.ndarray, steps: float) -> np.ndarray:
+def _staying_on(matched: Matched, phases: np.ndarray, regimes: np.ndarray, steps: float) -> np.ndarray:
     """The probability that each visit lasts so many more steps, from its phases' probabilities as [visit, phase]."""
     states = matched.visited.states
-    chances = lasting(stages_left(matched.visited.model_states), states["dwell_shape"] / states["dwell_mean"], steps)
+    chances = survival(stages_left(matched.visited.model_states), states["dwell_shape"] / states["dwell_mean"], steps)
     weights = phases * (matched.labels == regimes[:, None])
     return weights @ chances / weights.sum(axis=1)
 

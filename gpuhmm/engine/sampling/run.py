@@ -11,7 +11,7 @@ from gpuhmm import backends
 from gpuhmm.backends import Backend
 from gpuhmm.backends.layout import DRAW
 from gpuhmm.data.dataset import ranges
-from gpuhmm.effects import SD, by_name, in_sampler_units, units_of
+from gpuhmm.effects import SD, by_name, units_of
 from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.draws import Draws
 from gpuhmm.engine.sampling.epoch import Epoch
@@ -216,14 +216,8 @@ class Run:
 
     def subject(self, number: int, own: ParameterDraws) -> Subject:
         member = self.members[number]
-        parameters = self.parameters_of(number, own)
         encoder = self.piece.encoders[member.choice]
-        coefficients = encoder.coefficients(parameters.visited().states, member.priors)
-        effects = in_sampler_units(encoder.effects, parameters.effects, member.priors)
-        width = member.choice.width
-        return Subject(
-            member.encoded, member.lengths, width, encoder.emission.lags, parameters, coefficients, None, effects
-        )
+        return Subject.of(encoder, member.encoded, member.lengths, self.parameters_of(number, own), member.priors)
 
     def parameters_of(self, number: int, own: ParameterDraws) -> Parameters:
         """A member's draws, in the data's units."""
