@@ -58,7 +58,7 @@ def test_the_links_lead_somewhere():
             path = page.parent / (target or page.name)
             assert path.exists(), (page, target)
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
+            assert anchor in [re.sub("[':,]", "", one.lower()).replace(" ", "-") for one in headings], (page, anchor)
 
 
 def test_the_reference_names_every_command_option_and_method():
