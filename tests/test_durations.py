@@ -49,6 +49,10 @@ def test_check_advises_durations_until_they_are_fitted(fits):
     assert timed.check()["visits_p"].item() > 0.01
 
 
+def test_the_modes_are_of_the_states_and_not_their_stages(fits):
+    assert fits[1].modes()[["chains", "regimes"]].to_numpy().tolist() == [[4, 3]]
+
+
 def test_many_visits_do_not_hold_the_shape_at_one():
     """Some visit of every geometric path lasts one step, so only a trial with the path summed out can raise it."""
     data = [regular(1000, seed)[1] for seed in range(60)]

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import gpuhmm
 from gpuhmm import Autoregressive, Categorical, FiniteHMM, Gamma, Gaussian, InputError, Poisson, Product
@@ -132,6 +133,8 @@ def test_a_config_needs_only_the_table_and_gives_every_answer(run, table):
         (Gaussian(), {"given": {"mean": [1, np.nan]}}, "mean must be finite"),
         (Gaussian(), {"given": {"variance": [1, 2]}}, "'variance' can't be given.*mean.*sd"),
         (Gaussian(vary="level"), {"given": {"sd": [1, 2]}}, "can't go with vary"),
+        (Gaussian(shared="sd"), {"given": {"sd": [1, 2]}}, "sd is shared, but its given values differ"),
+        (hamilton(), {"given": {"coefficient": [1, 2]}}, "must have 2 lags for each state.*set `order`"),
         (Gamma(), {"given": {"zero_mass": [0, 2]}}, "from 0 to 1"),
         (Categorical(), {"given": {"probability": [[0.5, 0.5]] * 2}}, "has 2 symbols, but the data has 3"),
         (Gaussian(), {"given": TWO, "initial": "stationary"}, "or with a stationary start"),
@@ -163,3 +166,54 @@ def test_hamiltons_form_is_recovered_from_the_command_line(run, table):
     found = fit.regimes()[["mean", "sd", "coefficient[1]", "coefficient[2]"]]
     np.testing.assert_allclose(found, [[0, 1, 0.9, -0.3], [4, 1, 0.9, -0.3]], atol=0.2)
     assert fit.check()["autocorrelation_p"].item() > 0.01 and (fit.states()["state"] == table["path"]).mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    "given", [{"initial": [1 / 3] * 3}, {"transition": 0.05 + 0.85 * np.eye(3)}, {"sd": [1, 1, 1]}]
+)
+def test_states_that_the_given_values_do_not_tell_apart_are_in_order_of_level(given):
+    values = np.random.default_rng(0).normal(np.tile(np.repeat([0, 4, 8], 20), 10))
+    regimes = gpuhmm.fit(values, given=given, progress=False).regimes()
+    np.testing.assert_allclose(regimes[["mean_lower", "mean_upper"]].T, [[0, 4, 8]] * 2, atol=0.4)
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+@pytest.mark.parametrize(
+    ("family", "name", "values"),
+    [
+        (Gamma(), "shape", [5, 40]),
+        (Gaussian(covariance="diagonal"), "mean", [[np.nan, 1], [np.nan, 20]]),
+        (Autoregressive(lags_of="deviations", shared="none"), "sd", [0.45, 3.2]),
+    ],
+)
+def test_any_given_parameter_finds_its_own_state(table, family, name, values, order):
+    random = np.random.default_rng(0)
+    path = table["path"].to_numpy()
+    data = random.gamma(np.array([5, 40])[path], np.array([0.2, 0.5])[path])
+    data = np.column_stack([random.normal(size=len(path)), data]) if name == "mean" else data
+    fit = gpuhmm.fit(data, FiniteHMM(family, given={name: np.array(values)[order]}), progress=False)
+    assert (fit.states()["state"] == np.array(order)[path]).mean() > 0.99
+
+
+def test_symbols_that_the_model_rules_out_or_lacks():
+    given = {"initial": [1, 0], "transition": [[0.9, 0.1], [0, 1]], "probability": np.eye(2)}
+    fit = gpuhmm.fit({"good": list("aabb"), "bad": list("aabba")}, family="categorical", given=given, progress=False)
+    assert list(fit.failures) == ["bad"] and "no path leads to the value at series 'bad', row" in fit.failures["bad"]
+    assert fit.score({"good": list("bcb")}, by="step")["observed"].tolist() == [True, False, True]
+
+
+def test_hamiltons_form_with_one_state_is_an_autoregression(backend):
+    values = np.random.default_rng(0).normal(size=50)
+    given = {"initial": [1], "transition": [[1]], "mean": [0.5], "sd": [2], "coefficient": [[0.3, 0.1]]}
+    fit = gpuhmm.fit(values, FiniteHMM(hamilton(), given=given), backend=backend, progress=False)
+    exact = stats.norm.logpdf(np.convolve(values - 0.5, [1, -0.3, -0.1], "valid"), scale=2).sum()
+    assert fit.posterior["log_likelihood"].item() == pytest.approx(exact, rel=1e-6)
+
+
+@pytest.mark.parametrize("family", [hamilton(), Gaussian()])
+def test_known_states_go_with_rows_that_the_sampler_completes(table, family):
+    data = table.assign(k=np.array(["calm", "deep"])[table["path"]], z=table["z"].mask(table.index == 7))
+    data.loc[table.index % 10 > 0, "k"] = None
+    columns = ["y"] if family.earlier_states else ["y", "z"]
+    fit = gpuhmm.fit(data[[*columns, "k"]], FiniteHMM(family, states=2, known="k"), value=columns, progress=False)
+    assert ((fit.states()["state"] == "deep") == table["path"]).mean() > 0.98

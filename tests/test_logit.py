@@ -100,7 +100,7 @@ def test_a_default_fit_finds_the_strategies(run):
 
 def test_given_logits_forecast_and_score_by_the_covariates():
     given = {"initial": [1, 0], "transition": np.eye(2), "logit_intercept": LOGITS[..., 0] + 1}
-    fit = gpuhmm.fit(TINY, FiniteHMM(FAMILY, given=given | {"logit_slope": LOGITS[:, 1:, 1]}), progress=False)
+    fit = gpuhmm.fit(TINY, FiniteHMM(FAMILY, given=given | {"logit_slope": LOGITS[..., 1]}), progress=False)
     chances = special.softmax(LOGITS[0] @ [np.ones(5), TINY["x"]], axis=0).T
     np.testing.assert_allclose(fit.forecast(5, covariates=TINY[["x"]])["prob"], chances.ravel(), atol=1e-4)
     scores = np.log(chances[np.arange(5), pd.factorize(TINY["y"])[0]])
@@ -122,3 +122,13 @@ def test_an_engaged_strategy_and_two_biased_ones_are_three_regimes():
         pd.DataFrame({"y": np.where(own, "left", "right"), "x": its}) for own, its in zip(is_left, x, strict=True)
     ]
     assert (gpuhmm.fit(tables, covariate="x", progress=False).summary()["regimes"] == 3).all()
+
+
+@pytest.mark.parametrize("symbol", ["A", "z"])
+def test_a_new_symbol_is_not_scored_and_changes_every_series_in_an_update(symbol):
+    old = choices(200)[1].assign(series="old")
+    new = old.assign(series="new", y=old["y"].mask(old.index % 20 == 0, symbol))
+    fit = gpuhmm.fit(old, FiniteHMM(FAMILY, states=2), progress=False)
+    assert fit.score(new.assign(series="old", sequence=1))["observations"].item() == 190
+    chances = fit.update(new, progress=False).regimes("old")[f"probability[{symbol}]"]
+    assert ((chances > 0) & (chances < 0.05)).all()

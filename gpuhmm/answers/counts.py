@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuhmm.answers.formatting import LEAST_CLEAN, LISTED, listed_series
+from gpuhmm.answers.formatting import LISTED, listed_series
 from gpuhmm.backends.layout import FILTERED
 from gpuhmm.batches.plan import cuts_in
 from gpuhmm.inference.queries import Query
 from gpuhmm.models import FiniteHMM
 from gpuhmm.posterior.inferring import Case
+from gpuhmm.posterior.relabel import LEAST_CLEAN
 from gpuhmm.posterior.stored_fit import Names, StoredFit
 from gpuhmm.results.convergence import OF_REGIMES, OF_STATES, failed_criteria, has_converged
 from gpuhmm.results.diagnostics import Diagnostics

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpuhmm.posterior.relabel import LEAST_CLEAN
+
 LISTED = 5  # series named in a warning
 SHOWN_VALUES = 4
 SHOWN_PARAMETERS = 12
-LEAST_CLEAN = 0.9  # of the draws; with fewer, the states' labels mean little
 STATUSES = ("failed", "not converged", "converged")
 Rows = list[list[str]]  # with the header first
 

@@ -8,9 +8,12 @@ import pandas as pd
 
 from gpuhmm.answers.regimes import all_matched, draws_by_chain
 from gpuhmm.answers.states import headings
+from gpuhmm.backends.layout import SMOOTHED
 from gpuhmm.data.dataset import starts_of
+from gpuhmm.inference.queries import Query
 from gpuhmm.models.model import Merging
 from gpuhmm.posterior.stored_fit import Names, StoredFit
+from gpuhmm.regimes import PROBES, spread_over
 from gpuhmm.results.convergence import MOST_SEGMENTATION_GAP, Regimes
 from gpuhmm.results.diagnostics import MANY_CHAINS, Diagnostics, nested_rhat_of
 from gpuhmm.results.parameters import Parameters
@@ -28,9 +31,9 @@ def _modes(stored: StoredFit, index: int) -> Iterator[dict[str, Any]]:
     """The commonest first. Chains share a mode if they divide the series alike and reach like likelihoods."""
     parameters = stored.required_parameters(index)
     regimes = stored.regimes(index, parameters)
-    if (
-        stored.model.ordered and not regimes.probes.any()
-    ):  # the states aren't merged, so their probabilities weren't stored
+    if stored.transitions.phase_count:
+        regimes = regimes._replace(probes=_probes(stored, index))
+    elif stored.model.ordered and not regimes.probes.any():  # they are stored only where states are merged
         [(_, found)] = stored.hierarchies([index], Merging(int(parameters.k.max())))
         regimes = found.regimes
     likelihoods = stored.series_draws("log_likelihood", index)
@@ -52,6 +55,14 @@ def _modes(stored: StoredFit, index: int) -> Iterator[dict[str, Any]]:
             "regimes": count,
             "example_chain": chains[chain],
         } | _described(stored, index, parameters, regimes, chains[chain] * counts.shape[1] + place)
+
+
+def _probes(stored: StoredFit, index: int) -> np.ndarray:
+    """[phase, probe]: its smoothed probability in percent."""
+    [given] = map(stored.given, stored.own_cases([index]))
+    steps = np.unique(spread_over(np.arange(len(given.features)), PROBES))
+    [(_, found)] = stored.infer([Query.at(given, steps)], SMOOTHED, "auto")
+    return 100 * found.probabilities.T
 
 
 def _by_segmentation(regimes: Regimes, k: np.ndarray, chains: int) -> np.ndarray:

@@ -56,6 +56,7 @@ from gpuhmm.device.intrinsics import Pointer, Stream, Vector, inlined
 from gpuhmm.device.intrinsics.philox import substream
 from gpuhmm.device.intrinsics.pointers import stack_doubles
 from gpuhmm.device.modules import load_module
+from gpuhmm.device.triangular import copy
 """
 
 
@@ -131,6 +132,8 @@ def _function(name: str, parts: Sequence[Part], modules: list[str], totals: dict
         given |= {f"all_{count.removesuffix('_count')}s": total for count, total in totals.items()}
         given |= {"stream": f"substream(stream, {place})"}
         given |= {one: f"{one} + {offsets[count]}" for one, count in POINTERS.items()}
+        if name == "impute" and (part.held_by or not part.most_missing):  # the statistics read every part's copy
+            calls.append(f"copy({given['observation']}, {given['completed']}, {part.feature_count})")
         for module in part.modules_for(name):
             owner, alias = _loader(module)(module), f"module{modules.index(module)}"
             if name == "draw_shared" and hasattr(owner, "shared_term"):

@@ -154,7 +154,8 @@ def _show_choice(fit: Any, name: str) -> None:
 
 
 def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> None:
-    from gpuhmm.answers.formatting import LEAST_CLEAN, regime_rows
+    from gpuhmm.answers.formatting import regime_rows
+    from gpuhmm.posterior.relabel import LEAST_CLEAN
 
     table = fit.regimes(name, k_plus=k_plus, interval=interval)
     draws = table["draws"][0]
@@ -162,7 +163,8 @@ def _show_regimes(fit: Any, name: str, k_plus: int | None, interval: float) -> N
     given = f"K+ = {k_plus}" if k_plus else f"{len(table)} regimes" if len(table) > 1 else "one regime"
     show(f"\n{name}, given {given}: {draws:,} draws, of which {clean:.0%} matched cleanly.")
     if clean < LEAST_CLEAN:
-        show("Some of these are hard to tell apart; a smaller --regime-count may be clearer.")
+        fewer = "a smaller --regime-count" if fit.stored.merging else "fewer states"
+        show(f"Some of these are hard to tell apart; {fewer} may be clearer.")
     for rare, part in table.groupby("rare"):
         show("\nRarely visited:" if rare else f"Medians, with {interval:.0%} intervals:")
         (header, *rows), note = regime_rows(part)

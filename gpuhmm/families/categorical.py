@@ -113,9 +113,6 @@ class _Symbols(Symbols):
     def observe(self, series: Dataset, resolved: Arrays) -> tuple[np.ndarray, np.ndarray]:
         return series.values + 1, np.zeros(len(series.values))
 
-    def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
-        return ~(np.isnan(series.values) | np.isin(series.values, np.flatnonzero(resolved["possible"] > 0)))
-
     def coefficients(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         count = resolved["possible"].size
         return np.pad(np.log2(_rows(states["probability"])), ((0, 0), (1, _padded_size(count) - count - 1)))

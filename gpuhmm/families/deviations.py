@@ -46,8 +46,8 @@ class Deviations(Emission):
         return replace(self, states=states)
 
     def holding(self, given: Arrays, dataset: Dataset) -> Emission:
-        lags = dict.fromkeys(given, 1) | {"coefficient": self.order}
-        return replace(self, given={name: shaped(given, name, name == "sd", lag=lags[name]).values for name in given})
+        sizes = {"mean": {"column": 1}, "sd": {"column": 1}, "coefficient": {"lag": self.order}}
+        return replace(self, given={name: shaped(given, name, name == "sd", **sizes[name]).values for name in given})
 
     def _role(self, name: str) -> int:
         return GIVEN if name in self.given else SHARED if name in (self.family.shared or self.givable[1:]) else OWN

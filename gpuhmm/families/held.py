@@ -19,7 +19,8 @@ def shaped(given: Arrays, name: str, positive: bool = False, **sizes: int) -> Va
     values = given[name]
     if [size for size in values.shape[1:] if size > 1] != [size for size in sizes.values() if size > 1]:
         each = " × ".join(f"{size} {dimension}s" for dimension, size in sizes.items() if size > 1) or "one number"
-        raise InputError(f"the given {name} must have {each} for each state, not {values[0].tolist()}")
+        advice = "; set `order` to the number of lags" * ("lag" in sizes)
+        raise InputError(f"the given {name} must have {each} for each state, not {values[0].tolist()}{advice}")
     for value in values[~np.isfinite(values) | (positive & (values <= 0))][:1]:
         raise InputError(f"the given {name} must be {'positive' if positive else 'finite'}, not {value:g}")
     return Variable(tuple(sizes), values.reshape(len(values), *sizes.values()))
@@ -68,6 +69,9 @@ class Held(Wrapping):
 
     def observed(self, series: Dataset) -> np.ndarray:
         return self.inner.observed(series)
+
+    def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        return self.inner.unseen(series, resolved)
 
     def has_mass(self, values: np.ndarray) -> np.ndarray:
         return self.inner.has_mass(values)

@@ -57,15 +57,17 @@ class Logit(Symbols):
         return f"{PREFIX}intercept", *dict.fromkeys(PREFIX + term.variable for term in self._terms.all)
 
     def holding(self, given: Arrays, dataset: Dataset) -> Emission:
-        """The first symbol may be left out. Otherwise its log odds are taken from the others'."""
+        """The first symbol's log odds are taken from the others'. They may be NaN, as in the results, which is 0."""
         if len(given) < len(self.givable):
             raise InputError(f"with covariates on symbols, give all of {' and '.join(self.givable)}")
         found = []
         for name in self.givable:
             terms = sum(PREFIX + term.variable == name for term in self._terms.all) or 1
-            has_first = given[name][0].size == (self._others + 1) * terms
-            own = shaped(given, name, symbol=self._others + has_first, term=terms).values
-            found.append(own[:, 1:] - own[:, :1] if has_first else own)
+            values = given[name].copy()
+            first = values.reshape(len(values), -1)[:, :terms]
+            first[np.isnan(first)] = 0
+            own = shaped({name: values}, name, symbol=self._others + 1, term=terms).values
+            found.append(own[:, 1:] - own[:, :1])
         return Held(self, self._variables(np.dstack(found)))
 
     @cached_property

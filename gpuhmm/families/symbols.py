@@ -4,12 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpuhmm.data.dataset import Dataset
 from gpuhmm.families.emission import Context, Emission, Predictive
 from gpuhmm.variables import Arrays
 
 
 class Symbols(Emission):
     is_discrete = True
+
+    def unseen(self, series: Dataset, resolved: Arrays) -> np.ndarray:
+        return ~(np.isnan(series.values) | np.isin(series.values, np.flatnonzero(resolved["possible"] > 0)))
 
     def spreads(self, states: Arrays, resolved: Arrays) -> np.ndarray:
         return np.full((len(states["probability"]), 1), np.nan)

@@ -103,6 +103,9 @@ class FiniteHMM(Model):
     def _check_given(self, emission: Emission) -> None:
         if emission.effects:
             raise InputError("given parameters of the states can't go with vary")
+        for name, values in self.transitions.given.of_family.items():
+            if name in self.emission.shared and np.ptp(values, axis=0).any():
+                raise InputError(f"{name} is shared, but its given values differ between the states")
         for name in (name for name in self.transitions.given.of_family if name not in emission.givable):
             usable = listed([*OF_TRANSITIONS, *emission.givable])
             raise InputError(f"{name!r} can't be given under the {self.emission.title} family, which takes {usable}")

@@ -15,6 +15,7 @@ from gpuhmm.posterior.relabel import Matched
 from gpuhmm.variables import Arrays
 
 UNVISITED = -1  # the name of any state that the fitted data didn't visit
+TOSS_UP = 0.25  # a difference between two shares of the draws
 FARTHEST = 9.0  # a squared distance, in spreads, beyond which a regime is another one
 
 
@@ -29,6 +30,13 @@ def by_number(matched: Matched, names: Sequence[str]) -> Matched:
         found = [names[number] for number in np.sort(numbers[numbers >= 0])]
         found += [f"unnamed {place + 1}" for place in range(matched.count - len(found))]
     return replace(matched, rare=matched.rare & (numbers < 0)).renamed(order, found)
+
+
+def by_usual_number(matched: Matched) -> Matched:
+    """Each regime takes the number that it most often has. Where that is near to a toss-up, they keep their order."""
+    shares = matched.average(matched.visited.states["number"][:, None] == np.arange(matched.count)).mean(axis=0)
+    order = scipy.optimize.linear_sum_assignment(shares.T + TOSS_UP * np.eye(matched.count), maximize=True)[1]
+    return replace(matched, rare=np.zeros(matched.count, bool)).renamed(order, list(range(matched.count)))
 
 
 def anchors_of(names: Sequence[Any], profiles: Arrays) -> str:

@@ -20,6 +20,7 @@ from gpuhmm.results.parameters import Parameters
 from gpuhmm.variables import Arrays
 
 NAME_WEIGHT = 1e6  # so that a name or number that the user gave outweighs all else
+LEAST_CLEAN = 0.9  # of the draws; with fewer, the states' labels mean little
 RARE_SHARE = 0.05  # of an even share of the time
 FEW_STEPS = 5  # a regime with so few is rare too, unless they are much of the series
 MANY_STEPS = 50  # one with so many never is
@@ -129,10 +130,12 @@ def match(
     count: int,
     gaps: int,
     observed: Callable[[], np.ndarray],
+    by_number: bool,
 ) -> Matched:
     """Match the labels of the draws that have `count` regimes, of which there must be one at least.
 
     `gaps` counts the steps with no value. `observed` counts each visited state's other steps, which takes time.
+    If `by_number`, states that have the same number or name in two draws are the same regime.
     """
     visited = parameters.visited()
     draws, labels, owners, shares = _assign(parameters.k, regimes.labels, visited.occupancy.astype(float), count)
@@ -140,10 +143,10 @@ def match(
     of_states = {name: values.take(states, axis=0) for name, values in visited.emission.items()}
     signatures = np.ascontiguousarray(emission.signature(of_states, resolved, visited.occupancy[states]), float)
     points = _points(owners[states], shares[states], signatures, labels, regimes.probes, len(draws), count)
-    if (numbers := visited.states.get("number")) is not None:
+    if by_number and (numbers := visited.states.get("number")) is not None:
         named = numbers[:, None] == np.unique(numbers[numbers >= 0])
-        by_number = NAME_WEIGHT * (sums_by(owners, np.ones(len(owners)), named, len(draws) * count) > 0)
-        points = np.concatenate([points, by_number.reshape(len(draws), count, named.shape[1])], axis=2)
+        marks = NAME_WEIGHT * (sums_by(owners, np.ones(len(owners)), named, len(draws) * count) > 0)
+        points = np.concatenate([points, marks.reshape(len(draws), count, named.shape[1])], axis=2)
     orders, clean, centres = cluster(points, int(visited.log_likelihood[draws].argmax()), signatures.shape[1])
     _put_in_order(orders, labels, owners)
 

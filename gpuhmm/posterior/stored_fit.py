@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -20,7 +20,7 @@ from gpuhmm.migration.results import stored_conventions
 from gpuhmm.models.model import Merging
 from gpuhmm.posterior import naming
 from gpuhmm.posterior.inferring import Case, Inferring, in_groups
-from gpuhmm.posterior.relabel import Matched, match
+from gpuhmm.posterior.relabel import LEAST_CLEAN, Matched, match
 from gpuhmm.posterior.visits import Visits, find_visits, gap_count
 from gpuhmm.regimes import Hierarchy, Subject, find_regimes, regime_variables
 from gpuhmm.results.convergence import Regimes
@@ -188,7 +188,8 @@ class StoredFit(Inferring):
             often = (often > 0) * np.bincount(self.k_plus(index).ravel())[: len(often)]
         if k_plus is not None and not often[fields.whole("k_plus", k_plus, 1, MAX_STATES) :][:1].any():
             return None
-        found = match(
+        matching = partial(
+            match,
             parameters,
             regimes,
             self.emission(index),
@@ -197,13 +198,21 @@ class StoredFit(Inferring):
             gap_count(self.view(index)),
             lambda: self.visits(index).observed,
         )
-        if labels := self.encoder(index).labels:
-            found = naming.by_number(found, () if self.transitions.labels.numbered else labels.names)
+        found = self._with_numbers(index, matching)
         if k_plus is None and (anchors := self.anchors[index]):
             found = naming.by_anchors(found, anchors, self.profiles(index, found), self.transitions.labels.numbered)
         if k_plus is None:
             self._matching[index] = found.rare.sum(), found.clean_share
         return found
+
+    def _with_numbers(self, index: int, matching: Callable[[bool], Matched]) -> Matched:
+        """Given values may not tell the states apart, and then a number is no guide to which regime is which."""
+        labels = self.encoder(index).labels
+        may_switch = self.transitions.given.keeps_states and not self.emission(index).is_given
+        if labels and may_switch and not labels.names and (found := matching(False)).clean_share >= LEAST_CLEAN:
+            return naming.by_usual_number(found)
+        found = matching(True)
+        return naming.by_number(found, () if self.transitions.labels.numbered else labels.names) if labels else found
 
     @cached_property
     def anchors(self) -> np.ndarray:

@@ -42,7 +42,9 @@ def update_job(stored: StoredFit, revised: Revised, settings: Settings) -> Job:
     unchanged = _unchanged(stored, revised, ancestors)
     # One file holds as many draws of each series, so the others are run as the kept ones were.
     alike = settings if settings.fixed else replace(settings, warm=stored.settings.warm)
-    if unchanged and has_same_shape(stored, alike):
+    # A logit has a parameter for every symbol, so a new one changes every series' model.
+    is_same_model = revised.data.symbols == stored.outline.symbols or not stored.model.emission.has_terms
+    if unchanged and is_same_model and has_same_shape(stored, alike):
         settings = alike
     else:
         unchanged = {}

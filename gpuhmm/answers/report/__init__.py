@@ -13,6 +13,7 @@ from gpuhmm.answers.report import words
 from gpuhmm.answers.report.fleet import Fleet
 from gpuhmm.answers.report.section import Section, image, new_figure
 from gpuhmm.answers.tables import Tables
+from gpuhmm.posterior.relabel import LEAST_CLEAN
 from gpuhmm.posterior.stored_fit import Names
 
 PLOTTED = 12  # series, unless some are named; up to half are doubtful ones
@@ -55,7 +56,7 @@ def render(fit: Tables, series: Names, latest: Callable[[], pd.DataFrame], backe
             details=[
                 Section(fit, row, series if fit.stored.members else None, backend) for row in details.itertuples()
             ],
-            least_clean=formatting.LEAST_CLEAN,
+            least_clean=LEAST_CLEAN,
         )
 
 

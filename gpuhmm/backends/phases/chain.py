@@ -48,7 +48,7 @@ class Phases(NamedTuple):
 def vectors_needed(args: Any, steps: Any) -> Any:
     """For lanes of so many steps. `args` is the record of the arguments."""
     k, most, window, count = (int(args[name]) for name in ("k_max", "phase_count", "window", "coefficient_count"))
-    chain = k + 1 + 5 * most + 3 + 2 * most * (k + 2) + (k + 1) * (ROW + k) + (k + most) * count
+    chain = k + 1 + 5 * most + 3 + 2 * (most + 1) * (k + 2) + (k + 1) * (ROW + k) + (k + most) * count
     messages = most * (1 + np.minimum(steps, window) + -(-steps // window))
     return chain + BLOCK + 2 + density_vectors(int(args["feature_count"]), count, most) + messages
 
@@ -60,8 +60,8 @@ def carve(args: Arguments, scratch: Pointer) -> Phases:
     owners = scratch + (k + 1)
     edges = owners + most
     sources = edges + (most + 2)
-    weights = sources + most * (k + 2)
-    starts = weights + most * (k + 2)
+    weights = sources + (most + 1) * (k + 2)
+    starts = weights + (most + 1) * (k + 2)
     states = starts + (2 * most + 1)
     of_states = states + (k + 1) * (ROW + k)
     of_phases = of_states + k * args.coefficient_count
@@ -112,6 +112,7 @@ def build(args: Arguments, lanes: Lanes, phases: Phases, is_trial: bool, in_logs
         for place in range(phases.firsts[state + 1] - phases.firsts[state]):
             is_used = _state(phases, k, state)[PHASES] > place
             _add_edge(phases, end, phases.firsts[state] + place, _only(is_used, floats(0)))
+    _end_edges(phases, end)
     if not in_logs:
         _leave_logs(phases.weights, phases.edges[end + 1] + 0)
         _leave_logs(phases.starts, end)
@@ -174,6 +175,7 @@ def _add_history(args: Arguments, phases: Phases, k: int, state: int, phase: int
     for oldest in range(k):
         before = phases.firsts[source] + (history + oldest * histories) // k
         _add_edge(phases, phase, before, _state(phases, k, source)[ROW + state])
+    _end_edges(phases, phase)
     phases.starts[phase] = _state(phases, k, -1)[ROW + state] if history == 0 else floats(-math.inf)
     count = args.coefficient_count + 0
     own = phases.coefficients + phase * count
@@ -192,6 +194,12 @@ def _only(mask: Any, log: Vector) -> Vector:
 def _begin_edges(phases: Phases, phase: int) -> None:
     phases.edges[phase + 1] = phases.edges[phase]
     phases.has_more[phase] = floats(0)
+
+
+@inlined
+def _end_edges(phases: Phases, phase: int) -> None:
+    """With one state there is only one, so this adds an empty second."""
+    _add_edge(phases, phase, 0 * phase, floats(-math.inf))
 
 
 @inlined

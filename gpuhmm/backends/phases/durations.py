@@ -1,8 +1,8 @@
 """Update each state's negative binomial visits. `docs/method.md` has the mathematics.
 
-A visit is `shape` geometric stages in a row, each of which ends at a step with the same chance. The first update is
-given the path, with the stages summed out. It can't raise a shape above the shortest visit, so now and then a second
-one tries another shape with the whole path summed out.
+A visit is `shape` geometric stages in a row, each of which ends at a step with the same chance. Given the path, even
+sweeps draw the shape and the chance from whole visits, and odd ones draw the chance from the stages that were seen to
+end. Neither can raise a shape above the shortest visit, so now and then a trial sums the whole path out.
 """
 
 import math
@@ -26,7 +26,7 @@ FIRST_TRIALS = 16  # for each state, in a chain's first sweeps
 TRIAL_EVERY = 50  # sweeps, after those
 # A state's sums over its visits. For each step up from its lowest neighbour, a product of (length − shape) and the log
 # of what has been taken out of that product.
-LOWEST, VISITS, FIRST_VISITS, STEPS, PRODUCTS = range(5)
+LOWEST, STAGE_ENDS, VISITS, FIRST_VISITS, STEPS, PRODUCTS = range(6)
 LOGS = PRODUCTS + NEIGHBOURS - 1
 SUMS = LOGS + NEIGHBOURS - 1
 ALL_SUMS = MOST_TIMED * SUMS
@@ -61,13 +61,20 @@ def update(args: Arguments, chain: Chain, rank: int, threads: int, add_up: Any, 
     wait()
     for k in range(chain.k):
         own = sums + k * SUMS
-        for field in range(VISITS, PRODUCTS):
+        for field in range(STAGE_ENDS, PRODUCTS):
             own[field] = add_up(own[field])
         for up in range(NEIGHBOURS - 1):
             product = own[PRODUCTS + up]
             own[LOGS + up] = add_up(own[LOGS + up] + math.log(product) if product > 0 else -math.inf)
         if rank == 0:
-            _draw(own, durations_of(args, chain, k), stream, k)
+            parameters = durations_of(args, chain, k)
+            if chain.sweep % 2 == 0:
+                parameters[MORE_STAGES] = _draw_shape(own, stream, k) - 1
+                own[STAGE_ENDS] = own[VISITS] * (1 + parameters[MORE_STAGES]) + own[FIRST_VISITS]
+                own[STEPS] += own[FIRST_VISITS]
+            log_ends = draw_log_gamma(PRIOR_COUNT + own[STAGE_ENDS], stream, k, NEIGHBOURS + 1)
+            log_stays = draw_log_gamma(PRIOR_COUNT + own[STEPS] - own[STAGE_ENDS], stream, k, NEIGHBOURS + 2)
+            parameters[LOG_ODDS] = log_ends - log_stays
 
 
 @jitted
@@ -80,15 +87,25 @@ def _add_visits(args: Arguments, chain: Chain, position: int, stop: int, sums: P
         if k != PADDING and k != before:
             while path[end] == k:
                 end += 1
-            length = 1.0 * (end - position)
-            if before == PADDING or path[end] == PADDING:
-                length = _whole_length(args, chain, k, position, length, before == PADDING and path[end] == PADDING)
-            _add_visit(sums + k * SUMS, length, before == PADDING)
+            _add_visit(
+                args, chain, sums + k * SUMS, k, position, end - position, before == PADDING, path[end] == PADDING
+            )
         position = end
 
 
 @inlined
-def _add_visit(own: Pointer, length: float, is_first: bool) -> None:
+def _add_visit(
+    args: Arguments, chain: Chain, own: Pointer, k: int, position: int, seen: int, is_first: bool, is_last: bool
+) -> None:
+    """Of a visit that its sequence cuts off, what is missing is drawn first."""
+    shape = shape_of(args, chain, k)
+    is_cut = is_first or is_last
+    left = _stages_left(args, chain, k, position, seen, is_first and is_last) if is_cut else 1
+    if chain.sweep % 2 == 1:
+        own[STAGE_ENDS] += shape - left + (0 if is_last else 1)
+        own[STEPS] += seen - (1 if is_last else 0)
+        return
+    length = seen + (_unseen_steps(args, chain, k, position, left, is_first and is_last) if is_cut else 0.0)
     own[VISITS] += 1
     own[FIRST_VISITS] += is_first
     own[STEPS] += length
@@ -100,33 +117,37 @@ def _add_visit(own: Pointer, length: float, is_first: bool) -> None:
 
 
 @jitted
-def _whole_length(args: Arguments, chain: Chain, k: int, position: int, seen: float, is_cut_twice: bool) -> float:
-    """Draw the length of a visit that its sequence cuts off: first how many stages ended within it, then the others."""
-    stream = stream_of(args, chain, UNSEEN)
+def _stages_left(args: Arguments, chain: Chain, k: int, position: int, seen: int, is_cut_twice: bool) -> int:
+    """The shape, less the stages that ended between the steps that were seen."""
     shape = shape_of(args, chain, k)
-    log_odds = durations_of(args, chain, k)[LOG_ODDS]
     totals = stack_doubles(MOST_SHAPE)
-    odds = math.exp(log_odds)
+    odds = math.exp(durations_of(args, chain, k)[LOG_ODDS])
     binomial = 1.0
     total = 0.0
     for ended in range(shape):
         total += binomial * (shape - ended if is_cut_twice else 1)  # the stages at which it may have begun
         totals[ended] = total
-        binomial *= odds * max(seen - 1 - ended, 0.0) / (ended + 1)
-    level = total * uniform(stream, position, 0)
+        binomial *= odds * max(seen - 1 - ended, 0) / (ended + 1)
+    level = total * uniform(stream_of(args, chain, UNSEEN), position, 0)
     left = shape
     for ended in range(shape - 1):
         left -= totals[ended] <= level
-    log_stays = -log_add(0.0, log_odds)
-    length = seen - 1 + left
-    for stage in range(left + is_cut_twice):
-        length += np.floor(math.log(uniform(stream, position, 1 + stage)) / log_stays)
-    return length
+    return left
 
 
 @jitted
-def _draw(own: Pointer, parameters: Pointer, stream: Stream, k: int) -> None:
-    """The shape with the chance integrated out, and then the chance.
+def _unseen_steps(args: Arguments, chain: Chain, k: int, position: int, left: int, is_cut_twice: bool) -> float:
+    """A stage that is under way at a cut goes on beyond it for a geometric time, which may be no steps at all."""
+    log_stays = -log_add(0.0, durations_of(args, chain, k)[LOG_ODDS])
+    steps = left - 1.0
+    for stage in range(left + is_cut_twice):
+        steps += np.floor(math.log(uniform(stream_of(args, chain, UNSEEN), position, 1 + stage)) / log_stays)
+    return steps
+
+
+@jitted
+def _draw_shape(own: Pointer, stream: Stream, k: int) -> float:
+    """With the chance integrated out.
 
     A sequence's first visit is met in proportion to its length, which divides its probability by the mean.
     """
@@ -144,10 +165,7 @@ def _draw(own: Pointer, parameters: Pointer, stream: Stream, k: int) -> None:
             log -= math.log(-math.log(uniform(stream, k, 1 + up)))  # with Gumbel noise, the largest is a draw
             chosen = shape if log > best else chosen
             best = max(best, log)
-    stages = own[VISITS] * chosen
-    log_ends = draw_log_gamma(PRIOR_COUNT + stages + own[FIRST_VISITS], stream, k, NEIGHBOURS + 1)
-    parameters[LOG_ODDS] = log_ends - draw_log_gamma(PRIOR_COUNT + own[STEPS] - stages, stream, k, NEIGHBOURS + 2)
-    parameters[MORE_STAGES] = chosen - 1
+    return chosen
 
 
 @inlined

@@ -26,7 +26,7 @@ DECODED = 1 << 16  # states at a time, as each needs a copy of its priors
 def assemble(run: Run) -> Tree:
     piece = run.piece
     places = run.places
-    broken = breakdowns(piece, run.draws, piece.choices[places]) | run.draws.failures
+    broken = breakdowns(piece, run.draws, run.members) | run.draws.failures
     failures = run.unfit | {int(places[member]): reason for member, reason in broken.items()}
     sound = ~np.isin(np.arange(len(places)), list(broken))
     priors = stacked_priors(piece.decisions, piece.examples.values())

@@ -9,17 +9,15 @@ from gpuhmm.data.dataset import ranges, starts_of
 from gpuhmm.engine.sampling.batch import Batch, Member
 from gpuhmm.transitions.labels import Labels
 from gpuhmm.transitions.paths import nearest_allowed
-from gpuhmm.variables import Arrays
 
 MOST_PERMUTED = 6  # states; with more, the clusters keep the order of their levels
-LEVELS = ("mean", "location", "intensity", "chance", "intercept", "constant")
-SPREADS = ("sd", "scale")
+Renumbering = dict[str, np.ndarray]
 
 
 def constrain(
-    paths: np.ndarray, steps: list[np.ndarray], batch: Batch, k: np.ndarray, kind: Labels, given: Arrays
+    paths: np.ndarray, steps: list[np.ndarray], batch: Batch, k: np.ndarray, kind: Labels, renumbering: Renumbering
 ) -> None:
-    """`given` has the states' parameters that aren't sampled."""
+    """`renumbering` may have, by a series' name, the number that each of its ordered clusters is to take."""
     for chain, count in zip(batch.chains, k, strict=True):
         member = batch.members[chain["series"]]
         places = chain["path"] + steps[chain["series"]]
@@ -28,13 +26,19 @@ def constrain(
         if not kind.numbered:
             paths[places] = _with_names(labels, known, count)
         else:
-            labels = labels if member.warm else _numbered(labels, known, member, kind.allowed, given)
+            if not member.warm:
+                labels = renumbering.get(member.name, np.arange(count))[_numbered(labels, known, member, kind.allowed)]
             is_free = kind.allowed.all() and known.max() < 0
             paths[places] = labels if is_free else nearest_allowed(labels, known, member.lengths, kind.allowed)[0]
 
 
 def _overlap(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(labels * count + others, minlength=count**2).reshape(count, count)
+
+
+def count_transitions(labels: np.ndarray, lengths: np.ndarray, count: int) -> np.ndarray:
+    inner = np.delete(np.arange(len(labels)), starts_of(lengths))
+    return _overlap(labels[inner - 1], labels[inner], count)
 
 
 def _with_names(labels: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
@@ -45,7 +49,7 @@ def _with_names(labels: np.ndarray, known: np.ndarray, count: int) -> np.ndarray
     return labels
 
 
-def _numbered(labels: np.ndarray, known: np.ndarray, member: Member, allowed: np.ndarray, given: Arrays) -> np.ndarray:
+def _numbered(labels: np.ndarray, known: np.ndarray, member: Member, allowed: np.ndarray) -> np.ndarray:
     """Number the clusters by level, or by time if left to right, unless another order breaks far fewer rules."""
     count = allowed.shape[1]
     positions = member.encoded.positions
@@ -53,29 +57,18 @@ def _numbered(labels: np.ndarray, known: np.ndarray, member: Member, allowed: np
     if onward and len(member.lengths) == 1:
         return _segments(positions, count)
     keys = ranges(0 * member.lengths, member.lengths) if onward else positions[:, 0]
-    labels = _in_order(labels, keys, count, {} if onward else given)
+    seen = np.isfinite(keys)
+    means = np.bincount(labels[seen], keys[seen], count) / np.maximum(np.bincount(labels[seen], minlength=count), 1)
+    labels = np.argsort(np.argsort(means))[labels]
     agreed = _overlap(labels[known >= 0], known[known >= 0], count)
     if count > MOST_PERMUTED:
         return scipy.optimize.linear_sum_assignment(agreed + 0.5 * np.eye(count), maximize=True)[1][labels]
-    inner = np.delete(np.arange(len(labels)), starts_of(member.lengths))
     orders = np.array(list(permutations(range(count))))
-    transitions = _overlap(labels[inner - 1], labels[inner], count)
+    transitions = count_transitions(labels, member.lengths, count)
     broken = (transitions * ~allowed[1:][orders[..., None], orders[:, None]]).sum(axis=(1, 2))
     reordering = np.sqrt(broken.min() + 1) * (np.arange(len(orders)) > 0)
     costs = broken + reordering - 4 * agreed[np.arange(count), orders].sum(axis=1)
     return orders[costs.argmin()][labels]
-
-
-def _in_order(labels: np.ndarray, keys: np.ndarray, count: int, given: Arrays) -> np.ndarray:
-    """Number the clusters by their keys' means, in the order of any given levels; or else match any given spreads."""
-    seen = np.isfinite(keys)
-    sizes = np.maximum(np.bincount(labels[seen], minlength=count), 1)
-    figures = np.bincount(labels[seen], keys[seen], count) / sizes
-    name = next((name for name in (*LEVELS, *SPREADS) if name in given), None)
-    if name in SPREADS:
-        figures = np.bincount(labels[seen], keys[seen] ** 2, count) / sizes - figures**2
-    numbers = np.argsort(given[name].reshape(count, -1)[:, 0]) if name else np.arange(count)
-    return numbers[np.argsort(np.argsort(figures))][labels]
 
 
 def _segments(positions: np.ndarray, count: int) -> np.ndarray:

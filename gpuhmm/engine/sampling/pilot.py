@@ -17,6 +17,7 @@ from gpuhmm.engine.sampling.chain_state import ChainState
 from gpuhmm.engine.sampling.effects import lined_up, starting_effects
 from gpuhmm.engine.sampling.epoch import Epoch
 from gpuhmm.engine.sampling.lockstep import Pause
+from gpuhmm.engine.sampling.numbering import renumbering
 from gpuhmm.engine.sampling.recorder import schedules
 from gpuhmm.engine.sampling.start import first_paths
 from gpuhmm.settings import Stage
@@ -57,8 +58,15 @@ def start_chains(epoch: Epoch, backend: Backend, pause: Pause) -> bool:
     return True
 
 
-def _clustered(epoch: Epoch, chains: ChainState) -> ChainState:
-    started = first_paths(epoch.batch(chains), epoch.piece.model, chains.chains["chain"], epoch.piece.is_given)
+def _clustered(epoch: Epoch, chains: ChainState, backend: Backend) -> ChainState:
+    piece = epoch.piece
+    batch = epoch.batch(chains)
+    numbers = {}
+    cold = [member for member in batch.members if not member.warm]
+    if cold and piece.model.transitions.given.of_family and not piece.is_given:
+        workspace = backend.open(piece.families[cold[0].choice], False)
+        numbers = renumbering(workspace, cold, piece.model, piece.settings.seed)
+    started = first_paths(batch, piece.model, chains.chains["chain"], piece.is_given, numbers)
     return started.widened(epoch.piece.family.parameter_count, epoch.piece.most_columns)
 
 
@@ -71,7 +79,7 @@ def _unrecorded(
     schedule = schedules([Stage(never, never)] * len(running))
     trace = np.zeros((1, len(chains.chains)), DRAW)
     short = kind(epoch.piece, members, epoch.failures, running, schedule, np.full(len(running), sweeps), trace, [])
-    short.chain_state = [_clustered(short, chains)]
+    short.chain_state = [_clustered(short, chains, backend)]
     short.advance(backend, lambda **progress: None, lambda: False)
     return short.chain_state
 
@@ -81,7 +89,7 @@ def _settled(epoch: Epoch, chains: ChainState, backend: Backend) -> list[ChainSt
     if not len(chains.chains):
         return []
     if not chains.chains["sweeps"].any():
-        return [_clustered(epoch, chains)]
+        return [_clustered(epoch, chains, backend)]
     parts = _unrecorded(Epoch, epoch, epoch.members, chains, 1, backend)
     for part in parts:
         part.chains["sweeps"] = chains.chains["sweeps"][np.searchsorted(chains.chains["chain"], part.chains["chain"])]

@@ -10,7 +10,7 @@ from gpuhmm.data.dataset import ranges
 from gpuhmm.engine.sampling.batch import Batch
 from gpuhmm.engine.sampling.chain_state import CARRIED, ChainState, kept_places
 from gpuhmm.engine.sampling.clusters import cluster_paths
-from gpuhmm.engine.sampling.constraints import constrain
+from gpuhmm.engine.sampling.constraints import Renumbering, constrain
 from gpuhmm.engine.sampling.effects import lined_up, load_effects, starting_effects
 from gpuhmm.models import Model
 
@@ -18,7 +18,9 @@ CLIMBS = 6  # Newton steps in each settling draw, for the parameters that aren't
 OPEN_SLICE = 1e-30  # where the path has no state: it shuts only the transitions of padded states
 
 
-def first_paths(batch: Batch, model: Model, numbers: np.ndarray, is_given: bool = False) -> ChainState:
+def first_paths(
+    batch: Batch, model: Model, numbers: np.ndarray, is_given: bool = False, renumbering: Renumbering | None = None
+) -> ChainState:
     """The batch's chains, which have these numbers, before their first sweep.
 
     If the whole model `is_given`, nothing will be drawn from these paths, and any will do.
@@ -42,7 +44,7 @@ def first_paths(batch: Batch, model: Model, numbers: np.ndarray, is_given: bool 
     if labels.numbered or labels.columns:
         states[:, 1 + batch.members[0].encoded.label_place] = ranges(0 * k, k)
     if (labels.numbered or labels.columns) and not is_given:
-        constrain(paths, places, batch, k, labels, model.transitions.given.of_family)
+        constrain(paths, places, batch, k, labels, renumbering or {})
     # Impossible rows let the first proposal pass.
     rows = np.full((k * (k + 1)).sum() * model.transitions.start.stationary, -np.inf)
     started = ChainState(chain_state, batch.stacked("shared")[chains["series"]], paths, states, rows)
