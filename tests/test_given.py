@@ -182,6 +182,8 @@ def test_states_that_the_given_values_do_not_tell_apart_are_in_order_of_level(gi
     ("family", "name", "values"),
     [
         (Gamma(), "shape", [5, 40]),
+        (Gaussian(), "sd", [0.45, 3.2]),
+        (gpuhmm.StudentT(), "scale", [0.45, 3.2]),
         (Gaussian(covariance="diagonal"), "mean", [[np.nan, 1], [np.nan, 20]]),
         (Autoregressive(lags_of="deviations", shared="none"), "sd", [0.45, 3.2]),
     ],
@@ -190,6 +192,7 @@ def test_any_given_parameter_finds_its_own_state(table, family, name, values, or
     random = np.random.default_rng(0)
     path = table["path"].to_numpy()
     data = random.gamma(np.array([5, 40])[path], np.array([0.2, 0.5])[path])
+    data += 300 * path * (name in ("sd", "scale"))  # far from where the free parameters start
     data = np.column_stack([random.normal(size=len(path)), data]) if name == "mean" else data
     fit = gpuhmm.fit(data, FiniteHMM(family, given={name: np.array(values)[order]}), progress=False)
     assert (fit.states()["state"] == np.array(order)[path]).mean() > 0.99

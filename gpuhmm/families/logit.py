@@ -19,7 +19,7 @@ from gpuhmm.errors import InputError, SeriesError
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
 from gpuhmm.families.held import Held, shaped
-from gpuhmm.families.metropolis import guide
+from gpuhmm.families.metropolis import curvatures, guide
 from gpuhmm.families.metropolis.density import CompiledDensity, compile_density
 from gpuhmm.families.metropolis.emission import SLOPE_SD
 from gpuhmm.families.symbols import Symbols, of_symbols
@@ -82,7 +82,7 @@ class Logit(Symbols):
         chosen = sum(symbol(f"is{place}", DATA) * logit for place, logit in enumerate(logits))
         terms = [(formula(logits[place // width]), regressors[place % width]) for place in self._order]
         density = formula(chosen - reduce(np.logaddexp, [0, *logits]))
-        return compile_density(density, terms, self._guides, [], is_concave=True)
+        return compile_density(density, terms, self._guides, [], curvatures.exact)
 
     def parts(self, dataset: Dataset) -> list[Part]:
         return [self._density.part(len(self._order), self._separate, len(self._order))]

@@ -28,9 +28,9 @@ from gpuhmm.device.intrinsics.elementary import LOG2E
 from gpuhmm.device.simplifying import TRUTHS, Simplifier, total
 from gpuhmm.device.triangular import triangle
 from gpuhmm.families.metropolis import draws, guide
+from gpuhmm.families.metropolis.curvatures import Curvature
 from gpuhmm.variables import Arrays
 
-OBSERVED_SHARE = 0.75  # of the curvature; the rest is the score's outer product, which keeps far points' steps short
 # These cost less than loading a pair. So would a comparison, but a value that lies on a limit needs all its digits.
 CHEAP = ("add", "subtract", "multiply", "where")
 HEAD = """
@@ -89,13 +89,13 @@ def compile_density(
     terms: Sequence[tuple[Expression, Any]],
     guides: int,
     effects: Sequence[Expression],
-    is_concave: bool = False,
+    curvature: Curvature,
 ) -> CompiledDensity:
     """Parameter i is the symbol `i`. It enters the density through the predictor `terms[i][0]`, times `terms[i][1]`.
 
     The member's `effects` are a row's last features. They keep changing, so nothing is worked out from them ahead.
     """
-    sums = _expansion(density, terms, is_concave)
+    sums = _expansion(density, terms, curvature)
     features = _features([density, *sums])
     places = {stored: guides + place for place, stored in enumerate(_stored_floats(features))}
     loads = {
@@ -125,23 +125,10 @@ def _stored_floats(features: list[Expression]) -> list[int]:
     return [2 * index + half for index, node in enumerate(features) for half in range(2 - (node.operation in TRUTHS))]
 
 
-def _expansion(density: Expression, terms: Sequence[tuple[Expression, Any]], is_concave: bool) -> list[Expression]:
-    """A point's part of a packed triangle: rows of curvature, and then the gradient and the log density.
-
-    The curvature only shapes proposals. It is a blend that can't be negative, and is the information on average.
-    A density that is concave in its predictors needs no blend.
-    """
+def _expansion(density: Expression, terms: Sequence[tuple[Expression, Any]], curvature: Curvature) -> list[Expression]:
+    """A point's part of a packed triangle: rows of curvature, and then the gradient and the log density."""
     scores = {predictor: derivative(density, predictor) for predictor, _ in terms}
-
-    def curvature(first: Expression, second: Expression) -> Expression:
-        if is_concave:
-            return -derivative(scores[first], second)
-        outer = (1 - OBSERVED_SHARE) * scores[first] * scores[second]
-        if first is not second:
-            return outer
-        return np.maximum(-OBSERVED_SHARE * derivative(scores[first], first), 0) + outer
-
-    cells = [curvature(one, other) * x * z for i, (one, x) in enumerate(terms) for other, z in terms[: i + 1]]
+    cells = [curvature(scores, one, other) * x * z for i, (one, x) in enumerate(terms) for other, z in terms[: i + 1]]
     return [*cells, *(scores[predictor] * x for predictor, x in terms), density]
 
 

@@ -20,7 +20,7 @@ from gpuhmm.families.density import PROBE, Density
 from gpuhmm.families.emission import Context, Emission, Encoded, Predictive
 from gpuhmm.families.family import Family
 from gpuhmm.families.held import shaped
-from gpuhmm.families.metropolis import guide
+from gpuhmm.families.metropolis import curvatures, guide
 from gpuhmm.families.metropolis.density import CompiledDensity, compile_density
 from gpuhmm.families.normal_prior import NormalFamily
 from gpuhmm.families.supports import SUPPORTS, WITH_ONES, Sample, wrapped
@@ -146,7 +146,8 @@ class Metropolis(Emission):
         terms = [
             (predictors[key], 1) if isinstance(key, str) else (predictors[self.first], regressors[key]) for key in free
         ]
-        return compile_density(self._formula(predictors, symbols.get(ROUNDING)), terms, self.guides, effects)
+        curvature = curvatures.bold if self.given else curvatures.blended
+        return compile_density(self._formula(predictors, symbols.get(ROUNDING)), terms, self.guides, effects, curvature)
 
     def _formula(self, predictors: dict[str, Expression], rounding: Expression | None) -> Expression:
         y = symbol("y", DATA)
