@@ -67,6 +67,9 @@ class Autoregressive(NormalFamily):
     def parameter_names(self) -> list[str]:
         return ["sd", "coefficient", "none"] if self.earlier_states else [*Normal.parameters, "coefficient"]
 
+    def prior_keys(self) -> list[str]:
+        return [key for key in super().prior_keys() if key != "mean_sd"]
+
     def beside_others(self, dataset: Dataset) -> Emission:
         if self.earlier_states:
             raise InputError(ONE_COLUMN)
