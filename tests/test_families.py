@@ -151,7 +151,7 @@ def test_negative_binomial_counts_with_an_exposure():
         ({"covariate": "z"}, "there is no column 'z'"),
         ({"covariate": "y"}, "two roles"),
         ({"family": Gaussian(mean_weight=1.0), "covariate": "x"}, "can't go with mean_weight"),
-        ({"family": "categorical", "covariate": "x"}, "no mean"),
+        ({"family": "categorical", "covariate": "x"}, "there are 410 symbols"),
     ],
 )
 def test_terms_that_make_no_sense_are_refused(options, message):
