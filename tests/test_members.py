@@ -23,6 +23,7 @@ from gpuhmm import (
     StudentT,
     TelescopingHMM,
 )
+from gpuhmm.answers.new_data import pair_up, read_new
 from gpuhmm.backends.members.effects import DEGREES
 from gpuhmm.backends.ops import Op
 from gpuhmm.data.dataset import ranges
@@ -306,6 +307,16 @@ def test_every_answer_has_each_members_own_level(fitted, backend):
             (copies["value"] - 6 * copies["state"]).groupby(copies["sequence"]).mean()[list(data)], shifts, atol=0.4
         )
         assert fit.score({"s0": data["s0"]}, refit=False)["per_observation"].item() > -2
+
+
+def test_new_data_carries_only_its_own_members_effects(fitted):
+    """Otherwise the time and memory of an answer grow with the square of the members."""
+    fit, data, *_ = fitted
+    stored = fit.stored
+    old, new = pair_up(stored, read_new(stored, {"s7": data["s7"], "new": [5.0]}, {}), follows=False)
+    shifts = stored.parameters(0).effects["shift"]
+    np.testing.assert_array_equal(old.case(stored)[0].parameters.effects["shift"], shifts[:, [7]])
+    assert new.case(stored)[0].parameters.effects["shift"].shape == (len(shifts), 1, 1)
 
 
 def test_a_new_member_gets_its_predictive_distribution(fitted):

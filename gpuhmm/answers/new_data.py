@@ -17,6 +17,7 @@ from gpuhmm.data.times import on_grid_of, on_own_grid
 from gpuhmm.errors import InputError
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.results.parameters import Parameters
 from gpuhmm.selection.auto import Auto
 from gpuhmm.selection.offsets import Baselines, has_offsets, with_offsets
 from gpuhmm.terminal import say
@@ -49,15 +50,16 @@ class New(NamedTuple):
             return found._replace(data=with_steps(found.data))
         return found
 
-    def case(self, stored: StoredFit) -> tuple[Case, np.ndarray]:
-        """Its sequences with their history, and the place of each of its own steps among those."""
+    def case(self, stored: StoredFit, parameters: Parameters | None = None) -> tuple[Case, np.ndarray]:
+        """Its sequences with their history, and the place of each of its own steps among those.
+
+        The draws are the fit's unless others are given.
+        """
         assert self.place is not None
-        parameters = stored.required_parameters(self.place)
         data, _, sources = self.extended(stored, whole=False)
+        case = Case(data, self.place, parameters or stored.required_parameters(self.place), fitted=False)
         steps = np.flatnonzero(sources >= 0)
-        return stored.with_all_members(Case(data, self.place, parameters, fitted=False)), steps[
-            np.argsort(sources[steps])
-        ]
+        return stored.with_own_members(case), steps[np.argsort(sources[steps])]
 
 
 def with_any(data: Dataset, steps: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A fit's model, and inference under its stored draws for many series at a time."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -11,7 +11,7 @@ import numpy as np
 from gpuhmm import backends, config, fields
 from gpuhmm.batches.layout import series_key
 from gpuhmm.data.dataset import Dataset
-from gpuhmm.data.members import MEMBER, member_numbers
+from gpuhmm.data.members import MEMBER, member_numbers, with_members
 from gpuhmm.data.windows import Windows
 from gpuhmm.effects import ODDS, in_sampler_units
 from gpuhmm.errors import InputError, SeriesError
@@ -22,7 +22,7 @@ from gpuhmm.inference.queries import Drawn, Found, Given, Members, Query
 from gpuhmm.inference.replay import PATHS, Replayer, Request
 from gpuhmm.models.encoder import EncodedSeries, Encoder
 from gpuhmm.posterior.examples import Examples
-from gpuhmm.posterior.members import predictive_of_members, states_of, with_new_members
+from gpuhmm.posterior.members import of_members, predictive_of_members, states_of
 from gpuhmm.posterior.windows import WINDOW, StoredDraws
 from gpuhmm.ragged import in_batches
 from gpuhmm.results.file import Tree
@@ -42,6 +42,7 @@ class Case(NamedTuple):
     place: int  # of the fitted series
     parameters: Parameters
     fitted: bool = True  # whether it is the fitted data; other data may enter the states that the fit left empty
+    new_members: Sequence[int] = ()  # the numbers of those that the fit didn't have
 
     def under(self, draws: np.ndarray) -> "Case":
         return self._replace(parameters=self.parameters.select(draws))
@@ -198,12 +199,16 @@ class Inferring(StoredDraws):
 
         return Members(member_numbers(case.data), effects, loadings.features, coefficients)
 
-    def with_all_members(self, case: Case) -> Case:
-        """With effects for any members of its data that its draws lack."""
+    def with_own_members(self, case: Case) -> Case:
+        """With effects for just the members of its data, numbered from 0. Its cost doesn't grow with the others."""
         if not case.parameters.effects:
             return case
-        count = member_numbers(case.data).max() + 1
-        return case._replace(parameters=with_new_members(case.parameters, count, self.generator(case.data.names[0])))
+        numbers, places = np.unique(member_numbers(case.data), return_inverse=True)
+        return case._replace(
+            data=with_members(case.data, places),
+            parameters=of_members(case.parameters, numbers, self.generator(case.data.names[0])),
+            new_members=np.flatnonzero(numbers > self.members_of(case.place).max()).tolist(),
+        )
 
     def paths(self, cases: Iterable[Case], backend: str, paths: int = PATHS) -> Iterator[tuple[Case, Iterator[Drawn]]]:
         """Draw at least `paths` for each case. A path through fitted data visits the states that its draw did."""

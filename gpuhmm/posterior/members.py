@@ -34,7 +34,7 @@ def predictive_of_members(emission: Emission, parameters: Parameters, priors: Ar
     """A context's covariate at this place says whose each step is."""
     owners = np.repeat(np.arange(len(parameters.k)), parameters.k)
 
-    def of_members(field: str) -> Callable[..., np.ndarray]:
+    def of_field(field: str) -> Callable[..., np.ndarray]:
         def call(chosen: np.ndarray, context: Context, *others: Any) -> np.ndarray:
             states = {name: values.take(chosen, axis=0) for name, values in parameters.emission.items()}
             effects = effects_at(parameters, owners[chosen], context.covariates[:, place].astype(np.int64))
@@ -43,14 +43,16 @@ def predictive_of_members(emission: Emission, parameters: Parameters, priors: Ar
 
         return call
 
-    return Predictive(*map(of_members, Predictive._fields))
+    return Predictive(*map(of_field, Predictive._fields))
 
 
-def with_new_members(parameters: Parameters, count: int, random: np.random.Generator) -> Parameters:
-    """With so many members at least. A new one's effects are drawn as the fitted ones' say that they vary."""
+def of_members(parameters: Parameters, numbers: np.ndarray, random: np.random.Generator) -> Parameters:
+    """With the effects of these members alone, whose numbers rise. A new one's are drawn as the fitted ones' vary."""
     effects = dict(parameters.effects)
     for name in (name for name in parameters.effects if not name.endswith(SD)):
         draws, fitted, columns = effects[name].shape
-        normals = random.standard_normal((max(count - fitted, 0), draws, columns)).swapaxes(0, 1)
-        effects[name] = np.concatenate([effects[name], effects[name + SD][:, None] * normals], axis=1)
+        old, new = np.split(numbers, [np.searchsorted(numbers, fitted)])
+        normals = random.standard_normal((max(numbers[-1] + 1 - fitted, 0), draws, columns))[new - fitted]
+        drawn = effects[name + SD][:, None] * normals.swapaxes(0, 1)
+        effects[name] = np.concatenate([effects[name][:, old], drawn], axis=1)
     return replace(parameters, effects=effects)

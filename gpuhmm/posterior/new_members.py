@@ -34,7 +34,9 @@ class _NewMember:
         self._owners = np.repeat(self._names, [effects[name].shape[2] for name in self._names])
         # Effects are passed between draws as differences from the fitted members' mean, which all draws agree on.
         fitted = stored.required_parameters(case.place).effects
-        self._means = np.hstack([fitted[name].mean(axis=1) for name in self._names])
+        self._means = stored.remembered(
+            case.place, "mean effects", lambda: np.hstack([fitted[name].mean(axis=1) for name in self._names])
+        )
         self.steps = np.flatnonzero(np.repeat(member_numbers(case.data), case.data.lengths) == number)
         self._likelihoods = np.zeros(len(self._sds))
         self._earlier = self.effects
@@ -103,7 +105,7 @@ def by_stage(stored: Inferring, cases: list[Case], backend: str) -> Iterator[dic
     After each stage it gives the steps that the effects now suit, by name, for the cases that have changed. Those are
     the steps from the last that a new member's effects have seen.
     """
-    members = [(case, _NewMember(stored, case, number)) for case in cases for number in _new_numbers(stored, case)]
+    members = [(case, _NewMember(stored, case, number)) for case in cases for number in case.new_members]
     for seen in (1 << stage for stage in count()):
         if not (members := [(case, one) for case, one in members if 2 * len(one.steps) > seen]):
             return
@@ -118,13 +120,6 @@ def learn_effects(stored: Inferring, cases: list[Case], backend: str) -> None:
     """From all their data."""
     for _ in by_stage(stored, cases, backend):
         pass
-
-
-def _new_numbers(stored: Inferring, case: Case) -> list[int]:
-    if case.fitted or not case.parameters.effects:
-        return []
-    numbers = np.unique(member_numbers(case.data))
-    return numbers[numbers > stored.members_of(case.place).max()].tolist()
 
 
 def _learn(stored: Inferring, members: list[_NewMember], steps: int, backend: str) -> None:

@@ -49,7 +49,7 @@ def predictive_groups(stored: StoredFit, index: int, backend: str) -> dict[str, 
 
     groups["posterior_predictive"] = simulated(case.parameters, shape, coordinates)
     if emission.width == 1 and (prior := prior_draws(stored, _blank(case), backend)):
-        prior = stored.with_all_members(case._replace(parameters=prior)).parameters
+        prior = stored.with_own_members(case._replace(parameters=prior)).parameters
         groups["prior_predictive"] = simulated(
             prior, (1, len(prior.k)), {"chain": [0], "draw": np.arange(len(prior.k))}
         )

@@ -39,6 +39,7 @@ class _Scores:
         self._new = new
         case, steps = new.case(stored)
         self.case = stored.with_concentrations(case)
+        self._parameters = stored.required_parameters(case.place)  # the latest draws, with every member's effects
         self._adapt = adapt and len(case.parameters.k) >= LEAST_DRAWS
         self._usual = stored.remembered(case.place, "usual score", partial(_usual_score, stored, case))
         self._entering = stored.remembered(case.place, "entering", self._find_entering)
@@ -61,7 +62,8 @@ class _Scores:
         return self._scored < len(self._scores)
 
     def go_on_from(self, parameters: Parameters) -> None:
-        self.case = self._stored.with_all_members(self.case._replace(parameters=parameters))
+        self._parameters = parameters
+        self.case, _ = self._new.case(self._stored, parameters)
         self._entering = self._find_entering()
 
     def _find_entering(self) -> tuple[np.ndarray, float]:
@@ -73,7 +75,8 @@ class _Scores:
         stop = np.flatnonzero(sources >= 0)[self._ranks[self._scored - 1]] + 1 if self._scored else 0
         kept = (origins >= 0) | (np.arange(len(origins)) < stop)
         entered = kept[:stop].sum() - 1 if self._entered else None
-        return Refit(self.case._replace(data=data.where(kept)), entered)
+        case = self.case._replace(data=data.where(kept), parameters=self._parameters)
+        return Refit(self._stored.with_own_members(case), entered)
 
     def query(self) -> Query:
         """The query for the steps that are left, with their sequences' history."""
