@@ -35,6 +35,7 @@ class Phases(NamedTuple):
     weights: Pointer  # [edge]
     starts: Pointer  # [phase]: its chance at a sequence's first step
     has_more: Pointer  # [phase]: 1 in the lanes that have an edge into it beyond the first two, and otherwise 0
+    entries: Pointer  # [state, source]: under durations, the weight of the edge from a visit's end to the next's start
     states: Pointer  # the start row, and then each state's vectors
     of_states: Pointer  # [state, coefficient]
     coefficients: Pointer  # the same; or by phase, if the density reads earlier states
@@ -48,7 +49,7 @@ class Phases(NamedTuple):
 def vectors_needed(args: Any, steps: Any) -> Any:
     """For lanes of so many steps. `args` is the record of the arguments."""
     k, most, window, count = (int(args[name]) for name in ("k_max", "phase_count", "window", "coefficient_count"))
-    chain = k + 1 + 5 * most + 3 + 2 * (most + 1) * (k + 2) + (k + 1) * (ROW + k) + (k + most) * count
+    chain = k + 1 + 5 * most + 3 + 2 * (most + 1) * (k + 2) + k * k + (k + 1) * (ROW + k) + (k + most) * count
     messages = most * (1 + np.minimum(steps, window) + -(-steps // window))
     return chain + BLOCK + 2 + density_vectors(int(args["feature_count"]), count, most) + messages
 
@@ -62,7 +63,8 @@ def carve(args: Arguments, scratch: Pointer) -> Phases:
     sources = edges + (most + 2)
     weights = sources + (most + 1) * (k + 2)
     starts = weights + (most + 1) * (k + 2)
-    states = starts + (2 * most + 1)
+    entries = starts + (2 * most + 1)
+    states = entries + k * k
     of_states = states + (k + 1) * (ROW + k)
     of_phases = of_states + k * args.coefficient_count
     factors = of_phases + most * args.coefficient_count
@@ -75,6 +77,7 @@ def carve(args: Arguments, scratch: Pointer) -> Phases:
         weights,
         starts,
         starts + most,
+        entries,
         states,
         of_states,
         of_phases if args.earlier_states else of_states,
@@ -116,6 +119,7 @@ def build(args: Arguments, lanes: Lanes, phases: Phases, is_trial: bool, in_logs
     if not in_logs:
         _leave_logs(phases.weights, phases.edges[end + 1] + 0)
         _leave_logs(phases.starts, end)
+        _leave_logs(phases.entries, k * k if args.durations else 0)
 
 
 @inlined
@@ -158,7 +162,8 @@ def _add_stage(phases: Phases, k: int, state: int, phase: int) -> None:
     _add_edge(phases, phase, min(phase + 1, phases.firsts[k] - 1), _only(own[PHASES] > stages, own[ENDS]))
     for source in range(k):
         other = _state(phases, k, source)
-        entering = _only(own[PHASES] == stages, other[ENDS] + other[ROW + state])
+        phases.entries[state * k + source] = other[ENDS] + other[ROW + state]
+        entering = _only(own[PHASES] == stages, phases.entries[state * k + source])
         _add_edge(phases, phase, phases.firsts[source] + 0, entering)
     phases.starts[phase] = _only(own[PHASES] >= stages, _state(phases, k, -1)[ROW + state] - log2(own[PHASES]))
 

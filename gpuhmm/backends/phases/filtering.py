@@ -58,12 +58,10 @@ def _filter(args: Arguments, lanes: Lanes, phases: Phases, first: int, in_logs: 
         power = floats(0) - top if in_logs else TOP_POWER - exponent_of(top)
         scale = _set_factors(densities, emitters, power, phases.factors, in_logs) - power
         message = phases.messages + (step - first + 1) * count
-        top = floats(-math.inf)
-        for phase in range(count):
-            predicted = _arriving(phases, message + (0 - count), phase, in_logs) if step else phases.starts[phase]
-            factor = phases.factors[phase if args.earlier_states else phases.owners[phase] + 0]
-            message[phase] = predicted + factor if in_logs else fma(predicted, factor, 1)
-            top = maximum(message[phase], top)
+        if args.durations and step and not in_logs:
+            top = _through_stages(phases, args.k_max + 0, message + (0 - count), message)
+        else:
+            top = _through_edges(args, phases, step, message, in_logs)
         if not in_logs:
             scale = where(top < floats(NEAR_FLOOR), floats(math.nan), scale)
         total += doubles(where(lanes.lengths > step, scale, 0))
@@ -71,6 +69,39 @@ def _filter(args: Arguments, lanes: Lanes, phases: Phases, first: int, in_logs: 
             last = _arriving(phases, message, count, in_logs)
             total += doubles(where(lanes.lengths == step + 1, last if in_logs else log2(last), 0))
     return total
+
+
+@inlined
+def _through_edges(args: Arguments, phases: Phases, step: int, message: Pointer, in_logs: bool) -> Vector:
+    """Write a step's message, which follows the last one in memory. Returns its largest entry."""
+    count = phases.firsts[args.k_max] + 0
+    top = floats(-math.inf)
+    for phase in range(count):
+        predicted = _arriving(phases, message + (0 - count), phase, in_logs) if step else phases.starts[phase]
+        factor = phases.factors[phase if args.earlier_states else phases.owners[phase] + 0]
+        message[phase] = predicted + factor if in_logs else fma(predicted, factor, 1)
+        top = maximum(message[phase], top)
+    return top
+
+
+@inlined
+def _through_stages(phases: Phases, k: int, before: Pointer, message: Pointer) -> Vector:
+    """The same under durations, but faster: the flow into a state is summed once, whatever the lanes' shapes."""
+    top = floats(-math.inf)
+    for state in range(k):
+        entering = floats(0)
+        for source in range(k):
+            entering = fma(before[phases.firsts[source]], phases.entries[state * k + source], entering)
+        factor = phases.factors[state]
+        above = floats(0)
+        for phase in range(phases.firsts[state + 1] - 1, phases.firsts[state] - 1, -1):
+            weights = phases.weights + phases.edges[phase]
+            own = before[phase]
+            predicted = fma(entering, phases.has_more[phase], fma(above, weights[1], own * weights[0]))
+            message[phase] = fma(predicted, factor, 1)
+            top = maximum(message[phase], top)
+            above = own
+    return top
 
 
 @inlined
