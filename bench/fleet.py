@@ -9,6 +9,7 @@ import argparse
 import tempfile
 import time
 import tracemalloc
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -43,6 +44,8 @@ def answers(series, length, with_memory):
             spent[name] = seconds(lambda work=work: work(None))
             peak = f", at most {_peak(work):,.0f} MB" if with_memory and name in ("latest", "groups") else ""
             print(f"{name}: {spent[name]:.2f} s, {spent[name] / spent['states']:.2f} times states{peak}", flush=True)
+        gpuhmm.load(path).report(f"{folder}/run.html")
+        print(f"The report has {Path(folder, 'run.html').stat().st_size / 1e6:.1f} MB.")
 
 
 def _peak(work):

@@ -2,7 +2,8 @@
 
 python -m bench.forecasts DATA_FOLDER [--seed S]
 
-Each series is cut at a random origin, and forecast four steps on.
+Each series is cut at a random origin, and forecast four steps on. The flu districts' last year is also
+scored under each way of pooling them.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import gpuhmm
 STEPS, BUDGET = 4, 3000
 # The file, its value column, the least steps before an origin, and how many series to take.
 CASES = {"flu": ("flu_districts.csv", "count", 104, 140), "storms": ("storms.csv", "wind", 8, 250)}
+POOLINGS = {"partly pooled": {"pooled": True}, "wholly pooled": {"pooled": True, "vary": "none"}, "independent": {}}
 
 
 def coverage(table, value, least, count, random):
@@ -26,6 +28,15 @@ def coverage(table, value, least, count, random):
     fit = gpuhmm.fit(past[["series", "t", value]], max_sweeps=BUDGET, progress=False)
     ahead = fit.forecast(STEPS).merge(table, left_on=["series", "time"], right_on=["series", "t"])
     return ahead[value].between(ahead["q5"], ahead["q95"]).groupby(ahead["step"]).mean()
+
+
+def score_last_year(table):
+    is_held_out = table["t"] > table["t"].max() - 52
+    for name, keys in POOLINGS.items():
+        fit = gpuhmm.fit(table[~is_held_out], progress=False, **keys)
+        score = fit.score(table[is_held_out])["log_likelihood"].sum(skipna=False)
+        converged = (fit.status == "converged").mean()
+        print(f"flu, {name}: the last year scores {score:,.0f}, and {converged:.0%} converged", flush=True)
 
 
 def main():
@@ -40,6 +51,7 @@ def main():
     fit = gpuhmm.fit(options.folder / "flu_districts.csv", max_sweeps=BUDGET, progress=False)
     print(f"flu: {(fit.status == 'converged').sum()} of {len(fit.series)} converged within {BUDGET:,} sweeps")
     print(fit.summary()["regimes"].value_counts().sort_index().to_dict())
+    score_last_year(pd.read_csv(options.folder / "flu_districts.csv"))
 
 
 if __name__ == "__main__":
