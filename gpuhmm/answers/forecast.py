@@ -1,4 +1,4 @@
-"""What comes after each sequence, by simulation from the posterior."""
+"""What comes after each sequence, as a table."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -9,7 +9,8 @@ import pandas as pd
 
 from gpuhmm import fields
 from gpuhmm.answers.future_covariates import Future
-from gpuhmm.answers.futures import Futures, endings
+from gpuhmm.answers.futures import Futures, Origin, endings, last_chances
+from gpuhmm.answers.mixtures import Mixtures, has_mixtures
 from gpuhmm.answers.new_data import New
 from gpuhmm.answers.states import probability_columns
 from gpuhmm.data import times
@@ -27,7 +28,7 @@ class _Ahead(NamedTuple):
 
     key: tuple[str, str]  # its series and its own name
     timestamps: np.ndarray
-    figures: list[np.ndarray]  # the rows of the table, a few steps at a time
+    figures: np.ndarray  # the rows of the table
     chances: list[dict[Any, float]]  # of the regimes at each step, if they are wanted
 
 
@@ -53,30 +54,31 @@ def forecast(
         )
     future = Future(stored, covariates, steps)
     label_rows = labels.index.to_numpy()
+    source, ends_of = (Mixtures, last_chances) if has_mixtures(stored) else (Futures, endings)
 
     def ahead(case: Case, ends: Iterator[np.ndarray]) -> Iterator[_Ahead]:
-        futures = Futures(stored, case)
         shown = set((stored.chosen(case.place, series) if case.fitted else case.data).sequence_names)
         following = times.following(case.data, steps).reshape(-1, steps)
-        for sequence, ending, stamps in zip(case.data.sequences(), ends, following, strict=True):
-            if sequence.sequence_names[0] in shown:
-                one = _Ahead((case.data.names[0], sequence.sequence_names[0]), stamps, [], [])
-                for block in futures.simulate(sequence, ending, future.after(sequence)):
-                    one.figures.append(futures.figures(block, levels)[:, label_rows].reshape(-1, len(levels) + 2))
-                    one.chances.extend(map(futures.regimes, block.states if probabilities else ()))
-                yield one
+        origins = (
+            Origin(sequence, ending, stamps, future.after(sequence))
+            for sequence, ending, stamps in zip(case.data.sequences(), ends, following, strict=True)
+            if sequence.sequence_names[0] in shown
+        )
+        for origin, figures, chances in source(stored, case).outlooks(origins, levels, probabilities):
+            key = case.data.names[0], origin.sequence.sequence_names[0]
+            yield _Ahead(key, origin.times, figures[:, label_rows].reshape(-1, len(levels) + 2), chances)
 
     found: list[_Ahead] = []
     for group in in_groups(cases):
         learn_effects(stored, group, backend)
-        by_name = {case.data.names[0]: list(ahead(case, ends)) for case, ends in endings(stored, group, backend)}
+        by_name = {case.data.names[0]: list(ahead(case, ends)) for case, ends in ends_of(stored, group, backend)}
         found += [one for case in group for one in by_name[case.data.names[0]]]
     if not found:
         raise InputError("no parameter draws are stored")
     chances = [step for one in found for step in one.chances]
     names = ["mean", *(f"q{100 * level:g}" for level in levels), "prob"]
     table = _table([one.key for one in found], labels, np.concatenate([one.timestamps for one in found]))
-    table[names] = np.vstack([block for one in found for block in one.figures])
+    table[names] = np.vstack([one.figures for one in found])
     regime_names = dict.fromkeys(name for step in chances for name in step)
     regimes = {name: np.repeat([step.get(name, 0) for step in chances], len(labels)) for name in regime_names}
     numbers = len(stored.outline.text_columns) < len(stored.columns)

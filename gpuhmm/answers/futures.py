@@ -1,6 +1,6 @@
 """Simulated futures of a series, each under one of its draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,11 +15,30 @@ from gpuhmm.inference.queries import Drawn, Query
 from gpuhmm.posterior.examples import Examples
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.naming import UNVISITED
+from gpuhmm.posterior.relabel import Matched
 from gpuhmm.posterior.stored_fit import StoredFit
+from gpuhmm.results.parameters import Parameters
 from gpuhmm.transitions.paths import simulate
 
 FUTURES = 4000  # for each sequence, at least
 BLOCK = 16  # steps that are simulated together, where none depends on the values before it
+
+
+class Origin(NamedTuple):
+    """What one sequence's forecast starts from."""
+
+    sequence: Dataset
+    ending: np.ndarray
+    times: np.ndarray  # [step]
+    covariates: np.ndarray  # [step, covariate]
+
+
+class Outlook(NamedTuple):
+    """One sequence's forecast."""
+
+    origin: Origin
+    figures: np.ndarray  # [step, row, figure]
+    chances: list[dict[Any, float]]  # of the regimes at each step, if they are wanted
 
 
 class Steps(NamedTuple):
@@ -38,11 +57,17 @@ def endings(stored: StoredFit, cases: list[Case], backend: str) -> Iterator[tupl
     for case, drawn in stored.paths(gapped, backend):
         yield case, _path_ends(stored, case, drawn)
     others = [case for case in cases if not _ends_in_gap(stored, case)]
-    queries = [Query.at(given, np.cumsum(given.lengths) - 1) for given in map(stored.given, others)]
+    for case, chances in last_chances(stored, others, backend):
+        yield case, map(_last_states, chances)
+
+
+def last_chances(stored: StoredFit, cases: list[Case], backend: str) -> Iterator[tuple[Case, Iterator[np.ndarray]]]:
+    """Each case with, for each of its sequences, the probabilities of its draws' states at the last step."""
+    queries = [Query.at(given, np.cumsum(given.lengths) - 1) for given in map(stored.given, cases)]
     # Only smoothing can tell whether a path may miss a state. Otherwise the filter gives the same last step.
     conditioning = SMOOTHED if any(query.given.visits_all for query in queries) else FILTERED
     for query, found in stored.infer(queries, conditioning, backend):
-        yield query.given.context, map(_last_states, found.probabilities)
+        yield query.given.context, iter(found.probabilities)
 
 
 def _ends_in_gap(stored: StoredFit, case: Case) -> bool:
@@ -91,8 +116,20 @@ class Futures:
         self._resolution = np.nan_to_num(stored.priors(case.place).get("resolution", 0))
         self._numbers = len(stored.outline.text_columns) < len(stored.columns)
 
-    def simulate(self, sequence: Dataset, ending: np.ndarray, covariates: np.ndarray) -> Iterator[Steps]:
-        """A few steps at a time, one for each row of the covariates. `ending` is from `endings`."""
+    def outlooks(self, origins: Iterable[Origin], levels: list[float], probabilities: bool) -> Iterator[Outlook]:
+        """Each one's `ending` is from `endings`."""
+        matched = self._stored.matched(self._place) if probabilities else None
+        for origin in origins:
+            figures = []
+            chances: list[dict[Any, float]] = []
+            for block in self._simulate(origin.sequence, origin.ending, origin.covariates):
+                figures.append(self.figures(block, levels))
+                if matched:
+                    chances += [regime_chances(matched, step, 4) for step in self._shares(block.states)]
+            yield Outlook(origin, np.vstack(figures), chances)
+
+    def _simulate(self, sequence: Dataset, ending: np.ndarray, covariates: np.ndarray) -> Iterator[Steps]:
+        """A few steps at a time, one for each row of the covariates."""
         path = self._entered[ending]
         if self._examples:
             yield from self._from_examples(self._examples, path[:, -1], len(sequence.values), len(covariates))
@@ -152,13 +189,9 @@ class Futures:
             means = self._predictive.mean(states, context)
             return means, self._predictive.draw(states, context, self._random) if self._numbers else means
 
-    def regimes(self, states: np.ndarray) -> dict[Any, float]:
-        """Each one's probability at a step, from the draws that have the likeliest number of them."""
-        matched = self._stored.matched(self._place)
-        assert matched
-        labels = matched.labels[states]
-        counts = np.bincount(labels[labels > -2] % (matched.count + 1), minlength=matched.count + 1)
-        return dict(zip([*matched.names, UNVISITED], (counts / counts.sum()).round(4), strict=True))
+    def _shares(self, states: np.ndarray) -> Iterator[np.ndarray]:
+        """Each step's share of the futures in each state."""
+        return (np.bincount(step, minlength=len(self._parameters.start)) / len(step) for step in states)
 
     def figures(self, steps: Steps, levels: list[float]) -> np.ndarray:
         """[step, row, figure]. The rows are the columns and then any symbols.
@@ -172,14 +205,7 @@ class Futures:
             mean[:, column] = circular_mean(values[..., column].T)
             values[..., column] = wrapped(values[..., column], mean[:, column, None])
         found = np.stack([mean, *self._rounded(_quantiles(values, levels)), np.nan * mean], axis=2)
-        if "probability" not in (parameters := self._parameters.emission):
-            return found
-        priors = self._stored.priors(self._place)
-        contexts = (Context.none(1, 0)._replace(covariates=row[None]) for row in covariates)
-        chances = list(map(partial(self._emission.symbol_chances, parameters, priors), states, contexts))
-        symbols = np.full((*np.shape(chances), found.shape[2]), np.nan)
-        symbols[..., -1] = chances
-        return np.concatenate([found, symbols], axis=1)
+        return with_symbols(self._stored, self._place, self._parameters, found, self._shares(states), covariates)
 
     def _rounded(self, quantiles: np.ndarray) -> np.ndarray:
         """To the grid that the values were rounded to, which passes through the commonest."""
@@ -188,6 +214,32 @@ class Futures:
         grid = self._stored.remembered(self._place, "grid", lambda: _commonest(self._stored.data(self._place).values))
         steps = np.rint((quantiles - grid) / np.where(rounded, self._resolution, 1))
         return np.where(rounded, grid + steps * self._resolution, quantiles)
+
+
+def regime_chances(matched: Matched, chances: np.ndarray, digits: int = 15) -> dict[Any, float]:
+    """From the states' probabilities at a step, in the draws that have the likeliest number of regimes."""
+    kept = matched.labels > -2
+    sums = np.bincount(matched.labels[kept] % (matched.count + 1), chances[kept], matched.count + 1)
+    return dict(zip([*matched.names, UNVISITED], (sums / sums.sum()).round(digits), strict=True))
+
+
+def with_symbols(
+    stored: StoredFit,
+    index: int,
+    parameters: Parameters,
+    figures: np.ndarray,
+    chances: Iterable[np.ndarray],
+    covariates: np.ndarray,
+) -> np.ndarray:
+    """Add a row for any symbol to the columns' figures, from the states' probabilities at each step."""
+    if "probability" not in parameters.emission:
+        return figures
+    by_state = partial(stored.emission(index).symbol_chances, parameters.emission, stored.priors(index))
+    contexts = (Context.none(1, 0)._replace(covariates=row[None]) for row in covariates)
+    mixed = [step @ by_state(context) for step, context in zip(chances, contexts, strict=True)]
+    symbols = np.full((*np.shape(mixed), figures.shape[2]), np.nan)
+    symbols[..., -1] = mixed
+    return np.concatenate([figures, symbols], axis=1)
 
 
 def _commonest(values: np.ndarray) -> np.ndarray:

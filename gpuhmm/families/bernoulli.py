@@ -18,3 +18,6 @@ class Bernoulli(Distribution):
 
     def draw(self, random: np.random.Generator, mean: Any) -> Any:
         return random.random(mean.shape) < mean
+
+    def cdf(self, y: Any, mean: Any) -> Any:
+        return (y >= 0) * (1 - mean * (y < 1))

@@ -189,10 +189,9 @@ class Emission(ABC):
         """What a density that reads earlier states needs of them. `earlier` has their places, as [phase, lag]."""
         return {}
 
-    def symbol_chances(self, states: Arrays, resolved: Arrays, chosen: np.ndarray, context: Context) -> np.ndarray:
-        """[symbol of each column]: their probabilities in one context, averaged over some states."""
-        probabilities = states["probability"].reshape(len(states["probability"]), -1)
-        return np.bincount(chosen, minlength=len(probabilities)) @ probabilities / len(chosen)
+    def symbol_chances(self, states: Arrays, resolved: Arrays, context: Context) -> np.ndarray:
+        """[state, symbol of each column]: their probabilities in one context."""
+        return states["probability"].reshape(len(states["probability"]), -1)
 
     @abstractmethod
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive: ...

@@ -76,8 +76,8 @@ class Held(Wrapping):
     def has_mass(self, values: np.ndarray) -> np.ndarray:
         return self.inner.has_mass(values)
 
-    def symbol_chances(self, states: Arrays, resolved: Arrays, chosen: np.ndarray, context: Context) -> np.ndarray:
-        return self.inner.symbol_chances(states, resolved, chosen, context)
+    def symbol_chances(self, states: Arrays, resolved: Arrays, context: Context) -> np.ndarray:
+        return self.inner.symbol_chances(states, resolved, context)
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         return self.inner.predictive(states, resolved)

@@ -151,9 +151,8 @@ class Logit(Symbols):
         regressors = self._terms.standardised(context, resolved)[..., None]
         return _chances(logits[..., 0] + (logits[..., 1:] @ regressors)[..., 0])
 
-    def symbol_chances(self, states: Arrays, resolved: Arrays, chosen: np.ndarray, context: Context) -> np.ndarray:
-        chances = self._chances_at(self._standard_logits(states, resolved), context, resolved)
-        return super().symbol_chances({"probability": chances}, resolved, chosen, context)
+    def symbol_chances(self, states: Arrays, resolved: Arrays, context: Context) -> np.ndarray:
+        return self._chances_at(self._standard_logits(states, resolved), context, resolved)
 
     def predictive(self, states: Arrays, resolved: Arrays) -> Predictive:
         logits = self._standard_logits(states, resolved)
