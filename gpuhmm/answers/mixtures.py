@@ -1,11 +1,12 @@
 """Exact forecasts. With every parameter given and no lags, each future value is from a mixture of the states."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from gpuhmm.answers.futures import Origin, Outlook, regime_chances, with_symbols
-from gpuhmm.families.emission import Context
+from gpuhmm.families.emission import Context, over_states
 from gpuhmm.posterior.inferring import Case
 from gpuhmm.posterior.stored_fit import StoredFit
 from gpuhmm.ragged import in_batches
@@ -60,31 +61,20 @@ class Mixtures:
 
     def _figures(self, chances: np.ndarray, covariates: np.ndarray, levels: list[float]) -> np.ndarray:
         """As `Futures.figures`, for steps whose states have these probabilities."""
+        context = Context.none(len(chances), len(self._stored.columns))._replace(covariates=covariates)
         with np.errstate(all="ignore"):  # the search for a quantile tries vast values
-            mean = self._mixed(chances, self._predictive.mean(*self._in_each_state(covariates)))
-            quantiles = self._quantiles(chances, covariates, levels) if levels else np.empty((0, *mean.shape))
+            mean = over_states(self._predictive.mean, chances, context)
+            quantiles = self._quantiles(chances, context, levels) if levels else np.empty((0, *mean.shape))
         quantiles[:, np.isnan(mean)] = np.nan  # a column of symbols
         found = np.stack([mean, *quantiles, np.nan * mean], axis=2)
         return with_symbols(self._stored, self._case.place, self._case.parameters, found, chances, covariates)
 
-    def _quantiles(self, chances: np.ndarray, covariates: np.ndarray, levels: list[float]) -> np.ndarray:
+    def _quantiles(self, chances: np.ndarray, context: Context, levels: list[float]) -> np.ndarray:
         """[level, step, column]."""
-        weights = np.tile(chances, (len(levels), 1))
-        states, context = self._in_each_state(np.tile(covariates, (len(levels), 1)))
-
-        def cdf(values: np.ndarray) -> np.ndarray:
-            return self._mixed(weights, self._predictive.cdf(states, context, values.repeat(self._k, axis=0)))
-
+        steps = np.tile(np.arange(len(chances)), len(levels))
+        cdf = partial(over_states, self._predictive.cdf, chances[steps], context.at(steps))
         wanted = np.outer(np.repeat(levels, len(chances)), np.ones(len(self._stored.columns)))
         return _least_reaching(cdf, wanted).reshape(len(levels), len(chances), -1)
-
-    def _in_each_state(self, covariates: np.ndarray) -> tuple[np.ndarray, Context]:
-        states = np.tile(np.arange(self._k), len(covariates))
-        context = Context.none(len(states), len(self._stored.columns))
-        return states, context._replace(covariates=covariates.repeat(self._k, axis=0))
-
-    def _mixed(self, chances: np.ndarray, by_state: np.ndarray) -> np.ndarray:
-        return np.einsum("tk,tkc->tc", chances, by_state.reshape(len(chances), self._k, -1))
 
 
 def _least_reaching(cdf: Callable[[np.ndarray], np.ndarray], levels: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from gpuhmm.answers.states import headings, keys_of
 from gpuhmm.backends.layout import PREDICTED
-from gpuhmm.families.emission import Context, Predictive
+from gpuhmm.families.emission import Context, Predictive, over_states
 from gpuhmm.families.supports import wrapped
 from gpuhmm.inference.queries import Query
 from gpuhmm.posterior.inferring import Case
@@ -75,16 +75,9 @@ def probability_bounds(
     half = np.fmax(stored.priors(index).get("resolution", 0) if stored.emission(index).width == 1 else 0, 0) / 2
     low = np.nextafter(values - half, -np.inf)
     high = values + half
-    states = chances.shape[1]
-
-    def cdf(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        rows = steps.repeat(states)
-        each = predictive.cdf(np.tile(np.arange(states), len(steps)), context.at(rows), values.take(rows, axis=0))
-        return np.einsum("ts,tsc->tc", chances.take(steps, axis=0), each.reshape(len(steps), states, values.shape[1]))
-
-    bounds = np.array([cdf(high, np.arange(len(high)))] * 2)
+    bounds = np.array([over_states(predictive.cdf, chances, context, high)] * 2)
     if len(lumps := np.flatnonzero(((np.nextafter(low, np.inf) < high) | (high == np.rint(high))).any(axis=1))):
-        bounds[0, lumps] = cdf(low, lumps)
+        bounds[0, lumps] = over_states(predictive.cdf, chances[lumps], context.at(lumps), low[lumps])
     return bounds
 
 

@@ -71,6 +71,16 @@ class Predictive(NamedTuple):
     cdf: Callable[[np.ndarray, Context, np.ndarray], np.ndarray] = lambda chosen, context, values: np.nan * values
 
 
+def over_states(
+    function: Callable[..., np.ndarray], chances: np.ndarray, context: Context, *values: np.ndarray
+) -> np.ndarray:
+    """[step, column]: a predictive's `mean` or `cdf`, averaged over states whose probabilities are [step, state]."""
+    steps, states = chances.shape
+    rows = np.arange(steps).repeat(states)
+    each = function(np.tile(np.arange(states), steps), context.at(rows), *(own.take(rows, axis=0) for own in values))
+    return np.einsum("ts,tsc->tc", chances, each.reshape(steps, states, each.shape[1]))
+
+
 class Emission(ABC):
     is_discrete = False  # whether every value has a probability
 
